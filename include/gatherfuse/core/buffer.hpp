@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <new>
+
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
+#include "gatherfuse/core/shape.hpp"
+
+namespace gf::detail {
+
+/// Huge pages spare large fresh storage most of its page faults and TLB misses. Only advice: it may be refused.
+inline void advise_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] size_t bytes) {
+#ifdef MADV_HUGEPAGE
+    constexpr size_t huge_page = size_t{1} << 21U;
+    if (bytes >= 2 * huge_page && std::align(huge_page, huge_page, start, bytes) != nullptr)
+        madvise(start, bytes - bytes % huge_page, MADV_HUGEPAGE);
+#endif
+}
+
+/// Uninitialised scratch storage that starts on a cache line.
+class buffer {
+public:
+    /// Small pages suit storage of which little will be touched.
+    enum class pages : std::uint8_t { huge, small };
+
+    buffer() = default;
+
+    [[gnu::noinline]] buffer(int64_t count, size_t element_size, pages size = pages::huge) {
+        constexpr size_t line = 64;
+        size_t bytes = 0;
+        if (__builtin_mul_overflow(count, element_size, &bytes) || bytes >> 63U != 0) throw std::bad_alloc();
+        // Small ones stay exact, so that scratch never outgrows a small index by its padding.
+        size_t room = bytes < 64 * line ? bytes : bytes + line;
+        block_.reset(::operator new(room));
+        start_ = block_.get();
+        if (room > bytes) std::align(line, bytes, start_, room);
+        if (size == pages::huge) advise_huge_pages(start_, bytes);
+    }
+
+    template <class T>
+    [[nodiscard]] T* as() const {
+        return static_cast<T*>(start_);
+    }
+
+private:
+    struct release {
+        void operator()(void* block) const { ::operator delete(block); }
+    };
+    std::unique_ptr<void, release> block_;
+    void* start_ = nullptr;
+};
+
+/// Working space inside a loop's own copy of a node. Copies start empty.
+template <class T, size_t N>
+struct local_scratch {
+    // NOLINTBEGIN(modernize-use-equals-default): leaving the values uninitialised is the point.
+    local_scratch() {}
+    local_scratch(const local_scratch& /*other*/) {}
+    // NOLINTEND(modernize-use-equals-default)
+    local_scratch& operator=(const local_scratch&) = delete;
+    ~local_scratch() = default;
+
+    mutable std::array<T, N> values;
+};
+
+}  // namespace gf::detail

@@ -1,0 +1,121 @@
+#pragma once
+
+#include <complex>
+#include <concepts>
+#include <limits>
+#include <type_traits>
+#include <utility>
+
+#include "gatherfuse/core/shape.hpp"
+
+namespace gf {
+namespace detail {
+
+template <class T>
+inline constexpr bool is_complex = false;
+template <class T>
+inline constexpr bool is_complex<std::complex<T>> = true;
+
+template <class T>
+concept integer = std::integral<T> && !std::same_as<T, bool>;
+
+}  // namespace detail
+
+/// A plain number: `bool`, an integer, a floating-point or a complex value.
+template <class T>
+concept scalar = std::is_arithmetic_v<std::remove_cvref_t<T>> || detail::is_complex<std::remove_cvref_t<T>>;
+
+namespace detail {
+
+/// bool, integer, floating, complex: values convert upwards by themselves, downwards only by `cast`.
+template <class T>
+inline constexpr int kind_of = is_complex<T> ? 3 : std::floating_point<T> ? 2 : integer<T> ? 1 : 0;
+
+template <class T>
+struct real_part {
+    using type = T;
+};
+template <class T>
+struct real_part<std::complex<T>> {
+    using type = T;
+};
+template <class T>
+using real_t = typename real_part<T>::type;
+
+template <class... T>
+struct common_element {
+    using real = std::common_type_t<real_t<T>...>;
+    using type = std::conditional_t<(is_complex<T> || ...), std::complex<real>, real>;
+};
+template <class... T>
+using common_t = typename common_element<T...>::type;
+
+/// The type of `a + b` in C++.
+template <class T>
+using promoted_t = decltype(+std::declval<T>());
+
+template <class T>
+using floating_t = std::conditional_t<std::integral<T>, double, T>;
+
+template <class T>
+using summed_t = std::conditional_t<std::integral<T>, int64_t, T>;
+
+/// The widest type of the same signedness, which std::cmp_less accepts even for `char`.
+template <std::integral T>
+constexpr auto widen(T value) {
+    return static_cast<std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t>>(value);
+}
+
+template <integer To, class From>
+constexpr To saturate(From value) {
+    constexpr To lowest = std::numeric_limits<To>::lowest();
+    constexpr To highest = std::numeric_limits<To>::max();
+    if constexpr (std::floating_point<From>) {
+        if (!(value > static_cast<From>(lowest))) return lowest;
+        if (value >= static_cast<From>(highest)) return highest;
+    } else {
+        if (std::cmp_less(widen(value), widen(lowest))) return lowest;
+        if (std::cmp_greater(widen(value), widen(highest))) return highest;
+    }
+    return static_cast<To>(value);
+}
+
+/// static_cast, but defined for every pair of element types and every value.
+template <class To, class From>
+GATHERFUSE_INLINE constexpr To convert(const From& value) {
+    if constexpr (std::same_as<To, From>)
+        return value;
+    else if constexpr (std::same_as<To, bool>)
+        return value != From{};
+    else if constexpr (is_complex<To> && is_complex<From>)
+        return {static_cast<real_t<To>>(value.real()), static_cast<real_t<To>>(value.imag())};
+    else if constexpr (is_complex<To>)
+        return To(static_cast<real_t<To>>(value));
+    else if constexpr (is_complex<From>)
+        return convert<To>(value.real());
+    else if constexpr (integer<To> && std::floating_point<From>)
+        return saturate<To>(value);
+    else
+        return static_cast<To>(value);
+}
+
+/// `convert`, except that integers saturate too.
+template <class To, class From>
+GATHERFUSE_INLINE constexpr To cast_value(const From& value) {
+    if constexpr (integer<To> && integer<From>)
+        return saturate<To>(value);
+    else
+        return convert<To>(value);
+}
+
+/// Integers as unsigned ones, whose overflow wraps; other types as they are.
+template <class T>
+GATHERFUSE_INLINE constexpr auto wrapping(const T& value) {
+    if constexpr (std::integral<T>)
+        return static_cast<std::make_unsigned_t<promoted_t<T>>>(value);
+    else
+        return value;
+}
+
+}  // namespace detail
+}  // namespace gf

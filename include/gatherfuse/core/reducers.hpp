@@ -1,0 +1,119 @@
+#pragma once
+
+// Reducers turn a run of elements into one value: `lift` makes a state of an element and its position,
+// `merge` joins an earlier state with a later one, and `finish` gives the result. One with a `monoid` can
+// also be run in SIMD lanes of type `lane`.
+
+#include "gatherfuse/core/reductions.hpp"
+
+namespace gf::detail {
+
+template <class T>
+using double_t = std::conditional_t<is_complex<T>, std::complex<common_t<real_t<T>, double>>, common_t<T, double>>;
+
+template <class Monoid, class T>
+struct monoid_reducer {
+    using monoid = Monoid;
+    using lane = T;
+    using value_type = T;
+    // Floating sums leave their lanes for a double every few terms, so the error does not grow with the count.
+    using state = std::conditional_t<std::same_as<Monoid, sum_reduction> && !std::integral<T>, double_t<T>, T>;
+    static constexpr bool needs_elements =
+        !std::same_as<Monoid, sum_reduction> && !std::same_as<Monoid, prod_reduction>;
+
+    static constexpr state start() { return std::same_as<Monoid, sum_reduction> ? state{} : Monoid::template identity<state>; }
+    GATHERFUSE_INLINE static state lift(const auto& value, int64_t /*position*/) { return convert<state>(value); }
+    GATHERFUSE_INLINE static state merge(state a, state b) { return Monoid{}(a, b); }
+    GATHERFUSE_INLINE static T finish(state total, int64_t /*count*/) { return convert<T>(total); }
+};
+
+template <class T>
+using sum_reducer = monoid_reducer<sum_reduction, summed_t<T>>;
+template <class T>
+using prod_reducer = monoid_reducer<prod_reduction, summed_t<T>>;
+template <class T>
+using amax_reducer = monoid_reducer<amax_reduction, T>;
+template <class T>
+using amin_reducer = monoid_reducer<amin_reduction, T>;
+template <class>
+using any_reducer = monoid_reducer<sum_reduction, bool>;
+template <class>
+using all_reducer = monoid_reducer<prod_reduction, bool>;
+
+template <class T>
+struct mean_reducer : monoid_reducer<sum_reduction, floating_t<T>> {
+    GATHERFUSE_INLINE static floating_t<T> finish(double_t<T> total, int64_t count) {
+        return convert<floating_t<T>>(total / static_cast<real_t<double_t<T>>>(count));
+    }
+};
+
+/// The position of the first extreme, or of the first NaN.
+template <class Beats, class T>
+struct arg_reducer {
+    using value_type = int64_t;
+    struct state {
+        T value;
+        int64_t position;
+    };
+    static constexpr bool needs_elements = true;
+
+    static constexpr state start() { return {T{}, -1}; }
+    GATHERFUSE_INLINE static state lift(T value, int64_t position) { return {value, position}; }
+    GATHERFUSE_INLINE static state merge(state a, state b) {
+        bool later_wins = Beats{}(b.value, a.value);
+        if constexpr (std::floating_point<T>) later_wins = later_wins || (std::isnan(b.value) && !std::isnan(a.value));
+        return a.position < 0 || (later_wins && b.position >= 0) ? b : a;
+    }
+    static int64_t finish(state best, int64_t /*count*/) { return best.position; }
+};
+
+template <class T>
+using argmax_reducer = arg_reducer<std::greater<>, T>;
+template <class T>
+using argmin_reducer = arg_reducer<std::less<>, T>;
+
+/// Keeps the largest element so far, and the sum of exp(element - largest).
+template <class Element>
+struct logsumexp_reducer {
+    using value_type = floating_t<Element>;
+    struct state {
+        value_type top;
+        double sum;
+    };
+    static constexpr bool needs_elements = false;
+
+    static constexpr state start() { return {amax_reduction::identity<value_type>, 0}; }
+    static state lift(Element value, int64_t /*position*/) { return {convert<value_type>(value), 1}; }
+    static state merge(state a, state b) {
+        if (b.top > a.top || std::isnan(b.top)) std::swap(a, b);
+        if (b.sum != 0 && std::isfinite(a.top)) a.sum += b.sum * static_cast<double>(std::exp(b.top - a.top));
+        return a;
+    }
+    static value_type finish(state total, int64_t /*count*/) {
+        return std::isfinite(total.top) ? total.top + static_cast<value_type>(std::log(total.sum)) : total.top;
+    }
+
+    /// The state of `count` stored values, with one exp for each.
+    static state of_block(const value_type* values, int64_t count) {
+        using T = value_type;
+        const int64_t whole = simd_float<T> ? count - count % width<T> : 0;
+        state block = start();
+        if constexpr (simd_float<T>) {
+            batch<T> tops(block.top);
+            for (int64_t j = 0; j < whole; j += width<T>)
+                tops = fn::maximum::simd(tops, batch<T>::load_unaligned(values + j));
+            for (const T top : lanes_of(tops)) block.top = fn::maximum{}(block.top, top);
+        }
+        for (int64_t j = whole; j < count; ++j) block.top = fn::maximum{}(block.top, values[j]);
+        if constexpr (simd_float<T>) {
+            batch<T> sums(0);
+            for (int64_t j = 0; j < whole; j += width<T>)
+                sums += xsimd::exp(batch<T>::load_unaligned(values + j) - batch<T>(block.top));
+            block.sum = sum_lanes(sums);
+        }
+        for (int64_t j = whole; j < count; ++j) block.sum += static_cast<double>(std::exp(values[j] - block.top));
+        return std::isfinite(block.top) ? block : state{block.top, 0};
+    }
+};
+
+}  // namespace gf::detail

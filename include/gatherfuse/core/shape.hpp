@@ -1,0 +1,130 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+#include "gatherfuse/core/errors.hpp"
+#include "gatherfuse/core/inline.hpp"
+
+namespace gf::detail {
+
+using std::int64_t;
+using std::size_t;
+using std::uint64_t;
+
+inline constexpr size_t max_rank = 8;
+
+/// A shape, a position or a set of strides.
+template <size_t N>
+using extents = std::array<int64_t, N>;
+
+/// Calls `body(0)` to `body(N - 1)` with no loop left, so that small arrays stay in registers.
+template <size_t N, class Body>
+GATHERFUSE_INLINE constexpr void unrolled(Body body) {
+    [&]<size_t... I>(std::index_sequence<I...>) GATHERFUSE_INLINE_LAMBDA {
+        (body(I), ...);
+    }(std::make_index_sequence<N>{});
+}
+
+constexpr int64_t ceil_div(int64_t count, int64_t step) { return (count + step - 1) / step; }
+
+template <size_t N>
+GATHERFUSE_INLINE constexpr int64_t size_of(const extents<N>& shape) {
+    int64_t size = 1;
+    unrolled<N>([&](size_t d) { size *= shape[d]; });
+    return size;
+}
+
+template <size_t N>
+GATHERFUSE_INLINE constexpr bool same(const extents<N>& left, const extents<N>& right) {
+    bool equal = true;
+    unrolled<N>([&](size_t d) { equal = equal && left[d] == right[d]; });
+    return equal;
+}
+
+/// Refuses negative extents, and shapes whose strides would not fit in 64 bits.
+template <size_t N>
+GATHERFUSE_INLINE extents<N> checked_shape(const char* operation, const extents<N>& shape) {
+    int64_t size = 1;
+    unrolled<N>([&](size_t d) {
+        if (shape[d] < 0) fail(operation, "shape ", shape, " has an extent below 0");
+        if (__builtin_mul_overflow(size, std::max<int64_t>(shape[d], 1), &size))
+            fail(operation, "shape ", shape, " has more than 2^63 - 1 elements");
+    });
+    return shape;
+}
+
+/// A user's count or position as 64 signed bits.
+template <std::integral Integer>
+constexpr int64_t to_extent(const char* operation, Integer value) {
+    if constexpr (std::unsigned_integral<Integer> && sizeof(Integer) == sizeof(int64_t))
+        if (value >> 63U != 0) fail(operation, value, " is more than 2^63 - 1");
+    return static_cast<int64_t>(value);
+}
+
+template <size_t N>
+GATHERFUSE_INLINE constexpr extents<N> row_major_strides(const extents<N>& shape) {
+    extents<N> strides{};
+    int64_t stride = 1;
+    unrolled<N>([&](size_t i) {
+        strides[N - 1 - i] = stride;
+        stride *= shape[N - 1 - i];
+    });
+    return strides;
+}
+
+template <size_t N>
+GATHERFUSE_INLINE constexpr extents<N> unravel(int64_t flat, const extents<N>& shape) {
+    extents<N> position{};
+    unrolled<N>([&](size_t i) {
+        const size_t d = N - 1 - i;
+        position[d] = d == 0 ? flat : flat % shape[d];
+        if (d != 0) flat /= shape[d];
+    });
+    return position;
+}
+
+/// `shape` with `Removed` extents at `at` replaced by `inserted`.
+template <size_t Removed, size_t N, size_t K>
+GATHERFUSE_INLINE constexpr extents<N + K - Removed> splice(const extents<N>& shape, size_t at,
+                                                            const extents<K>& inserted) {
+    extents<N + K - Removed> result{};
+    unrolled<N>([&](size_t d) {
+        if (d < at) result[d] = shape[d];
+        if (d >= at + Removed) result[d + K - Removed] = shape[d];
+    });
+    unrolled<K>([&](size_t d) { result[at + d] = inserted[d]; });
+    return result;
+}
+
+/// Widens `result` to cover `shape`, by NumPy's rule.
+template <size_t N, size_t K>
+GATHERFUSE_INLINE constexpr bool broadcast_into(extents<N>& result, const extents<K>& shape) {
+    bool fits = true;
+    unrolled<K>([&](size_t d) {
+        int64_t& extent = result[N - K + d];
+        if (extent == 1) extent = shape[d];
+        fits = fits && (shape[d] == 1 || shape[d] == extent);
+    });
+    return fits;
+}
+
+template <size_t N>
+constexpr extents<N> filled(int64_t value) {
+    extents<N> result{};
+    unrolled<N>([&](size_t d) { result[d] = value; });
+    return result;
+}
+
+template <size_t N>
+GATHERFUSE_INLINE std::array<size_t, N> to_sizes(const extents<N>& shape) {
+    std::array<size_t, N> sizes{};
+    unrolled<N>([&](size_t d) { sizes[d] = static_cast<size_t>(shape[d]); });
+    return sizes;
+}
+
+}  // namespace gf::detail

@@ -1,0 +1,108 @@
+#pragma once
+
+#include <concepts>
+#include <cstring>
+#include <utility>
+#include <xsimd/xsimd.hpp>
+
+#include "gatherfuse/core/shape.hpp"
+
+namespace gf::detail {
+
+template <class T>
+concept simd_float = (std::same_as<T, float> || std::same_as<T, double>) && xsimd::has_simd_register<T>::value;
+
+/// Types that get explicit SIMD loops. The rest get scalar loops, which the compiler may vectorise.
+template <class T>
+concept simd_element =
+    simd_float<T> || ((std::same_as<T, std::int32_t> || std::same_as<T, int64_t>) && xsimd::has_simd_register<T>::value);
+
+template <class T>
+using batch = xsimd::batch<T>;
+
+template <class T>
+inline constexpr int64_t width = 1;
+template <simd_element T>
+inline constexpr int64_t width<T> = batch<T>::size;
+
+inline constexpr int64_t cache_line = 64;
+
+/// One value for each lane of a batch of `T`.
+template <class T, class Value = T>
+using lanes = std::array<Value, static_cast<size_t>(width<T>)>;
+
+template <class T, class Lane>
+GATHERFUSE_INLINE batch<T> batch_from(Lane lane) {
+    return [&]<size_t... L>(std::index_sequence<L...>) GATHERFUSE_INLINE_LAMBDA {
+        return batch<T>{lane(L)...};
+    }(std::make_index_sequence<batch<T>::size>{});
+}
+
+template <class T>
+GATHERFUSE_INLINE lanes<T> lanes_of(const batch<T>& values) {
+    lanes<T> result;
+    values.store_unaligned(result.data());
+    return result;
+}
+
+template <class T>
+GATHERFUSE_INLINE T sum_lanes(const batch<T>& values) {
+#if XSIMD_VERSION_MAJOR >= 9
+    return xsimd::reduce_add(values);
+#else
+    return xsimd::hadd(values);
+#endif
+}
+
+/// Stops the compiler from vectorising again a loop that only finishes what a SIMD loop left.
+template <class T>
+GATHERFUSE_INLINE void keep_scalar() {
+    if constexpr (simd_element<T>) asm volatile("");
+}
+
+GATHERFUSE_INLINE void prefetch_line(const void* address) {
+    __builtin_prefetch(address);
+    asm volatile("");  // GCC deletes loops and functions whose only effect is a prefetch.
+}
+
+/// Asks for the start of a row; the hardware follows a longer one by itself.
+GATHERFUSE_INLINE void prefetch_bytes(const void* start, int64_t bytes) {
+    const auto* first = static_cast<const char*>(start);
+    const int64_t last = std::min(bytes, 16 * cache_line) - 1;
+    for (int64_t offset = 0; offset < last; offset += cache_line) prefetch_line(first + offset);
+    prefetch_line(first + last);
+}
+
+inline constexpr int64_t stream_alignment = 16;
+
+/// Stores past the cache. 16 bytes at a time, because that is all the alignment malloc gives.
+template <class T>
+GATHERFUSE_INLINE void stream(T* destination, const batch<T>& values) {
+#ifdef __SSE2__
+    auto* out = reinterpret_cast<__m128i*>(destination);
+    if constexpr (sizeof(values) == 16) {
+        _mm_stream_si128(out, __m128i(values.data));
+    } else if constexpr (sizeof(values) == 32) {
+#ifdef __AVX__
+        _mm_stream_si128(out, _mm256_castsi256_si128(__m256i(values.data)));
+        _mm_stream_si128(out + 1, _mm256_extractf128_si256(__m256i(values.data), 1));
+#endif
+    } else {
+        unrolled<sizeof(values) / 16>([&](size_t part) {
+            __m128i bits;
+            std::memcpy(&bits, reinterpret_cast<const char*>(&values) + 16 * part, 16);
+            _mm_stream_si128(out + part, bits);
+        });
+    }
+#else
+    values.store_unaligned(destination);
+#endif
+}
+
+inline void finish_streaming() {
+#ifdef __SSE2__
+    _mm_sfence();
+#endif
+}
+
+}  // namespace gf::detail

@@ -1,0 +1,137 @@
+#pragma once
+
+// Loop nests: how they are simplified, cut into tasks and walked.
+
+#include "gatherfuse/core/strided.hpp"
+#include "gatherfuse/kernel/leaves.hpp"
+#include "gatherfuse/rewrite/scope.hpp"
+
+namespace gf::detail {
+
+/// Where a loop writes.
+template <class T, size_t V>
+struct target {
+    static constexpr variable_set uses = bit(V) - 1;
+    T* data;
+    point<V> strides;
+
+    [[nodiscard]] GATHERFUSE_INLINE T* row(const point<V>& at) const { return data + dot<bit(V - 1) - 1>(at, strides); }
+    [[nodiscard]] int64_t step() const { return strides[V - 1]; }
+};
+
+/// Merges counters over which every leaf is evenly spaced, and moves those of extent 1 outwards, so that rows
+/// are as long as they can be. The order in which points are visited stays the same.
+template <size_t V, class... Kernels>
+GATHERFUSE_INLINE void simplify(point<V>& loops, Kernels&... kernels) {
+    size_t kept = V - 1;
+    for (size_t outer = V - 1; outer-- > 0;) {
+        if (loops[outer] == 1) continue;
+        bool merges = true;
+        const auto test = [&]<class Leaf>(const Leaf& leaf) {
+            if (loops[kept] == 1)
+                merges = merges && (leaf.strides[outer] == 0 || depends_on<Leaf>(bit(kept)));
+            else
+                merges = merges && leaf.strides[outer] == leaf.strides[kept] * loops[kept];
+        };
+        (visit_leaves(kernels, test), ...);
+        if (!merges) --kept;
+        if (kept == outer) continue;
+        if (loops[kept] == 1) (visit_leaves(kernels, [&](auto& leaf) { leaf.strides[kept] = leaf.strides[outer]; }), ...);
+        loops[kept] *= std::exchange(loops[outer], 1);
+    }
+}
+
+/// A range of each counter.
+template <size_t V>
+using box = std::array<interval, V>;
+
+template <size_t V>
+GATHERFUSE_INLINE box<V> whole(const point<V>& loops) {
+    box<V> all;
+    unrolled<V>([&](size_t v) { all[v] = {0, loops[v]}; });
+    return all;
+}
+
+/// Below this much work, waking a thread costs more than it saves.
+inline constexpr int64_t task_work = int64_t{1} << 14;
+inline constexpr int64_t max_tasks = 128;
+
+/// Cuts a loop nest into at most `max_tasks` boxes, in row-major order, by its sizes alone.
+/// `work` is that of one point; 0 asks for a single box.
+template <size_t V>
+class tiling {
+public:
+    [[gnu::noinline]] tiling(const point<V>& loops, int64_t work) : loops_(loops) {
+        const int64_t size = size_of(loops);
+        const int64_t grain = work == 0 ? size : std::max(ceil_div(task_work, work), ceil_div(size, max_tasks / 2));
+        int64_t below = 1;
+        for (cut_ = V - 1; cut_ > 0 && below * loops[cut_] < grain; --cut_) below *= loops[cut_];
+        length_ = ceil_div(grain, below);
+        // Whole batches and cache lines, unless each element is a task's worth of work.
+        if (cut_ == V - 1 && length_ > 64) length_ = ceil_div(length_, 64) * 64;
+        pieces_ = ceil_div(loops[cut_], length_);
+        count_ = size / below / loops[cut_] * pieces_;
+    }
+
+    [[nodiscard]] int64_t count() const { return count_; }
+
+    [[nodiscard, gnu::noinline]] box<V> operator[](int64_t task) const {
+        box<V> part = whole(loops_);
+        const int64_t start = task % pieces_ * length_;
+        part[cut_] = {start, std::min(loops_[cut_], start + length_)};
+        task /= pieces_;
+        for (size_t v = cut_; v-- > 0; task /= loops_[v]) part[v] = {task % loops_[v], task % loops_[v] + 1};
+        return part;
+    }
+
+private:
+    point<V> loops_;
+    size_t cut_ = 0;
+    int64_t length_ = 1;
+    int64_t pieces_ = 1;
+    int64_t count_ = 1;
+};
+
+template <size_t V>
+GATHERFUSE_INLINE bool is_small(const point<V>& loops, int64_t work) {
+    return size_of(loops) < 2 * task_work && size_of(loops) * work < 2 * task_work;
+}
+
+template <class... Kernels>
+int threads_for_kernels(int64_t tasks) {
+    return (contains<Kernels>(has::opaque) || ...) ? 1 : threads_for(tasks);
+}
+
+/// Calls `visit(at, run)` for each row of a box that is not empty; in pieces, if a kernel has a row buffer.
+template <class... Kernels, size_t V, class Visit>
+GATHERFUSE_INLINE void for_each_row(const box<V>& part, const Visit& visit) {
+    point<V> at;
+    unrolled<V>([&](size_t v) { at[v] = part[v].begin; });
+    const interval run = part[V - 1];
+    const interval rows = part[V - 2];
+    for (bool finished = false; !finished;) {
+        for (at[V - 2] = rows.begin; at[V - 2] < rows.end; ++at[V - 2]) {
+            if constexpr ((contains<Kernels>(has::row_buffer) || ...))
+                for (int64_t j = run.begin; j < run.end; j += buffered_run) visit(at, interval{j, std::min(run.end, j + buffered_run)});
+            else
+                visit(at, run);
+        }
+        finished = true;
+        unrolled<V - 2>([&](size_t i) {
+            const size_t v = V - 3 - i;
+            if (!finished) return;
+            finished = ++at[v] == part[v].end;
+            if (finished) at[v] = part[v].begin;
+        });
+    }
+}
+
+/// Calls `visit` with the point some rows further on, if the box has one.
+template <class Kernel, size_t V, class Visit>
+GATHERFUSE_INLINE void look_ahead(point<V> at, const box<V>& part, const Visit& visit) {
+    // A row of folds is many rows of memory.
+    at[V - 2] += contains<Kernel>(has::row_buffer) ? 1 : prefetch_distance;
+    if (at[V - 2] < part[V - 2].end) visit(at);
+}
+
+}  // namespace gf::detail

@@ -1,0 +1,158 @@
+#pragma once
+
+// The loops that scatter in the index's own order.
+
+#include "gatherfuse/kernel/fold.hpp"
+#include "gatherfuse/kernel/rows.hpp"
+#include "gatherfuse/eval/loops.hpp"
+
+namespace gf::detail {
+
+/// At each point, `source` is combined into `out`, `key * key_stride` further on. A negative key is dropped.
+template <class T, size_t V, class Reduction, class Key, class Source>
+struct scatter_program {
+    using value_type = T;
+    using reduction_type = Reduction;
+    using key_type = Key;
+    using source_type = Source;
+    static constexpr size_t variables = V;
+    /// One key serves a whole row.
+    static constexpr bool moves_rows = !depends_on<Key>(bit(V - 1));
+
+    const Reduction* reduction;
+    Key key;
+    Source source;
+    target<T, V> out;
+    int64_t key_stride;
+    int64_t keys;
+    /// The destination is too large for the private caches.
+    bool far;
+
+    [[nodiscard]] bool dense() const { return out.step() == 1 && is_dense<V - 1>(source); }
+};
+
+template <class Program, size_t V>
+GATHERFUSE_INLINE void scatter_rows(const Program& program, const box<V>& part, interval owned) {
+    using Key = typename Program::key_type;
+    using Source = typename Program::source_type;
+    const bool dense = program.dense();
+    const bool prefetches = program.far || looks_far(program.source);
+    const int64_t step = program.out.step();
+    for_each_row<Source>(part, [&](const point<V>& at, interval run) GATHERFUSE_INLINE_LAMBDA {
+        if constexpr (!contains<Key>(has::observable | has::row_buffer))
+            if (prefetches)
+                look_ahead<Source>(at, part, [&](const point<V>& ahead) GATHERFUSE_INLINE_LAMBDA {
+                    const int64_t key = program.key.value(ahead);
+                    if (!owned.holds(key)) return;
+                    prefetch_bytes(program.out.row(ahead) + key * program.key_stride + run.begin * step,
+                                   (step == 1 ? run.size() : 1) * int64_t{sizeof(value_t<Program>)});
+                    program.source.template prefetch<V - 1, wanted{}>(ahead, run);
+                });
+        const int64_t key = program.key.value(at);
+        if (owned.holds(key))
+            update_row(*program.reduction, program.out.row(at) + key * program.key_stride + run.begin * step, step,
+                       read<V - 1>(program.source, at, run), run, dense);
+    });
+}
+
+/// Lists the owned keys of a block without a branch, then updates them with their lines already on the way.
+template <class T, class Reduction, class Keys, class Values>
+GATHERFUSE_INLINE void scatter_far_elements(const Reduction& reduction, T* out, int64_t step, int64_t key_stride, const Keys& keys,
+                                            const Values& values, interval run, interval owned) {
+    constexpr int64_t block = 2048;
+    constexpr size_t distance = 48;
+    std::array<int64_t, block> offsets;
+    std::array<std::uint16_t, block> positions;
+    for (int64_t start = run.begin; start < run.end; start += block) {
+        size_t count = 0;
+        for (int64_t j = start, stop = std::min(run.end, start + block); j < stop; ++j) {
+            const int64_t key = keys.template at<false>(j);
+            offsets[count] = j * step + key * key_stride;
+            positions[count] = static_cast<std::uint16_t>(j - start);
+            count += owned.holds(key) ? 1U : 0U;
+        }
+        for (size_t i = 0; i < std::min(count, distance); ++i) prefetch_line(out + offsets[i]);
+        for (size_t i = 0; i < count; ++i) {
+            if (i + distance < count) prefetch_line(out + offsets[i + distance]);
+            out[offsets[i]] = combine(reduction, out[offsets[i]], values.template at<false>(start + positions[i]));
+        }
+    }
+}
+
+template <class Program, size_t V>
+GATHERFUSE_INLINE void scatter_elements(const Program& program, const box<V>& part, interval owned) {
+    using T = value_t<Program>;
+    using Key = typename Program::key_type;
+    using Source = typename Program::source_type;
+    const int64_t step = program.out.step();
+    const bool dense = is_dense<V - 1>(program.key) && is_dense<V - 1>(program.source);
+    for_each_row<Key, Source>(part, [&](const point<V>& at, interval run) GATHERFUSE_INLINE_LAMBDA {
+        const auto keys = read<V - 1>(program.key, at, run);
+        const auto values = read<V - 1>(program.source, at, run);
+        T* const out = program.out.row(at);
+        const auto put = [&](int64_t key, int64_t offset, const auto& value) GATHERFUSE_INLINE_LAMBDA {
+            if (!decltype(program.key.bounds)::drops || key >= 0) out[offset] = combine(*program.reduction, out[offset], value());
+        };
+        if (program.far) return scatter_far_elements(*program.reduction, out, step, program.key_stride, keys, values, run, owned);
+        int64_t j = run.begin;
+        if (dense && step == 0 && program.key_stride == 1) {
+            constexpr bool by_batch = simd_element<T> && contains<Source>(has::costly) && !decltype(program.key.bounds)::drops;
+            constexpr int64_t count = by_batch ? width<T> : 4;
+            for (; j + count <= run.end; j += count) {
+                [[maybe_unused]] lanes<T> computed;
+                if constexpr (by_batch) computed = lanes_of(load_batch<T>(values, j));
+                unrolled<count>([&](size_t lane) GATHERFUSE_INLINE_LAMBDA {
+                    const int64_t key = keys.template at<true>(j + static_cast<int64_t>(lane));
+                    put(key, key, [&]() GATHERFUSE_INLINE_LAMBDA {
+                        return by_batch ? computed[lane] : values.template at<true>(j + static_cast<int64_t>(lane));
+                    });
+                });
+            }
+        }
+        for (; j < run.end; ++j) {
+            const int64_t key = keys.template at<false>(j);
+            put(key, j * step + key * program.key_stride, [&]() GATHERFUSE_INLINE_LAMBDA { return values.template at<false>(j); });
+        }
+    });
+}
+
+/// Scatters the points of `part` whose keys are `owned`. Only programs that move rows, or are far, may own less than all.
+template <class Program, size_t V>
+[[gnu::noinline]] void scatter_box(const Program& shared, const box<V> part, const interval owned) {
+    const Program program = shared;
+    if constexpr (Program::moves_rows)
+        scatter_rows(program, part, owned);
+    else
+        scatter_elements(program, part, owned);
+}
+
+/// Calls `visit(element)` on every element that `key` reaches, once for each time that it does.
+template <class T, size_t V, class Key, class Visit>
+[[gnu::noinline]] void for_each_reached(const Key& key, const target<T, V>& out, int64_t key_stride, const point<V>& loops, Visit visit) {
+    for_each_row<Key>(whole(loops), [&](const point<V>& at, interval run) {
+        const auto keys = read<V - 1>(key, at, run);
+        T* const row = out.row(at);
+        for (int64_t j = run.begin; j < run.end; ++j) {
+            keep_scalar<T>();
+            if (const int64_t k = keys.template at<false>(j); k >= 0) visit(row[j * out.step() + k * key_stride]);
+        }
+    });
+}
+
+template <class T>
+struct fill_with {
+    T value;
+    void operator()(T& element) const { element = value; }
+};
+
+/// Combines `copies` arrays of `size` elements into `out`, in order.
+template <class Reduction, class T>
+[[gnu::noinline]] void merge_copies(T* out, const T* first, int64_t size, int64_t copies) {
+    parallel_for(ceil_div(size, task_work), [=](int64_t task, int /*worker*/) {
+        const interval run{task * task_work, std::min(size, (task + 1) * task_work)};
+        for (int64_t copy = 0; copy < copies; ++copy)
+            update_row(Reduction{}, out + run.begin, 1, buffer_reader<T>{first + copy * size, 0}, run, true);
+    });
+}
+
+}  // namespace gf::detail

@@ -1,0 +1,120 @@
+#pragma once
+
+// The loop that writes an expression's elements to a destination.
+
+#include "gatherfuse/kernel/rows.hpp"
+#include "gatherfuse/rewrite/lower.hpp"
+#include "gatherfuse/eval/check_indices.hpp"
+#include "gatherfuse/eval/loops.hpp"
+#include "gatherfuse/eval/panels.hpp"
+
+namespace gf::detail {
+
+struct store_mode {
+    bool dense = false;
+    bool prefetches = false;
+    bool streams = false;
+    /// Rows are short pieces, far apart in every operand.
+    bool in_panel = false;
+};
+
+/// Results this large would only push their own inputs out of the cache.
+inline constexpr int64_t streaming_bytes = int64_t{16} << 20;
+
+template <class T, size_t V, class Kernel>
+[[gnu::noinline]] void store_box(const Kernel& shared, const target<T, V> out, const box<V> part, const store_mode mode) {
+    constexpr size_t inner = V - 1;
+    const Kernel kernel = shared;  // a copy that the stores below cannot alias, with row buffers of its own
+    for_each_row<Kernel>(part, [&](const point<V>& at, interval run) GATHERFUSE_INLINE_LAMBDA {
+        if constexpr (contains<Kernel>(has::lookup))
+            if (mode.prefetches)
+                look_ahead<Kernel>(at, part, [&](const point<V>& ahead) GATHERFUSE_INLINE_LAMBDA {
+                    if constexpr (picks_columns<Kernel, inner>) {
+                        if (mode.in_panel) {
+                            if (!mode.streams) prefetch_bytes(out.row(ahead) + run.begin * out.step(), run.size() * int64_t{sizeof(T)});
+                            return kernel.template prefetch<inner, wanted{bit(V - 2)}>(ahead, run);
+                        }
+                    }
+                    kernel.template prefetch<inner, wanted{}>(ahead, run);
+                });
+        write_row(out.row(at) + run.begin * out.step(), out.step(), read<inner>(kernel, at, run), run, mode.dense, mode.streams);
+    });
+    if (mode.streams) finish_streaming();
+}
+
+/// Whether every row starts on a multiple of `alignment` bytes.
+template <class T, size_t V>
+bool rows_aligned(const target<T, V>& out, const point<V>& loops, int64_t alignment) {
+    auto bits = reinterpret_cast<std::uintptr_t>(out.data);
+    for (size_t v = 0; v + 1 < V; ++v) bits |= loops[v] > 1 ? static_cast<std::uintptr_t>(out.strides[v]) * sizeof(T) : 0;
+    return bits % static_cast<std::uintptr_t>(alignment) == 0;
+}
+
+template <class T, size_t V, class Kernel>
+void store_in_panels(const Kernel& kernel, const target<T, V>& out, const point<V>& loops, const panel_plan& plan, store_mode mode,
+                     workspace& space) {
+    point<V> panels = loops;
+    panels[V - 2] = 1;
+    panels[V - 1] = ceil_div(loops[V - 1], plan.columns);
+    const int threads = threads_for_kernels<Kernel>(size_of(panels));
+    if (space.rehearsing())
+        return space.report({"store, by panels of columns", nullptr, size_of(loops), threads * plan.bytes, mode.dense ? width<T> : 1, threads});
+    const buffer scratch(threads * plan.bytes, 1);
+    mode.in_panel = mode.prefetches = true;
+    mode.streams = mode.streams && rows_aligned(out, loops, cache_line);  // half-written lines stream slowly
+    parallel_for(size_of(panels), threads, [&](int64_t task, int worker) {
+        const point<V> at = unravel(task, panels);
+        box<V> part = whole(loops);
+        for (size_t v = 0; v + 2 < V; ++v) part[v] = {at[v], at[v] + 1};
+        part[V - 1] = {at[V - 1] * plan.columns, std::min(loops[V - 1], (at[V - 1] + 1) * plan.columns)};
+        Kernel packed = kernel;
+        pack_tables(packed, loops, part, plan, scratch.as<std::byte>() + worker * plan.bytes);
+        store_box(packed, out, part, mode);
+    });
+}
+
+template <class T, size_t V, class Kernel>
+[[gnu::noinline]] void store_large(const Kernel& kernel, const target<T, V>& out, const point<V>& loops, store_mode mode, workspace& space) {
+    bool reads_destination = false;
+    visit_leaves(kernel, [&](const auto& leaf) {
+        if constexpr (requires { leaf.data; }) reads_destination = reads_destination || static_cast<const void*>(leaf.data) == out.data;
+    });
+    const int64_t row_bytes = loops[V - 1] * int64_t{sizeof(T)};
+    const tiling<V> tasks(loops, is_small(loops, work_of(kernel)) ? 0 : work_of(kernel));
+    mode.prefetches = looks_far(kernel);
+    // Ordinary stores into a line that is being streamed are slow, so rows must be long or leave no scalar tail.
+    mode.streams = simd_element<T> && mode.dense && !reads_destination && size_of(loops) * int64_t{sizeof(T)} >= streaming_bytes &&
+                   rows_aligned(out, loops, stream_alignment) && (loops[V - 1] % width<T> == 0 || row_bytes >= 64 * cache_line);
+    if constexpr (picks_columns<Kernel, V - 1>)
+        if (const panel_plan plan = plan_panels(kernel, loops); plan.columns > 0) return store_in_panels(kernel, out, loops, plan, mode, space);
+    const int threads = threads_for_kernels<Kernel>(tasks.count());
+    if (space.rehearsing())
+        return space.report({mode.streams ? "store, streaming" : "store", nullptr, size_of(loops), 0, mode.dense ? width<T> : 1, threads});
+    parallel_for(tasks.count(), threads, [&](int64_t task, int /*worker*/) {
+        const box<V> part = tasks[task];
+        store_mode own = mode;
+        own.streams = mode.streams && part[V - 1].begin * int64_t{sizeof(T)} % stream_alignment == 0;
+        store_box(kernel, out, part, own);
+    });
+}
+
+/// Writes `node` to `destination`, which it must not read, except each element at its own position.
+template <order Order, class T, size_t N, class Node>
+GATHERFUSE_INLINE void store(const strided<T, N>& destination, const Node& node, workspace& space) {
+    constexpr size_t V = counters<N>;
+    const auto where = loop_scope<Order>(node.shape);
+    auto kernel = lower_root(node, where, space);
+    point<V> loops = loop_extents<Order>(node.shape);
+    if (size_of(loops) == 0) return check_indices(node, space);
+    target<T, V> out{destination.data, ramp_in(where, destination.strides).strides};
+    simplify(loops, out, kernel);
+    const store_mode mode{out.step() == 1 && is_dense<V - 1>(kernel)};
+    naming_bad_index(node, space, [&] {
+        if (size_of(loops) <= 256 && is_small(loops, work_of(kernel)) && !space.rehearsing())
+            store_box(kernel, out, whole(loops), mode);
+        else
+            store_large(kernel, out, loops, mode, space);
+    });
+}
+
+}  // namespace gf::detail

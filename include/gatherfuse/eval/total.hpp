@@ -1,0 +1,56 @@
+#pragma once
+
+// The loop that reduces a whole expression to one value.
+
+#include "gatherfuse/kernel/rows.hpp"
+#include "gatherfuse/rewrite/lower.hpp"
+#include "gatherfuse/eval/check_indices.hpp"
+#include "gatherfuse/eval/loops.hpp"
+
+namespace gf::detail {
+
+template <class Reducer, size_t V, class Kernel>
+[[gnu::noinline]] typename Reducer::state reduce_box(const Kernel& shared, const box<V> part, const point<V> position_strides) {
+    constexpr size_t inner = V - 1;
+    const Kernel kernel = shared;
+    const bool dense = is_dense<inner>(kernel);
+    const bool prefetches = looks_far(kernel);
+    typename Reducer::state total = Reducer::start();
+    for_each_row<Kernel>(part, [&](const point<V>& at, interval run) GATHERFUSE_INLINE_LAMBDA {
+        if constexpr (contains<Kernel>(has::lookup))
+            if (prefetches)
+                look_ahead<Kernel>(at, part, [&](const point<V>& ahead) GATHERFUSE_INLINE_LAMBDA { kernel.template prefetch<inner, wanted{}>(ahead, run); });
+        total = Reducer::merge(total, reduce_row<Reducer>(read<inner>(kernel, at, run), run, dense, dot<bit(inner) - 1>(at, position_strides)));
+    });
+    return total;
+}
+
+template <class Reducer, class Node>
+value_t<Reducer> evaluate_total(const char* name, const Node& node, workspace& space) {
+    constexpr size_t V = counters<Node::rank>;
+    auto kernel = lower_root(node, loop_scope<order::rows>(node.shape), space);
+    point<V> loops = loop_extents<order::rows>(node.shape);
+    typename Reducer::state total = Reducer::start();
+    if (size_of(loops) == 0) {
+        check_indices(node, space);
+        return Reducer::finish(total, 0);
+    }
+    simplify(loops, kernel);
+    const tiling<V> tasks(loops, is_small(loops, work_of(kernel)) ? 0 : work_of(kernel));
+    const int threads = threads_for_kernels<decltype(kernel)>(tasks.count());
+    if (space.rehearsing()) {
+        space.report({name, nullptr, size_of(loops), 0, reduces_batches<Reducer> && is_dense<V - 1>(kernel) ? width<value_t<Reducer>> : 1, threads});
+        return {};
+    }
+    std::array<typename Reducer::state, max_tasks> storage;
+    auto* const partials = storage.data();
+    naming_bad_index(node, space, [&] {
+        parallel_for(tasks.count(), threads, [&](int64_t task, int /*worker*/) {
+            partials[task] = reduce_box<Reducer>(kernel, tasks[task], row_major_strides(loops));
+        });
+    });
+    for (int64_t task = 0; task < tasks.count(); ++task) total = Reducer::merge(total, partials[task]);
+    return Reducer::finish(total, size_of(loops));
+}
+
+}  // namespace gf::detail

@@ -1,0 +1,134 @@
+#pragma once
+
+// The gather and scatter nodes.
+
+#include "gatherfuse/core/axis.hpp"
+#include "gatherfuse/core/reductions.hpp"
+#include "gatherfuse/expr/leaves.hpp"
+
+namespace gf::detail {
+
+/// `gather` and `scatter`: the index has the tensor's rank and one entry for each element moved.
+struct by_element {};
+/// `index_select` and `index_add`: the index's dimensions replace one of the tensor's, and each entry moves a slice.
+struct by_slice {};
+
+/// How an index addresses a tensor. A gather and its adjoint scatter have the same one.
+template <class Form, class Axis, class Bounds>
+struct addressing {
+    using form = Form;
+    using axis_type = Axis;
+    using bounds_type = Bounds;
+    static constexpr bool slices = std::same_as<Form, by_slice>;
+
+    const char* name;
+    Axis axis;
+    Bounds bounds;
+    /// The dimension that messages name, when a composition has moved it.
+    size_t named_dim = axis();
+
+    template <size_t N, size_t K>
+    static constexpr size_t picked_rank = slices ? N + K - 1 : K;
+
+    /// The shape that `index` picks from a tensor, which messages call `role`.
+    template <size_t N, class Index>
+    [[nodiscard]] GATHERFUSE_INLINE auto picked_shape(const char* role, const extents<N>& tensor, const Index& index,
+                                                      const char* advice = "") const {
+        require_plan_size(name, index, named_dim, tensor[axis()]);
+        if constexpr (slices) {
+            return checked_shape(name, splice<1>(tensor, axis(), index.shape));
+        } else {
+            unrolled<N>([&](size_t d) {
+                if (d != axis() && index.shape[d] > tensor[d])
+                    fail(name, "index ", index.shape, " is larger than ", role, " ", tensor, " in dimension ", d,
+                         " (only dimension ", axis(), " may be larger)", advice);
+            });
+            return index.shape;
+        }
+    }
+
+    template <class OtherBounds>
+    [[nodiscard]] addressing<Form, Axis, OtherBounds> with(OtherBounds other) const {
+        return {name, axis, other, named_dim};
+    }
+};
+
+template <class Form, class Axis, class Bounds>
+GATHERFUSE_INLINE addressing<Form, Axis, Bounds> address(const char* name, Axis axis, Bounds bounds) {
+    return {name, axis, bounds};
+}
+
+/// Children: input, index.
+template <class Addressing, class T, size_t N>
+struct gather_op : op_base<T, N> {
+    Addressing addressing;
+
+    template <class Input, class Index>
+    [[nodiscard]] GATHERFUSE_INLINE extents<N> shape(const Input& input, const Index& index) const {
+        return addressing.picked_shape("input", input.shape, index);
+    }
+};
+
+template <class Addressing, class Input, class Index>
+GATHERFUSE_INLINE auto make_gather(const Addressing& how, Input input, Index index) {
+    constexpr size_t rank = Addressing::template picked_rank<Input::rank, Index::rank>;
+    return make_term(gather_op<Addressing, value_t<Input>, rank>{{}, how}, std::move(input), std::move(index));
+}
+
+template <class Axis, class Bounds, class T, size_t N, class Input, class Index>
+inline constexpr extents<N> fixed_shape<term<gather_op<addressing<by_element, Axis, Bounds>, T, N>, Input, Index>> =
+    fixed_shape<Index>;
+
+struct scatter_flags {
+    bool excludes_self = false;
+    /// A plain scalar source, which counts as having self's shape.
+    bool source_like_self = false;
+};
+
+/// Children: self, index, source. A source of rank 0 goes to every position.
+template <class Addressing, class Reduction, class T, size_t N>
+struct scatter_op : op_base<T, N> {
+    Addressing addressing;
+    Reduction reduction;
+    scatter_flags flags;
+    node_id id;
+
+    template <class Self, class Index, class Source>
+    [[nodiscard]] GATHERFUSE_INLINE extents<N> shape(const Self& self, const Index& index, const Source& source) const {
+        const auto picked = addressing.picked_shape("self", self.shape, index);
+        if constexpr (Source::rank == 0 && !Addressing::slices) {
+            const size_t d = addressing.axis();
+            if (flags.source_like_self && picked[d] > self.shape[d])
+                fail(addressing.name, "index ", picked, " is larger than self ", self.shape, " in dimension ", d,
+                     ", and a plain scalar src has self's shape; pass gf::splat(value) to give it the index's shape");
+        } else if constexpr (!Addressing::slices) {
+            unrolled<N>([&](size_t d) {
+                if (picked[d] > source.shape[d])
+                    fail(addressing.name, "index ", picked, " is larger than src ", source.shape, " in dimension ", d);
+            });
+        } else if constexpr (Source::rank > 0) {
+            if (!same(picked, source.shape))
+                fail(addressing.name, "src ", source.shape, " must have shape ", picked, ", which index ", index.shape,
+                     " picks along dimension ", addressing.axis(), " of ", self.shape);
+        }
+        return self.shape;
+    }
+};
+
+template <class Addressing, class Reduction, class Self, class Index, class Source>
+GATHERFUSE_INLINE auto make_scatter(const Addressing& how, Reduction reduction, Self self, Index index, Source source,
+                                    scatter_flags flags = {}, node_id id = fresh_id()) {
+    using op = scatter_op<Addressing, Reduction, value_t<Self>, Self::rank>;
+    return make_term(op{{}, how, std::move(reduction), flags, id}, std::move(self), std::move(index), std::move(source));
+}
+
+template <class Addressing, class Reduction, class T, size_t N, class Self, class Index, class Source>
+inline constexpr extents<N> fixed_shape<term<scatter_op<Addressing, Reduction, T, N>, Self, Index, Source>> =
+    fixed_shape<Self>;
+
+template <class Node>
+inline constexpr bool is_scatter = false;
+template <class Addressing, class Reduction, class T, size_t N, class... Children>
+inline constexpr bool is_scatter<term<scatter_op<Addressing, Reduction, T, N>, Children...>> = true;
+
+}  // namespace gf::detail

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <algorithm>
+
+#include "gatherfuse/core/functions.hpp"
+#include "gatherfuse/expr/leaves.hpp"
+
+namespace gf::detail {
+
+/// `function` of the children's elements, which broadcast as in NumPy.
+template <class Function, class T, size_t N>
+struct map_op : op_base<T, N> {
+    const char* name;
+    Function function;
+
+    template <class... Children>
+    [[nodiscard]] GATHERFUSE_INLINE extents<N> shape(const Children&... children) const {
+        extents<N> result = filled<N>(1);
+        if constexpr (((Children::rank > 0 ? 1 : 0) + ...) > 1) {
+            (widen_to(result, children.shape), ...);
+            return checked_shape(name, result);
+        } else {
+            (broadcast_into(result, children.shape), ...);
+            return result;
+        }
+    }
+
+private:
+    template <size_t K>
+    GATHERFUSE_INLINE void widen_to(extents<N>& result, const extents<K>& shape) const {
+        const extents<N> before = result;
+        if (!broadcast_into(result, shape)) fail(name, "shapes ", before, " and ", shape, " do not broadcast");
+    }
+};
+
+template <class Function, class... Children>
+GATHERFUSE_INLINE auto make_map(const char* name, Function function, Children... children) {
+    using result = std::remove_cvref_t<std::invoke_result_t<const Function&, value_t<Children>...>>;
+    return make_term(map_op<Function, result, std::max({Children::rank...})>{{}, name, std::move(function)},
+                     std::move(children)...);
+}
+
+/// `Function` computed in type `T`.
+template <class Function, class T, class... Children>
+GATHERFUSE_INLINE auto make_typed_map(const char* name, Children... children) {
+    return make_map(name, in_type<Function, T>{}, std::move(children)...);
+}
+
+template <class T, class Node>
+GATHERFUSE_INLINE auto converted(Node node) {
+    if constexpr (std::same_as<T, value_t<Node>>)
+        return node;
+    else
+        return make_typed_map<fn::identity, T>("cast", std::move(node));
+}
+
+/// The broadcast of fixed shapes, or -2 in a dimension where they conflict.
+template <size_t N, class... Children>
+constexpr extents<N> fixed_broadcast() {
+    extents<N> result = filled<N>(1);
+    const auto widen_to = [&]<size_t K>(const extents<K>& shape) {
+        for (size_t d = 0; d != K; ++d) {
+            int64_t& extent = result[N - K + d];
+            if (extent > 1 && shape[d] > 1 && extent != shape[d]) extent = -2;
+            if (extent == 1 || (extent == -1 && shape[d] > 1)) extent = shape[d];
+        }
+    };
+    (widen_to(fixed_shape<Children>), ...);
+    return result;
+}
+
+template <class Function, class T, size_t N, class... Children>
+inline constexpr extents<N> fixed_shape<term<map_op<Function, T, N>, Children...>> = fixed_broadcast<N, Children...>();
+
+}  // namespace gf::detail

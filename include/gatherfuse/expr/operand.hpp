@@ -1,0 +1,63 @@
+#pragma once
+
+#include <memory>
+
+#include "gatherfuse/expr/leaves.hpp"
+#include "gatherfuse/expr/xtensor_traits.hpp"
+
+namespace gf::detail {
+
+/// A copy of a view or of one of xtensor's lazy expressions, used like a pointer.
+template <class E>
+struct by_value {
+    E value;
+    const E& operator*() const { return value; }
+    E& operator*() { return value; }
+};
+
+/// Named containers are referred to, temporary ones are shared, and what only borrows is copied.
+template <class E>
+GATHERFUSE_INLINE auto hold(E&& e) {
+    using plain = std::remove_cvref_t<E>;
+    constexpr bool container = std::derived_from<plain, xt::xcontainer<plain>>;
+    if constexpr (std::is_lvalue_reference_v<E> && (container || !borrows<plain>))
+        return std::addressof(e);
+    else if constexpr (borrows<plain>)
+        return by_value<std::remove_reference_t<E>>{std::forward<E>(e)};
+    else
+        return std::make_shared<plain>(std::forward<E>(e));
+}
+
+template <class Holder>
+using held_t = std::remove_cvref_t<decltype(*std::declval<Holder&>())>;
+
+/// An xtensor expression of rank `N`, as the user gave it. Its address and shape are read at each evaluation.
+template <class Holder, size_t N>
+struct operand_op : op_base<typename held_t<Holder>::value_type, N> {
+    Holder held;
+
+    [[nodiscard]] GATHERFUSE_INLINE extents<N> shape() const {
+        if ((*held).dimension() != N) fail("ranked", "the operand has rank ", (*held).dimension(), ", not ", N);
+        return shape_of<N>(*held);
+    }
+};
+
+template <size_t N, class E>
+GATHERFUSE_INLINE auto make_operand(E&& e) {
+    return make_term(operand_op<decltype(hold(std::forward<E>(e))), N>{{}, hold(std::forward<E>(e))});
+}
+
+template <class Holder, size_t N>
+    requires has_fixed_shape<held_t<Holder>>
+inline constexpr extents<N> fixed_shape<term<operand_op<Holder, N>>> =
+    fixed_extents<std::remove_const_t<typename held_t<Holder>::shape_type>>::value;
+
+/// An xtensor expression with no data pointer: a `keep` view, a generator, a reducer.
+template <class E, size_t N>
+struct opaque_op : op_base<typename E::value_type, N> {
+    const E* source;
+
+    [[nodiscard]] extents<N> shape() const { return shape_of<N>(*source); }
+};
+
+}  // namespace gf::detail

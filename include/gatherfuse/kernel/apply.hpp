@@ -1,0 +1,97 @@
+#pragma once
+
+#include "gatherfuse/core/functions.hpp"
+#include "gatherfuse/kernel/kernel.hpp"
+
+namespace gf::detail {
+
+struct opaque_function : observable_function {};
+
+template <class Function, class Lane, class... Readers>
+concept applies_to_batches = std::same_as<typename Function::operand_type, Lane> &&
+                             requires(std::conditional_t<true, batch<Lane>, Readers>... operands) { Function::simd(operands...); };
+
+template <class Function, class T, class Positions, class... Readers>
+struct apply_reader;
+
+template <class Function, class T, size_t... I, class... Readers>
+struct apply_reader<Function, T, std::index_sequence<I...>, Readers...> {
+    using value_type = T;
+    template <class Lane>
+    static constexpr bool native = std::same_as<Function, fn::where<Lane>> || applies_to_batches<Function, Lane, Readers...>;
+    const Function* function;
+    hana::basic_tuple<Readers...> children;
+
+    template <bool Dense, class... Picked>
+    [[nodiscard]] GATHERFUSE_INLINE T at(int64_t j, Picked... picked) const {
+        return (*function)(hana::at_c<I>(children).template at<Dense>(j, picked...)...);
+    }
+
+    template <class Lane, class... Picked>
+    [[nodiscard]] GATHERFUSE_INLINE auto simd(int64_t j, const Picked&... picked) const {
+        if constexpr (std::same_as<Function, fn::where<Lane>>)
+            return xsimd::select(load_mask<Lane>(child<0>(*this), j, picked...), load_batch<Lane>(child<1>(*this), j, picked...),
+                                 load_batch<Lane>(child<2>(*this), j, picked...));
+        else
+            return Function::simd(load_batch<Lane>(hana::at_c<I>(children), j, picked...)...);
+    }
+};
+
+template <class Function, class T>
+constexpr unsigned traits_of_function() {
+    // Our own functions throw only when they divide integers.
+    constexpr bool harmless = !std::integral<T> && requires { typename Function::operand_type; };
+    return (std::derived_from<Function, costly_function> ? has::costly : 0U) |
+           (std::derived_from<Function, observable_function> && !harmless ? has::observable : 0U) |
+           (std::derived_from<Function, opaque_function> ? has::opaque : 0U);
+}
+
+/// A function of the children's values.
+template <class Function, class T, class Positions, class... Children>
+struct apply_kernel;
+
+template <class Function, class T, size_t... I, class... Children>
+struct apply_kernel<Function, T, std::index_sequence<I...>, Children...> {
+    using value_type = T;
+    static constexpr variable_set uses = (variable_set{} | ... | Children::uses);
+    static constexpr unsigned traits = (traits_of_function<Function, T>() | ... | Children::traits);
+    /// In the expression, which outlives the kernel: threads copy kernels, and a user's function may be large.
+    const Function* function;
+    hana::basic_tuple<Children...> children;
+
+    template <size_t V>
+    [[nodiscard]] GATHERFUSE_INLINE T value([[maybe_unused]] const point<V>& at) const {
+        return (*function)(hana::at_c<I>(children).value(at)...);
+    }
+
+    template <size_t Inner, variable_set Varying, size_t V>
+    [[nodiscard]] GATHERFUSE_INLINE auto reader(const point<V>& at, interval run) const {
+        using readers = hana::basic_tuple<decltype(read<Inner, Varying>(hana::at_c<I>(children), at, run))...>;
+        return apply_reader<Function, T, std::index_sequence<I...>, decltype(read<Inner, Varying>(hana::at_c<I>(children), at, run))...>{
+            function, readers(read<Inner, Varying>(hana::at_c<I>(children), at, run)...)};
+    }
+
+    template <size_t Inner, variable_set Varying>
+    [[nodiscard]] GATHERFUSE_INLINE bool dense() const {
+        return (is_dense<Inner, Varying>(hana::at_c<I>(children)) && ...);
+    }
+
+    template <size_t Inner, wanted Wanted, size_t V>
+    GATHERFUSE_INLINE void prefetch([[maybe_unused]] const point<V>& at, [[maybe_unused]] interval run) const {
+        (hana::at_c<I>(children).template prefetch<Inner, Wanted>(at, run), ...);
+    }
+};
+
+template <class Function>
+inline constexpr Function stateless{};
+
+template <class T, class Function, class... Children>
+GATHERFUSE_INLINE apply_kernel<Function, T, std::index_sequence_for<Children...>, Children...> make_apply(
+    const Function& function, const Children&... children) {
+    if constexpr (std::is_empty_v<Function> && std::is_trivially_default_constructible_v<Function>)
+        return {&stateless<Function>, hana::basic_tuple<Children...>(children...)};
+    else
+        return {&function, hana::basic_tuple<Children...>(children...)};
+}
+
+}  // namespace gf::detail

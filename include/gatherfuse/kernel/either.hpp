@@ -1,0 +1,70 @@
+#pragma once
+
+#include "gatherfuse/kernel/kernel.hpp"
+
+namespace gf::detail {
+
+template <class First, class Second>
+struct either_reader {
+    using value_type = value_t<First>;
+    template <class Lane>
+    static constexpr bool native = std::same_as<Lane, value_type>;
+    bool takes_second = false;
+    First first{};
+    Second second{};
+
+    template <bool Dense, class... Picked>
+    [[nodiscard]] GATHERFUSE_INLINE value_type at(int64_t j, Picked... picked) const {
+        return takes_second ? second.template at<Dense>(j, picked...) : first.template at<Dense>(j, picked...);
+    }
+    template <class Lane, class... Picked>
+    [[nodiscard]] GATHERFUSE_INLINE batch<Lane> simd(int64_t j, const Picked&... picked) const {
+        return takes_second ? load_batch<Lane>(second, j, picked...) : load_batch<Lane>(first, j, picked...);
+    }
+};
+
+/// One of two ways to the same value, chosen from sizes when the kernel is built: usually fused or stored.
+template <class First, class Second>
+struct either_kernel {
+    using value_type = value_t<First>;
+    static constexpr variable_set uses = First::uses | Second::uses;
+    static constexpr unsigned traits = First::traits | Second::traits;
+    bool takes_second;
+    hana::basic_tuple<First, Second> children;
+
+    template <size_t V>
+    [[nodiscard]] GATHERFUSE_INLINE value_type value(const point<V>& at) const {
+        return takes_second ? child<1>(*this).value(at) : child<0>(*this).value(at);
+    }
+
+    template <size_t Inner, variable_set Varying, size_t V>
+    [[nodiscard]] GATHERFUSE_INLINE auto reader(const point<V>& at, interval run) const {
+        either_reader<decltype(read<Inner, Varying>(child<0>(*this), at, run)),
+                      decltype(read<Inner, Varying>(child<1>(*this), at, run))> row{takes_second};
+        if (takes_second)
+            row.second = read<Inner, Varying>(child<1>(*this), at, run);
+        else
+            row.first = read<Inner, Varying>(child<0>(*this), at, run);
+        return row;
+    }
+
+    template <size_t Inner, variable_set Varying>
+    [[nodiscard]] GATHERFUSE_INLINE bool dense() const {
+        return takes_second ? is_dense<Inner, Varying>(child<1>(*this)) : is_dense<Inner, Varying>(child<0>(*this));
+    }
+
+    template <size_t Inner, wanted Wanted, size_t V>
+    GATHERFUSE_INLINE void prefetch(const point<V>& at, interval run) const {
+        if (takes_second)
+            child<1>(*this).template prefetch<Inner, Wanted>(at, run);
+        else
+            child<0>(*this).template prefetch<Inner, Wanted>(at, run);
+    }
+};
+
+template <class First, class Second>
+either_kernel<First, Second> make_either(bool takes_second, const First& first, const Second& second) {
+    return {takes_second, hana::basic_tuple<First, Second>(first, second)};
+}
+
+}  // namespace gf::detail

@@ -1,0 +1,150 @@
+#pragma once
+
+#include "gatherfuse/core/buffer.hpp"
+#include "gatherfuse/kernel/kernel.hpp"
+#include "gatherfuse/kernel/rows.hpp"
+
+namespace gf::detail {
+
+template <class T>
+struct buffer_reader {
+    using value_type = T;
+    template <class Lane>
+    static constexpr bool native = std::same_as<Lane, T>;
+    const T* values;
+    int64_t first;
+
+    template <bool Dense, class... Picked>
+    [[nodiscard]] GATHERFUSE_INLINE T at(int64_t j, Picked... /*picked*/) const {
+        return values[j - first];
+    }
+    template <class Lane, class... Picked>
+    [[nodiscard]] GATHERFUSE_INLINE batch<T> simd(int64_t j, const Picked&... /*picked*/) const {
+        return batch<T>::load_unaligned(values + (j - first));
+    }
+};
+
+/// Which way a fold's SIMD lanes lie.
+enum class fold_direction : std::uint8_t {
+    /// Along the reduced dimension: each result is one row's total.
+    along,
+    /// Along the results: whole rows are combined.
+    across
+};
+
+/// A reduction of `Body` over `extent` values of variable `Counter`. It is never under a gather, so a run of its
+/// results can be worked out at once, into a small buffer.
+template <size_t Counter, class Reducer, fold_direction Direction, class Body>
+struct fold_kernel {
+    using value_type = value_t<Reducer>;
+    using state = typename Reducer::state;
+    static constexpr variable_set uses = Body::uses & ~bit(Counter);
+    static constexpr unsigned traits = Body::traits | has::row_buffer;
+    int64_t extent;
+    int64_t work;
+    bool far;
+    hana::basic_tuple<Body> children;
+    local_scratch<value_type, buffered_run> results;
+
+    [[nodiscard]] GATHERFUSE_INLINE value_type value(const point<Counter>& at) const {
+        value_type result;
+        compute<0, fold_direction::along>(at, {at[0], at[0] + 1}, &result);
+        return result;
+    }
+
+    template <size_t Inner, variable_set Varying>
+    [[nodiscard]] GATHERFUSE_INLINE buffer_reader<value_type> reader(const point<Counter>& at, interval run) const {
+        compute<Inner, Direction>(at, run, results.values.data());
+        return {results.values.data(), run.begin};
+    }
+
+    template <size_t Inner, variable_set Varying>
+    [[nodiscard]] static bool dense() {
+        return true;
+    }
+
+    /// Only the first rows: the fold looks ahead for the others itself.
+    template <size_t Inner, wanted Wanted>
+    GATHERFUSE_INLINE void prefetch(const point<Counter>& at, interval run) const {
+        if constexpr (Direction == fold_direction::across && !Wanted.addresses)
+            for (int64_t r = 0; r < std::min(extent, prefetch_distance); ++r)
+                child<0>(*this).template prefetch<Inner, Wanted>(with(at, r), run);
+    }
+
+private:
+    template <size_t Inner, fold_direction Way>
+    [[gnu::noinline]] void compute(const point<Counter>& at, interval run, value_type* out) const {
+        constexpr int64_t capacity = 4 * buffered_run;
+        std::array<state, capacity> storage;
+        state* const states = storage.data();
+        // A long reduction with few results gives the threads nothing to share but its own length.
+        const int64_t count = run.size();
+        const int64_t parts = work * count < (int64_t{1} << 18) ? 1 : std::clamp<int64_t>(extent / 1024, 1, std::min<int64_t>(capacity / count, 64));
+        if (parts == 1) {
+            partial<Inner, Way>(child<0>(*this), at, run, {0, extent}, states);
+        } else {
+            parallel_for(parts, contains<Body>(has::opaque) ? 1 : threads_for(parts), [&](int64_t part, int /*worker*/) {
+                partial<Inner, Way>(Body(child<0>(*this)), at, run, share_of(extent, parts, part), states + part * count);
+            });
+            for (int64_t i = count; i < parts * count; ++i) states[i % count] = Reducer::merge(states[i % count], states[i]);
+        }
+        for (int64_t j = 0; j < count; ++j) out[j] = Reducer::finish(states[j], extent);
+    }
+
+    template <size_t Inner, fold_direction Way>
+    [[gnu::noinline]] void partial(const Body& body, const point<Counter>& at, interval run, interval terms, state* __restrict states) const {
+        if (terms.size() == 0) {
+            std::fill_n(states, run.size(), Reducer::start());
+        } else if constexpr (Way == fold_direction::along) {
+            const bool dense_rows = is_dense<Counter>(body);
+            point<Counter + 1> here = with(at, 0);
+            for (here[Inner] = run.begin; here[Inner] < run.end; ++here[Inner]) {
+                if constexpr (contains<Body>(has::lookup)) {
+                    point<Counter + 1> ahead = here;
+                    ahead[Inner] += prefetch_distance;
+                    if (far && ahead[Inner] < run.end) body.template prefetch<Counter, wanted{}>(ahead, terms);
+                }
+                *states++ = reduce_run<Reducer, Counter>(body, here, terms, dense_rows);
+            }
+        } else {
+            std::fill_n(states, run.size(), Reducer::start());
+            combine_rows<Inner>(body, at, run, terms, states);
+        }
+    }
+
+    template <size_t Inner>
+    GATHERFUSE_INLINE void combine_rows(const Body& body, const point<Counter>& at, interval run, interval terms, state* states) const {
+        const auto row_at = [&](int64_t r, interval columns) GATHERFUSE_INLINE_LAMBDA { return read<Inner>(body, with(at, r), columns); };
+        if constexpr (requires { typename Reducer::monoid; }) {
+            using lane = typename Reducer::lane;
+            const bool dense_rows = is_dense<Inner>(body);
+            const auto look_ahead = [&](int64_t r) GATHERFUSE_INLINE_LAMBDA {
+                if (far && r + prefetch_distance < terms.end)
+                    body.template prefetch<Inner, wanted{}>(with(at, r + prefetch_distance), run);
+            };
+            std::array<lane, buffered_run> storage;
+            lane* const block = storage.data();
+            for (int64_t r = terms.begin; r < terms.end; r += terms_per_lane) {
+                std::fill_n(block, run.size(), Reducer::monoid::template identity<lane>);
+                accumulate_rows(typename Reducer::monoid{}, block, 1, run, dense_rows, {r, std::min(terms.end, r + terms_per_lane)},
+                                row_at, look_ahead);
+                for (int64_t j = 0; j < run.size(); ++j) states[j] = Reducer::merge(states[j], Reducer::lift(block[j], 0));
+            }
+        } else {
+            for (int64_t r = terms.begin; r < terms.end; ++r) {
+                const auto row = row_at(r, run);
+                for (int64_t j = 0; j < run.size(); ++j)
+                    states[j] = Reducer::merge(states[j], Reducer::lift(row.template at<false>(run.begin + j), r));
+            }
+        }
+    }
+};
+
+template <size_t Counter, class Reducer, fold_direction Direction, class Body>
+fold_kernel<Counter, Reducer, Direction, Body> make_fold(int64_t extent, const Body& body) {
+    constexpr int64_t plenty = int64_t{1} << 24;
+    const int64_t work = std::min(std::min(extent, plenty) * work_of(body), plenty);
+    return {extent, work, looks_far(body), hana::basic_tuple<Body>(body), {}};
+}
+
+}  // namespace gf::detail

@@ -1,0 +1,119 @@
+#pragma once
+
+#include "gatherfuse/core/bounds.hpp"
+#include "gatherfuse/kernel/either.hpp"
+#include "gatherfuse/kernel/kernel.hpp"
+
+namespace gf::detail {
+
+/// Reads a row whose index changes from element to element.
+template <class Bounds, class Index, class Body>
+struct pick_reader {
+    using value_type = value_t<Body>;
+    template <class Lane>
+    static constexpr bool native = !Bounds::drops && Body::template native<Lane>;
+    [[no_unique_address]] Bounds bounds;
+    int64_t size;
+    value_type filler;
+    Index index;
+    Body body;
+
+    template <bool Dense, class... Picked>
+    [[nodiscard]] GATHERFUSE_INLINE value_type at(int64_t j, Picked... picked) const {
+        const int64_t position = bounds.resolve(index.template at<Dense>(j, picked...), size);
+        if (Bounds::drops && position < 0) return filler;
+        return body.template at<Dense>(j, picked..., position);
+    }
+
+    template <class Lane, class... Picked>
+    [[nodiscard]] GATHERFUSE_INLINE auto simd(int64_t j, const Picked&... picked) const {
+        lanes<Lane, int64_t> positions;
+        unrolled<batch<Lane>::size>([&](size_t lane) GATHERFUSE_INLINE_LAMBDA {
+            positions[lane] = bounds.resolve(index.template at<true>(j + static_cast<int64_t>(lane), picked[lane]...), size);
+        });
+        return body.template simd<Lane>(j, picked..., positions);
+    }
+};
+
+/// A gather: `Body` with variable `Slot` set to the position that `Index` names.
+template <size_t Slot, class Bounds, class Index, class Body>
+struct pick_kernel {
+    static_assert(Slot < max_variables, "gatherfuse: gathers nest too deeply; gf::eval an inner one");
+    using value_type = value_t<Body>;
+    static constexpr size_t slot = Slot;
+    static constexpr variable_set uses = Index::uses | (Body::uses & ~bit(Slot));
+    static constexpr unsigned traits = has::lookup | Index::traits | Body::traits;
+    Bounds bounds;
+    int64_t size;
+    value_type filler;
+    hana::basic_tuple<Index, Body> children;
+
+    [[nodiscard]] GATHERFUSE_INLINE value_type value(const point<Slot>& at) const {
+        const int64_t position = bounds.resolve(index().value(at), size);
+        if (Bounds::drops && position < 0) return filler;
+        return body().value(with(at, position));
+    }
+
+    template <size_t Inner, variable_set Varying>
+    [[nodiscard]] GATHERFUSE_INLINE auto reader(const point<Slot>& at, interval run) const {
+        if constexpr (depends_on<Index>(Varying)) {
+            const auto positions = read<Inner, Varying>(index(), at, run);
+            const auto values = read<Inner, Varying | bit(Slot)>(body(), with(at, 0), run);
+            return pick_reader<Bounds, std::remove_const_t<decltype(positions)>, std::remove_const_t<decltype(values)>>{
+                bounds, size, filler, positions, values};
+        } else {
+            // One lookup serves the whole row, and leaves nothing of the gather in the inner loop.
+            const point<Slot + 1> picked = with(at, bounds.resolve(index().value(at), size));
+            if constexpr (Bounds::drops) {
+                either_reader<decltype(read<Inner, Varying>(body(), picked, run)), uniform_reader<value_type>> row{
+                    picked[Slot] < 0, {}, {filler}};
+                if (!row.takes_second) row.first = read<Inner, Varying>(body(), picked, run);
+                return row;
+            } else {
+                return read<Inner, Varying>(body(), picked, run);
+            }
+        }
+    }
+
+    template <size_t Inner, variable_set Varying>
+    [[nodiscard]] GATHERFUSE_INLINE bool dense() const {
+        constexpr variable_set below = depends_on<Index>(Varying) ? Varying | bit(Slot) : Varying;
+        return is_dense<Inner, Varying>(index()) && is_dense<Inner, below>(body());
+    }
+
+    template <size_t Inner, wanted Wanted>
+    GATHERFUSE_INLINE void prefetch(point<Slot> at, interval run) const {
+        if constexpr (Wanted.addresses) {
+            index().template prefetch<Inner, Wanted>(at, run);
+        } else if constexpr (!depends_on<Index>(bit(Inner))) {
+            prefetch_picked<Inner, Wanted>(at, run);
+        } else {
+            index().template prefetch<Inner, Wanted>(at, run);
+            // The lookups of a longer row overlap each other without help.
+            if (Wanted.jumping == 0 && run.size() <= 4)
+                for (at[Inner] = run.begin; at[Inner] < run.end; ++at[Inner]) prefetch_picked<no_variable, Wanted>(at, run);
+        }
+    }
+
+private:
+    [[nodiscard]] GATHERFUSE_INLINE const Index& index() const { return child<0>(*this); }
+    [[nodiscard]] GATHERFUSE_INLINE const Body& body() const { return child<1>(*this); }
+
+    template <size_t Inner, wanted Wanted>
+    GATHERFUSE_INLINE void prefetch_picked(const point<Slot>& at, interval run) const {
+        if constexpr (!contains<Index>(has::observable | has::row_buffer)) {
+            const auto position = index().value(at);
+            if (within(position, size))
+                body().template prefetch<Inner, wanted{Wanted.jumping, Wanted.picked | bit(Slot)}>(
+                    with(at, static_cast<int64_t>(position)), run);
+        }
+    }
+};
+
+template <size_t Slot, class Bounds, class Index, class Body>
+GATHERFUSE_INLINE pick_kernel<Slot, Bounds, Index, Body> make_pick(const Bounds& bounds, int64_t size, const value_t<Body>& filler,
+                                                                   const Index& index, const Body& body) {
+    return {bounds, size, filler, hana::basic_tuple<Index, Body>(index, body)};
+}
+
+}  // namespace gf::detail

@@ -1,0 +1,110 @@
+#pragma once
+
+// What the indexing functions share: their trailing options, and the checks at their front door.
+
+#include "gatherfuse/ops/operands.hpp"
+
+namespace gf {
+
+/// A built-in reduction or the user's function, `gf::exclude_self`, or a bounds policy.
+template <class Option>
+concept scatter_option = !source_argument<Option> && !index_argument<Option>;
+
+namespace detail {
+
+template <class Option>
+concept reduction_option = !bounds_policy<Option> && !std::same_as<Option, exclude_self_option>;
+
+/// The first option that is `Wanted`, or `fallback`.
+template <bool... Wanted, class Fallback, class... Options>
+GATHERFUSE_INLINE auto find_option(Fallback fallback, const Options&... options) {
+    static_assert((0 + ... + (Wanted ? 1 : 0)) <= 1, "gatherfuse: two bounds policies or two reductions were given; keep one");
+    if constexpr ((Wanted || ...)) {
+        constexpr std::array<bool, sizeof...(Wanted)> wanted{Wanted...};
+        return std::get<static_cast<size_t>(std::ranges::find(wanted, true) - wanted.begin())>(std::tie(options...));
+    } else {
+        return fallback;
+    }
+}
+
+template <class... Options>
+GATHERFUSE_INLINE auto bounds_of(const Options&... options) {
+    return find_option<bounds_policy<Options>...>(checked, options...);
+}
+
+template <class Fallback, class... Options>
+GATHERFUSE_INLINE auto reduction_of(Fallback fallback, const Options&... options) {
+    return find_option<reduction_option<Options>...>(fallback, options...);
+}
+
+template <class... Options>
+inline constexpr bool excludes_self = (std::same_as<Options, exclude_self_option> || ...);
+
+template <class... E>
+inline constexpr bool static_ranks = ((rank_of<E> >= 0) && ...);
+
+/// Rank 0 acts as shape [1].
+template <class A, class B>
+inline constexpr bool equal_ranks = std::max<std::ptrdiff_t>(rank_of<A>, 1) == std::max<std::ptrdiff_t>(rank_of<B>, 1);
+
+template <class E>
+inline constexpr size_t lifted_rank = static_cast<size_t>(std::max<std::ptrdiff_t>(rank_of<E>, 1));
+
+template <class E>
+inline constexpr bool was_rejected = false;
+template <own_expression E>
+inline constexpr bool was_rejected<E> = is_rejected<tree_t<E>>;
+
+/// Whether an indexing function may go on with its own checks. If not, `refuse` says why.
+template <class Index, class... Others>
+inline constexpr bool usable = static_ranks<Index, Others...> && integer<element_t<Index>> && !(was_rejected<Index> || ... || was_rejected<Others>);
+
+template <class Index, class... Others>
+expression<rejected_tree> refuse() {
+    if constexpr (!static_ranks<Index, Others...>)
+        static_assert(never<Index>, "gatherfuse: an operand's rank is not known at compile time; wrap it in gf::ranked<N>(...)");
+    else if constexpr (!was_rejected<Index>)
+        static_assert(integer<element_t<Index>>, "gatherfuse: an index must hold integers, not bool or floating values; use gf::cast<std::int64_t>");
+    return wrap_tree(rejected());
+}
+
+/// Whether a fixed index is no larger than a fixed tensor, outside dimension `Dim` if that is known.
+template <class Dim, class Index, class Tensor>
+constexpr bool fixed_index_fits() {
+    if constexpr (Index::rank == Tensor::rank && (static_dimension<Dim> || std::is_void_v<Dim>)) {
+        for (size_t d = 0; d != Index::rank; ++d) {
+            if constexpr (!std::is_void_v<Dim>)
+                if (std::cmp_equal(d, Dim::value) || std::cmp_equal(static_cast<int64_t>(d - Index::rank), Dim::value)) continue;
+            if (fixed_shape<Tensor>[d] >= 0 && fixed_shape<Index>[d] > fixed_shape<Tensor>[d]) return false;
+        }
+    }
+    return true;
+}
+
+template <class Tree>
+GATHERFUSE_INLINE auto at_least_rank_1(Tree tree) {
+    if constexpr (Tree::rank == 0)
+        return make_reshape(std::move(tree), extents<1>{1});
+    else
+        return tree;
+}
+
+/// The position in [0, size) that each entry of `index` means, or `dropped`.
+template <class Bounds, class Index>
+auto make_keys(const char* name, size_t dim, int64_t size, const Bounds& bounds, Index index) {
+    const addressing<by_slice, axis<0>, yielding<Bounds, int64_t>> how{name, {}, yield(bounds, dropped), dim};
+    return make_gather(how, make_iota(checked_shape(name, extents<1>{size})), std::move(index));
+}
+
+}  // namespace detail
+
+/// Whether `gather` accepts these argument types.
+template <class X, class I>
+concept gatherable = operand<X> && index_argument<I> && detail::usable<I, X> && detail::equal_ranks<X, I>;
+
+/// Whether `scatter` accepts these argument types.
+template <class S, class I, class V>
+concept scatterable = gatherable<S, I> && source_argument<V> && detail::usable<I, V> && (detail::single_value<V> || detail::equal_ranks<I, V>) &&
+                      detail::kind_of<detail::element_t<V>> <= detail::kind_of<detail::element_t<S>>;
+
+}  // namespace gf

@@ -1,0 +1,183 @@
+#pragma once
+
+// Elementwise functions, and the rules for their types.
+
+#include "gatherfuse/ops/operands.hpp"
+
+namespace gf {
+namespace detail {
+
+template <class... E>
+concept elementwise_arguments = (operand_or_scalar<E> && ...) && (operand<E> || ...);
+
+/// The type that `E` counts as beside `Others`: a scalar does not widen tensors of its own kind or a higher one.
+template <class E, class... Others>
+using weak_t = std::conditional_t<(scalar<E> && ((operand<Others> && kind_of<element_t<E>> <= kind_of<element_t<Others>>) || ...)), bool, element_t<E>>;
+
+template <class... E>
+using joint_t = common_t<weak_t<E, E...>...>;
+
+/// A scalar is converted once, here; one beyond `T`'s range wraps, or saturates if `Saturates`.
+template <class T, bool Saturates = false, class E>
+GATHERFUSE_INLINE auto tree_as(E&& e) {
+    if constexpr (scalar<E>)
+        return make_fill(Saturates ? cast_value<T>(e) : convert<T>(e));
+    else
+        return tree_of(std::forward<E>(e));
+}
+
+template <class Tree>
+GATHERFUSE_INLINE expression<Tree> wrap_broadcast(Tree tree) {
+    static_assert(std::ranges::count(fixed_shape<Tree>, -2) == 0, "gatherfuse: these fixed shapes do not broadcast; make each pair of extents equal, or one of them 1");
+    return expression<Tree>(std::move(tree));
+}
+
+template <class Function, class T, bool Saturates = false, class... E>
+GATHERFUSE_INLINE auto elementwise(const char* name, E&&... e) {
+    return wrap_broadcast(make_typed_map<Function, T>(name, tree_as<T, Saturates>(std::forward<E>(e))...));
+}
+
+template <class Function, class... E>
+GATHERFUSE_INLINE auto arithmetic(const char* name, E&&... e) {
+    return elementwise<Function, promoted_t<joint_t<E...>>>(name, std::forward<E>(e)...);
+}
+
+template <class Function, class E>
+GATHERFUSE_INLINE auto transcendental(const char* name, E&& e) {
+    return elementwise<Function, floating_t<element_t<E>>>(name, std::forward<E>(e));
+}
+
+template <class Relation, class L, class R>
+GATHERFUSE_INLINE auto compare(const char* name, L&& left, R&& right) {
+    if constexpr (std::integral<element_t<L>> && std::integral<element_t<R>> && !std::same_as<element_t<L>, element_t<R>>)
+        return wrap_broadcast(make_map(name, fn::integer_comparison<Relation>{}, tree_of(std::forward<L>(left)), tree_of(std::forward<R>(right))));
+    else
+        return elementwise<fn::comparison<Relation>, joint_t<L, R>>(name, std::forward<L>(left), std::forward<R>(right));
+}
+
+template <class T, class Tree>
+auto cast_tree(Tree tree) {
+    if constexpr (integer<T> && !std::same_as<T, value_t<Tree>>)
+        return make_map("cast", fn::saturating_cast<T>{}, std::move(tree));
+    else
+        return converted<T>(std::move(tree));
+}
+
+}  // namespace detail
+
+// Each signature repeats that of xtensor's function of the same name, plus a constraint. That is what makes ours the
+// better match when argument-dependent lookup finds both.
+
+#define GATHERFUSE_TRANSCENDENTAL(name)                                             \
+    template <class E>                                                              \
+        requires operand<E>                                                         \
+    [[nodiscard]] auto name(E&& e) {                                                \
+        return detail::transcendental<detail::fn::name>(#name, std::forward<E>(e)); \
+    }
+/// Integers are taken as `double`.
+GATHERFUSE_TRANSCENDENTAL(exp)
+GATHERFUSE_TRANSCENDENTAL(log)
+GATHERFUSE_TRANSCENDENTAL(sqrt)
+GATHERFUSE_TRANSCENDENTAL(rsqrt)
+GATHERFUSE_TRANSCENDENTAL(sin)
+GATHERFUSE_TRANSCENDENTAL(cos)
+GATHERFUSE_TRANSCENDENTAL(tanh)
+GATHERFUSE_TRANSCENDENTAL(sigmoid)
+#undef GATHERFUSE_TRANSCENDENTAL
+
+template <class E>
+    requires operand<E>
+[[nodiscard]] auto abs(E&& e) {
+    return detail::elementwise<detail::fn::abs, detail::element_t<E>>("abs", std::forward<E>(e));
+}
+
+template <class E>
+    requires operand<E>
+[[nodiscard]] auto floor(E&& e) {
+    return detail::elementwise<detail::fn::floor, detail::element_t<E>>("floor", std::forward<E>(e));
+}
+
+template <operand E>
+[[nodiscard]] auto relu(E&& e) {
+    return detail::elementwise<detail::fn::relu, detail::element_t<E>>("relu", std::forward<E>(e));
+}
+
+template <operand E, scalar Slope = double>
+[[nodiscard]] auto leaky_relu(E&& e, Slope slope = 0.01) {
+    return detail::elementwise<detail::fn::leaky_relu, detail::floating_t<detail::element_t<E>>>("leaky_relu", std::forward<E>(e), slope);
+}
+
+template <class L, class R>
+    requires detail::elementwise_arguments<L, R>
+[[nodiscard]] auto pow(L&& base, R&& exponent) {
+    return detail::arithmetic<detail::fn::pow>("pow", std::forward<L>(base), std::forward<R>(exponent));
+}
+
+/// The quotient rounded down, as in PyTorch.
+template <class L, class R>
+    requires detail::elementwise_arguments<L, R>
+[[nodiscard]] auto floor_divide(L&& left, R&& right) {
+    return detail::arithmetic<detail::fn::floor_divide>("floor_divide", std::forward<L>(left), std::forward<R>(right));
+}
+
+/// The remainder with the divisor's sign, as in PyTorch.
+template <class L, class R>
+    requires detail::elementwise_arguments<L, R>
+[[nodiscard]] auto remainder(L&& left, R&& right) {
+    return detail::arithmetic<detail::fn::remainder>("remainder", std::forward<L>(left), std::forward<R>(right));
+}
+
+/// NaN if either is.
+template <class L, class R>
+    requires detail::elementwise_arguments<L, R>
+[[nodiscard]] auto minimum(L&& left, R&& right) {
+    return detail::elementwise<detail::fn::minimum, detail::joint_t<L, R>, true>("minimum", std::forward<L>(left), std::forward<R>(right));
+}
+
+/// NaN if either is.
+template <class L, class R>
+    requires detail::elementwise_arguments<L, R>
+[[nodiscard]] auto maximum(L&& left, R&& right) {
+    return detail::elementwise<detail::fn::maximum, detail::joint_t<L, R>, true>("maximum", std::forward<L>(left), std::forward<R>(right));
+}
+
+/// `minimum(maximum(e, low), high)`.
+template <class E, class Low, class High>
+    requires operand<E> && detail::elementwise_arguments<E, Low, High>
+[[nodiscard]] auto clip(E&& e, Low&& low, High&& high) {
+    return detail::elementwise<detail::fn::clip, detail::joint_t<E, Low, High>, true>("clip", std::forward<E>(e), std::forward<Low>(low), std::forward<High>(high));
+}
+
+/// Selects between two values that are both computed: it does not guard an index or a division.
+template <class Condition, class A, class B>
+    requires detail::elementwise_arguments<Condition, A, B>
+[[nodiscard]] auto where(Condition&& condition, A&& if_true, B&& if_false) {
+    using T = detail::joint_t<A, B>;
+    return detail::wrap_broadcast(detail::make_map("where", detail::fn::where<T>{}, detail::tree_of(std::forward<Condition>(condition)),
+                                                   detail::tree_as<T, true>(std::forward<A>(if_true)), detail::tree_as<T, true>(std::forward<B>(if_false))));
+}
+
+/// To an integer type it saturates, and NaN gives the lowest value. From a complex type it takes the real part.
+template <class T, class E>
+    requires scalar<T> && operand<E>
+[[nodiscard]] auto cast(E&& e) {
+    return detail::wrap_tree(detail::cast_tree<T>(detail::tree_of(std::forward<E>(e))));
+}
+
+/// `function` of each element. It must be pure: it runs any number of times, on any thread.
+template <class Function, operand_or_scalar... E>
+    requires detail::elementwise_arguments<E...>
+[[nodiscard]] auto map(Function function, E&&... e) {
+    return detail::wrap_broadcast(detail::make_map("map", detail::fn::user<Function>{{}, {}, std::move(function), {}}, detail::tree_of(std::forward<E>(e))...));
+}
+
+/// `map` that can be differentiated. `derivative` takes the same arguments, and returns the slope, or a tuple or array
+/// with the partial derivative for each argument.
+template <class Function, class Derivative, operand_or_scalar... E>
+    requires(!operand_or_scalar<Derivative>) && detail::elementwise_arguments<E...>
+[[nodiscard]] auto map(Function function, Derivative derivative, E&&... e) {
+    return detail::wrap_broadcast(detail::make_map("map", detail::fn::user<Function, Derivative>{{}, {}, std::move(function), std::move(derivative)},
+                                                   detail::tree_of(std::forward<E>(e))...));
+}
+
+}  // namespace gf

@@ -1,0 +1,242 @@
+#pragma once
+
+#include <ostream>
+
+#include "gatherfuse/eval/assign.hpp"
+#include "gatherfuse/eval/element.hpp"
+
+namespace gf {
+template <class Tree>
+class expression;
+}
+
+template <class Tree>
+struct xt::xiterable_inner_types<gf::expression<Tree>> {
+    using inner_shape_type = std::array<std::size_t, Tree::rank>;
+    using const_stepper = gf::detail::stepper<gf::expression<Tree>, Tree>;
+    using stepper = const_stepper;
+};
+
+namespace gf {
+namespace detail {
+
+/// Stands in for what a failed static_assert would have built, so that no second error follows.
+struct rejected_mark {};
+using rejected_tree = term<marker_op<rejected_mark, int, 0>, term<fill_op<int, 0>>>;
+
+template <class Tree>
+inline constexpr bool is_rejected = std::same_as<Tree, rejected_tree>;
+template <class Op, class First, class... Rest>
+    requires(!std::same_as<Op, rejected_tree::op_type>)
+inline constexpr bool is_rejected<term<Op, First, Rest...>> = (is_rejected<First> || ... || is_rejected<Rest>);
+
+template <size_t N>
+constexpr bool fixed_shapes_agree(const extents<N>& left, const extents<N>& right) {
+    for (size_t d = 0; d != N; ++d)
+        if (left[d] >= 0 && right[d] >= 0 && left[d] != right[d]) return false;
+    return true;
+}
+
+/// The checks that every way of assigning shares.
+template <class Destination, class Tree>
+GATHERFUSE_INLINE void assign_checked(const char* operation, Destination& out, const Tree& tree) {
+    constexpr std::ptrdiff_t rank = static_rank<Destination>;
+    if constexpr (is_rejected<Tree>) {
+    } else if constexpr (rank >= 0 && rank != std::ptrdiff_t{Tree::rank}) {
+        static_assert(rank == std::ptrdiff_t{Tree::rank},
+                      "gatherfuse: the destination has another rank than the expression; change it, or squeeze or expand the expression");
+    } else {
+        if constexpr (has_fixed_shape<Destination>)
+            static_assert(fixed_shapes_agree(fixed_extents<std::remove_const_t<typename Destination::shape_type>>::value, fixed_shape<Tree>),
+                          "gatherfuse: the fixed shape of the destination differs from the expression's; make them equal");
+        assign_tree(operation, out, tree);
+    }
+}
+
+template <class E>
+inline constexpr bool is_writable = false;
+template <class E>
+    requires xtensor_expression<E>
+inline constexpr bool is_writable<E> = requires(E& e, const size_t* position, typename E::value_type value) {
+    requires std::is_lvalue_reference_v<decltype(e.element(position, position))>;
+    e.element(position, position) = value;
+};
+template <class T, size_t N>
+inline constexpr bool is_writable<expression<term<storage_op<T, N>>>> = !std::is_const_v<T>;
+template <class Holder, size_t N>
+inline constexpr bool is_writable<expression<term<operand_op<Holder, N>>>> =
+    is_writable<std::remove_reference_t<decltype(*std::declval<Holder&>())>>;
+
+template <class Tree, class E>
+void assign_to_view(expression<Tree>& view, const E& source);
+
+/// Defined with the reductions; see the friends of `expression`.
+template <template <class> class Reducer, class E, class... Dim>
+auto reduction(const char* name, E&& e, Dim... dim);
+
+}  // namespace detail
+
+/// A lazy tensor. `Tree` records how to compute it; assigning it runs the fusing evaluator.
+template <class Tree>
+class expression : public xt::xexpression<expression<Tree>>, public xt::xconst_iterable<expression<Tree>>, public detail::expression_marker {
+public:
+    static constexpr std::size_t rank = Tree::rank;
+    using value_type = typename Tree::value_type;
+    using shape_type = std::array<std::size_t, rank>;
+
+    // The rest of what xtensor asks of an expression.
+    using reference = value_type;
+    using const_reference = value_type;
+    using pointer = const value_type*;
+    using const_pointer = const value_type*;
+    using size_type = std::size_t;
+    using difference_type = std::ptrdiff_t;
+    using inner_shape_type = shape_type;
+    using const_stepper = detail::stepper<expression, Tree>;
+    using stepper = const_stepper;
+    using bool_load_type = xt::bool_load_type<value_type>;
+    using expression_tag = xt::xtensor_expression_tag;
+    static constexpr xt::layout_type static_layout = xt::layout_type::row_major;
+    static constexpr bool contiguous_layout = false;
+
+    GATHERFUSE_INLINE explicit expression(Tree tree) : tree_(std::move(tree)), shape_(detail::to_sizes(tree_.shape)) {}
+    expression(const expression&) = default;
+    expression(expression&&) = default;  // NOLINT(performance-noexcept-move-constructor): as noexcept as the tree's
+    ~expression() = default;
+
+    /// A `gf::view` is assigned through, like a view of xtensor's. Any other expression is replaced.
+    expression& operator=(const expression& other) {
+        if constexpr (requires { requires detail::is_writable<expression>; tree_.op.tensor; }) {
+            detail::assign_to_view(*this, other);
+        } else if (this != &other) {
+            Tree copy = other.tree_;  // a tree may hold lambdas and references, which cannot be assigned
+            std::destroy_at(&tree_);
+            std::construct_at(&tree_, std::move(copy));
+        }
+        return *this;
+    }
+
+    template <class E>
+        requires(xt::is_xexpression<E>::value || scalar<E>) && requires(Tree tree) { tree.op.tensor; }
+    expression& operator=(const E& source) {
+        detail::assign_to_view(*this, source);
+        return *this;
+    }
+
+    /// The shape for the operands' present shapes, or the last valid one if those no longer fit together.
+    [[nodiscard]] const shape_type& shape() const noexcept {
+        try {
+            const shape_type now = detail::to_sizes(detail::refreshed(tree_).shape);
+            if (now != shape_) shape_ = now;
+        } catch (...) {  // NOLINT(bugprone-empty-catch): xtensor terminates on a throw here; evaluation reports it.
+        }
+        return shape_;
+    }
+    [[nodiscard]] size_type shape(size_type dim) const { return shape().at(dim); }
+    [[nodiscard]] static constexpr size_type dimension() noexcept { return rank; }
+    [[nodiscard]] size_type size() const noexcept { return xt::compute_size(shape()); }
+
+    /// One element. As in xtensor, missing leading coordinates are 0 and surplus leading ones are ignored.
+    /// @throws index_error if the position is outside the shape.
+    template <std::integral... Coordinates>
+    value_type operator()(Coordinates... coordinates) const {
+        const std::array<std::int64_t, sizeof...(Coordinates)> position{static_cast<std::int64_t>(coordinates)...};
+        return element(position.begin(), position.end());
+    }
+    template <std::integral... Coordinates>
+    [[nodiscard]] value_type unchecked(Coordinates... coordinates) const {
+        return (*this)(coordinates...);
+    }
+    template <class Iterator>
+    [[nodiscard]] value_type element(Iterator first, Iterator last) const {
+        detail::extents<rank> position{};
+        for (std::size_t d = rank; d-- > 0 && last != first;) position[d] = static_cast<std::int64_t>(*--last);
+        return detail::element_reader<Tree>(tree_, 1)(position);
+    }
+    template <class Position>
+        requires requires(const Position& position) { position.begin(); }
+    value_type operator[](const Position& position) const {
+        return element(position.begin(), position.end());
+    }
+
+    /// xtensor's hook for `y = e`.
+    template <class E>
+    GATHERFUSE_INLINE void assign_to(xt::xexpression<E>& destination) const {
+        detail::assign_checked("assign", destination.derived_cast(), tree_);
+    }
+
+    [[nodiscard]] static constexpr xt::layout_type layout() noexcept { return static_layout; }
+    [[nodiscard]] static constexpr bool is_contiguous() noexcept { return false; }
+    template <class Shape>
+    bool broadcast_shape(Shape& target, bool /*reuse_cache*/ = false) const {
+        xt::broadcast_shape(shape(), target);
+        return false;
+    }
+    template <class Strides>
+    [[nodiscard]] static constexpr bool has_linear_assign(const Strides& /*strides*/) noexcept {
+        return false;
+    }
+    template <class Shape>
+    [[nodiscard]] const_stepper stepper_begin(const Shape& iterated) const {
+        return {*this, iterated};
+    }
+    template <class Shape>
+    [[nodiscard]] const_stepper stepper_end(const Shape& iterated, xt::layout_type order) const {
+        const_stepper end(*this, iterated);
+        end.to_end(order);
+        return end;
+    }
+
+    /// For gatherfuse's own use.
+    [[nodiscard]] const Tree& tree() const& { return tree_; }
+    [[nodiscard]] Tree& tree() & { return tree_; }
+    [[nodiscard]] Tree&& tree() && { return std::move(tree_); }
+
+// Unqualified, these names also find xtensor's templates, and only a function that is no template beats those.
+#define GATHERFUSE_FRIEND(name, Self)                                                                       \
+    friend auto name(Self e) { return detail::reduction<detail::name##_reducer>(#name, e); }                \
+    friend auto name(Self e, int dim) { return detail::reduction<detail::name##_reducer>(#name, e, dim); }
+#define GATHERFUSE_FRIENDS(name) \
+    GATHERFUSE_FRIEND(name, expression&) GATHERFUSE_FRIEND(name, const expression&) GATHERFUSE_FRIEND(name, expression&&)
+    GATHERFUSE_FRIENDS(sum)
+    GATHERFUSE_FRIENDS(mean)
+    GATHERFUSE_FRIENDS(prod)
+    GATHERFUSE_FRIENDS(amax)
+    GATHERFUSE_FRIENDS(amin)
+    GATHERFUSE_FRIENDS(argmax)
+    GATHERFUSE_FRIENDS(argmin)
+#undef GATHERFUSE_FRIENDS
+#undef GATHERFUSE_FRIEND
+
+private:
+    Tree tree_;
+    mutable shape_type shape_;
+};
+
+}  // namespace gf
+
+/// xtensor takes this path, and not `assign_to`, for `noalias(view) = e` and `noalias(y) += e`.
+template <class Destination, class Tree, xt::layout_type Layout>
+class xt::stepper_assigner<Destination, gf::expression<Tree>, Layout> {
+public:
+    stepper_assigner(Destination& destination, const gf::expression<Tree>& source) : destination_(destination), source_(source) {}
+
+    void run() {
+        namespace detail = gf::detail;
+        constexpr std::ptrdiff_t rank = detail::static_rank<Destination>;
+        if constexpr (rank < 0) {
+            xt::assign_data(destination_, detail::evaluate(source_.tree()), false);
+        } else if constexpr (rank < std::ptrdiff_t{Tree::rank}) {
+            detail::assign_checked("assign", destination_, source_.tree());
+        } else {
+            const auto shape = detail::shape_of<static_cast<std::size_t>(rank)>(destination_);
+            if constexpr (rank == std::ptrdiff_t{Tree::rank})
+                if (detail::to_sizes(shape) == source_.shape()) return detail::assign_tree("assign", destination_, source_.tree());
+            detail::assign_tree("assign", destination_, detail::make_expand(detail::refreshed(source_.tree()), shape));
+        }
+    }
+
+private:
+    Destination& destination_;
+    const gf::expression<Tree>& source_;
+};

@@ -1,0 +1,128 @@
+#pragma once
+
+// What counts as an operand, and how each kind becomes a tree.
+
+#include "gatherfuse/ops/expression.hpp"
+
+namespace gf {
+
+template <std::size_t N>
+class index_plan;
+
+/// A gatherfuse expression or an xtensor one.
+template <class E>
+concept operand = detail::own_expression<E> || detail::xtensor_expression<E>;
+
+template <class E>
+concept operand_or_scalar = operand<E> || scalar<E>;
+
+namespace detail {
+
+template <class E>
+inline constexpr bool is_index_plan = false;
+template <size_t N>
+inline constexpr bool is_index_plan<index_plan<N>> = true;
+
+template <scalar T>
+struct splat_value {
+    using value_type = T;
+    T value;
+};
+
+template <class E>
+inline constexpr bool is_splat = false;
+template <class T>
+inline constexpr bool is_splat<splat_value<T>> = true;
+
+template <class E>
+concept single_value = scalar<E> || is_splat<std::remove_cvref_t<E>>;
+
+/// -1 for a dynamic rank.
+template <class E>
+inline constexpr std::ptrdiff_t rank_of = 0;
+template <class E>
+    requires operand<E> || is_index_plan<std::remove_cvref_t<E>>
+inline constexpr std::ptrdiff_t rank_of<E> = static_rank<std::remove_cvref_t<E>>;
+
+template <class E>
+struct element_of {
+    using type = typename E::value_type;
+};
+template <scalar E>
+struct element_of<E> {
+    using type = E;
+};
+template <class E>
+using element_t = typename element_of<std::remove_cvref_t<E>>::type;
+
+template <class...>
+inline constexpr bool never = false;
+
+inline rejected_tree rejected() { return make_marker<rejected_mark>(make_fill(0)); }
+
+template <class E>
+GATHERFUSE_INLINE auto tree_of(E&& e) {
+    if constexpr (scalar<E>) {
+        return make_fill<element_t<E>>(e);
+    } else if constexpr (single_value<E>) {
+        return make_fill(e.value);
+    } else if constexpr (own_expression<E> && std::is_lvalue_reference_v<E>) {
+        return refreshed(std::as_const(e).tree());
+    } else if constexpr (!xtensor_expression<E>) {
+        return std::forward<E>(e).tree();
+    } else if constexpr (rank_of<E> < 0) {
+        static_assert(never<E>, "gatherfuse: an operand's rank is not known at compile time; wrap it in gf::ranked<N>(...)");
+        return rejected();
+    } else {
+        return make_operand<static_cast<size_t>(rank_of<E>)>(std::forward<E>(e));
+    }
+}
+
+template <class E>
+using tree_t = decltype(tree_of(std::declval<E>()));
+
+template <class Tree>
+GATHERFUSE_INLINE expression<Tree> wrap_tree(Tree tree) {
+    return expression<Tree>(std::move(tree));
+}
+
+}  // namespace detail
+
+/// The rank of an operand or a plan.
+template <class E>
+    requires(detail::rank_of<E> >= 0)
+inline constexpr std::size_t rank_v = static_cast<std::size_t>(detail::rank_of<E>);
+
+/// What may be passed as an index: an operand, or an `index_plan`.
+template <class I>
+concept index_argument = operand<I> || detail::is_index_plan<std::remove_cvref_t<I>>;
+
+/// What may be passed as a scatter's source: an operand, a scalar or a `splat`.
+template <class V>
+concept source_argument = operand<V> || detail::single_value<V>;
+
+/// Any operand as a gatherfuse expression, so that operators on it are gatherfuse's.
+template <operand E>
+[[nodiscard]] auto lazy(E&& e) {
+    return detail::wrap_tree(detail::tree_of(std::forward<E>(e)));
+}
+
+/// Gives an operand of dynamic rank the rank `N`.
+/// @throws shape_error if it has another, now or at evaluation.
+template <std::size_t N, operand E>
+[[nodiscard]] auto ranked(E&& e) {
+    if constexpr (detail::rank_of<E> < 0) {
+        return detail::wrap_tree(detail::make_operand<N>(std::forward<E>(e)));
+    } else {
+        static_assert(rank_v<E> == N, "gatherfuse: this operand has another static rank; drop gf::ranked or correct N");
+        return lazy(std::forward<E>(e));
+    }
+}
+
+/// A scatter's source that has `value` at every position of the index.
+template <scalar T>
+[[nodiscard]] constexpr detail::splat_value<T> splat(T value) {
+    return {value};
+}
+
+}  // namespace gf

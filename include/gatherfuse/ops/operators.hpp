@@ -1,0 +1,100 @@
+#pragma once
+
+// Operators apply when either side is a gatherfuse expression. Their signatures repeat xtensor's plus a constraint:
+// any other form loses to xtensor's silently, or is ambiguous with it.
+
+#include "gatherfuse/ops/elementwise.hpp"
+#include "gatherfuse/ops/evaluation.hpp"
+
+namespace gf {
+namespace detail {
+
+template <class L, class R>
+concept operator_arguments = elementwise_arguments<L, R> && (own_expression<L> || own_expression<R>);
+
+/// Between two `bool` operands the result is `bool`, as in NumPy.
+template <class Operator, class L, class R>
+auto bitwise(const char* name, L&& left, R&& right) {
+    using T = std::conditional_t<std::same_as<joint_t<L, R>, bool>, bool, promoted_t<joint_t<L, R>>>;
+    return elementwise<fn::logic<Operator>, T>(name, std::forward<L>(left), std::forward<R>(right));
+}
+
+/// `left = apply(left, right)`, in `left`'s own storage.
+template <class L, class R, class Apply>
+GATHERFUSE_INLINE void update(const char* name, L& left, R& right, const Apply& apply) {
+    if constexpr (rank_of<L> < 0)
+        left = apply(left, evaluate(tree_of(right)));
+    else
+        detail::write(name, left, apply(lazy(left), right).tree());
+}
+
+}  // namespace detail
+
+#define GATHERFUSE_OPERATOR(symbol, make)                                       \
+    template <class L, class R>                                                 \
+        requires detail::operator_arguments<L, R>                               \
+    [[nodiscard]] GATHERFUSE_INLINE auto operator symbol(L&& left, R&& right) { \
+        return (make)("operator" #symbol, std::forward<L>(left), std::forward<R>(right)); \
+    }
+#define GATHERFUSE_COMPOUND(compound, symbol)                                                               \
+    template <class L, class R>                                                                             \
+        requires operand<L> && detail::operator_arguments<L, R>                                             \
+    L operator compound(L&& left, R&& right) {                                                              \
+        detail::update("operator" #compound, left, right, [](auto&& a, auto&& b) { return std::forward<decltype(a)>(a) symbol std::forward<decltype(b)>(b); }); \
+        return std::forward<L>(left);                                                                       \
+    }
+
+// clang-format off
+GATHERFUSE_OPERATOR(+, (detail::arithmetic<detail::fn::plus, L, R>))
+GATHERFUSE_OPERATOR(-, (detail::arithmetic<detail::fn::minus, L, R>))
+GATHERFUSE_OPERATOR(*, (detail::arithmetic<detail::fn::multiplies, L, R>))
+GATHERFUSE_OPERATOR(/, (detail::arithmetic<detail::fn::divides, L, R>))
+GATHERFUSE_OPERATOR(%, (detail::arithmetic<detail::fn::modulus, L, R>))
+GATHERFUSE_OPERATOR(==, (detail::compare<std::equal_to<>, L, R>))
+GATHERFUSE_OPERATOR(!=, (detail::compare<std::not_equal_to<>, L, R>))
+GATHERFUSE_OPERATOR(<, (detail::compare<std::less<>, L, R>))
+GATHERFUSE_OPERATOR(<=, (detail::compare<std::less_equal<>, L, R>))
+GATHERFUSE_OPERATOR(>, (detail::compare<std::greater<>, L, R>))
+GATHERFUSE_OPERATOR(>=, (detail::compare<std::greater_equal<>, L, R>))
+GATHERFUSE_OPERATOR(&, (detail::bitwise<std::bit_and<>, L, R>))
+GATHERFUSE_OPERATOR(|, (detail::bitwise<std::bit_or<>, L, R>))
+GATHERFUSE_OPERATOR(^, (detail::bitwise<std::bit_xor<>, L, R>))
+GATHERFUSE_OPERATOR(&&, (detail::elementwise<detail::fn::logic<std::logical_and<>>, bool, false, L, R>))
+GATHERFUSE_OPERATOR(||, (detail::elementwise<detail::fn::logic<std::logical_or<>>, bool, false, L, R>))
+GATHERFUSE_COMPOUND(+=, +)
+GATHERFUSE_COMPOUND(-=, -)
+GATHERFUSE_COMPOUND(*=, *)
+GATHERFUSE_COMPOUND(/=, /)
+GATHERFUSE_COMPOUND(%=, %)
+GATHERFUSE_COMPOUND(&=, &)
+GATHERFUSE_COMPOUND(|=, |)
+GATHERFUSE_COMPOUND(^=, ^)
+// clang-format on
+#undef GATHERFUSE_COMPOUND
+#undef GATHERFUSE_OPERATOR
+
+template <class E>
+    requires detail::own_expression<E>
+[[nodiscard]] auto operator+(E&& e) {
+    return detail::arithmetic<detail::fn::identity>("operator+", std::forward<E>(e));
+}
+
+template <class E>
+    requires detail::own_expression<E>
+[[nodiscard]] auto operator-(E&& e) {
+    return detail::arithmetic<detail::fn::negate>("operator-", std::forward<E>(e));
+}
+
+template <class E>
+    requires detail::own_expression<E>
+[[nodiscard]] auto operator!(E&& e) {
+    return detail::elementwise<detail::fn::logic<std::logical_not<>>, bool>("operator!", std::forward<E>(e));
+}
+
+template <class E>
+    requires detail::own_expression<E>
+[[nodiscard]] auto operator~(E&& e) {
+    return detail::elementwise<detail::fn::complement, detail::element_t<E>>("operator~", std::forward<E>(e));
+}
+
+}  // namespace gf

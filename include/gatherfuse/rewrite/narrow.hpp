@@ -1,0 +1,55 @@
+#pragma once
+
+// A slice index along a run-time dimension might vary within a row, which rules out moving whole rows. This
+// pass gives the tree in which the types say that it does not, for use when that turns out to be so.
+
+#include "gatherfuse/expr/indexing.hpp"
+
+namespace gf::detail {
+
+template <class Op>
+concept open_slice_op = requires(const Op& op) {
+    requires decltype(op.addressing)::slices;
+    requires decltype(op.addressing.axis)::first != decltype(op.addressing.axis)::last;
+};
+
+template <class Node>
+inline constexpr bool can_narrow = false;
+template <class Op, class... Children>
+inline constexpr bool can_narrow<term<Op, Children...>> = open_slice_op<Op> || (can_narrow<Children> || ...);
+
+template <class Node>
+bool avoids_last_dimension(const Node& node) {
+    bool avoids = true;
+    if constexpr (open_slice_op<typename Node::op_type>) avoids = node.op.addressing.axis() != node.op.addressing.axis.last;
+    hana::for_each(node.children, [&](const auto& below) { avoids = avoids && avoids_last_dimension(below); });
+    return avoids;
+}
+
+template <size_t First, size_t Last, class Bounds>
+addressing<by_slice, axis<First, Last - 1>, Bounds> narrowed(const addressing<by_slice, axis<First, Last>, Bounds>& how) {
+    return {how.name, {how.axis()}, how.bounds, how.named_dim};
+}
+
+template <class Node>
+auto narrow(const Node& node) {
+    if constexpr (!can_narrow<Node>)
+        return node;
+    else if constexpr (!open_slice_op<typename Node::op_type>)
+        return rebuild(node, [](const auto& below) { return narrow(below); });
+    else if constexpr (is_scatter<Node>)
+        return make_scatter(narrowed(node.op.addressing), node.op.reduction, narrow(child<0>(node)),
+                            narrow(child<1>(node)), narrow(child<2>(node)), node.op.flags, node.op.id);
+    else
+        return make_gather(narrowed(node.op.addressing), narrow(child<0>(node)), narrow(child<1>(node)));
+}
+
+/// Calls `use` with the narrowed tree if that is valid, else with `node`.
+template <class Node, class Use>
+GATHERFUSE_INLINE auto with_narrowed(const Node& node, const Use& use) {
+    if constexpr (can_narrow<Node>)
+        if (avoids_last_dimension(node)) return use(narrow(node));
+    return use(node);
+}
+
+}  // namespace gf::detail
