@@ -2,6 +2,7 @@
 
 // Everything but interop/ and MPI.
 
+#include "gatherfuse/autodiff/grad.hpp"
 #include "gatherfuse/ops/eager.hpp"
 #include "gatherfuse/ops/elementwise.hpp"
 #include "gatherfuse/ops/evaluation.hpp"

@@ -68,7 +68,7 @@ GATHERFUSE_INLINE void assign_bound(const char* operation, Destination& out, con
         if constexpr (requires { op.tensor; }) {
             require_shape(operation, op.tensor, node);
             require_distinct_elements(operation, op.tensor);
-            evaluate_safely<order::rows>(op.tensor, node, space);
+            evaluate_safely<std::remove_reference_t<decltype(op)>::by_columns ? order::columns : order::rows>(op.tensor, node, space);
         } else {
             static_cast<void>(op.shape());
             assign_bound(operation, *op.held, node, space);
@@ -84,7 +84,7 @@ GATHERFUSE_INLINE void assign_bound(const char* operation, Destination& out, con
             }
         }
         if constexpr (in_memory<Destination>) {
-            const auto tensor = strided_of<N>(out);
+            auto tensor = strided_of<N>(out);
             if constexpr (!Destination::contiguous_layout) require_distinct_elements(operation, tensor);
             evaluate_safely<order_of<Destination>>(tensor, node, space);
         } else {

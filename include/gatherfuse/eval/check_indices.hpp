@@ -34,13 +34,13 @@ template <class Bounds, class Index>
     auto loops = loop_extents<order::rows>(index.shape);
     auto kernel = lower(index, loop_scope<order::rows>(index.shape), space);
     using kernel_type = decltype(kernel);
-    simplify(loops, kernel);
+    const int64_t work = simplify(loops, kernel).work;
     const auto check_box = [&](const box<V>& part) {
         const kernel_type own = kernel;
         for_each_row<kernel_type>(part, [&](point<V> at, interval run) {
-            const auto row = read<V - 1>(own, at, run);
+            auto row = read<V - 1>(own, at, run);
             if constexpr (requires { row.data; })
-                if (row.offset.strides[V - 1] == 1 && !row.offset.picks && all_within(row.data + run.begin, run.size(), size)) return;
+                if (row.offset.step == 1 && !row.offset.picks && all_within(row.data + run.begin, run.size(), size)) return;
             for (at[V - 1] = run.begin; at[V - 1] < run.end; ++at[V - 1]) {
                 const auto value = row.template at<false>(at[V - 1]);
                 if (!bounds.accepts(value, size))
@@ -49,9 +49,18 @@ template <class Bounds, class Index>
             }
         });
     };
-    // A scan does an eighth of the work of a loop that moves elements.
-    const tiling<V> tasks(loops, size_of(loops) < 16 * task_work ? 0 : work_of(kernel));
+    // A plain scan is quicker than any loop that moves elements.
+    const tiling<V> tasks(loops, is_small(loops, work) || (work == 1 && size_of(loops) < 4 * task_work) ? 0 : work);
     parallel_for(tasks.count(), threads_for_kernels<kernel_type>(tasks.count()), [&](int64_t task, int /*worker*/) { check_box(tasks[task]); });
+}
+
+template <class Node>
+void check_own_index(const Node& node, workspace& space) {
+    if constexpr (requires { node.op.addressing; }) {
+        const auto& how = node.op.addressing;
+        if constexpr (decltype(how.bounds)::fails && !is_plan<child_t<1, Node>>)
+            if (!space.rehearsing()) check_index(how.name, how.named_dim, child<0>(node).shape[how.axis()], without_filler(how.bounds), child<1>(node), space);
+    }
 }
 
 /// Checks `node`'s own index and those that are fused below it, inner ones first.
@@ -61,11 +70,7 @@ void check_indices(const Node& node, workspace& space) {
     hana::for_each(node.children, [&]<class Child>(const Child& below) {
         if constexpr (!is_barrier<Child> && Child::arity > 0) check_indices(below, space);
     });
-    if constexpr (requires { node.op.addressing; }) {
-        const auto& how = node.op.addressing;
-        if constexpr (decltype(how.bounds)::fails && !is_plan<child_t<1, Node>>)
-            if (!space.rehearsing()) check_index(how.name, how.named_dim, child<0>(node).shape[how.axis()], how.bounds, child<1>(node), space);
-    }
+    check_own_index(node, space);
 }
 
 /// Runs `loop`, and turns its signal into the error that names the index.

@@ -10,6 +10,15 @@
 
 namespace gf::detail {
 
+/// The value of a bound tree that has one element.
+template <class Node>
+value_t<Node> only_value(const Node& node, workspace& space) {
+    const auto kernel = lower(node, loop_scope<order::rows>(node.shape), space);
+    value_t<Node> value{};
+    naming_bad_index(node, space, [&] { value = kernel.value(point<counters<Node::rank>>{}); });
+    return value;
+}
+
 /// A bound tree lowered once, for `visits` reads, with the temporaries that those need.
 template <class Node>
 class element_reader {

@@ -80,6 +80,8 @@ template <order Order, class T, size_t N, class Node>
 GATHERFUSE_INLINE void evaluate_safely(const strided<T, N>& out, const Node& node, workspace& space) {
     if (may_read<reads::ever>(node, out.memory()))
         evaluate_aliased<Order>(out, node, space);
+    else if constexpr (!is_barrier<Node> && !is_reshaped_scatter<Node>)
+        store<Order>(out, node, space);  // inlined, so that a small input pays for no call and no copy of the tree
     else
         evaluate_into<Order>(out, node, space);
 }

@@ -2,6 +2,8 @@
 
 // Loop nests: how they are simplified, cut into tasks and walked.
 
+#include <span>
+
 #include "gatherfuse/core/strided.hpp"
 #include "gatherfuse/kernel/leaves.hpp"
 #include "gatherfuse/rewrite/scope.hpp"
@@ -21,24 +23,39 @@ struct target {
 
 /// Merges counters over which every leaf is evenly spaced, and moves those of extent 1 outwards, so that rows
 /// are as long as they can be. The order in which points are visited stays the same.
-template <size_t V, class... Kernels>
-GATHERFUSE_INLINE void simplify(point<V>& loops, Kernels&... kernels) {
-    size_t kept = V - 1;
-    for (size_t outer = V - 1; outer-- > 0;) {
+[[gnu::noinline, gnu::cold]] inline void merge_counters(std::span<int64_t> loops, std::span<const leaf_entry> leaves) {
+    size_t kept = loops.size() - 1;
+    for (size_t outer = kept; outer-- > 0;) {
         if (loops[outer] == 1) continue;
         bool merges = true;
-        const auto test = [&]<class Leaf>(const Leaf& leaf) {
-            if (loops[kept] == 1)
-                merges = merges && (leaf.strides[outer] == 0 || depends_on<Leaf>(bit(kept)));
-            else
-                merges = merges && leaf.strides[outer] == leaf.strides[kept] * loops[kept];
-        };
-        (visit_leaves(kernels, test), ...);
+        for (const leaf_entry& leaf : leaves)
+            merges = merges && (loops[kept] == 1 ? leaf.strides[outer] == 0 || (leaf.uses & bit(kept)) != 0
+                                                 : leaf.strides[outer] == leaf.strides[kept] * loops[kept]);
         if (!merges) --kept;
         if (kept == outer) continue;
-        if (loops[kept] == 1) (visit_leaves(kernels, [&](auto& leaf) { leaf.strides[kept] = leaf.strides[outer]; }), ...);
+        if (loops[kept] == 1)
+            for (const leaf_entry& leaf : leaves) leaf.strides[kept] = leaf.strides[outer];
         loops[kept] *= std::exchange(loops[outer], 1);
     }
+}
+
+struct loop_facts {
+    int64_t work;
+    bool far;
+    /// Whether a leaf of the later kernels starts where the first kernel does.
+    bool rereads_first;
+};
+
+/// Simplifies a loop nest and the kernels in it.
+template <size_t V, class... Kernels>
+loop_facts simplify(point<V>& loops, Kernels&... kernels) {
+    std::array<leaf_entry, (leaf_count<Kernels> + ...)> leaves{};
+    summary found{1, false, leaves.data()};
+    surveyor{&found}(kernels...);
+    merge_counters(loops, {leaves.data(), found.leaves});
+    bool rereads = false;
+    for (size_t i = 1; i < leaves.size(); ++i) rereads = rereads || leaves[i].data == leaves[0].data;
+    return {found.work, found.far, rereads};
 }
 
 /// A range of each counter.
@@ -124,6 +141,12 @@ GATHERFUSE_INLINE void for_each_row(const box<V>& part, const Visit& visit) {
             if (finished) at[v] = part[v].begin;
         });
     }
+}
+
+/// Such rows, in the cache, get a leaner loop: what counts there is the instructions between one row and the next.
+template <class Kernel, class T, size_t V>
+GATHERFUSE_INLINE bool has_unit_steps(const Kernel& kernel, const target<T, V>& out) {
+    return out.step() == 1 && is_dense<V - 1, bit(V - 1) | unit_steps>(kernel);
 }
 
 /// Calls `visit` with the point some rows further on, if the box has one.

@@ -17,6 +17,14 @@ template <size_t Slot, class Bounds, class Index, class Body, size_t Inner>
 inline constexpr bool picks_columns<pick_kernel<Slot, Bounds, Index, Body>, Inner> =
     depends_on<Index>(bit(Inner)) && depends_on<Body>(bit(Inner));
 
+/// Calls `visit` on every node, parents first.
+template <class Kernel, class Visit>
+void visit_nodes(Kernel& kernel, const Visit& visit) {
+    visit(kernel);
+    if constexpr (requires { kernel.children; })
+        hana::for_each(kernel.children, [&](auto& below) { visit_nodes(below, visit); });
+}
+
 template <class Kernel, size_t V>
 concept is_outermost_pick = Kernel::slot == V;
 
@@ -25,8 +33,8 @@ template <size_t V, class Kernel, class Visit>
 void visit_tables(Kernel& kernel, const point<V>& loops, const Visit& visit) {
     visit_nodes(kernel, [&]<class Node>(Node& node) {
         if constexpr (is_outermost_pick<Node, V> && picks_columns<std::remove_const_t<Node>, V - 1>)
-            visit_leaves(child<1>(node), [&]<class Leaf>(Leaf& leaf) {
-                if constexpr (requires { leaf.table_bytes; } && sizeof(leaf.strides) == sizeof(point<V + 1>))
+            visit_nodes(child<1>(node), [&]<class Leaf>(Leaf& leaf) {
+                if constexpr (requires { leaf.table_bytes; requires sizeof(leaf.strides) == sizeof(point<V + 1>); })
                     if (leaf.strides[V - 1] == 1 && leaf.strides[V - 2] == 0 && leaf.strides[V] != 0 && 2 * loops[V - 2] >= node.size &&
                         node.size * loops[V - 1] * int64_t{sizeof(value_t<Leaf>)} > near_bytes)
                         visit(leaf, node.size);

@@ -50,15 +50,15 @@ void scatter_plainly(const strided<T, N>& destination, const Node& node, content
     const int64_t keys = destination.shape[how.axis()];
 
     const auto offsets = ramp_in(indexed_scope<Index::rank>(how, where, destination.shape), destination.strides).strides;
-    ramp_kernel<V + 1, bit(V)> slot{0, with(point<V>{}, 1)};
-    const auto key = make_pick<V>(without_filler(bounds_for(index, how.bounds)), keys, dropped, lower(index, index_scope(how, where, index.shape), space), slot);
+    const auto key = make_pick<V>(without_filler(bounds_for(index, how.bounds)), keys, dropped, lower(index, index_scope(how, where, index.shape), space), slot_kernel<V>{});
     const auto values = lower(source, follow(where, window_rule<axis<0>>{}, source.shape), space);
     scatter_program<T, V, decltype(node.op.reduction), std::remove_const_t<decltype(key)>, std::remove_const_t<decltype(values)>> program{
-        &node.op.reduction, key, values, {destination.data, splice<1>(offsets, V, extents<0>{})}, offsets[V], keys, false};
+        &node.op.reduction, key, values, {destination.data, splice<1>(offsets, V, extents<0>{})}, offsets[V], keys, false, false};
 
     point<V> loops = loop_extents<Order>(picked);
     if (size_of(loops) == 0 || keys == 0) return check_indices(node, space);
-    simplify(loops, program.out, program.key, program.source);
+    const loop_facts nest = simplify(loops, program.out, program.key, program.source);
+    program.source_far = nest.far;
 
     const byte_range memory = destination.memory();
     const int64_t size = size_of(destination.shape);
@@ -76,7 +76,7 @@ void scatter_plainly(const strided<T, N>& destination, const Node& node, content
     if (kept == contents::read_by_source) copy_reached(false);
 
     const scatter_facts<T> facts{size_of(index.shape) * int64_t{sizeof(value_t<Index>)}, size,
-                                 program.out.data - before_start, span == size && kept != contents::read_by_source, node.op.flags.excludes_self};
+                                 program.out.data - before_start, span == size && kept != contents::read_by_source, node.op.flags.excludes_self, nest.work};
     const auto validate = [&] {
         if (kept == contents::precious) check_indices(node, space);
     };
@@ -89,6 +89,9 @@ void scatter_plainly(const strided<T, N>& destination, const Node& node, content
     });
     if (kept == contents::read_by_source) copy_reached(true);
 }
+
+template <class T>
+using mean_sum_t = std::conditional_t<std::integral<T> && !std::same_as<T, uint64_t>, int64_t, T>;
 
 template <class T>
 struct mean_function {
@@ -120,7 +123,7 @@ auto make_counts(const Addressing& how, const extents<N>& self, const Index& ind
 
 template <order Order, class T, size_t N, class Node>
 void scatter_mean(const strided<T, N>& destination, const Node& node, contents kept, workspace& space) {
-    using sum_type = std::conditional_t<std::integral<T> && !std::same_as<T, uint64_t>, int64_t, T>;
+    using sum_type = mean_sum_t<T>;
     const auto self = make_storage(destination);
     const auto counts = make_storage(stored(make_counts(node.op.addressing, destination.shape, child<1>(node)), fresh_id(), "counts",
                                             "a mean divides by them", space));

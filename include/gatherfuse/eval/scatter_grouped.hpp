@@ -55,10 +55,10 @@ template <class Program, class Position, size_t V>
     using Reduction = typename Program::reduction_type;
     constexpr size_t usual = entry_counter<Program>;
     constexpr size_t inner = Program::moves_rows ? V - 1 : no_variable;
-    const Program program = shared;
+    Program program = shared;
     const bool dense = program.dense();
     const bool shuffled = job.grouped.order != nullptr && job.grouped.entries() * job.columns * int64_t{sizeof(T)} > near_bytes;
-    const int64_t last_looking = shuffled || looks_far(program.source) ? slots.end - 3 * prefetch_distance : 0;
+    const int64_t last_looking = shuffled || program.source_far ? slots.end - 3 * prefetch_distance : 0;
     const interval row{0, job.columns};
     const auto point_at = [&](int64_t slot) GATHERFUSE_INLINE_LAMBDA {
         return job.counters.template locate<usual>(origin, job.first_entry + job.grouped.entry(slot));
@@ -102,12 +102,12 @@ class grouped_scatter {
     static constexpr bool splits_groups = has_identity<typename Program::reduction_type, T>;
 
 public:
-    grouped_scatter(const Program& program, const point<V>& loops)
+    grouped_scatter(const Program& program, const point<V>& loops, int64_t work)
         : program_(program), counters_(loops, program.out), planes_(loops), columns_(Program::moves_rows ? loops[V - 1] : 1) {
         for (size_t v = 0; v < V; ++v)
             if (counters_.loops[v] > 1 || v == V - 1) planes_[v] = 1;
         const int64_t affordable = std::max<int64_t>(2, near_bytes / 16 / (columns_ * int64_t{sizeof(T)}));
-        const int64_t worthwhile = size_of(loops) / size_of(planes_) / ceil_div(task_work, work_of(program.source));
+        const int64_t worthwhile = size_of(loops) / size_of(planes_) / ceil_div(task_work, work);
         shares_ = size_of(planes_) >= 8 ? 1 : std::clamp<int64_t>(worthwhile, 1, std::min<int64_t>(affordable, 32));
     }
 
@@ -172,7 +172,7 @@ template <size_t V, class Key>
 [[gnu::noinline]] groups<grouping_plan::position> group_slab(const Key& shared, int64_t keys, const entry_counters<V>& counters, interval slab,
                                                              const grouping_plan& plan, grouping_plan::position* scratch) {
     const auto for_keys = [&](interval entries, const auto& visit) GATHERFUSE_INLINE_LAMBDA {
-        const Key key = shared;
+        Key key = shared;
         for (int64_t entry = entries.begin; entry < entries.end; ++entry)
             visit(entry, key.value(counters.template locate<V - 2>({}, slab.begin + entry)));
     };

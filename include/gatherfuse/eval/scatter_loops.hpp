@@ -27,6 +27,10 @@ struct scatter_program {
     int64_t keys;
     /// The destination is too large for the private caches.
     bool far;
+    /// So is a table that the source looks things up in.
+    bool source_far;
+    /// Threads would each own a range of the keys, so the loop that filters them runs on one thread too.
+    bool by_ranges = false;
 
     [[nodiscard]] bool dense() const { return out.step() == 1 && is_dense<V - 1>(source); }
 };
@@ -36,7 +40,7 @@ GATHERFUSE_INLINE void scatter_rows(const Program& program, const box<V>& part, 
     using Key = typename Program::key_type;
     using Source = typename Program::source_type;
     const bool dense = program.dense();
-    const bool prefetches = program.far || looks_far(program.source);
+    const bool prefetches = program.far || program.source_far;
     const int64_t step = program.out.step();
     for_each_row<Source>(part, [&](const point<V>& at, interval run) GATHERFUSE_INLINE_LAMBDA {
         if constexpr (!contains<Key>(has::observable | has::row_buffer))
@@ -55,6 +59,17 @@ GATHERFUSE_INLINE void scatter_rows(const Program& program, const box<V>& part, 
     });
 }
 
+template <class Program, size_t V>
+[[gnu::noinline]] void scatter_unit_rows(const Program& shared, const box<V>& part) {
+    Program program = shared;
+    for_each_row<typename Program::source_type>(part, [&](const point<V>& at, interval run) GATHERFUSE_INLINE_LAMBDA {
+        const int64_t key = program.key.value(at);
+        if (!decltype(program.key.bounds)::drops || key >= 0)
+            update_row(*program.reduction, program.out.row(at) + key * program.key_stride + run.begin, 1,
+                       read<V - 1, bit(V - 1) | unit_steps>(program.source, at, run), run, true);
+    });
+}
+
 /// Lists the owned keys of a block without a branch, then updates them with their lines already on the way.
 template <class T, class Reduction, class Keys, class Values>
 GATHERFUSE_INLINE void scatter_far_elements(const Reduction& reduction, T* out, int64_t step, int64_t key_stride, const Keys& keys,
@@ -64,8 +79,18 @@ GATHERFUSE_INLINE void scatter_far_elements(const Reduction& reduction, T* out, 
     std::array<int64_t, block> offsets;
     std::array<std::uint16_t, block> positions;
     for (int64_t start = run.begin; start < run.end; start += block) {
+        const int64_t stop = std::min(run.end, start + block);
+        const int64_t first = keys.template at<false>(start);
+        const auto near_first = [&](int64_t j) { return std::abs(keys.template at<false>(j) - first) * std::abs(key_stride) < 4 * block; };
+        if (near_first(stop - 1) && near_first((start + stop) / 2)) {  // sorted, it seems: the hardware can follow
+            for (int64_t j = start; j < stop; ++j) {
+                const int64_t key = keys.template at<false>(j);
+                if (owned.holds(key)) out[j * step + key * key_stride] = combine(reduction, out[j * step + key * key_stride], values.template at<false>(j));
+            }
+            continue;
+        }
         size_t count = 0;
-        for (int64_t j = start, stop = std::min(run.end, start + block); j < stop; ++j) {
+        for (int64_t j = start; j < stop; ++j) {
             const int64_t key = keys.template at<false>(j);
             offsets[count] = j * step + key * key_stride;
             positions[count] = static_cast<std::uint16_t>(j - start);
@@ -87,8 +112,8 @@ GATHERFUSE_INLINE void scatter_elements(const Program& program, const box<V>& pa
     const int64_t step = program.out.step();
     const bool dense = is_dense<V - 1>(program.key) && is_dense<V - 1>(program.source);
     for_each_row<Key, Source>(part, [&](const point<V>& at, interval run) GATHERFUSE_INLINE_LAMBDA {
-        const auto keys = read<V - 1>(program.key, at, run);
-        const auto values = read<V - 1>(program.source, at, run);
+        auto keys = read<V - 1>(program.key, at, run);
+        auto values = read<V - 1>(program.source, at, run);
         T* const out = program.out.row(at);
         const auto put = [&](int64_t key, int64_t offset, const auto& value) GATHERFUSE_INLINE_LAMBDA {
             if (!decltype(program.key.bounds)::drops || key >= 0) out[offset] = combine(*program.reduction, out[offset], value());
@@ -119,7 +144,9 @@ GATHERFUSE_INLINE void scatter_elements(const Program& program, const box<V>& pa
 /// Scatters the points of `part` whose keys are `owned`. Only programs that move rows, or are far, may own less than all.
 template <class Program, size_t V>
 [[gnu::noinline]] void scatter_box(const Program& shared, const box<V> part, const interval owned) {
-    const Program program = shared;
+    if constexpr (Program::moves_rows)
+        if (!shared.far && !shared.source_far && !shared.by_ranges && has_unit_steps(shared.source, shared.out)) return scatter_unit_rows(shared, part);
+    Program program = shared;
     if constexpr (Program::moves_rows)
         scatter_rows(program, part, owned);
     else
@@ -130,7 +157,7 @@ template <class Program, size_t V>
 template <class T, size_t V, class Key, class Visit>
 [[gnu::noinline]] void for_each_reached(const Key& key, const target<T, V>& out, int64_t key_stride, const point<V>& loops, Visit visit) {
     for_each_row<Key>(whole(loops), [&](const point<V>& at, interval run) {
-        const auto keys = read<V - 1>(key, at, run);
+        auto keys = read<V - 1>(key, at, run);
         T* const row = out.row(at);
         for (int64_t j = run.begin; j < run.end; ++j) {
             keep_scalar<T>();

@@ -18,6 +18,7 @@ struct scatter_facts {
     T* lowest_element;
     bool gapless;
     bool excludes_self;
+    int64_t work;
 };
 
 /// `Validate()` throws if any index is bad. A strategy calls it, or meets every index, before its first write,
@@ -32,7 +33,7 @@ class scatter_strategy {
 public:
     scatter_strategy(Program& program, const point<V>& loops, const scatter_facts<T>& facts, const Validate& validate, workspace& space)
         : program_(program), loops_(loops), facts_(facts), validate_(validate), space_(space),
-          work_(std::max(work_of(program.key), work_of(program.source))) {}
+          work_(facts.work) {}
 
     void run() {
         program_.far = program_.keys * (Program::moves_rows ? loops_[V - 1] : 1) * element > near_bytes;
@@ -43,13 +44,13 @@ public:
         if (split() || by_private_copies()) return;
         if constexpr (Program::moves_rows)
             if (program_.far && by_grouping()) return;
-        const bool shares = program_.far || (Program::moves_rows && loops_[V - 1] * element >= 4 * cache_line);
-        by_owners(shares ? threads(program_.keys) : 1);
+        program_.by_ranges = program_.far || (Program::moves_rows && loops_[V - 1] * element >= 4 * cache_line && size_of(loops_) >= 16 * task_work);
+        by_owners(program_.by_ranges ? threads(program_.keys) : 1);
     }
 
     /// With an `index_plan`, which costs a step for each key: too much if most have no entry.
     void run(const groups<int64_t>& grouped, int64_t index_size) {
-        const grouped_scatter<Program> scatter(program_, loops_);
+        const grouped_scatter<Program> scatter(program_, loops_, work_);
         const bool inner_fits = loops_[V - 1] == 1 || (program_.out.step() != 0) == Program::moves_rows;
         if (!inner_fits || scatter.counters().entries != index_size || index_size == 1 || 4 * index_size < grouped.keys) return run();
         if (rehearsed("scatter, by destination through a plan", scatter.spill_bytes(), scatter.threads())) return;
@@ -135,7 +136,7 @@ private:
 
     /// Rows into a large destination: sorting the entries first turns random updates into random reads.
     bool by_grouping() const {
-        const grouped_scatter<Program> scatter(program_, loops_);
+        const grouped_scatter<Program> scatter(program_, loops_, work_);
         const int64_t entries = scatter.counters().entries;
         const grouping_plan plan(entries, program_.keys, facts_.index_bytes - scatter.spill_bytes() - 2 * cache_line);
         if (plan.slab == 0 || entries * loops_[V - 1] != size_of(loops_) || program_.out.step() != 1 || loops_[V - 1] * element < cache_line)

@@ -22,9 +22,19 @@ struct store_mode {
 inline constexpr int64_t streaming_bytes = int64_t{16} << 20;
 
 template <class T, size_t V, class Kernel>
-[[gnu::noinline]] void store_box(const Kernel& shared, const target<T, V> out, const box<V> part, const store_mode mode) {
+[[gnu::noinline]] void store_unit_rows(const Kernel& shared, const target<T, V>& destination, const box<V>& part) {
+    Kernel kernel = shared;
+    target<T, V> out = destination;
+    for_each_row<Kernel>(part, [&](const point<V>& at, interval run) GATHERFUSE_INLINE_LAMBDA {
+        write_row(out.row(at) + run.begin, 1, read<V - 1, bit(V - 1) | unit_steps>(kernel, at, run), run, true);
+    });
+}
+
+template <class T, size_t V, class Kernel>
+[[gnu::noinline]] void store_any_rows(const Kernel& shared, const target<T, V>& destination, const box<V>& part, store_mode mode) {
+    target<T, V> out = destination;
     constexpr size_t inner = V - 1;
-    const Kernel kernel = shared;  // a copy that the stores below cannot alias, with row buffers of its own
+    Kernel kernel = shared;  // a copy that the stores below cannot alias, with row buffers of its own
     for_each_row<Kernel>(part, [&](const point<V>& at, interval run) GATHERFUSE_INLINE_LAMBDA {
         if constexpr (contains<Kernel>(has::lookup))
             if (mode.prefetches)
@@ -40,6 +50,13 @@ template <class T, size_t V, class Kernel>
         write_row(out.row(at) + run.begin * out.step(), out.step(), read<inner>(kernel, at, run), run, mode.dense, mode.streams);
     });
     if (mode.streams) finish_streaming();
+}
+
+template <class T, size_t V, class Kernel>
+GATHERFUSE_INLINE void store_box(const Kernel& kernel, const target<T, V>& out, const box<V>& part, const store_mode& mode) {
+    if constexpr (contains<Kernel>(has::lookup) && !contains<Kernel>(has::costly | has::row_buffer))
+        if (!mode.prefetches && !mode.streams && has_unit_steps(kernel, out)) return store_unit_rows(kernel, out, part);
+    store_any_rows(kernel, out, part, mode);
 }
 
 /// Whether every row starts on a multiple of `alignment` bytes.
@@ -74,16 +91,13 @@ void store_in_panels(const Kernel& kernel, const target<T, V>& out, const point<
 }
 
 template <class T, size_t V, class Kernel>
-[[gnu::noinline]] void store_large(const Kernel& kernel, const target<T, V>& out, const point<V>& loops, store_mode mode, workspace& space) {
-    bool reads_destination = false;
-    visit_leaves(kernel, [&](const auto& leaf) {
-        if constexpr (requires { leaf.data; }) reads_destination = reads_destination || static_cast<const void*>(leaf.data) == out.data;
-    });
+[[gnu::noinline]] void store_large(Kernel& kernel, target<T, V> out, point<V> loops, workspace& space) {
+    const loop_facts facts = simplify(loops, out, kernel);
+    store_mode mode{out.step() == 1 && is_dense<V - 1>(kernel), facts.far};
     const int64_t row_bytes = loops[V - 1] * int64_t{sizeof(T)};
-    const tiling<V> tasks(loops, is_small(loops, work_of(kernel)) ? 0 : work_of(kernel));
-    mode.prefetches = looks_far(kernel);
+    const tiling<V> tasks(loops, is_small(loops, facts.work) ? 0 : facts.work);
     // Ordinary stores into a line that is being streamed are slow, so rows must be long or leave no scalar tail.
-    mode.streams = simd_element<T> && mode.dense && !reads_destination && size_of(loops) * int64_t{sizeof(T)} >= streaming_bytes &&
+    mode.streams = simd_element<T> && mode.dense && !facts.rereads_first && size_of(loops) * int64_t{sizeof(T)} >= streaming_bytes &&
                    rows_aligned(out, loops, stream_alignment) && (loops[V - 1] % width<T> == 0 || row_bytes >= 64 * cache_line);
     if constexpr (picks_columns<Kernel, V - 1>)
         if (const panel_plan plan = plan_panels(kernel, loops); plan.columns > 0) return store_in_panels(kernel, out, loops, plan, mode, space);
@@ -102,18 +116,16 @@ template <class T, size_t V, class Kernel>
 template <order Order, class T, size_t N, class Node>
 GATHERFUSE_INLINE void store(const strided<T, N>& destination, const Node& node, workspace& space) {
     constexpr size_t V = counters<N>;
-    const auto where = loop_scope<Order>(node.shape);
+    auto where = loop_scope<Order>(node.shape);
     auto kernel = lower_root(node, where, space);
     point<V> loops = loop_extents<Order>(node.shape);
     if (size_of(loops) == 0) return check_indices(node, space);
     target<T, V> out{destination.data, ramp_in(where, destination.strides).strides};
-    simplify(loops, out, kernel);
-    const store_mode mode{out.step() == 1 && is_dense<V - 1>(kernel)};
-    naming_bad_index(node, space, [&] {
-        if (size_of(loops) <= 256 && is_small(loops, work_of(kernel)) && !space.rehearsing())
-            store_box(kernel, out, whole(loops), mode);
+    naming_bad_index(node, space, [&]() GATHERFUSE_INLINE_LAMBDA {
+        if (size_of(loops) <= 256 && !contains<decltype(kernel)>(has::row_buffer) && !space.rehearsing())
+            store_box(kernel, out, whole(loops), {out.step() == 1 && is_dense<V - 1>(kernel)});
         else
-            store_large(kernel, out, loops, mode, space);
+            store_large(kernel, out, loops, space);
     });
 }
 

@@ -10,11 +10,10 @@
 namespace gf::detail {
 
 template <class Reducer, size_t V, class Kernel>
-[[gnu::noinline]] typename Reducer::state reduce_box(const Kernel& shared, const box<V> part, const point<V> position_strides) {
+[[gnu::noinline]] typename Reducer::state reduce_box(const Kernel& shared, const box<V> part, const point<V> position_strides, bool prefetches) {
     constexpr size_t inner = V - 1;
-    const Kernel kernel = shared;
+    Kernel kernel = shared;
     const bool dense = is_dense<inner>(kernel);
-    const bool prefetches = looks_far(kernel);
     typename Reducer::state total = Reducer::start();
     for_each_row<Kernel>(part, [&](const point<V>& at, interval run) GATHERFUSE_INLINE_LAMBDA {
         if constexpr (contains<Kernel>(has::lookup))
@@ -35,8 +34,8 @@ value_t<Reducer> evaluate_total(const char* name, const Node& node, workspace& s
         check_indices(node, space);
         return Reducer::finish(total, 0);
     }
-    simplify(loops, kernel);
-    const tiling<V> tasks(loops, is_small(loops, work_of(kernel)) ? 0 : work_of(kernel));
+    const loop_facts facts = simplify(loops, kernel);
+    const tiling<V> tasks(loops, is_small(loops, facts.work) ? 0 : facts.work);
     const int threads = threads_for_kernels<decltype(kernel)>(tasks.count());
     if (space.rehearsing()) {
         space.report({name, nullptr, size_of(loops), 0, reduces_batches<Reducer> && is_dense<V - 1>(kernel) ? width<value_t<Reducer>> : 1, threads});
@@ -46,7 +45,7 @@ value_t<Reducer> evaluate_total(const char* name, const Node& node, workspace& s
     auto* const partials = storage.data();
     naming_bad_index(node, space, [&] {
         parallel_for(tasks.count(), threads, [&](int64_t task, int /*worker*/) {
-            partials[task] = reduce_box<Reducer>(kernel, tasks[task], row_major_strides(loops));
+            partials[task] = reduce_box<Reducer>(kernel, tasks[task], row_major_strides(loops), facts.far);
         });
     });
     for (int64_t task = 0; task < tasks.count(); ++task) total = Reducer::merge(total, partials[task]);

@@ -11,8 +11,10 @@
 namespace gf::detail {
 
 /// Elements in memory. `T` is const unless the node is a view that may be written through.
-template <class T, size_t N>
+template <class T, size_t N, bool Columns = false>
 struct storage_op : op_base<std::remove_const_t<T>, N> {
+    /// As a destination, it is best written down its first dimension.
+    static constexpr bool by_columns = Columns;
     strided<T, N> tensor;
 
     [[nodiscard]] extents<N> shape() const { return tensor.shape; }

@@ -32,7 +32,7 @@ struct op_base {
 /// Builds a node, checking its shape rule.
 template <class Op, class... Children>
 GATHERFUSE_INLINE term<Op, Children...> make_term(Op op, Children... children) {
-    const extents<Op::rank> shape = op.shape(children...);
+    extents<Op::rank> shape = op.shape(children...);
     return {std::move(op), hana::basic_tuple<Children...>(std::move(children)...), shape};
 }
 
@@ -50,7 +50,9 @@ using value_t = typename Node::value_type;
 /// The same node over `pass(child)` for each child: the step that every rewrite shares.
 template <class Op, class... Children, class Pass>
 GATHERFUSE_INLINE auto rebuild(const term<Op, Children...>& node, const Pass& pass) {
-    return hana::unpack(node.children, [&](const Children&... children) { return make_term(node.op, pass(children)...); });
+    return [&]<size_t... I>(std::index_sequence<I...>) GATHERFUSE_INLINE_LAMBDA {
+        return make_term(node.op, pass(hana::at_c<I>(node.children))...);
+    }(std::index_sequence_for<Children...>{});
 }
 
 /// Copies of a node share its id, which lets one evaluation materialise it once for them all.

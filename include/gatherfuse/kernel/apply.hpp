@@ -11,6 +11,33 @@ template <class Function, class Lane, class... Readers>
 concept applies_to_batches = std::same_as<typename Function::operand_type, Lane> &&
                              requires(std::conditional_t<true, batch<Lane>, Readers>... operands) { Function::simd(operands...); };
 
+/// A tuple that is a plain aggregate.
+template <class First, class... Rest>
+struct reader_list {
+    First first;
+    reader_list<Rest...> rest;
+};
+template <class Last>
+struct reader_list<Last> {
+    Last first;
+};
+
+template <size_t I, class List>
+GATHERFUSE_INLINE const auto& nth(const List& list) {
+    if constexpr (I == 0)
+        return list.first;
+    else
+        return nth<I - 1>(list.rest);
+}
+
+template <class First, class... Rest>
+GATHERFUSE_INLINE reader_list<First, Rest...> list_of(First first, Rest... rest) {
+    if constexpr (sizeof...(Rest) == 0)
+        return {first};
+    else
+        return {first, list_of(rest...)};
+}
+
 template <class Function, class T, class Positions, class... Readers>
 struct apply_reader;
 
@@ -20,20 +47,20 @@ struct apply_reader<Function, T, std::index_sequence<I...>, Readers...> {
     template <class Lane>
     static constexpr bool native = std::same_as<Function, fn::where<Lane>> || applies_to_batches<Function, Lane, Readers...>;
     const Function* function;
-    hana::basic_tuple<Readers...> children;
+    reader_list<Readers...> children;
 
     template <bool Dense, class... Picked>
     [[nodiscard]] GATHERFUSE_INLINE T at(int64_t j, Picked... picked) const {
-        return (*function)(hana::at_c<I>(children).template at<Dense>(j, picked...)...);
+        return (*function)(nth<I>(children).template at<Dense>(j, picked...)...);
     }
 
     template <class Lane, class... Picked>
     [[nodiscard]] GATHERFUSE_INLINE auto simd(int64_t j, const Picked&... picked) const {
         if constexpr (std::same_as<Function, fn::where<Lane>>)
-            return xsimd::select(load_mask<Lane>(child<0>(*this), j, picked...), load_batch<Lane>(child<1>(*this), j, picked...),
-                                 load_batch<Lane>(child<2>(*this), j, picked...));
+            return xsimd::select(load_mask<Lane>(nth<0>(children), j, picked...), load_batch<Lane>(nth<1>(children), j, picked...),
+                                 load_batch<Lane>(nth<2>(children), j, picked...));
         else
-            return Function::simd(load_batch<Lane>(hana::at_c<I>(children), j, picked...)...);
+            return Function::simd(load_batch<Lane>(nth<I>(children), j, picked...)...);
     }
 };
 
@@ -66,9 +93,8 @@ struct apply_kernel<Function, T, std::index_sequence<I...>, Children...> {
 
     template <size_t Inner, variable_set Varying, size_t V>
     [[nodiscard]] GATHERFUSE_INLINE auto reader(const point<V>& at, interval run) const {
-        using readers = hana::basic_tuple<decltype(read<Inner, Varying>(hana::at_c<I>(children), at, run))...>;
         return apply_reader<Function, T, std::index_sequence<I...>, decltype(read<Inner, Varying>(hana::at_c<I>(children), at, run))...>{
-            function, readers(read<Inner, Varying>(hana::at_c<I>(children), at, run)...)};
+            function, list_of(read<Inner, Varying>(hana::at_c<I>(children), at, run)...)};
     }
 
     template <size_t Inner, variable_set Varying>

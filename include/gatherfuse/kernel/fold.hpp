@@ -98,6 +98,9 @@ private:
         } else if constexpr (Way == fold_direction::along) {
             const bool dense_rows = is_dense<Counter>(body);
             point<Counter + 1> here = with(at, 0);
+            if constexpr (!contains<Body>(has::row_buffer | has::costly)) {
+                if (terms.size() < 8 && !far) return short_rows<Inner>(body, here, run, terms, states);
+            }
             for (here[Inner] = run.begin; here[Inner] < run.end; ++here[Inner]) {
                 if constexpr (contains<Body>(has::lookup)) {
                     point<Counter + 1> ahead = here;
@@ -109,6 +112,15 @@ private:
         } else {
             std::fill_n(states, run.size(), Reducer::start());
             combine_rows<Inner>(body, at, run, terms, states);
+        }
+    }
+
+    /// Too short for SIMD, and for the rounding of a narrow sum to matter.
+    template <size_t Inner>
+    GATHERFUSE_INLINE static void short_rows(Body body, point<Counter + 1> here, interval run, interval terms, state* states) {
+        for (here[Inner] = run.begin; here[Inner] < run.end; ++here[Inner]) {
+            auto row = read<Counter>(body, here, terms);
+            *states++ = reduce_few<Reducer>(row, terms);
         }
     }
 
@@ -132,7 +144,7 @@ private:
             }
         } else {
             for (int64_t r = terms.begin; r < terms.end; ++r) {
-                const auto row = row_at(r, run);
+                auto row = row_at(r, run);
                 for (int64_t j = 0; j < run.size(); ++j)
                     states[j] = Reducer::merge(states[j], Reducer::lift(row.template at<false>(run.begin + j), r));
             }
@@ -141,10 +153,12 @@ private:
 };
 
 template <size_t Counter, class Reducer, fold_direction Direction, class Body>
-fold_kernel<Counter, Reducer, Direction, Body> make_fold(int64_t extent, const Body& body) {
+fold_kernel<Counter, Reducer, Direction, Body> make_fold(int64_t extent, Body body) {
+    summary found;
+    surveyor{&found}(body);
     constexpr int64_t plenty = int64_t{1} << 24;
-    const int64_t work = std::min(std::min(extent, plenty) * work_of(body), plenty);
-    return {extent, work, looks_far(body), hana::basic_tuple<Body>(body), {}};
+    const int64_t work = std::min(std::min(extent, plenty) * found.work, plenty);
+    return {extent, work, found.far, hana::basic_tuple<Body>(body), {}};
 }
 
 }  // namespace gf::detail

@@ -10,6 +10,9 @@
 //                    with everything else worked out already;
 //   dense()          whether that reader may be asked for SIMD batches;
 //   prefetch(at)     requests for the memory that a later point will read.
+//
+// Readers must end up in registers. So they are plain aggregates, and are never declared const, which would stop GCC
+// from taking them apart.
 
 #include <bit>
 
@@ -27,6 +30,9 @@ inline constexpr size_t max_variables = 63;
 inline constexpr size_t no_variable = max_variables;
 
 constexpr variable_set bit(size_t variable) { return variable_set{1} << variable; }
+
+/// Added to `Varying`, it asks for a reader that takes every step in memory to be 1; `dense` says if that is so.
+inline constexpr variable_set unit_steps = bit(no_variable);
 
 template <size_t V>
 using point = extents<V>;
@@ -131,42 +137,58 @@ GATHERFUSE_INLINE xsimd::batch_bool<Lane> load_mask(const Reader& reader, int64_
                });
 }
 
-/// Calls `visit` on every node, parents first.
-template <class Kernel, class Visit>
-GATHERFUSE_INLINE void visit_nodes(Kernel& kernel, const Visit& visit) {
-    visit(kernel);
-    if constexpr (requires { kernel.children; })
-        hana::for_each(kernel.children, [&](auto& below) { visit_nodes(below, visit); });
-}
-
-/// Calls `visit` on every node that has strides.
-template <class Kernel, class Visit>
-GATHERFUSE_INLINE void visit_leaves(Kernel& kernel, const Visit& visit) {
-    visit_nodes(kernel, [&](auto& node) {
-        if constexpr (requires { node.strides; }) visit(node);
-    });
-}
-
-/// Roughly how many plain elements' worth of work one value is.
-template <class Kernel>
-GATHERFUSE_INLINE int64_t work_of(const Kernel& kernel) {
-    int64_t work = contains<Kernel>(has::costly) ? 4 : 1;
-    visit_nodes(kernel, [&](const auto& node) {
-        if constexpr (requires { node.work; }) work = std::max(work, node.work);
-    });
-    return work;
-}
-
 /// Tables up to this size stay in the private caches, where prefetching only costs time.
 inline constexpr int64_t near_bytes = int64_t{1} << 20;
 
-template <class Kernel>
-GATHERFUSE_INLINE bool looks_far(const Kernel& kernel) {
+/// A leaf that has strides, with its type left behind.
+struct leaf_entry {
+    int64_t* strides;
+    variable_set uses;
+    const void* data;
+};
+
+/// What the choice of a loop needs to know about a kernel.
+struct summary {
+    /// Roughly how many plain elements' worth of work one value is.
+    int64_t work = 1;
+    /// Whether it looks things up in a large table.
     bool far = false;
-    visit_nodes(kernel, [&](const auto& node) {
-        if constexpr (requires { node.table_bytes; }) far = far || node.table_bytes > near_bytes;
-    });
-    return far;
-}
+    /// If set, the leaves are listed here, and it is left past the last one.
+    leaf_entry* leaves = nullptr;
+};
+
+template <class Kernel>
+inline constexpr size_t leaf_count = [] {
+    if constexpr (requires { Kernel::children; })
+        return []<class... Children>(hana::basic_tuple<Children...>*) { return (size_t{} + ... + leaf_count<Children>); }(
+            static_cast<decltype(Kernel::children)*>(nullptr));
+    else
+        return size_t{1};
+}();
+
+/// The one walk that every loop needs. Others work on its results, and so are not compiled again for each kernel.
+struct surveyor {
+    summary* found;
+
+    template <class... Kernels>
+    GATHERFUSE_INLINE void operator()(Kernels&... kernels) const {
+        (add(kernels), ...);
+    }
+
+    template <class Kernel>
+    GATHERFUSE_INLINE void add(Kernel& kernel) const {
+        if constexpr (requires { kernel.work; }) found->work = std::max(found->work, kernel.work);
+        if constexpr (requires { kernel.table_bytes; }) found->far = found->far || kernel.table_bytes > near_bytes;
+        if constexpr (requires { kernel.children; }) {
+            if constexpr (contains<Kernel>(has::costly)) found->work = std::max<int64_t>(found->work, 4);
+            hana::unpack(kernel.children, *this);
+        } else if constexpr (requires { kernel.strides; }) {
+            if (found->leaves == nullptr) return;
+            *found->leaves = {kernel.strides.data(), Kernel::uses, nullptr};
+            if constexpr (requires { kernel.data; }) found->leaves->data = kernel.data;
+            ++found->leaves;
+        }
+    }
+};
 
 }  // namespace gf::detail

@@ -28,30 +28,47 @@ GATHERFUSE_INLINE int64_t dot(const point<V>& at, const point<V>& strides) {
     return sum;
 }
 
+template <variable_set Variables, size_t N>
+inline constexpr size_t nth_variable = nth_variable<Variables & (Variables - 1), N - 1>;
+template <variable_set Variables>
+inline constexpr size_t nth_variable<Variables, 0> = std::countr_zero(Variables);
+
 /// The part of an offset that varies along a row.
-template <size_t Inner, variable_set Varying, variable_set Uses, size_t V>
+template <size_t Inner, variable_set Varying, variable_set Uses>
 struct row_offset {
+    static constexpr variable_set slots = Uses & Varying & ~bit(Inner);
     static constexpr bool steps = (Uses & bit(Inner)) != 0;
-    static constexpr bool picks = (Uses & Varying & ~bit(Inner)) != 0;
-    point<V> strides;
+    static constexpr bool picks = slots != 0;
+    /// The offset is just the counter, or just one picked position.
+    static constexpr bool unit = (Varying & unit_steps) != 0 && std::has_single_bit(Uses & Varying);
+    int64_t step;
+    extents<static_cast<size_t>(std::popcount(slots))> slot_strides;
+
+    template <size_t V>
+    GATHERFUSE_INLINE static row_offset of(const point<V>& strides) {
+        return [&]<size_t... I>(std::index_sequence<I...>) GATHERFUSE_INLINE_LAMBDA {
+            return row_offset{strides[Inner], {strides[nth_variable<slots, I>]...}};
+        }(std::make_index_sequence<static_cast<size_t>(std::popcount(slots))>{});
+    }
 
     template <bool UnitStep, class... Picked>
     [[nodiscard]] GATHERFUSE_INLINE int64_t at(int64_t j, Picked... picked) const {
-        int64_t offset = 0;
-        if constexpr (steps) offset = UnitStep ? j : j * strides[Inner];
-        [&]<size_t... I>(std::index_sequence<I...>) GATHERFUSE_INLINE_LAMBDA {
-            ((offset += (Uses & bit(variable_of<I>)) != 0 ? picked * strides[variable_of<I>] : 0), ...);
-        }(std::index_sequence_for<Picked...>{});
-        return offset;
+        const int64_t offset = !steps ? 0 : UnitStep || unit ? j : j * step;
+        if constexpr (picks)
+            return offset + picked_part<0>(picked...);
+        else
+            return offset;
     }
 
 private:
-    template <size_t Argument>
-    static constexpr size_t variable_of = [] {
-        variable_set rest = Varying & ~bit(Inner);
-        for (size_t i = 0; i != Argument; ++i) rest &= rest - 1;
-        return static_cast<size_t>(std::countr_zero(rest));
-    }();
+    template <size_t Argument, class... Rest>
+    [[nodiscard]] GATHERFUSE_INLINE int64_t picked_part(int64_t position, Rest... rest) const {
+        constexpr variable_set slot = bit(nth_variable<Varying & ~bit(Inner), Argument>);
+        int64_t offset = 0;
+        if constexpr ((slots & slot) != 0) offset = unit ? position : position * std::get<std::popcount(slots & (slot - 1))>(slot_strides);
+        if constexpr (sizeof...(Rest) > 0) offset += picked_part<Argument + 1>(rest...);
+        return offset;
+    }
 };
 
 template <class Offset>
@@ -81,7 +98,8 @@ struct ramp_kernel {
 
     template <size_t Inner, variable_set Varying>
     [[nodiscard]] GATHERFUSE_INLINE auto reader(const point<V>& at, interval /*run*/) const {
-        return ramp_reader<row_offset<Inner, Varying, Uses, V>>{origin + dot<Uses & ~Varying>(at, strides), {strides}};
+        using offset = row_offset<Inner, Varying & ~unit_steps, Uses>;
+        return ramp_reader<offset>{origin + dot<Uses & ~Varying>(at, strides), offset::of(strides)};
     }
     template <size_t Inner, variable_set Varying>
     [[nodiscard]] static bool dense() {
@@ -91,12 +109,41 @@ struct ramp_kernel {
     void prefetch(const point<V>& /*at*/, interval /*run*/) const {}
 };
 
+struct slot_reader {
+    using value_type = int64_t;
+    template <class Lane>
+    static constexpr bool native = false;
+
+    template <bool Dense>
+    [[nodiscard]] GATHERFUSE_INLINE static int64_t at(int64_t /*j*/, int64_t position) {
+        return position;
+    }
+};
+
+/// The position that the only gather above it picked: a scatter's key.
+template <size_t Slot>
+struct slot_kernel {
+    using value_type = int64_t;
+    static constexpr variable_set uses = bit(Slot);
+    static constexpr unsigned traits = 0;
+
+    [[nodiscard]] GATHERFUSE_INLINE static int64_t value(const point<Slot + 1>& at) { return at[Slot]; }
+    template <size_t Inner, variable_set Varying>
+    [[nodiscard]] static slot_reader reader(const point<Slot + 1>& /*at*/, interval /*run*/) {
+        return {};
+    }
+    template <size_t Inner, variable_set Varying>
+    [[nodiscard]] static bool dense() {
+        return true;
+    }
+};
+
 /// A floating operand that broadcasts at run time, such as weights of shape [n, 1], keeps its loop on SIMD at
 /// the price of a branch. Integers are mostly indices, read lane by lane, where a known step matters more.
 template <class T>
 inline constexpr bool may_repeat = std::floating_point<T>;
 
-template <class T, size_t Inner, class Offset>
+template <class T, class Offset>
 struct load_reader {
     using value_type = T;
     template <class Lane>
@@ -110,8 +157,8 @@ struct load_reader {
     }
     template <class Lane, class... Picked>
     [[nodiscard]] GATHERFUSE_INLINE batch<T> simd(int64_t j, const Picked&... /*picked*/) const {
-        if constexpr (may_repeat<T>)
-            if (offset.strides[Inner] == 0) [[unlikely]]
+        if constexpr (may_repeat<T> && !Offset::unit)
+            if (offset.step == 0) [[unlikely]]
                 return batch<T>(*data);
         return batch<T>::load_unaligned(data + j);
     }
@@ -132,12 +179,15 @@ struct load_kernel {
 
     template <size_t Inner, variable_set Varying>
     [[nodiscard]] GATHERFUSE_INLINE auto reader(const point<V>& at, interval /*run*/) const {
-        return load_reader<T, Inner, row_offset<Inner, Varying, Uses, V>>{data + dot<Uses & ~Varying>(at, strides), {strides}};
+        using offset = row_offset<Inner, Varying, Uses>;
+        return load_reader<T, offset>{data + dot<Uses & ~Varying>(at, strides), offset::of(strides)};
     }
 
     template <size_t Inner, variable_set Varying>
     [[nodiscard]] GATHERFUSE_INLINE bool dense() const {
-        return row_offset<Inner, Varying, Uses, V>::picks || strides[Inner] == 1 || (may_repeat<T> && strides[Inner] == 0);
+        using offset = row_offset<Inner, Varying, Uses>;
+        if constexpr (offset::unit) return strides[nth_variable<Uses & Varying, 0>] == 1;
+        return offset::picks || strides[Inner] == 1 || (may_repeat<T> && strides[Inner] == 0);
     }
 
     template <size_t Inner, wanted Wanted>

@@ -57,13 +57,13 @@ struct pick_kernel {
     template <size_t Inner, variable_set Varying>
     [[nodiscard]] GATHERFUSE_INLINE auto reader(const point<Slot>& at, interval run) const {
         if constexpr (depends_on<Index>(Varying)) {
-            const auto positions = read<Inner, Varying>(index(), at, run);
-            const auto values = read<Inner, Varying | bit(Slot)>(body(), with(at, 0), run);
-            return pick_reader<Bounds, std::remove_const_t<decltype(positions)>, std::remove_const_t<decltype(values)>>{
+            auto positions = read<Inner, Varying>(index(), at, run);
+            auto values = read<Inner, Varying | bit(Slot)>(body(), with(at, 0), run);
+            return pick_reader<Bounds, decltype(positions), decltype(values)>{
                 bounds, size, filler, positions, values};
         } else {
             // One lookup serves the whole row, and leaves nothing of the gather in the inner loop.
-            const point<Slot + 1> picked = with(at, bounds.resolve(index().value(at), size));
+            point<Slot + 1> picked = with(at, bounds.resolve(index().value(at), size));
             if constexpr (Bounds::drops) {
                 either_reader<decltype(read<Inner, Varying>(body(), picked, run)), uniform_reader<value_type>> row{
                     picked[Slot] < 0, {}, {filler}};

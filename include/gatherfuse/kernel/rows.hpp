@@ -65,7 +65,7 @@ GATHERFUSE_INLINE void accumulate_rows(const Reduction& reduction, T* out, int64
             each_register([&](size_t r, int64_t offset) GATHERFUSE_INLINE_LAMBDA { held[r] = batch<T>::load_unaligned(start + offset); });
         for (int64_t entry = entries.begin; entry < entries.end; ++entry) {
             if (first) look_ahead(entry);
-            const auto row = row_at(entry, columns);
+            auto row = row_at(entry, columns);
             if constexpr (vectorised)
                 each_register([&](size_t r, int64_t offset) GATHERFUSE_INLINE_LAMBDA {
                     held[r] = Reduction::simd(held[r], load_batch<T>(row, columns.begin + offset));
@@ -90,6 +90,24 @@ GATHERFUSE_INLINE typename Reducer::state state_of_lanes(const batch<Lane>& valu
     } else {
         typename Reducer::state total = Reducer::start();
         for (const Lane value : lanes_of(values)) total = Reducer::merge(total, value);
+        return total;
+    }
+}
+
+/// The state of a row of 1 to 7 elements.
+template <class Reducer, class Reader>
+GATHERFUSE_INLINE typename Reducer::state reduce_few(const Reader& row, interval run) {
+    if constexpr (requires { typename Reducer::monoid; }) {
+        using lane = typename Reducer::lane;
+        lane total = convert<lane>(row.template at<false>(run.begin));
+        for (int64_t j = run.begin + 1; j < run.end; ++j) {
+            keep_scalar<lane>();
+            total = typename Reducer::monoid{}(total, convert<lane>(row.template at<false>(j)));
+        }
+        return Reducer::merge(Reducer::start(), Reducer::lift(total, 0));
+    } else {
+        typename Reducer::state total = Reducer::start();
+        for (int64_t j = run.begin; j < run.end; ++j) total = Reducer::merge(total, Reducer::lift(row.template at<false>(j), j));
         return total;
     }
 }

@@ -66,11 +66,8 @@ template <operand E>
     return detail::with_bound(detail::tree_of(e), [](const auto& bound, detail::workspace& space) {
         if (detail::size_of(bound.shape) != 1)
             detail::fail("item", "shape ", bound.shape, " has ", detail::size_of(bound.shape), " elements, not 1");
-        const auto kernel = detail::lower(bound, detail::loop_scope<detail::order::rows>(bound.shape), space);
-        detail::element_t<E> value{};
-        detail::naming_bad_index(bound, space, [&] { value = kernel.value(detail::point<detail::counters<rank_v<E>>>{}); });
-        return value;
-    });
+        return detail::only_value(bound, space);
+});
 }
 
 /// What `eval(e)` would do, a line for each loop and each temporary, in order. Reads no element.

@@ -61,8 +61,8 @@ inline constexpr bool is_writable<E> = requires(E& e, const size_t* position, ty
     requires std::is_lvalue_reference_v<decltype(e.element(position, position))>;
     e.element(position, position) = value;
 };
-template <class T, size_t N>
-inline constexpr bool is_writable<expression<term<storage_op<T, N>>>> = !std::is_const_v<T>;
+template <class T, size_t N, bool Columns>
+inline constexpr bool is_writable<expression<term<storage_op<T, N, Columns>>>> = !std::is_const_v<T>;
 template <class Holder, size_t N>
 inline constexpr bool is_writable<expression<term<operand_op<Holder, N>>>> =
     is_writable<std::remove_reference_t<decltype(*std::declval<Holder&>())>>;

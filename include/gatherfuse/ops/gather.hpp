@@ -44,7 +44,7 @@ template <operand X, dimension Dim, index_argument I, bounds_policy Bounds = det
         static_assert(!detail::in_range<Dim, detail::lifted_rank<X>>() || detail::fixed_index_fits<Dim, detail::tree_t<I>, detail::tree_t<X>>(),
                       "gatherfuse: the fixed index is larger than the fixed input outside the gathered dimension; shrink the index");
         using form = std::conditional_t<rank_v<I> == 0, detail::by_slice, detail::by_element>;
-        const auto how = detail::address<form>("gather", detail::make_axis<detail::lifted_rank<X>>("gather", dim), bounds);
+        auto how = detail::address<form>("gather", detail::make_axis<detail::lifted_rank<X>>("gather", dim), bounds);
         return detail::wrap_tree(detail::make_gather(how, detail::at_least_rank_1(detail::tree_of(std::forward<X>(input))), detail::tree_of(std::forward<I>(index))));
     }
 }
@@ -59,7 +59,7 @@ template <operand X, dimension Dim, index_argument I, bounds_policy Bounds = det
     if constexpr (!detail::usable<I, X>) {
         return detail::refuse<I, X>();
     } else {
-        const auto how = detail::address<detail::by_slice>("index_select", detail::make_axis<detail::lifted_rank<X>>("index_select", dim), bounds);
+        auto how = detail::address<detail::by_slice>("index_select", detail::make_axis<detail::lifted_rank<X>>("index_select", dim), bounds);
         return detail::wrap_tree(detail::make_gather(how, detail::at_least_rank_1(detail::tree_of(std::forward<X>(input))), detail::tree_of(std::forward<I>(index))));
     }
 }

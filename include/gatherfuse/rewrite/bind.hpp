@@ -42,7 +42,7 @@ struct xtensor_function : observable_function {
 };
 
 template <class Node>
-auto bind(const Node& node);
+GATHERFUSE_INLINE auto bind(const Node& node);
 
 /// An operand of dynamic rank is seen at rank `N`.
 template <size_t N, class E>
@@ -85,7 +85,7 @@ auto bind_xtensor(const xt::xbroadcast<Base, Shape>& e) {
 
 template <class Node>
 GATHERFUSE_INLINE auto bind_node(const Node& node) {
-    return rebuild(node, [](const auto& below) { return detail::bind(below); });
+    return rebuild(node, [](const auto& below) GATHERFUSE_INLINE_LAMBDA { return detail::bind(below); });
 }
 
 template <class Holder, size_t N>
@@ -94,8 +94,8 @@ GATHERFUSE_INLINE auto bind_node(const term<operand_op<Holder, N>>& node) {
     return bind_xtensor<N>(*node.op.held);
 }
 
-template <class T, size_t N>
-GATHERFUSE_INLINE auto bind_node(const term<storage_op<T, N>>& node) {
+template <class T, size_t N, bool Columns>
+GATHERFUSE_INLINE auto bind_node(const term<storage_op<T, N, Columns>>& node) {
     return make_storage(node.op.tensor);
 }
 

@@ -67,7 +67,7 @@ auto stored(const Node& node, node_id id, const char* what, const char* reason, 
 
 template <class T, size_t N, class Scope>
 GATHERFUSE_INLINE auto load_from(const strided<const T, N>& tensor, const Scope& where) {
-    const auto offset = ramp_in(where, tensor.strides);
+    auto offset = ramp_in(where, tensor.strides);
     return load_kernel<T, Scope::variables, Scope::uses>{tensor.data == nullptr ? nullptr : tensor.data + offset.origin, offset.strides,
                                                          Scope::gathered ? tensor.memory().size() : 0};
 }
@@ -128,7 +128,7 @@ auto lower(const term<opaque_op<E, N>>& node, const Scope& where, workspace& spa
 
 template <class Function, class T, size_t N, class... Children, class Scope>
 GATHERFUSE_INLINE auto lower(const term<map_op<Function, T, N>, Children...>& node, const Scope& where, workspace& space) {
-    const auto lowered = hana::transform(node.children, [&]<class Child>(const Child& below) {
+    auto lowered = hana::transform(node.children, [&]<class Child>(const Child& below) {
         return lower(below, follow(where, expand_rule<Child::rank, N>{}, below.shape), space);
     });
     return hana::unpack(lowered, [&](const auto&... kernels) { return make_apply<T>(node.op.function, kernels...); });
@@ -234,7 +234,7 @@ GATHERFUSE_INLINE auto lower(const term<gather_op<Addressing, T, N>, Input, Inde
     T filler = how.bounds.template filler<T>();
     if constexpr (is_plan<Index> && std::same_as<typename Addressing::bounds_type, checked_bounds>)
         filler = convert<T>(index.op.plan->filler);
-    const auto values = lower_gathered(input, indexed_scope<Index::rank>(how, where, input.shape), space);
+    auto values = lower_gathered(input, indexed_scope<Index::rank>(how, where, input.shape), space);
     return make_pick<Scope::variables>(without_filler(bounds_for(index, how.bounds)), input.shape[how.axis()], filler,
                                        lower(index, index_scope(how, where, index.shape), space), values);
 }

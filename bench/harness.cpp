@@ -1,0 +1,131 @@
+// usage: benchmark [--scale S] [--threads N] [--rounds N] [--list] CASE...
+// Prints one JSON line for each case and contender. Exits with 1 if any result differs from the plain loop's.
+
+#include "harness.hpp"
+
+#include <malloc.h>
+
+#include <atomic>
+#include <cstdio>
+#include <cstdlib>
+#include <iostream>
+#include <limits>
+#include <map>
+#include <new>
+#include <stdexcept>
+
+namespace {
+
+std::atomic<std::int64_t> live_bytes{0};
+std::atomic<std::int64_t> peak_bytes{0};
+double scale = 1;
+int rounds = 7;
+
+auto& all_cases() {
+    static std::vector<std::pair<std::string, std::function<void(const bench::contest&)>>> cases;
+    return cases;
+}
+
+/// Keeps the best time of each contender.
+class best_times : public benchmark::BenchmarkReporter {
+public:
+    bool ReportContext(const Context& /*context*/) override { return true; }
+    void ReportRuns(const std::vector<Run>& runs) override {
+        for (const Run& run : runs) {
+            double& best = seconds.try_emplace(run.run_name.function_name, std::numeric_limits<double>::infinity()).first->second;
+            best = std::min(best, run.real_accumulated_time / static_cast<double>(run.iterations));
+        }
+    }
+
+    std::map<std::string, double> seconds;
+};
+
+}  // namespace
+
+// Blocks start on a cache line, as the frameworks' do.
+void* operator new(std::size_t bytes) {
+    void* block = nullptr;
+    if (posix_memalign(&block, bytes >= 4096 ? 64 : 16, std::max<std::size_t>(bytes, 1)) != 0) throw std::bad_alloc();
+    const std::int64_t now = live_bytes += static_cast<std::int64_t>(malloc_usable_size(block));
+    for (std::int64_t peak = peak_bytes; now > peak && !peak_bytes.compare_exchange_weak(peak, now);) {
+    }
+    return block;
+}
+
+[[gnu::noinline]] void operator delete(void* block) noexcept {
+    live_bytes -= static_cast<std::int64_t>(malloc_usable_size(block));
+    std::free(block);
+}
+
+void operator delete(void* block, std::size_t /*bytes*/) noexcept { operator delete(block); }
+
+namespace bench {
+
+int64_t scaled(int64_t count) { return std::max<int64_t>(1, static_cast<int64_t>(static_cast<double>(count) * scale)); }
+
+std::mt19937_64& random_bits() {
+    static std::mt19937_64 bits(1);
+    return bits;
+}
+
+double contest::peak_bytes_of(const std::function<void()>& work) {
+    const int64_t before = peak_bytes = live_bytes.load();
+    work();
+    return static_cast<double>(peak_bytes - before);
+}
+
+void contest::mismatch(const std::string& who, std::size_t position, double got, double expected) const {
+    throw std::runtime_error(name_ + ": " + who + " gave " + std::to_string(got) + " at " + std::to_string(position) + ", not " + std::to_string(expected));
+}
+
+void contest::time(double traffic, double allowance, const std::vector<contender>& contenders) const {
+    best_times best;
+    // Contenders take turns, so that a slow spell of the machine falls on all of them.
+    for (int round = 0; round < rounds; ++round) {
+        for (const contender& next : contenders) {
+            if (round >= 5 && best.seconds[next.name] > 0.25) continue;
+            const auto repeat = [&next](benchmark::State& state) {
+                while (state.KeepRunning()) next.run();
+            };
+            benchmark::RegisterBenchmark(next.name.c_str(), repeat)->UseRealTime()->MinTime(0.004);  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks)
+        }
+        benchmark::RunSpecifiedBenchmarks(&best, ".");
+        benchmark::ClearRegisteredBenchmarks();
+    }
+    for (std::size_t i = 0; i < contenders.size(); ++i)
+        std::cout << R"({"case": ")" << name_ << R"(", "peer": ")" << contenders[i].name << R"(", "ms": )" << best.seconds[contenders[i].name] * 1e3
+                  << R"(, "traffic": )" << traffic << R"(, "peak_bytes": )" << peaks_[i] << R"(, "allowance": )" << allowance << "}\n";
+    std::cout.flush();
+}
+
+add_case::add_case(const std::string& name, std::function<void(const contest&)> body) noexcept { all_cases().emplace_back(name, std::move(body)); }
+
+}  // namespace bench
+
+int main(int count, char** arguments) try {
+    std::vector<std::string> wanted;
+    for (int i = 1; i < count; ++i) {
+        const std::string word = arguments[i];
+        if (word == "--list")
+            for (const auto& [name, body] : all_cases()) std::cout << name << '\n';
+        else if (word == "--scale" && i + 1 < count)
+            scale = std::stod(arguments[++i]);
+        else if (word == "--threads" && i + 1 < count)
+            gf::set_num_threads(std::stoi(arguments[++i]));
+        else if (word == "--rounds" && i + 1 < count)
+            rounds = std::stoi(arguments[++i]);
+        else
+            wanted.push_back(word);
+    }
+    int own_arguments = 1;
+    benchmark::Initialize(&own_arguments, arguments);
+    for (const std::string& name : wanted) {
+        const auto found = std::ranges::find_if(all_cases(), [&](const auto& entry) { return entry.first == name; });
+        if (found == all_cases().end()) throw std::invalid_argument("there is no case " + name + "; see --list");
+        found->second(bench::contest(name));
+    }
+    return 0;
+} catch (const std::exception& error) {
+    std::cerr << "benchmark: " << error.what() << '\n';
+    return 1;
+}

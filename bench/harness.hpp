@@ -1,0 +1,97 @@
+#pragma once
+
+// What the benchmark's cases share: inputs, registration, result checks and memory counting.
+
+#include <benchmark/benchmark.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <functional>
+#include <gatherfuse/gatherfuse.hpp>
+#include <memory>
+#include <random>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace bench {
+
+using std::int64_t;
+
+template <class T, std::size_t N, xt::layout_type Layout = xt::layout_type::row_major>
+using tensor = xt::xtensor<T, N, Layout>;
+
+inline constexpr int64_t million = int64_t{1} << 20;
+
+/// A long extent, times `--scale`.
+int64_t scaled(int64_t count);
+
+std::mt19937_64& random_bits();
+
+/// Uniform in [0.5, 1.5).
+template <class T = float, xt::layout_type Layout = xt::layout_type::row_major, std::integral... Extent>
+tensor<T, sizeof...(Extent), Layout> values(Extent... extent) {
+    auto result = tensor<T, sizeof...(Extent), Layout>::from_shape({static_cast<std::size_t>(extent)...});
+    std::mt19937_64& bits = random_bits();
+    std::generate_n(result.data(), result.size(), [&] { return static_cast<T>(static_cast<double>(bits() >> 40U) * 0x1p-24 + 0.5); });
+    return result;
+}
+
+/// Uniform in [0, bound).
+template <class Index = int64_t, xt::layout_type Layout = xt::layout_type::row_major, std::integral... Extent>
+tensor<Index, sizeof...(Extent), Layout> indices(int64_t bound, Extent... extent) {
+    auto result = tensor<Index, sizeof...(Extent), Layout>::from_shape({static_cast<std::size_t>(extent)...});
+    std::mt19937_64& bits = random_bits();
+    std::generate_n(result.data(), result.size(), [&] { return static_cast<Index>(bits() % static_cast<std::uint64_t>(bound)); });
+    return result;
+}
+
+template <class... Tensors>
+double bytes_of(const Tensors&... tensors) {
+    return (0.0 + ... + static_cast<double>(tensors.size() * sizeof(typename Tensors::value_type)));
+}
+
+struct contender {
+    std::string name;
+    std::function<void()> run;
+};
+
+/// Handed to a case once its inputs exist.
+class contest {
+public:
+    explicit contest(std::string name) : name_(std::move(name)) {}
+
+    /// Checks each contender's `out` against the first one's, then times them all.
+    /// `traffic` is the least number of bytes that the work must move; `allowance` is the scratch that it may use.
+    template <class Tensor>
+    void run(Tensor& out, double traffic, double allowance, const std::vector<contender>& contenders) const {
+        using T = typename Tensor::value_type;
+        const std::vector<T> initial(out.data(), out.data() + out.size());
+        std::vector<T> expected;
+        for (const contender& next : contenders) {
+            std::ranges::copy(initial, out.data());
+            peaks_.push_back(peak_bytes_of(next.run));
+            if (expected.empty()) expected.assign(out.data(), out.data() + out.size());
+            for (std::size_t i = 0; i < expected.size(); ++i)
+                if (!(std::abs(out.data()[i] - expected[i]) <= T(1e-3F) * (T(1e-3F) + std::abs(expected[i]))))
+                    mismatch(next.name, i, out.data()[i], expected[i]);
+        }
+        time(traffic, allowance, contenders);
+    }
+
+private:
+    static double peak_bytes_of(const std::function<void()>& work);
+    [[noreturn]] void mismatch(const std::string& who, std::size_t position, double got, double expected) const;
+    void time(double traffic, double allowance, const std::vector<contender>& contenders) const;
+
+    std::string name_;
+    mutable std::vector<double> peaks_;
+};
+
+/// Adds a case, from a static initialiser.
+struct add_case {
+    add_case(const std::string& name, std::function<void(const contest&)> body) noexcept;
+};
+
+}  // namespace bench
