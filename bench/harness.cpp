@@ -1,23 +1,18 @@
-// usage: benchmark [--scale S] [--threads N] [--rounds N] [--list] CASE...
+// usage: benchmark [--scale S] [--threads N] [--rounds N] [--only-plain] [--share FOLDER] [--list] CASE...
 // Prints one JSON line for each case and contender. Exits with 1 if any result differs from the plain loop's.
 
 #include "harness.hpp"
 
-#include <malloc.h>
-
-#include <atomic>
-#include <cstdio>
-#include <cstdlib>
+#include <fstream>
 #include <iostream>
 #include <limits>
 #include <map>
-#include <new>
 #include <stdexcept>
 
 namespace {
 
-std::atomic<std::int64_t> live_bytes{0};
-std::atomic<std::int64_t> peak_bytes{0};
+std::string shared_folder;
+bool only_plain = false;
 double scale = 1;
 int rounds = 7;
 
@@ -42,23 +37,6 @@ public:
 
 }  // namespace
 
-// Blocks start on a cache line, as the frameworks' do.
-void* operator new(std::size_t bytes) {
-    void* block = nullptr;
-    if (posix_memalign(&block, bytes >= 4096 ? 64 : 16, std::max<std::size_t>(bytes, 1)) != 0) throw std::bad_alloc();
-    const std::int64_t now = live_bytes += static_cast<std::int64_t>(malloc_usable_size(block));
-    for (std::int64_t peak = peak_bytes; now > peak && !peak_bytes.compare_exchange_weak(peak, now);) {
-    }
-    return block;
-}
-
-[[gnu::noinline]] void operator delete(void* block) noexcept {
-    live_bytes -= static_cast<std::int64_t>(malloc_usable_size(block));
-    std::free(block);
-}
-
-void operator delete(void* block, std::size_t /*bytes*/) noexcept { operator delete(block); }
-
 namespace bench {
 
 int64_t scaled(int64_t count) { return std::max<int64_t>(1, static_cast<int64_t>(static_cast<double>(count) * scale)); }
@@ -68,17 +46,23 @@ std::mt19937_64& random_bits() {
     return bits;
 }
 
-double contest::peak_bytes_of(const std::function<void()>& work) {
-    const int64_t before = peak_bytes = live_bytes.load();
-    work();
-    return static_cast<double>(peak_bytes - before);
+std::vector<contender> contest::entered(std::vector<contender> contenders) {
+    if (only_plain && contenders.size() > 2) contenders.resize(2);
+    return contenders;
+}
+
+void contest::write_shared(const std::string& stem, const std::string& type, std::span<const std::size_t> shape, std::span<const std::byte> bytes) {
+    if (shared_folder.empty()) return;
+    std::string name = shared_folder + "/" + stem + "." + type;
+    for (const std::size_t extent : shape) name += "." + std::to_string(extent);
+    if (!std::ofstream(name, std::ios::binary).write(reinterpret_cast<const char*>(bytes.data()), std::ssize(bytes)).flush()) throw std::runtime_error("cannot write " + name);
 }
 
 void contest::mismatch(const std::string& who, std::size_t position, double got, double expected) const {
     throw std::runtime_error(name_ + ": " + who + " gave " + std::to_string(got) + " at " + std::to_string(position) + ", not " + std::to_string(expected));
 }
 
-void contest::time(double traffic, double allowance, const std::vector<contender>& contenders) const {
+void contest::time(double traffic, double allowance, const std::vector<contender>& contenders, const std::vector<double>& peaks) const {
     best_times best;
     // Contenders take turns, so that a slow spell of the machine falls on all of them.
     for (int round = 0; round < rounds; ++round) {
@@ -87,14 +71,14 @@ void contest::time(double traffic, double allowance, const std::vector<contender
             const auto repeat = [&next](benchmark::State& state) {
                 while (state.KeepRunning()) next.run();
             };
-            benchmark::RegisterBenchmark(next.name.c_str(), repeat)->UseRealTime()->MinTime(0.004);  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks)
+            benchmark::RegisterBenchmark(next.name.c_str(), repeat)->UseRealTime()->MinTime(rounds > 1 ? 0.004 : 1e-6);  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks)
         }
         benchmark::RunSpecifiedBenchmarks(&best, ".");
         benchmark::ClearRegisteredBenchmarks();
     }
     for (std::size_t i = 0; i < contenders.size(); ++i)
         std::cout << R"({"case": ")" << name_ << R"(", "peer": ")" << contenders[i].name << R"(", "ms": )" << best.seconds[contenders[i].name] * 1e3
-                  << R"(, "traffic": )" << traffic << R"(, "peak_bytes": )" << peaks_[i] << R"(, "allowance": )" << allowance << "}\n";
+                  << R"(, "traffic": )" << traffic << R"(, "peak_bytes": )" << peaks[i] << R"(, "allowance": )" << allowance << "}\n";
     std::cout.flush();
 }
 
@@ -112,6 +96,10 @@ int main(int count, char** arguments) try {
             scale = std::stod(arguments[++i]);
         else if (word == "--threads" && i + 1 < count)
             gf::set_num_threads(std::stoi(arguments[++i]));
+        else if (word == "--only-plain")
+            only_plain = true;
+        else if (word == "--share" && i + 1 < count)
+            shared_folder = arguments[++i];
         else if (word == "--rounds" && i + 1 < count)
             rounds = std::stoi(arguments[++i]);
         else

@@ -15,6 +15,8 @@
 #include <string>
 #include <vector>
 
+#include "memory.hpp"
+
 namespace bench {
 
 using std::int64_t;
@@ -62,31 +64,48 @@ class contest {
 public:
     explicit contest(std::string name) : name_(std::move(name)) {}
 
+    /// Hands the inputs to the Python peers, in the order that their functions take them.
+    template <class... Tensors>
+    static void share(const Tensors&... inputs) {
+        int position = 0;
+        (share_as("input" + std::to_string(position++), inputs), ...);
+    }
+
     /// Checks each contender's `out` against the first one's, then times them all.
     /// `traffic` is the least number of bytes that the work must move; `allowance` is the scratch that it may use.
     template <class Tensor>
-    void run(Tensor& out, double traffic, double allowance, const std::vector<contender>& contenders) const {
+    void run(Tensor& out, double traffic, double allowance, const std::vector<contender>& all) const {
+        const std::vector<contender> contenders = entered(all);
+        std::vector<double> peaks;
         using T = typename Tensor::value_type;
         const std::vector<T> initial(out.data(), out.data() + out.size());
         std::vector<T> expected;
         for (const contender& next : contenders) {
             std::ranges::copy(initial, out.data());
-            peaks_.push_back(peak_bytes_of(next.run));
-            if (expected.empty()) expected.assign(out.data(), out.data() + out.size());
+            peaks.push_back(peak_bytes_of(next.run));
+            if (expected.empty()) {
+                expected.assign(out.data(), out.data() + out.size());
+                share_as("expected", out);
+            }
             for (std::size_t i = 0; i < expected.size(); ++i)
                 if (!(std::abs(out.data()[i] - expected[i]) <= T(1e-3F) * (T(1e-3F) + std::abs(expected[i]))))
                     mismatch(next.name, i, out.data()[i], expected[i]);
         }
-        time(traffic, allowance, contenders);
+        time(traffic, allowance, contenders, peaks);
     }
 
 private:
-    static double peak_bytes_of(const std::function<void()>& work);
+    template <class Tensor>
+    static void share_as(const std::string& stem, const Tensor& values) {
+        using T = typename Tensor::value_type;
+        write_shared(stem, (std::integral<T> ? "int" : "float") + std::to_string(8 * sizeof(T)), values.shape(), std::as_bytes(std::span(values.data(), values.size())));
+    }
+    static void write_shared(const std::string& stem, const std::string& type, std::span<const std::size_t> shape, std::span<const std::byte> bytes);
+    static std::vector<contender> entered(std::vector<contender> contenders);
     [[noreturn]] void mismatch(const std::string& who, std::size_t position, double got, double expected) const;
-    void time(double traffic, double allowance, const std::vector<contender>& contenders) const;
+    void time(double traffic, double allowance, const std::vector<contender>& contenders, const std::vector<double>& peaks) const;
 
     std::string name_;
-    mutable std::vector<double> peaks_;
 };
 
 /// Adds a case, from a static initialiser.

@@ -10,6 +10,7 @@ void gather_last_of(const contest& timer, int64_t rows, int64_t side) {
     auto x = values(rows, side);
     auto y = values(rows, side);
     const auto i = indices(side, rows, side);
+    contest::share(x, i);
     timer.run(y, bytes_of(x, y, i), bytes_of(i),
               {{"plain", [&] { plain::gather_last(y.data(), x.data(), i.data(), rows, side, side); }},
                {"gatherfuse", [&] { gf::assign(y, gf::gather<1>(x, i)); }},
@@ -30,6 +31,7 @@ const add_case gather_first("gather_first", [](const contest& timer) {
     const auto x = values(rows, 4096);
     auto y = values(rows, 4096);
     const auto i = indices(rows, rows, 4096);
+    contest::share(x, i);
     timer.run(y, bytes_of(x, y, i), bytes_of(i),
               {{"plain", [&] { plain::gather_first(y.data(), x.data(), i.data(), rows, 4096); }},
                {"gatherfuse", [&] { gf::assign(y, gf::gather<0>(x, i)); }}});
@@ -40,6 +42,7 @@ const add_case gather_table("gather_table", [](const contest& timer) {
     auto x = values(scaled(64 * million));
     auto y = values(count);
     const auto i = indices(scaled(64 * million), count);
+    contest::share(x, i);
     timer.run(y, bytes_of(x, y, i), bytes_of(i),
               {{"plain", [&] { plain::gather_last(y.data(), x.data(), i.data(), 1, count, 0); }},
                {"gatherfuse", [&] { gf::assign(y, gf::gather<0>(x, i)); }},
@@ -52,6 +55,7 @@ const add_case select_rows("select_rows", [](const contest& timer) {
     auto x = values(2 * scaled(100'000), 64);
     auto y = values(count, 64);
     const auto i = indices(2 * scaled(100'000), count);
+    contest::share(x, i);
     timer.run(y, bytes_of(x, y, i), bytes_of(i),
               {{"plain", [&] { plain::select_rows(y.data(), x.data(), i.data(), count, 64); }},
                {"gatherfuse", [&] { gf::assign(y, gf::index_select<0>(x, i)); }},
@@ -64,6 +68,7 @@ const add_case bag("bag", [](const contest& timer) {
     auto table = values(scaled(million), 64);
     auto y = values(bags, 64);
     const auto ids = indices(scaled(million), bags, 32);
+    contest::share(table, ids);
     timer.run(y, bytes_of(table, y, ids), bytes_of(ids),
               {{"plain", [&] { plain::bag(y.data(), table.data(), ids.data(), bags, 32, 64); }},
                {"gatherfuse", [&] { gf::assign(y, gf::sum<1>(gf::index_select<0>(table, ids))); }},
@@ -79,6 +84,7 @@ const add_case edge_dot("edge_dot", [](const contest& timer) {
     auto y = values(count);
     const auto a = indices(scaled(100'000), count);
     const auto b = indices(scaled(100'000), count);
+    contest::share(x, a, b);
     timer.run(y, bytes_of(x, y, a, b), bytes_of(a),
               {{"plain", [&] { plain::edge_dot(y.data(), x.data(), a.data(), b.data(), count, 64); }},
                {"gatherfuse", [&] { gf::assign(y, gf::sum<1>(gf::index_select<0>(x, a) * gf::index_select<0>(x, b))); }},
@@ -92,6 +98,7 @@ const add_case nll("nll", [](const contest& timer) {
     const auto p = values(rows, 1000);
     const auto labels = indices(1000, rows, 1);
     auto loss = values(1);
+    contest::share(p, labels);
     timer.run(loss, bytes_of(labels) + static_cast<double>(rows) * 64, bytes_of(labels),
               {{"plain", [&] { loss(0) = plain::nll(p.data(), labels.data(), rows, 1000); }},
                {"gatherfuse", [&] { loss(0) = gf::item(-gf::mean(gf::gather<1>(gf::log(p), labels))); }}});
@@ -103,6 +110,7 @@ const add_case lerp("lerp", [](const contest& timer) {
     auto i = indices(4096, count);
     auto f = values(count);
     auto y = values(count);
+    contest::share(t, i, f);
     timer.run(y, bytes_of(i, f, y), bytes_of(i),
               {{"plain", [&] { plain::lerp(y.data(), t.data(), i.data(), f.data(), count); }},
                {"gatherfuse", [&] { gf::assign(y, gf::gather<0>(t, i) * (1 - gf::lazy(f)) + gf::gather<0>(t, gf::lazy(i) + 1) * f); }},

@@ -17,6 +17,7 @@ const add_case scatter_last("scatter_last", [](const contest& timer) {
         std::iota(row, row + 4096, 0);
         std::shuffle(row, row + 4096, random_bits());
     }
+    contest::share(y, i, s);
     timer.run(y, bytes_of(y, i, s), bytes_of(i),
               {{"plain", [&] { plain::scatter_last(y.data(), i.data(), s.data(), rows, 4096); }},
                {"gatherfuse", [&] { gf::scatter_<1>(y, i, s); }},
@@ -30,6 +31,7 @@ void add_into(const contest& timer, int64_t size) {
     auto y = values(size);
     const auto i = indices(size, count);
     auto s = values(count);
+    contest::share(y, i, s);
     timer.run(y, bytes_of(y, y, i, s), bytes_of(i),
               {{"plain", [&] { plain::add_elements(y.data(), i.data(), s.data(), count); }},
                {"gatherfuse", [&] { gf::scatter_add_<0>(y, i, s); }},
@@ -48,6 +50,7 @@ struct rows_inputs {
 
 const add_case add_rows("add_rows", [](const contest& timer) {
     rows_inputs in;
+    contest::share(in.y, in.i, in.s);
     timer.run(in.y, bytes_of(in.y, in.y, in.i, in.s), bytes_of(in.i),
               {{"plain", [&] { plain::add_rows(in.y.data(), in.i.data(), in.s.data(), in.count, 64); }},
                {"gatherfuse", [&] { gf::index_add_<0>(in.y, in.i, in.s); }},
@@ -58,6 +61,7 @@ const add_case add_rows("add_rows", [](const contest& timer) {
 
 const add_case max_rows("max_rows", [](const contest& timer) {
     rows_inputs in;
+    contest::share(in.y, in.i, in.s);
     timer.run(in.y, bytes_of(in.y, in.y, in.i, in.s), bytes_of(in.i),
               {{"plain", [&] { plain::max_rows(in.y.data(), in.i.data(), in.s.data(), in.count, 64); }},
                {"gatherfuse", [&] { gf::index_reduce_<0>(in.y, in.i, in.s, gf::reduce::amax); }},
@@ -76,6 +80,7 @@ void gnn_with(const contest& timer, Prepare prepare) {
     const auto dst = indices(nodes, edges);
     const auto w = values(edges);
     const auto prepared = prepare(dst, nodes);
+    contest::share(y, x, src, dst, w);
     timer.run(y, bytes_of(y, y, x, src, dst, w), bytes_of(dst),
               {{"plain", [&] { plain::gnn(y.data(), x.data(), src.data(), dst.data(), w.data(), edges, 64); }},
                {"gatherfuse", [&] { gf::index_add_<0>(y, prepared, gf::index_select<0>(x, src) * gf::unsqueeze<1>(w)); }},
@@ -93,6 +98,7 @@ const add_case edge_softmax("edge_softmax", [](const contest& timer) {
     const auto scores = values(edges, 8);
     const auto i = indices(groups, edges);
     auto y = values(edges, 8);
+    contest::share(values(groups, 8), i, scores);
     timer.run(y, bytes_of(scores, i, y), bytes_of(i) + static_cast<double>(groups) * 8 * 2 * sizeof(float),
               {{"plain", [&] { plain::edge_softmax(y.data(), scores.data(), i.data(), edges, 8, groups); }},
                {"gatherfuse", [&] { gf::assign(y, gf::segment_softmax<0>(scores, i, groups)); }}});

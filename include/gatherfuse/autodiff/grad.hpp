@@ -32,6 +32,9 @@ auto make_variable(const X& argument) {
     return marked;
 }
 
+template <class Tree>
+concept sum_scatter = is_scatter<Tree> && std::same_as<decltype(Tree::op_type::reduction), sum_reduction>;
+
 /// The sum of the contributions to argument `Number`.
 template <size_t Number, class Variable, class Contributions>
 tensor_t<Variable> dense_gradient(const Variable& variable, const Contributions& contributions, workspace& space) {
@@ -46,7 +49,7 @@ tensor_t<Variable> dense_gradient(const Variable& variable, const Contributions&
             using Tree = decltype(next.gradient);
             if constexpr (!any_before)
                 evaluate_into<order::rows>(out, next.gradient, space);
-            else if constexpr (requires { requires is_scatter<Tree> && std::same_as<decltype(next.gradient.op.reduction), sum_reduction>; })
+            else if constexpr (sum_scatter<Tree>)
                 scatter_into<order::rows>(out, next.gradient, contents::disposable, space);  // a gather's adjoint, into zeros
             else
                 store<order::rows>(out, algebra<T>::add(make_storage(out), next.gradient), space);

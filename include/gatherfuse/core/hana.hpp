@@ -6,6 +6,7 @@
 #include <boost/hana/fold_left.hpp>
 #include <boost/hana/for_each.hpp>
 #include <boost/hana/integral_constant.hpp>
+#include <boost/hana/negate.hpp>
 #include <boost/hana/transform.hpp>
 #include <boost/hana/unpack.hpp>
 

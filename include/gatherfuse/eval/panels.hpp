@@ -28,13 +28,16 @@ void visit_nodes(Kernel& kernel, const Visit& visit) {
 template <class Kernel, size_t V>
 concept is_outermost_pick = Kernel::slot == V;
 
+template <class Kernel, size_t Variables>
+concept is_load_of = requires { Kernel::table_bytes; } && std::same_as<decltype(Kernel::strides), point<Variables>>;
+
 /// Calls `visit(leaf, rows)` for each large table that is read at a picked row and the loop's own column.
 template <size_t V, class Kernel, class Visit>
 void visit_tables(Kernel& kernel, const point<V>& loops, const Visit& visit) {
     visit_nodes(kernel, [&]<class Node>(Node& node) {
         if constexpr (is_outermost_pick<Node, V> && picks_columns<std::remove_const_t<Node>, V - 1>)
             visit_nodes(child<1>(node), [&]<class Leaf>(Leaf& leaf) {
-                if constexpr (requires { leaf.table_bytes; requires sizeof(leaf.strides) == sizeof(point<V + 1>); })
+                if constexpr (is_load_of<Leaf, V + 1>)
                     if (leaf.strides[V - 1] == 1 && leaf.strides[V - 2] == 0 && leaf.strides[V] != 0 && 2 * loops[V - 2] >= node.size &&
                         node.size * loops[V - 1] * int64_t{sizeof(value_t<Leaf>)} > near_bytes)
                         visit(leaf, node.size);

@@ -53,7 +53,7 @@ GATHERFUSE_INLINE auto bind_xtensor(const E& e) {
     else if constexpr (in_memory<E>)
         return make_storage(strided_of<rank>(e));
     else
-        return make_term(opaque_op<E, rank>{{}, &e});
+        return make_term(opaque_op<E, rank>{{}, std::addressof(e)});
 }
 
 template <size_t N, class T>

@@ -120,7 +120,7 @@ auto lower(const term<opaque_op<E, N>>& node, const Scope& where, workspace& spa
         return load_from(stored_by(node, fresh_id(), "xtensor expression", "each of its elements may cost a loop", space, copy), where);
     } else {
         return [&]<size_t... D>(std::index_sequence<D...>) {
-            return make_apply<value_t<E>>(element_function<E>{}, constant_kernel<const E*>{&source},
+            return make_apply<value_t<E>>(element_function<E>{}, constant_kernel<const E*>{std::addressof(source)},
                                           ramp_in(where, make_coordinate(node.shape, D).op.steps)...);
         }(std::make_index_sequence<N>{});
     }

@@ -1,0 +1,106 @@
+// Run under mpirun with any number of ranks. Every rank builds the whole problem and checks its own part.
+
+#include <gatherfuse/mpi.hpp>
+#include <set>
+
+#include "../support/reference.hpp"
+
+namespace {
+
+struct session {
+    int rank = 0;
+    int ranks = 1;
+
+    session() noexcept {
+        int provided = 0;
+        MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
+        MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+        MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+    }
+    ~session() { MPI_Finalize(); }
+};
+const session world;
+
+int64_t bytes_sent = 0;
+std::set<int> sent_to;
+
+using table = gf::mpi::sharded<double, 2>;
+
+/// With several ranks, the first has no rows and the last no indices.
+struct problem {
+    ref::generator random{50};
+    ref::array whole = random.values({23, 3}, 1, 3);
+    ref::array all_indices = random.indices({int64_t{30} * std::max(world.ranks - 1, 1)}, 20);
+    ref::array all_sources = random.values({all_indices.shape[0], 3}, -2, 2);
+    ivec index = gf::slice<0>(all_indices.as<int64_t, 1>(), 30 * world.rank, 30 * world.rank + 30);
+    mat src = gf::slice<0>(all_sources.as<double, 2>(), 30 * world.rank, 30 * world.rank + 30);
+
+    [[nodiscard]] table shard() const {
+        std::vector<int64_t> counts(static_cast<size_t>(world.ranks), 5);
+        counts.front() = 0;
+        counts.back() += 23 - std::reduce(counts.begin(), counts.end());
+        table x(MPI_COMM_WORLD, {23, 3}, counts);
+        gf::assign(x.local(), part_of(whole, x));
+        return x;
+    }
+    static mat part_of(const ref::array& values, const table& x) { return gf::slice<0>(values.as<double, 2>(), x.first_row(), x.first_row() + x.local_rows()); }
+};
+
+}  // namespace
+
+// MPI's profiling interface, to see what is really sent.
+extern "C" int MPI_Isend(const void* buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm, MPI_Request* request) {
+    bytes_sent += count;
+    sent_to.insert(dest);
+    return PMPI_Isend(buf, count, datatype, dest, tag, comm, request);
+}
+
+TEST_CASE("gathers and scatters match one process, also in split messages") {
+    for (const int64_t limit : {int64_t{10}, int64_t{1} << 30}) {
+        gf::detail::message_limit = limit;
+        const problem given;
+        const table x = given.shard();
+        const gf::mpi::exchange_plan plan(x, given.index);
+        const auto check = [&](const table& result, ref::reduction how, bool exclude_self) {
+            CHECK_SAME(result.local(), problem::part_of(ref::index_put(given.whole, 0, given.all_indices, given.all_sources, how, exclude_self), x));
+        };
+        CHECK_SAME(gf::index_select<0>(x, plan), ref::index_select(given.whole, 0, given.index));
+        check(gf::index_add<0>(x, plan, given.src), ref::reduction::sum, false);
+        check(gf::index_reduce<0>(x, plan, given.src, gf::reduce::amax, gf::exclude_self), ref::reduction::amax, true);
+        check(gf::index_reduce<0>(x, plan, given.src, gf::reduce::mean), ref::reduction::mean, false);
+        check(gf::index_reduce<0>(x, plan, given.src, gf::reduce::mean, gf::exclude_self), ref::reduction::mean, true);
+    }
+}
+
+TEST_CASE("each remote row crosses once, between neighbours only, and sums repeat") {
+    table x(MPI_COMM_WORLD, {static_cast<size_t>(4 * world.ranks), 3});
+    const int next = (world.rank + 1) % world.ranks;
+    const ivec index = {4 * next, x.first_row(), 4 * next, 4 * next + 1, 4 * next};
+    const gf::mpi::exchange_plan plan(x, index);
+    const int64_t remote = world.ranks > 1 ? 2 : 0;
+    const auto src = ref::generator(static_cast<unsigned>(world.rank)).reals({5, 3}).as<double, 2>();
+    bytes_sent = 0;
+    sent_to.clear();
+    gf::index_add_<0>(x, plan, src);
+    CHECK(bytes_sent == remote * 24);
+    CHECK(sent_to == (remote > 0 ? std::set{next} : std::set<int>{}));
+    static_cast<void>(gf::index_select<0>(x, plan));
+    CHECK(bytes_sent == 2 * remote * 24);
+    CHECK((plan.rows_needed() == remote && plan.rows_served() == remote && std::ssize(plan.neighbours()) == std::min(world.ranks - 1, 2)));
+    CHECK(ref::near(gf::index_add<0>(table(MPI_COMM_WORLD, x.shape()), plan, src).local(), std::as_const(x).local(), 0));
+}
+
+TEST_CASE("an error on one rank is thrown on all, and changes nothing") {
+    const problem given;
+    table x = given.shard();
+    const bool last = world.rank == world.ranks - 1;
+    const std::string where = " (on rank " + std::to_string(world.ranks - 1) + ")";
+    CHECK(INDEX_ERROR(gf::mpi::exchange_plan(x, ivec{0, last ? 23 : 0})) == "exchange_plan: index 23 at [1] is out of range for dimension 0 of size 23" + where);
+    const gf::mpi::exchange_plan plan(x, ivec{22});
+    CHECK(SHAPE_ERROR(gf::index_add_<0>(x, plan, mat(gf::full(1.0, 1, last ? 2 : 3)))).ends_with(where));
+    CHECK(INDEX_ERROR(gf::index_add_<0>(x, plan, gf::index_select<0>(mat{{1, 1, 1}}, ivec{last ? 1 : 0}))).ends_with(where));
+    CHECK(contains(SHAPE_ERROR(gf::index_select<0>(table(MPI_COMM_WORLD, {5, 3}), plan)), "split differently"));
+    CHECK(contains(SHAPE_ERROR(table(MPI_COMM_WORLD, {99, 3}, std::vector<int64_t>(static_cast<size_t>(world.ranks), 1))), "not to the 99 rows"));
+    if (world.ranks > 1) CHECK(SHAPE_ERROR(table(MPI_COMM_WORLD, {4, last ? 1U : 2U})) == "sharded: shape [4, 1] differs from rank 0's [4, 2]" + where);
+    CHECK_SAME(std::as_const(x).local(), problem::part_of(given.whole, x));
+}

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+struct allocations {
+    std::int64_t count = 0;
+    std::int64_t bytes = 0;
+};
+
+/// What `work` asks of operator new. Allocation number `failing`, counted from 0, throws std::bad_alloc.
+allocations allocations_of(const std::function<void()>& work, std::int64_t failing = -1);

@@ -1,0 +1,119 @@
+// Each parallel strategy is right, and gives the same bits on any number of threads.
+
+#include <cstring>
+#include <thread>
+
+#include "support/reference.hpp"
+
+namespace {
+
+using floats = tensor<float, 2>;
+
+template <class E>
+void check_repeats(const E& e, const ref::array& expected, const std::string& strategy) {
+    INFO(strategy);
+    decltype(gf::eval(e)) first;
+    for (const int threads : {1, 2, 3, 8}) {
+        const thread_count use(threads);
+        const auto result = gf::eval(e);
+        if (threads == 1) first = result;
+        if (gf::num_threads() == 2) CHECK(contains(gf::explain(e), strategy));
+        CHECK(std::memcmp(result.data(), first.data(), first.size() * sizeof(float)) == 0);
+    }
+    CHECK(ref::near(first, expected, 1e-4));
+}
+
+/// Half of the entries are one key.
+ref::array lopsided(ref::generator& random, int64_t count, int64_t size) {
+    ref::array index = random.indices({count}, size);
+    for (size_t i = 0; i < index.data.size(); i += 2) index.data[i] = 3;
+    return index;
+}
+
+}  // namespace
+
+TEST_CASE("scatters of rows") {
+    ref::generator random(30);
+    const auto check = [&](int64_t rows, int64_t count, int64_t width, const std::string& strategy) {
+        const auto self = random.reals({rows, width}).as<float, 2>();
+        const auto src = random.reals({count, width}).as<float, 2>();
+        const auto index = lopsided(random, count, rows).as<int, 1>();
+        const ref::array squares = ref::map(src, [](double v) { return v * v; });
+        check_repeats(gf::index_reduce<0>(self, index, src * src, gf::reduce::sum, gf::exclude_self), ref::index_put(self, 0, index, squares, ref::reduction::sum, true), strategy);
+    };
+    check(8, 9000, 11, "private copies");
+    check(4000, 30'000, 67, "grouped by destination");
+    check(5000, 1500, 67, "ranges of the destination");
+    check(5, 40, 2100, "split along another dimension");
+}
+
+TEST_CASE("scatters through a plan, with one group holding half the entries") {
+    ref::generator random(31);
+    const auto self = random.reals({50, 75}).as<float, 2>();
+    const auto src = random.reals({3000, 75}).as<float, 2>();
+    const auto index = lopsided(random, 3000, 50).as<int64_t, 1>();
+    const gf::index_plan plan(index, 50);
+    check_repeats(gf::index_add<0>(self, plan, src), ref::index_put(self, 0, index, src, ref::reduction::sum), "through a plan, 225000 elements");
+    check_repeats(gf::index_copy<0>(self, plan, src), ref::index_put(self, 0, index, src), "through a plan");
+    const auto values = random.reals({100'000}).as<float, 1>();
+    const auto keys = lopsided(random, 100'000, 50).as<int64_t, 1>();
+    check_repeats(gf::segment_reduce<0>(values, gf::index_plan(keys, 50), 50, gf::reduce::sum), ref::index_put(ref::array({50}), 0, keys, values, ref::reduction::sum), "through a plan");
+}
+
+TEST_CASE("scatters of elements") {
+    ref::generator random(32);
+    const auto check = [&](const ref::position& self_shape, const ref::position& shape, size_t dim, bool sorted, const std::string& strategy) {
+        const auto self = random.reals(self_shape).as<float, 2>();
+        const auto src = random.reals(shape).as<float, 2>();
+        auto index = random.indices(shape, self_shape[dim]).as<int64_t, 2>();
+        if (sorted) std::sort(index.data(), index.data() + index.size());
+        check_repeats(gf::scatter_add(self, dim, index, src), ref::scatter(self, dim, index, src, ref::reduction::sum), strategy);
+    };
+    check({1, 100}, {1, 70'000}, 1, false, "private copies");
+    check({1, 270'000}, {1, 70'000}, 1, false, "ranges of the destination");
+    check({1, 270'000}, {1, 200'000}, 1, true, "ranges of the destination");
+    check({200, 50}, {200, 300}, 1, false, "split along");
+    check({50, 300}, {200, 300}, 0, false, "split along");
+}
+
+TEST_CASE("gathers and reductions") {
+    ref::generator random(33);
+    const auto x = random.reals({530, 517}).as<float, 2>();
+    const auto index = random.indices({530, 517}, 530).as<int64_t, 2>();
+    const ref::array picked = ref::gather(x, 0, index);
+    check_repeats(gf::gather<0>(x, index), picked, "by panels of columns");
+    check_repeats(gf::exp(x), ref::map(x, [](double v) { return std::exp(v); }), "2 threads");
+    check_repeats(gf::sum(x), ref::reduce(ref::reshape(x, {int64_t{530} * 517}), 0, ref::reduction::sum), "2 threads");
+    const floats tall = gf::reshape(x, -1, 5);
+    check_repeats(gf::sum<0>(tall), ref::reduce(tall, 0, ref::reduction::sum), "store");
+}
+
+TEST_CASE("a result larger than the cache is streamed") {
+    const tensor<float, 1> row = gf::cast<float>(gf::arange(1028));
+    const auto rows = gf::expand(row, 4100, 1028) + 1;
+    CHECK(contains(gf::explain(rows), "streaming"));
+    const floats y = rows;
+    int64_t wrong = 0;
+    for (size_t i = 0; i < y.size(); ++i) wrong += y.data()[i] != static_cast<float>(i % 1028 + 1) ? 1 : 0;
+    CHECK(wrong == 0);
+}
+
+TEST_CASE("calls from the user's own threads and OpenMP region") {
+    ref::generator random(34);
+    const auto self = random.reals({50, 20}).as<float, 2>();
+    const auto src = random.reals({5000, 20}).as<float, 2>();
+    const gf::index_plan plan(random.indices({5000}, 50).as<int64_t, 1>(), 50);
+    const auto shared = gf::index_add<0>(self, plan, src);
+    const floats expected = shared;
+    std::array<floats, 8> results;
+    {
+        std::vector<std::jthread> workers;
+        workers.reserve(4);
+        for (size_t t = 0; t < 4; ++t) workers.emplace_back([&, t] { results[t] = shared; });
+    }
+#ifdef _OPENMP
+#pragma omp parallel for num_threads(4)
+#endif
+    for (size_t t = 4; t < 8; ++t) results[t] = shared;
+    for (const floats& result : results) CHECK(ref::near(result, expected, 0));
+}
