@@ -32,7 +32,8 @@ std::vector<double> best_ms(int repeats, const std::vector<std::function<void()>
         MPI_Barrier(MPI_COMM_WORLD);
         const double start = MPI_Wtime();
         for (int i = 0; i < repeats; ++i) contenders[turn % best.size()]();
-        best[turn % best.size()] = std::min(best[turn % best.size()], over_ranks(MPI_Wtime() - start, MPI_MAX) * 1e3 / repeats);
+        best[turn % best.size()] =
+            std::min(best[turn % best.size()], over_ranks(MPI_Wtime() - start, MPI_MAX) * 1e3 / repeats);
     }
     return best;
 }
@@ -46,7 +47,8 @@ PetscSF forest_of(const vector& x, const std::vector<int64_t>& rows) {
     }
     PetscSF forest = nullptr;
     PetscSFCreate(MPI_COMM_WORLD, &forest);
-    PetscSFSetGraph(forest, static_cast<PetscInt>(x.local_rows()), static_cast<PetscInt>(rows.size()), nullptr, PETSC_COPY_VALUES, owners.data(), PETSC_COPY_VALUES);
+    PetscSFSetGraph(forest, static_cast<PetscInt>(x.local_rows()), static_cast<PetscInt>(rows.size()), nullptr,
+                    PETSC_COPY_VALUES, owners.data(), PETSC_COPY_VALUES);
     PetscSFSetUp(forest);
     return forest;
 }
@@ -69,7 +71,8 @@ void compare(const char* name, vector& x, const std::vector<int64_t>& index, int
     const std::vector<int64_t> distinct(distinct_set.begin(), distinct_set.end());
     std::vector<PetscInt> places;
     places.reserve(index.size());
-    for (const int64_t row : index) places.push_back(static_cast<PetscInt>(std::ranges::lower_bound(distinct, row) - distinct.begin()));
+    for (const int64_t row : index)
+        places.push_back(static_cast<PetscInt>(std::ranges::lower_bound(distinct, row) - distinct.begin()));
     std::vector<double> ghosts(distinct.size());
     PetscSF direct = forest_of(x, index);
     PetscSF compact = forest_of(x, distinct);
@@ -83,42 +86,48 @@ void compare(const char* name, vector& x, const std::vector<int64_t>& index, int
         PetscSFReduceBegin(forest, MPI_DOUBLE, leaves, z.local().data(), MPI_SUM);
         PetscSFReduceEnd(forest, MPI_DOUBLE, leaves, z.local().data(), MPI_SUM);
     };
-    const std::vector<std::function<void()>> contenders = {
-        gather,
-        [&] { broadcast(direct, theirs.data()); },
-        [&] {
-            broadcast(compact, ghosts.data());
-            for (std::size_t i = 0; i < index.size(); ++i) theirs[i] = ghosts.data()[places[i]];
-        },
-        [&] { gf::index_add_<0>(y, *plan, gf::view(ours)); },
-        [&] { add(direct, theirs.data()); },
-        [&] {
-            std::ranges::fill(ghosts, 0);
-            for (std::size_t i = 0; i < index.size(); ++i) ghosts.data()[places[i]] += theirs[i];
-            add(compact, ghosts.data());
-        }};
+    const std::vector<std::function<void()>> contenders = {gather,
+                                                           [&] { broadcast(direct, theirs.data()); },
+                                                           [&] {
+                                                               broadcast(compact, ghosts.data());
+                                                               for (std::size_t i = 0; i < index.size(); ++i)
+                                                                   theirs[i] = ghosts.data()[places[i]];
+                                                           },
+                                                           [&] { gf::index_add_<0>(y, *plan, gf::view(ours)); },
+                                                           [&] { add(direct, theirs.data()); },
+                                                           [&] {
+                                                               std::ranges::fill(ghosts, 0);
+                                                               for (std::size_t i = 0; i < index.size(); ++i)
+                                                                   ghosts.data()[places[i]] += theirs[i];
+                                                               add(compact, ghosts.data());
+                                                           }};
     for (const int turn : {0, 1, 2, 3, 3, 4, 5}) contenders[static_cast<std::size_t>(turn)]();
-    if (ours != theirs || std::as_const(y).local() != std::as_const(z).local()) throw std::runtime_error("the result differs from PETSc's");
+    if (ours != theirs || std::as_const(y).local() != std::as_const(z).local())
+        throw std::runtime_error("the result differs from PETSc's");
     const std::vector<double> ms = best_ms(repeats, contenders);
     PetscSFDestroy(&direct);
     PetscSFDestroy(&compact);
 
-    const auto remote = static_cast<double>(std::ranges::count_if(distinct, [&](int64_t row) { return row < x.first_row() || row >= x.first_row() + x.local_rows(); }));
+    const auto remote = static_cast<double>(std::ranges::count_if(
+        distinct, [&](int64_t row) { return row < x.first_row() || row >= x.first_row() + x.local_rows(); }));
     const double least_sent = over_ranks(8 * remote, MPI_SUM);
     const double held = 8 * static_cast<double>(x.local_rows());
     const double memory = over_ranks(held + peak, MPI_MAX);
     const double least_memory = over_ranks(held + 8 * (remote + static_cast<double>(index.size())), MPI_MAX);
     const auto ranks = static_cast<double>(x.row_starts().size() - 1);
     if (x.first_row() == 0)
-        std::cout << R"({"case": ")" << name << R"(", "ranks": )" << ranks << R"(, "sent": )" << sent / ranks << R"(, "least_sent": )" << least_sent / ranks << R"(, "memory": )"
-                  << memory << R"(, "least_memory": )" << least_memory << R"(, "gather_ms": )" << ms[0] << R"(, "petsc_gather_ms": )" << std::min(ms[1], ms[2])
-                  << R"(, "add_ms": )" << ms[3] << R"(, "petsc_add_ms": )" << std::min(ms[4], ms[5]) << "}\n";
+        std::cout << R"({"case": ")" << name << R"(", "ranks": )" << ranks << R"(, "sent": )" << sent / ranks
+                  << R"(, "least_sent": )" << least_sent / ranks << R"(, "memory": )" << memory
+                  << R"(, "least_memory": )" << least_memory << R"(, "gather_ms": )" << ms[0]
+                  << R"(, "petsc_gather_ms": )" << std::min(ms[1], ms[2]) << R"(, "add_ms": )" << ms[3]
+                  << R"(, "petsc_add_ms": )" << std::min(ms[4], ms[5]) << "}\n";
 }
 
 }  // namespace
 
 // MPI's profiling interface, so that the bytes are counted and not worked out.
-extern "C" int MPI_Isend(const void* buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm, MPI_Request* request) {
+extern "C" int MPI_Isend(const void* buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
+                         MPI_Request* request) {
     bytes_sent += count;
     return PMPI_Isend(buf, count, datatype, dest, tag, comm, request);
 }
@@ -134,7 +143,8 @@ int main(int count, char** arguments) try {
     vector mesh(MPI_COMM_WORLD, {static_cast<std::size_t>(side * side * side)});
     std::vector<int64_t> halo;
     for (const int64_t start : {mesh.first_row() - side * side, mesh.first_row() + mesh.local_rows()})
-        for (int64_t row = std::max<int64_t>(start, 0); row < std::min(start + side * side, side * side * side); ++row) halo.push_back(row);
+        for (int64_t row = std::max<int64_t>(start, 0); row < std::min(start + side * side, side * side * side); ++row)
+            halo.push_back(row);
     compare("mesh", mesh, halo, 50);
 
     vector graph(MPI_COMM_WORLD, {static_cast<std::size_t>(1e6 * scale) + 64});

@@ -8,7 +8,9 @@
 namespace bench {
 namespace {
 
-float inner_product(const tensor<float, 2>& a, const tensor<float, 2>& b) { return std::transform_reduce(a.data(), a.data() + a.size(), b.data(), 0.0F); }
+float inner_product(const tensor<float, 2>& a, const tensor<float, 2>& b) {
+    return std::transform_reduce(a.data(), a.data() + a.size(), b.data(), 0.0F);
+}
 
 const add_case gnn("gnn_grad", [](const contest& timer) {
     const int64_t nodes = scaled(100'000);
@@ -27,13 +29,17 @@ const add_case gnn("gnn_grad", [](const contest& timer) {
         plain::gnn(y.data(), x.data(), src.data(), dst.data(), w.data(), edges, 64);
         benchmark::DoNotOptimize(inner_product(y, c));
         plain::gnn(dx.data(), c.data(), dst.data(), src.data(), w.data(), edges, 64);
-        for (int64_t e = 0; e < edges; ++e) dw(e) = std::transform_reduce(&x(src(e), 0), &x(src(e), 0) + 64, &c(dst(e), 0), 0.0F);
+        for (int64_t e = 0; e < edges; ++e)
+            dw(e) = std::transform_reduce(&x(src(e), 0), &x(src(e), 0) + 64, &c(dst(e), 0), 0.0F);
     };
     const auto loss = [&](auto h, auto weights) {
-        return gf::sum(gf::index_add<0>(gf::zeros<float>(nodes, 64), dst, gf::index_select<0>(h, src) * gf::unsqueeze<1>(weights)) * c);
+        return gf::sum(gf::index_add<0>(gf::zeros<float>(nodes, 64), dst,
+                                        gf::index_select<0>(h, src) * gf::unsqueeze<1>(weights)) *
+                       c);
     };
     contest::share(x, w, src, dst, c);
-    timer.run(dx, 0, 0, {{"plain", by_hand}, {"gatherfuse", [&] { std::tie(dx, dw) = gf::value_and_grad(loss, x, w).second; }}});
+    timer.run(dx, 0, 0,
+              {{"plain", by_hand}, {"gatherfuse", [&] { std::tie(dx, dw) = gf::value_and_grad(loss, x, w).second; }}});
 });
 
 const add_case bag("bag_grad", [](const contest& timer) {
@@ -51,7 +57,8 @@ const add_case bag("bag_grad", [](const contest& timer) {
     };
     const auto loss = [&](auto t) { return gf::sum(gf::sum<1>(gf::index_select<0>(t, ids)) * c); };
     contest::share(table, ids, c);
-    timer.run(gradient, 0, 0, {{"plain", by_hand}, {"gatherfuse", [&] { gradient = gf::value_and_grad(loss, table).second; }}});
+    timer.run(gradient, 0, 0,
+              {{"plain", by_hand}, {"gatherfuse", [&] { gradient = gf::value_and_grad(loss, table).second; }}});
 });
 
 const add_case nll("nll_grad", [](const contest& timer) {
@@ -62,11 +69,13 @@ const add_case nll("nll_grad", [](const contest& timer) {
     const auto by_hand = [&] {
         benchmark::DoNotOptimize(plain::nll(p.data(), labels.data(), rows, 1000));
         gradient.fill(0);
-        for (int64_t i = 0; i < rows; ++i) gradient(i, labels(i, 0)) = -1 / (static_cast<float>(rows) * p(i, labels(i, 0)));
+        for (int64_t i = 0; i < rows; ++i)
+            gradient(i, labels(i, 0)) = -1 / (static_cast<float>(rows) * p(i, labels(i, 0)));
     };
     const auto loss = [&](auto q) { return -gf::mean(gf::gather<1>(gf::log(q), labels)); };
     contest::share(p, labels);
-    timer.run(gradient, 0, 0, {{"plain", by_hand}, {"gatherfuse", [&] { gradient = gf::value_and_grad(loss, p).second; }}});
+    timer.run(gradient, 0, 0,
+              {{"plain", by_hand}, {"gatherfuse", [&] { gradient = gf::value_and_grad(loss, p).second; }}});
 });
 
 /// Each step looks up other rows, as in training, so that a large table cannot hide in the cache.
@@ -88,10 +97,16 @@ void sparse_step(const contest& timer, int64_t rows) {
         };
     };
     const auto with_gradient = [&](int64_t batch) {
-        table -= 0.5F * gf::value_and_grad([&](auto t) { return gf::sum(gf::index_select<0>(t, gf::select<0>(all_ids, batch)) * c); }, gf::sparse_grad(table)).second;
+        table -= 0.5F * gf::value_and_grad(
+                            [&](auto t) { return gf::sum(gf::index_select<0>(t, gf::select<0>(all_ids, batch)) * c); },
+                            gf::sparse_grad(table))
+                            .second;
     };
     timer.run(change, 0, 0,
-              {{"plain", timed([&](int64_t batch) { plain::add_rows(table.data(), &all_ids(batch, 0), descent.data(), lookups, 32); })}, {"gatherfuse", timed(with_gradient)}});
+              {{"plain", timed([&](int64_t batch) {
+                    plain::add_rows(table.data(), &all_ids(batch, 0), descent.data(), lookups, 32);
+                })},
+               {"gatherfuse", timed(with_gradient)}});
 }
 
 const add_case small_table("sparse_step_1m", [](const contest& timer) { sparse_step(timer, scaled(1'000'000)); });

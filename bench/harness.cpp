@@ -1,4 +1,4 @@
-// usage: benchmark [--scale S] [--threads N] [--rounds N] [--only-plain] [--share FOLDER] [--list] CASE...
+// usage: cases [--scale S] [--threads N] [--rounds N] [--only-plain] [--share FOLDER] [--list] CASE...
 // Prints one JSON line for each case and contender. Exits with 1 if any result differs from the plain loop's.
 
 #include "harness.hpp"
@@ -27,7 +27,8 @@ public:
     bool ReportContext(const Context& /*context*/) override { return true; }
     void ReportRuns(const std::vector<Run>& runs) override {
         for (const Run& run : runs) {
-            double& best = seconds.try_emplace(run.run_name.function_name, std::numeric_limits<double>::infinity()).first->second;
+            double& best =
+                seconds.try_emplace(run.run_name.function_name, std::numeric_limits<double>::infinity()).first->second;
             best = std::min(best, run.real_accumulated_time / static_cast<double>(run.iterations));
         }
     }
@@ -51,18 +52,24 @@ std::vector<contender> contest::entered(std::vector<contender> contenders) {
     return contenders;
 }
 
-void contest::write_shared(const std::string& stem, const std::string& type, std::span<const std::size_t> shape, std::span<const std::byte> bytes) {
+void contest::write_shared(const std::string& stem, const std::string& type, std::span<const std::size_t> shape,
+                           std::span<const std::byte> bytes) {
     if (shared_folder.empty()) return;
     std::string name = shared_folder + "/" + stem + "." + type;
     for (const std::size_t extent : shape) name += "." + std::to_string(extent);
-    if (!std::ofstream(name, std::ios::binary).write(reinterpret_cast<const char*>(bytes.data()), std::ssize(bytes)).flush()) throw std::runtime_error("cannot write " + name);
+    if (!std::ofstream(name, std::ios::binary)
+             .write(reinterpret_cast<const char*>(bytes.data()), std::ssize(bytes))
+             .flush())
+        throw std::runtime_error("cannot write " + name);
 }
 
 void contest::mismatch(const std::string& who, std::size_t position, double got, double expected) const {
-    throw std::runtime_error(name_ + ": " + who + " gave " + std::to_string(got) + " at " + std::to_string(position) + ", not " + std::to_string(expected));
+    throw std::runtime_error(name_ + ": " + who + " gave " + std::to_string(got) + " at " + std::to_string(position) +
+                             ", not " + std::to_string(expected));
 }
 
-void contest::time(double traffic, double allowance, const std::vector<contender>& contenders, const std::vector<double>& peaks) const {
+void contest::time(double traffic, double allowance, const std::vector<contender>& contenders,
+                   const std::vector<double>& peaks) const {
     best_times best;
     // Contenders take turns, so that a slow spell of the machine falls on all of them.
     for (int round = 0; round < rounds; ++round) {
@@ -71,18 +78,23 @@ void contest::time(double traffic, double allowance, const std::vector<contender
             const auto repeat = [&next](benchmark::State& state) {
                 while (state.KeepRunning()) next.run();
             };
-            benchmark::RegisterBenchmark(next.name.c_str(), repeat)->UseRealTime()->MinTime(rounds > 1 ? 0.004 : 1e-6);  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks)
+            benchmark::RegisterBenchmark(next.name.c_str(), repeat)
+                ->UseRealTime()
+                ->MinTime(rounds > 1 ? 0.004 : 1e-6);  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks)
         }
         benchmark::RunSpecifiedBenchmarks(&best, ".");
         benchmark::ClearRegisteredBenchmarks();
     }
     for (std::size_t i = 0; i < contenders.size(); ++i)
-        std::cout << R"({"case": ")" << name_ << R"(", "peer": ")" << contenders[i].name << R"(", "ms": )" << best.seconds[contenders[i].name] * 1e3
-                  << R"(, "traffic": )" << traffic << R"(, "peak_bytes": )" << peaks[i] << R"(, "allowance": )" << allowance << "}\n";
+        std::cout << R"({"case": ")" << name_ << R"(", "peer": ")" << contenders[i].name << R"(", "ms": )"
+                  << best.seconds[contenders[i].name] * 1e3 << R"(, "traffic": )" << traffic << R"(, "peak_bytes": )"
+                  << peaks[i] << R"(, "allowance": )" << allowance << "}\n";
     std::cout.flush();
 }
 
-add_case::add_case(const std::string& name, std::function<void(const contest&)> body) noexcept { all_cases().emplace_back(name, std::move(body)); }
+add_case::add_case(const std::string& name, std::function<void(const contest&)> body) noexcept {
+    all_cases().emplace_back(name, std::move(body));
+}
 
 }  // namespace bench
 

@@ -36,7 +36,8 @@ template <class T = float, xt::layout_type Layout = xt::layout_type::row_major, 
 tensor<T, sizeof...(Extent), Layout> values(Extent... extent) {
     auto result = tensor<T, sizeof...(Extent), Layout>::from_shape({static_cast<std::size_t>(extent)...});
     std::mt19937_64& bits = random_bits();
-    std::generate_n(result.data(), result.size(), [&] { return static_cast<T>(static_cast<double>(bits() >> 40U) * 0x1p-24 + 0.5); });
+    std::generate_n(result.data(), result.size(),
+                    [&] { return static_cast<T>(static_cast<double>(bits() >> 40U) * 0x1p-24 + 0.5); });
     return result;
 }
 
@@ -45,7 +46,8 @@ template <class Index = int64_t, xt::layout_type Layout = xt::layout_type::row_m
 tensor<Index, sizeof...(Extent), Layout> indices(int64_t bound, Extent... extent) {
     auto result = tensor<Index, sizeof...(Extent), Layout>::from_shape({static_cast<std::size_t>(extent)...});
     std::mt19937_64& bits = random_bits();
-    std::generate_n(result.data(), result.size(), [&] { return static_cast<Index>(bits() % static_cast<std::uint64_t>(bound)); });
+    std::generate_n(result.data(), result.size(),
+                    [&] { return static_cast<Index>(bits() % static_cast<std::uint64_t>(bound)); });
     return result;
 }
 
@@ -98,12 +100,15 @@ private:
     template <class Tensor>
     static void share_as(const std::string& stem, const Tensor& values) {
         using T = typename Tensor::value_type;
-        write_shared(stem, (std::integral<T> ? "int" : "float") + std::to_string(8 * sizeof(T)), values.shape(), std::as_bytes(std::span(values.data(), values.size())));
+        write_shared(stem, (std::integral<T> ? "int" : "float") + std::to_string(8 * sizeof(T)), values.shape(),
+                     std::as_bytes(std::span(values.data(), values.size())));
     }
-    static void write_shared(const std::string& stem, const std::string& type, std::span<const std::size_t> shape, std::span<const std::byte> bytes);
+    static void write_shared(const std::string& stem, const std::string& type, std::span<const std::size_t> shape,
+                             std::span<const std::byte> bytes);
     static std::vector<contender> entered(std::vector<contender> contenders);
     [[noreturn]] void mismatch(const std::string& who, std::size_t position, double got, double expected) const;
-    void time(double traffic, double allowance, const std::vector<contender>& contenders, const std::vector<double>& peaks) const;
+    void time(double traffic, double allowance, const std::vector<contender>& contenders,
+              const std::vector<double>& peaks) const;
 
     std::string name_;
 };

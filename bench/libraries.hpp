@@ -25,8 +25,8 @@ auto as_eigen(tensor<T, 1>& vector) {
 
 template <class T>
 auto as_eigen(tensor<T, 2>& matrix) {
-    return Eigen::Map<Eigen::Array<T, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>>(matrix.data(), static_cast<Eigen::Index>(matrix.shape(0)),
-                                                                                        static_cast<Eigen::Index>(matrix.shape(1)));
+    return Eigen::Map<Eigen::Array<T, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>>(
+        matrix.data(), static_cast<Eigen::Index>(matrix.shape(0)), static_cast<Eigen::Index>(matrix.shape(1)));
 }
 
 /// An index list that Eigen does not copy.
@@ -35,7 +35,8 @@ struct eigen_indices {
     Eigen::Index count;
 
     template <std::size_t N>
-    explicit eigen_indices(const tensor<int64_t, N>& index) : first(index.data()), count(static_cast<Eigen::Index>(index.size())) {}
+    explicit eigen_indices(const tensor<int64_t, N>& index)
+        : first(index.data()), count(static_cast<Eigen::Index>(index.size())) {}
     eigen_indices(const int64_t* start, Eigen::Index length) : first(start), count(length) {}
 
     [[nodiscard]] Eigen::Index size() const { return count; }

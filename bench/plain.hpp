@@ -51,11 +51,13 @@ template <class T, class I>
 template <class T, class I>
 [[gnu::noinline]] void max_rows(T* y, const I* index, const T* source, int64_t count, int64_t width) {
     for (int64_t e = 0; e < count; ++e)
-        for (int64_t j = 0; j < width; ++j) y[index[e] * width + j] = std::max(y[index[e] * width + j], source[e * width + j]);
+        for (int64_t j = 0; j < width; ++j)
+            y[index[e] * width + j] = std::max(y[index[e] * width + j], source[e * width + j]);
 }
 
 template <class T, class I>
-[[gnu::noinline]] void gnn(T* y, const T* x, const I* from, const I* to, const T* weights, int64_t count, int64_t width) {
+[[gnu::noinline]] void gnn(T* y, const T* x, const I* from, const I* to, const T* weights, int64_t count,
+                           int64_t width) {
     for (int64_t e = 0; e < count; ++e) {
         const T weight = weights[e];
         for (int64_t j = 0; j < width; ++j) y[to[e] * width + j] += x[from[e] * width + j] * weight;
@@ -93,14 +95,17 @@ template <class T, class I>
 }
 
 template <class T, class I>
-[[gnu::noinline]] void edge_softmax(T* y, const T* scores, const I* index, int64_t count, int64_t width, int64_t groups) {
+[[gnu::noinline]] void edge_softmax(T* y, const T* scores, const I* index, int64_t count, int64_t width,
+                                    int64_t groups) {
     std::vector<T> tops(static_cast<std::size_t>(groups * width), -std::numeric_limits<T>::infinity());
     std::vector<T> totals(tops.size());
     T* top = tops.data();
     T* total = totals.data();
     max_rows(top, index, scores, count, width);
     for (int64_t e = 0; e < count; ++e)
-        for (int64_t j = 0; j < width; ++j) total[index[e] * width + j] += y[e * width + j] = std::exp(scores[e * width + j] - top[index[e] * width + j]);
+        for (int64_t j = 0; j < width; ++j)
+            total[index[e] * width + j] += y[e * width + j] =
+                std::exp(scores[e * width + j] - top[index[e] * width + j]);
     for (int64_t e = 0; e < count; ++e)
         for (int64_t j = 0; j < width; ++j) y[e * width + j] /= total[index[e] * width + j];
 }

@@ -55,7 +55,7 @@ class Benchmark:
     def chosen(self, cases: list[str]) -> list[str]:
         return [case for case in cases if not self.options.cases or case.startswith(tuple(self.options.cases))]
 
-    def measure(self, case: str, *flags: object, program: str = "benchmark") -> dict[str, Row]:
+    def measure(self, case: str, *flags: object, program: str = "cases") -> dict[str, Row]:
         print(f"running {case}", file=sys.stderr)
         settings = ["--scale", self.options.scale, "--threads", self.options.threads, "--rounds", self.options.rounds]
         rows = map(json.loads, output_of(self.options.programs / program, *settings, *flags, case))
@@ -70,7 +70,9 @@ class Benchmark:
             if asks_peers:
                 command = [self.options.python, HERE / "peers.py", str(self.options.threads)]
                 pipe = subprocess.PIPE
-                self.peers = self.peers or subprocess.Popen(command, env=ENVIRONMENT, stdin=pipe, stdout=pipe, text=True)
+                self.peers = self.peers or subprocess.Popen(
+                    command, env=ENVIRONMENT, stdin=pipe, stdout=pipe, text=True
+                )
                 assert self.peers.stdin and self.peers.stdout
                 print(case.removesuffix("_plan"), folder, file=self.peers.stdin, flush=True)
                 times |= json.loads(self.peers.stdout.readline() or sys.exit("the peers failed"))
@@ -97,9 +99,13 @@ class Benchmark:
         large = [row for row in rows if row["case"] in LARGE]
         if len(large) == len(LARGE) and not self.options.no_peers:
             speedups = {row["case"]: (row["x framework"], row["x plain"]) for row in rows if row["case"] != "tiny"}
-            write_chart(self.options.chart, speedups, f"{self.options.threads} threads, bounds checks on. Left of 1x is a loss.")
+            write_chart(
+                self.options.chart, speedups, f"{self.options.threads} threads, bounds checks on. Left of 1x is a loss."
+            )
             means = {key: statistics.geometric_mean(row[key] for row in large) for key in ("x framework", "x plain")}
-            rows.append({"case": "geometric mean of 15", **means, "target": f"1.8 {verdict(means['x framework'] >= 1.8)}"})
+            rows.append(
+                {"case": "geometric mean of 15", **means, "target": f"1.8 {verdict(means['x framework'] >= 1.8)}"}
+            )
         print(f"Reading memory runs at {bandwidth / 1e6:.1f} GB/s on {self.options.threads} threads.")
         return rows
 
@@ -107,11 +113,14 @@ class Benchmark:
         rows: list[Row] = []
         for case in self.chosen(GRADIENTS):
             ms, record = self.with_peers(case)
-            ratios = {f"x {peer}": ms[peer] / ms["gatherfuse"] if peer in ms else None for peer in ("torch", "compile", "plain")}
+            ratios = {
+                f"x {peer}": ms[peer] / ms["gatherfuse"] if peer in ms else None
+                for peer in ("torch", "compile", "plain")
+            }
             rows.append({"case": case, "ms": ms["gatherfuse"], **ratios, "peak MiB": record["peak_bytes"] / MIB})
         return rows
 
-    def against_plain(self, cases: list[str], limit: float, *flags: object, program: str = "benchmark") -> list[Row]:
+    def against_plain(self, cases: list[str], limit: float, *flags: object, program: str = "cases") -> list[Row]:
         rows: list[Row] = []
         for case in self.chosen(cases):
             both = self.measure(case, "--only-plain", *flags, program=program)
@@ -120,7 +129,7 @@ class Benchmark:
         return rows
 
     def sweep(self) -> list[Row]:
-        cases = [case for case in output_of(self.options.programs / "benchmark", "--list") if case.startswith("sweep/")]
+        cases = [case for case in output_of(self.options.programs / "cases", "--list") if case.startswith("sweep/")]
         return self.against_plain(cases, 1.15, "--threads", 1)
 
     def portable(self) -> list[Row]:
@@ -131,7 +140,9 @@ class Benchmark:
         for case in self.chosen(LARGE):
             small, large = (self.measure(case, "--only-plain", "--scale", self.options.scale * by) for by in (0.2, 2))
             times = {f"{peer} time grows": large[peer]["ms"] / small[peer]["ms"] for peer in ("gatherfuse", "plain")}
-            memory = {f"extra MiB at {by}": run["gatherfuse"]["peak_bytes"] / MIB for by, run in ((0.2, small), (2, large))}
+            memory = {
+                f"extra MiB at {by}": run["gatherfuse"]["peak_bytes"] / MIB for by, run in ((0.2, small), (2, large))
+            }
             rows.append({"case": case, **times, **memory})
         return rows
 
@@ -144,7 +155,14 @@ class Benchmark:
             output_of(*compiler, *flags, HERE / "compile_time" / f"{name}.cpp")
             seconds[name] = min(seconds.get(name, 1e9), time.perf_counter() - start)
         ratio = seconds["gatherfuse"] / seconds["xtensor"]
-        return [{"gnn and nll, s": seconds["gatherfuse"], "xtensor, s": seconds["xtensor"], "ratio": ratio, "limit 2": verdict(ratio <= 2)}]
+        return [
+            {
+                "gnn and nll, s": seconds["gatherfuse"],
+                "xtensor, s": seconds["xtensor"],
+                "ratio": ratio,
+                "limit 2": verdict(ratio <= 2),
+            }
+        ]
 
     def mpi(self) -> list[Row]:
         rows: list[Row] = []
@@ -206,7 +224,11 @@ def main() -> None:
     options = parse_options()
     if options.plan:  # what bench/run must set up and build
         peers = not options.no_peers and {"suite", "gradients"} & set(options.parts)
-        needs = {"peers": peers, "bench/portable": "portable" in options.parts, "bench/exchange": "mpi" in options.parts}
+        needs = {
+            "peers": peers,
+            "bench/portable": "portable" in options.parts,
+            "bench/exchange": "mpi" in options.parts,
+        }
         print("\n".join(name for name, needed in needs.items() if needed))
         return
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.threads])

@@ -15,7 +15,8 @@ void gather_last_of(const contest& timer, int64_t rows, int64_t side) {
               {{"plain", [&] { plain::gather_last(y.data(), x.data(), i.data(), rows, side, side); }},
                {"gatherfuse", [&] { gf::assign(y, gf::gather<1>(x, i)); }},
                {"eigen", [&] {
-                    for (int64_t r = 0; r < rows; ++r) as_eigen(y).row(r) = as_eigen(x)(r, eigen_indices(i.data() + r * side, side));
+                    for (int64_t r = 0; r < rows; ++r)
+                        as_eigen(y).row(r) = as_eigen(x)(r, eigen_indices(i.data() + r * side, side));
                 }}});
 }
 
@@ -74,7 +75,8 @@ const add_case bag("bag", [](const contest& timer) {
                {"gatherfuse", [&] { gf::assign(y, gf::sum<1>(gf::index_select<0>(table, ids))); }},
                {"eigen", [&] {
                     for (int64_t b = 0; b < bags; ++b)
-                        as_eigen(y).row(b) = as_eigen(table)(eigen_indices(ids.data() + b * 32, 32), Eigen::seqN(0, 64)).colwise().sum();
+                        as_eigen(y).row(b) =
+                            as_eigen(table)(eigen_indices(ids.data() + b * 32, 32), Eigen::seqN(0, 64)).colwise().sum();
                 }}});
 });
 
@@ -85,12 +87,13 @@ const add_case edge_dot("edge_dot", [](const contest& timer) {
     const auto a = indices(scaled(100'000), count);
     const auto b = indices(scaled(100'000), count);
     contest::share(x, a, b);
-    timer.run(y, bytes_of(x, y, a, b), bytes_of(a),
-              {{"plain", [&] { plain::edge_dot(y.data(), x.data(), a.data(), b.data(), count, 64); }},
-               {"gatherfuse", [&] { gf::assign(y, gf::sum<1>(gf::index_select<0>(x, a) * gf::index_select<0>(x, b))); }},
-               {"eigen", [&] {
-                    for (int64_t e = 0; e < count; ++e) y(e) = (as_eigen(x).row(a(e)) * as_eigen(x).row(b(e))).sum();
-                }}});
+    timer.run(
+        y, bytes_of(x, y, a, b), bytes_of(a),
+        {{"plain", [&] { plain::edge_dot(y.data(), x.data(), a.data(), b.data(), count, 64); }},
+         {"gatherfuse", [&] { gf::assign(y, gf::sum<1>(gf::index_select<0>(x, a) * gf::index_select<0>(x, b))); }},
+         {"eigen", [&] {
+              for (int64_t e = 0; e < count; ++e) y(e) = (as_eigen(x).row(a(e)) * as_eigen(x).row(b(e))).sum();
+          }}});
 });
 
 const add_case nll("nll", [](const contest& timer) {
@@ -111,11 +114,19 @@ const add_case lerp("lerp", [](const contest& timer) {
     auto f = values(count);
     auto y = values(count);
     contest::share(t, i, f);
-    timer.run(y, bytes_of(i, f, y), bytes_of(i),
-              {{"plain", [&] { plain::lerp(y.data(), t.data(), i.data(), f.data(), count); }},
-               {"gatherfuse", [&] { gf::assign(y, gf::gather<0>(t, i) * (1 - gf::lazy(f)) + gf::gather<0>(t, gf::lazy(i) + 1) * f); }},
-               {"xtensor", [&] { xt::noalias(y) = xt::index_view(t, i) * (1 - f) + xt::index_view(xt::view(t, xt::range(1, 4097)), i) * f; }},
-               {"eigen", [&] { as_eigen(y) = as_eigen(t)(eigen_indices(i)) * (1 - as_eigen(f)) + as_eigen(t).tail(4096)(eigen_indices(i)) * as_eigen(f); }}});
+    timer.run(
+        y, bytes_of(i, f, y), bytes_of(i),
+        {{"plain", [&] { plain::lerp(y.data(), t.data(), i.data(), f.data(), count); }},
+         {"gatherfuse",
+          [&] { gf::assign(y, gf::gather<0>(t, i) * (1 - gf::lazy(f)) + gf::gather<0>(t, gf::lazy(i) + 1) * f); }},
+         {"xtensor",
+          [&] {
+              xt::noalias(y) = xt::index_view(t, i) * (1 - f) + xt::index_view(xt::view(t, xt::range(1, 4097)), i) * f;
+          }},
+         {"eigen", [&] {
+              as_eigen(y) = as_eigen(t)(eigen_indices(i)) * (1 - as_eigen(f)) +
+                            as_eigen(t).tail(4096)(eigen_indices(i)) * as_eigen(f);
+          }}});
 });
 
 }  // namespace

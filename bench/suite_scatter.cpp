@@ -22,7 +22,8 @@ const add_case scatter_last("scatter_last", [](const contest& timer) {
               {{"plain", [&] { plain::scatter_last(y.data(), i.data(), s.data(), rows, 4096); }},
                {"gatherfuse", [&] { gf::scatter_<1>(y, i, s); }},
                {"eigen", [&] {
-                    for (int64_t r = 0; r < rows; ++r) as_eigen(y)(r, eigen_indices(i.data() + r * 4096, 4096)) = as_eigen(s).row(r);
+                    for (int64_t r = 0; r < rows; ++r)
+                        as_eigen(y)(r, eigen_indices(i.data() + r * 4096, 4096)) = as_eigen(s).row(r);
                 }}});
 });
 
@@ -66,7 +67,8 @@ const add_case max_rows("max_rows", [](const contest& timer) {
               {{"plain", [&] { plain::max_rows(in.y.data(), in.i.data(), in.s.data(), in.count, 64); }},
                {"gatherfuse", [&] { gf::index_reduce_<0>(in.y, in.i, in.s, gf::reduce::amax); }},
                {"eigen", [&] {
-                    for (int64_t e = 0; e < in.count; ++e) as_eigen(in.y).row(in.i(e)) = as_eigen(in.y).row(in.i(e)).max(as_eigen(in.s).row(e));
+                    for (int64_t e = 0; e < in.count; ++e)
+                        as_eigen(in.y).row(in.i(e)) = as_eigen(in.y).row(in.i(e)).max(as_eigen(in.s).row(e));
                 }}});
 });
 
@@ -81,16 +83,21 @@ void gnn_with(const contest& timer, Prepare prepare) {
     const auto w = values(edges);
     const auto prepared = prepare(dst, nodes);
     contest::share(y, x, src, dst, w);
-    timer.run(y, bytes_of(y, y, x, src, dst, w), bytes_of(dst),
-              {{"plain", [&] { plain::gnn(y.data(), x.data(), src.data(), dst.data(), w.data(), edges, 64); }},
-               {"gatherfuse", [&] { gf::index_add_<0>(y, prepared, gf::index_select<0>(x, src) * gf::unsqueeze<1>(w)); }},
-               {"eigen", [&] {
-                    for (int64_t e = 0; e < edges; ++e) as_eigen(y).row(dst(e)) += as_eigen(x).row(src(e)) * w(e);
-                }}});
+    timer.run(
+        y, bytes_of(y, y, x, src, dst, w), bytes_of(dst),
+        {{"plain", [&] { plain::gnn(y.data(), x.data(), src.data(), dst.data(), w.data(), edges, 64); }},
+         {"gatherfuse", [&] { gf::index_add_<0>(y, prepared, gf::index_select<0>(x, src) * gf::unsqueeze<1>(w)); }},
+         {"eigen", [&] {
+              for (int64_t e = 0; e < edges; ++e) as_eigen(y).row(dst(e)) += as_eigen(x).row(src(e)) * w(e);
+          }}});
 }
 
-const add_case gnn("gnn", [](const contest& timer) { gnn_with(timer, [](const auto& dst, int64_t /*nodes*/) { return gf::lazy(dst); }); });
-const add_case gnn_plan("gnn_plan", [](const contest& timer) { gnn_with(timer, [](const auto& dst, int64_t nodes) { return gf::index_plan(dst, nodes); }); });
+const add_case gnn("gnn", [](const contest& timer) {
+    gnn_with(timer, [](const auto& dst, int64_t /*nodes*/) { return gf::lazy(dst); });
+});
+const add_case gnn_plan("gnn_plan", [](const contest& timer) {
+    gnn_with(timer, [](const auto& dst, int64_t nodes) { return gf::index_plan(dst, nodes); });
+});
 
 const add_case edge_softmax("edge_softmax", [](const contest& timer) {
     const int64_t groups = scaled(100'000);

@@ -26,7 +26,10 @@ struct form {
         auto result = indices<I>(rows(), count());
         if (order == spread::sorted) std::sort(result.begin(), result.end());
         if (order == spread::power_law)
-            for (I& k : result) k = static_cast<I>(std::pow(static_cast<double>(rows()), static_cast<double>(k) / static_cast<double>(rows()))) - 1;
+            for (I& k : result)
+                k = static_cast<I>(
+                        std::pow(static_cast<double>(rows()), static_cast<double>(k) / static_cast<double>(rows()))) -
+                    1;
         return result;
     }
 };
@@ -56,9 +59,10 @@ void add_row_cases(const form& shape) {
         const auto dst = shape.index<I>();
         const auto src = indices<I>(shape.rows(), shape.count());
         const auto w = values<T>(shape.count());
-        timer.run(y, 0, bytes_of(dst),
-                  {{"plain", [&] { plain::gnn(y.data(), x.data(), src.data(), dst.data(), w.data(), std::ssize(w), width); }},
-                   {"gatherfuse", [&] { gf::index_add_<0>(y, dst, gf::index_select<0>(x, src) * gf::unsqueeze<1>(w)); }}});
+        timer.run(
+            y, 0, bytes_of(dst),
+            {{"plain", [&] { plain::gnn(y.data(), x.data(), src.data(), dst.data(), w.data(), std::ssize(w), width); }},
+             {"gatherfuse", [&] { gf::index_add_<0>(y, dst, gf::index_select<0>(x, src) * gf::unsqueeze<1>(w)); }}});
     });
     const add_case dot("sweep/edge_dot/" + shape.name, [=](const contest& timer) {
         const auto x = values<T>(shape.rows(), width);
@@ -67,7 +71,8 @@ void add_row_cases(const form& shape) {
         auto y = values<T>(shape.count());
         timer.run(y, 0, bytes_of(a),
                   {{"plain", [&] { plain::edge_dot(y.data(), x.data(), a.data(), b.data(), std::ssize(a), width); }},
-                   {"gatherfuse", [&] { gf::assign(y, gf::sum<1>(gf::index_select<0>(x, a) * gf::index_select<0>(x, b))); }}});
+                   {"gatherfuse",
+                    [&] { gf::assign(y, gf::sum<1>(gf::index_select<0>(x, a) * gf::index_select<0>(x, b))); }}});
     });
 }
 
@@ -99,16 +104,19 @@ void add_middle_cases() {
         const auto i = shape.index<int64_t>();
         auto y = values(planes, shape.count(), shape.width);
         const auto by_plane = [&] {
-            for (int64_t p = 0; p < planes; ++p) plain::select_rows(&y(p, 0, 0), &x(p, 0, 0), i.data(), std::ssize(i), shape.width);
+            for (int64_t p = 0; p < planes; ++p)
+                plain::select_rows(&y(p, 0, 0), &x(p, 0, 0), i.data(), std::ssize(i), shape.width);
         };
-        timer.run(y, 0, bytes_of(i), {{"plain", by_plane}, {"gatherfuse", [&] { gf::assign(y, gf::index_select<1>(x, i)); }}});
+        timer.run(y, 0, bytes_of(i),
+                  {{"plain", by_plane}, {"gatherfuse", [&] { gf::assign(y, gf::index_select<1>(x, i)); }}});
     });
     const add_case add("sweep/add_rows/middle", [=](const contest& timer) {
         auto y = values(planes, shape.rows(), shape.width);
         const auto i = shape.index<int64_t>();
         const auto s = values(planes, shape.count(), shape.width);
         const auto by_plane = [&] {
-            for (int64_t p = 0; p < planes; ++p) plain::add_rows(&y(p, 0, 0), i.data(), &s(p, 0, 0), std::ssize(i), shape.width);
+            for (int64_t p = 0; p < planes; ++p)
+                plain::add_rows(&y(p, 0, 0), i.data(), &s(p, 0, 0), std::ssize(i), shape.width);
         };
         timer.run(y, 0, bytes_of(i), {{"plain", by_plane}, {"gatherfuse", [&] { gf::index_add_<1>(y, i, s); }}});
     });
@@ -137,12 +145,15 @@ void add_column_major_cases() {
 }
 
 bool add_sweep() noexcept {
-    for (const form& shape : {form{"width_3", 3}, form{"width_17", 17}, form{"width_300", 300}, form{"sorted", 64, 8 * million, 32 * million, spread::sorted},
-                              form{"power_law", 64, 8 * million, 32 * million, spread::power_law}, form{"cached_3", 3, 4096, 32768},
-                              form{"cached_17", 17, 16384, 65536}, form{"cached_64", 64, 16384, 65536}})
+    for (const form& shape :
+         {form{"width_3", 3}, form{"width_17", 17}, form{"width_300", 300},
+          form{"sorted", 64, 8 * million, 32 * million, spread::sorted},
+          form{"power_law", 64, 8 * million, 32 * million, spread::power_law}, form{"cached_3", 3, 4096, 32768},
+          form{"cached_17", 17, 16384, 65536}, form{"cached_64", 64, 16384, 65536}})
         add_row_cases<float, int64_t>(shape);
-    for (const form& shape : {form{"sorted", 1, 8 * million, 32 * million, spread::sorted}, form{"power_law", 1, 8 * million, 32 * million, spread::power_law},
-                              form{"cached", 1, 4096, 65536}})
+    for (const form& shape :
+         {form{"sorted", 1, 8 * million, 32 * million, spread::sorted},
+          form{"power_law", 1, 8 * million, 32 * million, spread::power_law}, form{"cached", 1, 4096, 65536}})
         add_element_cases<float, int64_t>(shape);
     add_row_cases<double, std::int32_t>({"double_int32", 64});
     add_element_cases<double, std::int32_t>({"double_int32", 1});

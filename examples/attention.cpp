@@ -18,6 +18,7 @@ int main(int count, char** arguments) {
         const reals<1> as_receiver = gf::sum<1>(h * gf::select<0>(a, 1));
         const auto scores = gf::leaky_relu(gf::gather<0>(as_sender, club.from) + gf::gather<0>(as_receiver, to), 0.2);
         const auto weights = gf::segment_softmax<0>(scores, to, nodes);
-        print_rows("node", gf::segment_reduce<0>(gf::unsqueeze<1>(weights) * gf::index_select<0>(h, club.from), to, nodes, gf::reduce::sum));
+        print_rows("node", gf::segment_reduce<0>(gf::unsqueeze<1>(weights) * gf::index_select<0>(h, club.from), to,
+                                                 nodes, gf::reduce::sum));
     });
 }

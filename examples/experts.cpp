@@ -30,6 +30,7 @@ int main(int count, char** arguments) {
         }
 
         // Combine.
-        print_rows("token", gf::index_add<0>(gf::zeros<double>(tokens, features), token, rows * gf::unsqueeze<1>(gf::take(gates, route.order()))));
+        print_rows("token", gf::index_add<0>(gf::zeros<double>(tokens, features), token,
+                                             rows * gf::unsqueeze<1>(gf::take(gates, route.order()))));
     });
 }

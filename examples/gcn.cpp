@@ -31,7 +31,9 @@ std::vector<int64_t> read_nodes(const std::filesystem::path& path) {
         const std::string_view field = trimmed(line, " \t\r");
         if (field.empty() || field.starts_with('#')) continue;
         const auto node = node_id(field);
-        if (!node) throw std::runtime_error(path.string() + ": line " + std::to_string(number) + ": '" + std::string(field) + "' is not a node id");
+        if (!node)
+            throw std::runtime_error(path.string() + ": line " + std::to_string(number) + ": '" + std::string(field) +
+                                     "' is not a node id");
         nodes.push_back(*node);
     }
     if (nodes.empty()) throw std::runtime_error(path.string() + " lists no node");
@@ -39,8 +41,8 @@ std::vector<int64_t> read_nodes(const std::filesystem::path& path) {
 }
 
 dataset read_dataset(const std::filesystem::path& folder) {
-    return {read_edges(folder / "edges.txt"), read_edges(folder / "features.txt"), read_edges(folder / "labels.txt"), read_nodes(folder / "train.txt"),
-            read_nodes(folder / "test.txt")};
+    return {read_edges(folder / "edges.txt"), read_edges(folder / "features.txt"), read_edges(folder / "labels.txt"),
+            read_nodes(folder / "train.txt"), read_nodes(folder / "test.txt")};
 }
 
 /// Which leader each member of the karate club sided with, learnt from the two leaders alone.
@@ -62,7 +64,8 @@ matrix product(const matrix& a, const matrix& b) {
     const auto extent = [](const matrix& m, std::size_t d) { return static_cast<Eigen::Index>(m.shape(d)); };
     matrix c = matrix::from_shape({a.shape(0), b.shape(1)});
     Eigen::Map<rows>(c.data(), extent(c, 0), extent(c, 1)).noalias() =
-        Eigen::Map<const rows>(a.data(), extent(a, 0), extent(a, 1)) * Eigen::Map<const rows>(b.data(), extent(b, 0), extent(b, 1));
+        Eigen::Map<const rows>(a.data(), extent(a, 0), extent(a, 1)) *
+        Eigen::Map<const rows>(b.data(), extent(b, 0), extent(b, 1));
     return c;
 }
 
@@ -79,15 +82,19 @@ struct parameter {
     void step(const matrix& gradient, float count) {
         mean += 0.1F * (gf::lazy(gradient) - mean);
         square += 0.001F * (gf::pow(gradient, 2) - square);
-        value -= 0.01F / (1 - std::pow(0.9F, count)) * gf::lazy(mean) / (gf::sqrt(gf::lazy(square) / (1 - std::pow(0.999F, count))) + 1e-8F);
+        value -= 0.01F / (1 - std::pow(0.9F, count)) * gf::lazy(mean) /
+                 (gf::sqrt(gf::lazy(square) / (1 - std::pow(0.999F, count))) + 1e-8F);
     }
 };
 
 void train(const dataset& data, int64_t seed) {
     constexpr std::size_t hidden = 16;
-    const auto count_of = [](const std::vector<int64_t>& ids) { return static_cast<std::size_t>(std::ranges::max(ids)) + 1; };
+    const auto count_of = [](const std::vector<int64_t>& ids) {
+        return static_cast<std::size_t>(std::ranges::max(ids)) + 1;
+    };
     const std::size_t nodes = count_of(data.labels.from);
-    const integers<1> labels = gf::index_copy<0>(gf::full(int64_t{-1}, nodes), gf::view(data.labels.from), gf::view(data.labels.to));
+    const integers<1> labels =
+        gf::index_copy<0>(gf::full(int64_t{-1}, nodes), gf::view(data.labels.from), gf::view(data.labels.to));
     const auto train_nodes = gf::view(data.train);
     const integers<2> train_labels = gf::unsqueeze<1>(gf::gather<0>(labels, train_nodes));
 
@@ -98,10 +105,12 @@ void train(const dataset& data, int64_t seed) {
     const gf::index_plan owner(gf::view(data.features.from), nodes);
     const vector feature_value = 1.0 / gf::gather<0>(owner.counts(), owner);
     const auto sparse_product = [&](const auto& rows, const auto& columns, const vector& values, const auto& dense) {
-        return gf::segment_reduce<0>(gf::index_select<0>(dense, columns) * gf::unsqueeze<1>(values), rows, nodes, gf::reduce::sum);
+        return gf::segment_reduce<0>(gf::index_select<0>(dense, columns) * gf::unsqueeze<1>(values), rows, nodes,
+                                     gf::reduce::sum);
     };
     const auto network = [&](const auto& w1, const auto& w2, const vector& inputs, const matrix& kept) {
-        const auto h = gf::relu(sparse_product(to, from, weight, sparse_product(owner, gf::view(data.features.to), inputs, w1)));
+        const auto h =
+            gf::relu(sparse_product(to, from, weight, sparse_product(owner, gf::view(data.features.to), inputs, w1)));
         return sparse_product(to, from, weight, gf::custom(product, product_adjoint, h * kept, w2));
     };
 
@@ -126,7 +135,8 @@ void train(const dataset& data, int64_t seed) {
         const matrix kept = dropout(all_kept);
         const auto loss = [&](auto first, auto second) {
             const auto logits = gf::index_select<0>(network(first, second, inputs, kept), train_nodes);
-            return gf::mean(gf::logsumexp<1>(logits)) - gf::mean(gf::gather<1>(logits, train_labels)) + 2.5e-4F * gf::sum(gf::pow(first, 2));
+            return gf::mean(gf::logsumexp<1>(logits)) - gf::mean(gf::gather<1>(logits, train_labels)) +
+                   2.5e-4F * gf::sum(gf::pow(first, 2));
         };
         const auto [value, gradients] = gf::value_and_grad(loss, w1.value, w2.value);
         w1.step(std::get<0>(gradients), static_cast<float>(epoch));
@@ -134,7 +144,8 @@ void train(const dataset& data, int64_t seed) {
         std::cout << "epoch " << epoch << " loss " << value << '\n';
     }
     const integers<1> guesses = gf::argmax<1>(network(w1.value, w2.value, feature_value, all_kept));
-    std::cout << "test accuracy " << gf::item(gf::mean(gf::gather<0>(gf::lazy(guesses) == labels, gf::view(data.test)))) << '\n';
+    std::cout << "test accuracy " << gf::item(gf::mean(gf::gather<0>(gf::lazy(guesses) == labels, gf::view(data.test))))
+              << '\n';
 }
 
 }  // namespace

@@ -22,7 +22,8 @@ void compare(const std::vector<std::string>& /*arguments*/) {
     const torch::Tensor index = torch::randint(300, {200, 50}, torch::kInt64);
     const torch::Tensor out = torch::empty({200, 50});
 
-    gf::assign(view_of<float, 2>(out), gf::gather<1>(view_of<const float, 2>(x), view_of<const std::int64_t, 2>(index)));
+    gf::assign(view_of<float, 2>(out),
+               gf::gather<1>(view_of<const float, 2>(x), view_of<const std::int64_t, 2>(index)));
     if (!out.equal(torch::gather(x, 1, index))) throw std::runtime_error("gather differs from torch::gather");
 
     const torch::Tensor expected = x.scatter_add(1, index, out);

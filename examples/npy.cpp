@@ -26,14 +26,17 @@ npy_array as_int64(npy_array index) {
     if (index.type == "<i8") return index;
     if (index.type != "<i4") throw std::invalid_argument("the index has type " + index.type + ", not int32 or int64");
     npy_array wide{"<i8", index.shape, index.fortran_order, std::vector<char>(2 * index.bytes.size())};
-    std::copy_n(reinterpret_cast<const std::int32_t*>(index.bytes.data()), index.bytes.size() / 4, reinterpret_cast<int64_t*>(wide.bytes.data()));
+    std::copy_n(reinterpret_cast<const std::int32_t*>(index.bytes.data()), index.bytes.size() / 4,
+                reinterpret_cast<int64_t*>(wide.bytes.data()));
     return wide;
 }
 
 /// `arrays` is input and index, or self, index and src. Elements are only moved, so `T` need only have their size.
 template <class T, std::size_t N>
 npy_array move_elements(int64_t dim, std::vector<npy_array>& arrays) {
-    if (arrays.size() == 3) return gf::scatter_(view_of<T, N>(arrays[0]), dim, view_of<int64_t, N>(arrays[1]), view_of<T, N>(arrays[2])), std::move(arrays[0]);
+    if (arrays.size() == 3)
+        return gf::scatter_(view_of<T, N>(arrays[0]), dim, view_of<int64_t, N>(arrays[1]), view_of<T, N>(arrays[2])),
+               std::move(arrays[0]);
     npy_array out{arrays[0].type, arrays[1].shape, false, std::vector<char>(arrays[1].bytes.size() / 8 * sizeof(T))};
     gf::assign(view_of<T, N>(out), gf::gather(view_of<T, N>(arrays[0]), dim, view_of<int64_t, N>(arrays[1])));
     return out;
@@ -50,12 +53,18 @@ npy_array compute(int64_t dim, std::vector<npy_array> arrays) {
     const auto rank_of = [](const npy_array& array) { return std::max<int64_t>(std::ssize(array.shape), 1); };
     const int64_t rank = rank_of(arrays[0]);
     for (const npy_array& array : arrays)
-        if (rank_of(array) != rank) throw std::invalid_argument("the arrays must have one rank, not " + std::to_string(rank) + " and " + std::to_string(rank_of(array)));
-    if (dim < -rank || dim >= rank) throw std::invalid_argument("dimension " + std::to_string(dim) + " is out of range for rank " + std::to_string(rank));
-    if (arrays.size() == 3 && arrays[2].type != arrays[0].type) throw std::invalid_argument("src has type " + arrays[2].type + ", and self " + arrays[0].type);
+        if (rank_of(array) != rank)
+            throw std::invalid_argument("the arrays must have one rank, not " + std::to_string(rank) + " and " +
+                                        std::to_string(rank_of(array)));
+    if (dim < -rank || dim >= rank)
+        throw std::invalid_argument("dimension " + std::to_string(dim) + " is out of range for rank " +
+                                    std::to_string(rank));
+    if (arrays.size() == 3 && arrays[2].type != arrays[0].type)
+        throw std::invalid_argument("src has type " + arrays[2].type + ", and self " + arrays[0].type);
     arrays[1] = as_int64(std::move(arrays[1]));
     dim = (dim + rank) % rank;
-    return arrays[0].element_size() == 4 ? at_rank<std::int32_t>(rank, dim, arrays) : at_rank<int64_t>(rank, dim, arrays);
+    return arrays[0].element_size() == 4 ? at_rank<std::int32_t>(rank, dim, arrays)
+                                         : at_rank<int64_t>(rank, dim, arrays);
 }
 
 void demonstrate() {

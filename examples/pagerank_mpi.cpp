@@ -17,7 +17,9 @@ void rank_pages(const std::vector<std::string>& words, int64_t rank, int64_t ran
     const ranking_job job(words, std::cerr);
     const std::size_t nodes = job.ids.size();
     const int64_t edges = std::ssize(job.from);
-    const auto mine = [&](const integers<1>& all) { return gf::slice<0>(all, edges * rank / ranks, edges * (rank + 1) / ranks); };
+    const auto mine = [&](const integers<1>& all) {
+        return gf::slice<0>(all, edges * rank / ranks, edges * (rank + 1) / ranks);
+    };
 
     gf::mpi::sharded<double, 1> score(MPI_COMM_WORLD, {nodes});
     const gf::mpi::exchange_plan from(score, mine(job.from));
@@ -27,7 +29,8 @@ void rank_pages(const std::vector<std::string>& words, int64_t rank, int64_t ran
     auto next = score;
     score.local().fill(1 / static_cast<double>(nodes));
     job.iterate(std::cerr, [&] {
-        const double dangling = sum_over_ranks(gf::item(gf::sum(gf::where(gf::lazy(degree.local()) == 0, score.local(), 0))));
+        const double dangling =
+            sum_over_ranks(gf::item(gf::sum(gf::where(gf::lazy(degree.local()) == 0, score.local(), 0))));
         gf::assign(share.local(), gf::lazy(score.local()) / degree.local());
         next.local().fill((1 - damping + damping * dangling) / static_cast<double>(nodes));
         gf::index_add_<0>(next, to, damping * gf::index_select<0>(share, from));
@@ -48,7 +51,8 @@ int main(int count, char** arguments) {
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     if (rank != 0) std::cerr.setstate(std::ios::badbit);  // the ranks would all say the same
-    const int status = run("pagerank", count, arguments, [&](const std::vector<std::string>& words) { rank_pages(words, rank, ranks); });
+    const int status = run("pagerank", count, arguments,
+                           [&](const std::vector<std::string>& words) { rank_pages(words, rank, ranks); });
     MPI_Finalize();
     return status;
 }

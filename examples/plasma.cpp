@@ -39,7 +39,8 @@ void simulate(const std::vector<std::string>& /*arguments*/) {
         field -= gf::mean(field);
 
         // Interpolate with the same weights, and push.
-        velocity -= dt * (gf::gather<0>(field, cell, gf::periodic) * (1 - gf::lazy(beyond)) + gf::gather<0>(field, gf::lazy(cell) + 1, gf::periodic) * beyond);
+        velocity -= dt * (gf::gather<0>(field, cell, gf::periodic) * (1 - gf::lazy(beyond)) +
+                          gf::gather<0>(field, gf::lazy(cell) + 1, gf::periodic) * beyond);
         position += dt * gf::lazy(velocity);
 
         const double strength = std::sqrt(gf::item(gf::mean(gf::pow(field, 2))));
@@ -47,8 +48,9 @@ void simulate(const std::vector<std::string>& /*arguments*/) {
     }
     if (growing.size() < 2) throw std::runtime_error("the field did not grow");
     std::cout << "largest charge error " << charge_error << '\n'
-              << "growth rate " << (growing.back().second - growing.front().second) / (growing.back().first - growing.front().first) << " theory "
-              << 1 / std::sqrt(8.0) << '\n';
+              << "growth rate "
+              << (growing.back().second - growing.front().second) / (growing.back().first - growing.front().first)
+              << " theory " << 1 / std::sqrt(8.0) << '\n';
 }
 
 }  // namespace

@@ -39,17 +39,25 @@ reals<1> solve(const mesh& grid, const reals<1>& load) {
     };
     const reals<2> dx = opposite(grid.x);
     const reals<2> dy = opposite(grid.y);
-    const reals<1> area = (gf::select<1>(dx, 0) * gf::select<1>(dy, 1) - gf::select<1>(dx, 1) * gf::select<1>(dy, 0)) / 2;
-    const reals<3> stiffness = (gf::unsqueeze<1>(dx) * gf::unsqueeze<2>(dx) + gf::unsqueeze<1>(dy) * gf::unsqueeze<2>(dy)) / (4 * gf::reshape(area, -1, 1, 1));
+    const reals<1> area =
+        (gf::select<1>(dx, 0) * gf::select<1>(dy, 1) - gf::select<1>(dx, 1) * gf::select<1>(dy, 0)) / 2;
+    const reals<3> stiffness =
+        (gf::unsqueeze<1>(dx) * gf::unsqueeze<2>(dx) + gf::unsqueeze<1>(dy) * gf::unsqueeze<2>(dy)) /
+        (4 * gf::reshape(area, -1, 1, 1));
 
     const auto nothing = gf::zeros<double>(grid.x.size());
-    reals<1> residual = gf::index_add<0>(nothing, grid.corners, gf::index_select<0>(load, grid.corners) * gf::unsqueeze<1>(area) / 3) * grid.interior;
+    reals<1> residual =
+        gf::index_add<0>(nothing, grid.corners, gf::index_select<0>(load, grid.corners) * gf::unsqueeze<1>(area) / 3) *
+        grid.interior;
     reals<1> u = nothing;
     reals<1> direction = residual;
     reals<1> product;
     for (double norm = dot(residual, residual), goal = norm * 1e-20; norm > goal;) {
         // Gather, element product and scatter-add, in one pass.
-        gf::assign(product, gf::index_add<0>(nothing, grid.corners, gf::sum<2>(stiffness * gf::unsqueeze<1>(gf::index_select<0>(direction, grid.corners)))));
+        gf::assign(
+            product,
+            gf::index_add<0>(nothing, grid.corners,
+                             gf::sum<2>(stiffness * gf::unsqueeze<1>(gf::index_select<0>(direction, grid.corners)))));
         const double length = norm / dot(direction, product);
         u += length * gf::lazy(direction);
         residual -= length * gf::lazy(product) * grid.interior;
@@ -62,10 +70,14 @@ reals<1> solve(const mesh& grid, const reals<1>& load) {
 void draw(const mesh& grid, const reals<1>& u, const std::string& path) {
     const reals<1> level = gf::mean<1>(gf::index_select<0>(u, grid.corners));
     std::ofstream picture(path);
-    picture << R"(<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 1 1" width="512" height="512" shape-rendering="crispEdges">)" << '\n';
+    picture
+        << R"(<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 1 1" width="512" height="512" shape-rendering="crispEdges">)"
+        << '\n';
     for (std::size_t t = 0; t < level.size(); ++t) {
-        picture << "<polygon fill=\"rgb(" << std::lround(255 * level(t)) << ",70," << std::lround(200 - 180 * level(t)) << ")\" points=\"";
-        for (const int c : {0, 1, 2}) picture << grid.x(grid.corners(t, c)) << ',' << 1 - grid.y(grid.corners(t, c)) << ' ';
+        picture << "<polygon fill=\"rgb(" << std::lround(255 * level(t)) << ",70," << std::lround(200 - 180 * level(t))
+                << ")\" points=\"";
+        for (const int c : {0, 1, 2})
+            picture << grid.x(grid.corners(t, c)) << ',' << 1 - grid.y(grid.corners(t, c)) << ' ';
         picture << "\"/>\n";
     }
     if (!(picture << "</svg>\n").flush()) throw std::runtime_error("cannot write " + path);

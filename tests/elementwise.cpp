@@ -15,12 +15,18 @@ TEST_CASE("operators are gatherfuse's beside a gatherfuse operand, with its type
     const auto f = gf::lazy(a);
     const auto n = gf::lazy(ints{1, 2});
     const auto b = gf::lazy(tensor<std::int8_t, 1>{100, 100});
-    STATIC_REQUIRE((gives<float, decltype(f * 0.5)> && gives<float, decltype(2 - f)> && gives<float, decltype(a / f)> && gives<float, decltype((a * a) + f)>));
-    STATIC_REQUIRE((gives<double, decltype(n * 0.5)> && gives<int, decltype(n % 2L)> && gives<float, decltype(n * f)> && gives<int, decltype(b + b)>));
-    STATIC_REQUIRE((gives<bool, decltype(f == f)> && gives<bool, decltype(a != f)> && gives<bool, decltype(f < 1)> && gives<bool, decltype(f <= a)>));
-    STATIC_REQUIRE((gives<bool, decltype(1 > f)> && gives<bool, decltype(f >= f)> && gives<bool, decltype(!f)> && gives<bool, decltype((f && a) || f)>));
-    STATIC_REQUIRE((gives<float, decltype(-f)> && gives<float, decltype(+f)> && gives<int, decltype((~n & 1) | (n ^ n))> && gives<bool, decltype((f > 0) & (f < 2))>));
-    STATIC_REQUIRE((gives<int64_t, decltype(gf::sum(f > 0))> && gives<int64_t, decltype(gf::sum(b))> && gives<double, decltype(gf::mean(n))>));
+    STATIC_REQUIRE((gives<float, decltype(f * 0.5)> && gives<float, decltype(2 - f)> && gives<float, decltype(a / f)> &&
+                    gives<float, decltype((a * a) + f)>));
+    STATIC_REQUIRE((gives<double, decltype(n * 0.5)> && gives<int, decltype(n % 2L)> && gives<float, decltype(n * f)> &&
+                    gives<int, decltype(b + b)>));
+    STATIC_REQUIRE((gives<bool, decltype(f == f)> && gives<bool, decltype(a != f)> && gives<bool, decltype(f < 1)> &&
+                    gives<bool, decltype(f <= a)>));
+    STATIC_REQUIRE((gives<bool, decltype(1 > f)> && gives<bool, decltype(f >= f)> && gives<bool, decltype(!f)> &&
+                    gives<bool, decltype((f && a) || f)>));
+    STATIC_REQUIRE((gives<float, decltype(-f)> && gives<float, decltype(+f)> &&
+                    gives<int, decltype((~n & 1) | (n ^ n))> && gives<bool, decltype((f > 0) & (f < 2))>));
+    STATIC_REQUIRE((gives<int64_t, decltype(gf::sum(f > 0))> && gives<int64_t, decltype(gf::sum(b))> &&
+                    gives<double, decltype(gf::mean(n))>));
     STATIC_REQUIRE(!gf::detail::own_expression<decltype(a * a)>);
     CHECK_SAME(b + b, ivec{200, 200});
     CHECK_SAME(gf::lazy(tensor<unsigned, 1>{0}) > -1, ivec{1});
@@ -36,7 +42,8 @@ TEST_CASE("integer arithmetic is defined for every value") {
     CHECK_SAME(gf::remainder(a, b), ints{1, 1, -1, 0});
     CHECK_SAME(gf::lazy(a) * b, ints{14, -14, -14, lowest});
     CHECK_SAME(gf::pow(b, ints{10, -1, 3, -3}), ints{1024, 0, -8, -1});
-    CHECK(thrown<std::domain_error>([&] { static_cast<void>(gf::eval(gf::lazy(a) / (b - 2))); }) == "divide: integer division of 7 by zero");
+    CHECK(thrown<std::domain_error>([&] { static_cast<void>(gf::eval(gf::lazy(a) / (b - 2))); }) ==
+          "divide: integer division of 7 by zero");
     CHECK_SAME(gf::floor_divide(vec{7, -7, 1}, vec{2, 2, 0.1}), vec{3, -4, 9});
     CHECK_SAME(gf::cast<std::int8_t>(vec{1e9, -1e9, nan_value, -3.9}), ivec{127, -128, -128, -3});
     CHECK_SAME(gf::cast<std::uint8_t>(ivec{300, -1, 7}), ivec{255, 0, 7});
@@ -44,7 +51,9 @@ TEST_CASE("integer arithmetic is defined for every value") {
 
 TEMPLATE_TEST_CASE("functions agree with the standard library, in SIMD lanes and in the tail", "", float, double) {
     ref::array values = ref::generator(2).reals({37}, -4, 4);
-    for (const size_t at : {size_t{0}, size_t{32}}) std::ranges::copy(std::array{0.0, inf, -inf, nan_value}, values.data.begin() + static_cast<std::ptrdiff_t>(at + 1));
+    for (const size_t at : {size_t{0}, size_t{32}})
+        std::ranges::copy(std::array{0.0, inf, -inf, nan_value},
+                          values.data.begin() + static_cast<std::ptrdiff_t>(at + 1));
     const auto x = values.as<TestType, 1>();
     const auto check = [&](const char* name, const ref::array& actual, double (*function)(double)) {
         INFO(name << ": " << actual);
@@ -58,7 +67,8 @@ TEMPLATE_TEST_CASE("functions agree with the standard library, in SIMD lanes and
     check("relu", gf::relu(x) + gf::leaky_relu(x, 0.5), [](double v) { return v > 0 ? 2 * v : v / 2; });
     check("pow", gf::pow(x, 2) + gf::pow(gf::abs(x), 0.5), [](double v) { return v * v + std::sqrt(std::abs(v)); });
     check("clip", gf::clip(gf::floor(x), -1, 2), [](double v) { return std::clamp(std::floor(v), -1.0, 2.0); });
-    check("extremes", gf::maximum(1, x) + gf::minimum(x, 0), [](double v) { return std::max(v, 1.0) + std::min(v, 0.0); });
+    check("extremes", gf::maximum(1, x) + gf::minimum(x, 0),
+          [](double v) { return std::max(v, 1.0) + std::min(v, 0.0); });
     check("where", gf::where(gf::lazy(x) > 1, x, 7), [](double v) { return v > 1 ? v : 7; });
 }
 
@@ -69,7 +79,8 @@ TEST_CASE("shape functions") {
     CHECK_SAME(gf::squeeze<0>(gf::slice<1>(gf::unsqueeze<0>(x), -1, 99)), imat{{3, 4, 5}});
     CHECK_SAME(gf::slice(gf::transpose(x, 1, 0), 0, 0, 3, 2), imat{{0, 3}, {2, 5}});
     CHECK_SAME(gf::expand(gf::unsqueeze(gf::select(x, 1, -1), 1), -1, 2), imat{{2, 2}, {5, 5}});
-    CHECK_SAME(gf::map([](int64_t a, double b) { return static_cast<double>(a) * b; }, x, vec{1, 0, 0.5}), mat{{0, 0, 1}, {3, 0, 2.5}});
+    CHECK_SAME(gf::map([](int64_t a, double b) { return static_cast<double>(a) * b; }, x, vec{1, 0, 0.5}),
+               mat{{0, 0, 1}, {3, 0, 2.5}});
     CHECK(SHAPE_ERROR(gf::squeeze<0>(x)) == "squeeze: dimension 0 of [2, 3] has size 2, not 1");
     CHECK(SHAPE_ERROR(gf::reshape(x, 4, -1)) == "reshape: [2, 3] has 6 elements, which do not make shape [4, -1]");
     CHECK(SHAPE_ERROR(gf::expand(x, 4, 3)) == "expand: [2, 3] cannot become [4, 3] (only an extent of 1 may grow)");
@@ -77,7 +88,8 @@ TEST_CASE("shape functions") {
     CHECK(SHAPE_ERROR(gf::lazy(x) + ivec{1, 2}) == "operator+: shapes [2, 3] and [2] do not broadcast");
 }
 
-TEMPLATE_TEST_CASE("every element type is gathered and summed", "", bool, std::int8_t, std::uint16_t, std::int32_t, std::uint64_t, std::complex<float>) {
+TEMPLATE_TEST_CASE("every element type is gathered and summed", "", bool, std::int8_t, std::uint16_t, std::int32_t,
+                   std::uint64_t, std::complex<float>) {
     using T = TestType;
     const tensor<T, 1> x = gf::cast<T>(gf::arange(40) % 2);
     const ivec reversed = 39 - gf::arange(40);
@@ -92,7 +104,8 @@ TEST_CASE("scattering integers and bool") {
     const ivec index = {0, 0, 1};
     CHECK_SAME(gf::scatter_add<0>(bytes, index, bytes), ivec{44, 93, -7});
     CHECK_SAME(gf::scatter<0>(bytes, index, bytes, gf::reduce::mean), ivec{100, 46, -7});
-    CHECK_SAME(gf::scatter<0>(bytes, index, tensor<std::int8_t, 1>{-1, -2, 1}, gf::exclude_self, gf::reduce::mean), ivec{-2, 1, -7});
+    CHECK_SAME(gf::scatter<0>(bytes, index, tensor<std::int8_t, 1>{-1, -2, 1}, gf::exclude_self, gf::reduce::mean),
+               ivec{-2, 1, -7});
     const tensor<bool, 1> flags = {false, true, true};
     CHECK_SAME(gf::scatter<0>(tensor<bool, 1>{true, true}, index, flags, gf::reduce::multiply), ivec{0, 1});
     CHECK_SAME(gf::segment_reduce<0>(tensor<bool, 1>{false, false, true}, index, 2, gf::reduce::amax), ivec{0, 1});

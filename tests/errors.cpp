@@ -13,7 +13,8 @@ TEST_CASE("a bad index is named, and every destination is left alone") {
     CHECK(INDEX_ERROR(gf::assign(y, gf::gather<1>(y, bad))) == text);
     CHECK(INDEX_ERROR(gf::scatter_add_<1>(y, imat{{0, 0}, {0, 0}, {0, 0}}, gf::gather<1>(x, bad))) == text);
     CHECK(INDEX_ERROR(gf::item(gf::sum(gf::where(false, gf::gather<1>(x, bad), 0)))) == text);
-    CHECK(INDEX_ERROR(gf::scatter_<1>(y, bad, x)) == "scatter: index 7 at [2, 0] is out of range for dimension 1 of size 2");
+    CHECK(INDEX_ERROR(gf::scatter_<1>(y, bad, x)) ==
+          "scatter: index 7 at [2, 0] is out of range for dimension 1 of size 2");
     CHECK(INDEX_ERROR(gf::index_reduce_<0>(y, ivec{0, -1, 1}, x, gf::reduce::mean, gf::exclude_self)) ==
           "index_reduce: index -1 at [1] is out of range for dimension 0 of size 3");
     CHECK_SAME(y, x);
@@ -37,24 +38,32 @@ TEST_CASE("the first bad position is reported on any number of threads") {
 TEST_CASE("shapes that do not fit") {
     mat x = {{1, 2}, {3, 4}};
     const mat before = x;
-    CHECK(SHAPE_ERROR(gf::scatter_<1>(x, imat{{0, 0, 0}}, x)) == "scatter: index [1, 3] is larger than src [2, 2] in dimension 1");
-    CHECK(SHAPE_ERROR(gf::scatter_<1>(x, imat(gf::zeros<int64_t>(3, 0)), x)) == "scatter: index [3, 0] is larger than self [2, 2] in dimension 0 (only dimension 1 may be larger)");
-    CHECK(SHAPE_ERROR(gf::index_add<0>(x, ivec{0}, x)) == "index_add: src [2, 2] must have shape [1, 2], which index [1] picks along dimension 0 of [2, 2]");
+    CHECK(SHAPE_ERROR(gf::scatter_<1>(x, imat{{0, 0, 0}}, x)) ==
+          "scatter: index [1, 3] is larger than src [2, 2] in dimension 1");
+    CHECK(SHAPE_ERROR(gf::scatter_<1>(x, imat(gf::zeros<int64_t>(3, 0)), x)) ==
+          "scatter: index [3, 0] is larger than self [2, 2] in dimension 0 (only dimension 1 may be larger)");
+    CHECK(SHAPE_ERROR(gf::index_add<0>(x, ivec{0}, x)) ==
+          "index_add: src [2, 2] must have shape [1, 2], which index [1] picks along dimension 0 of [2, 2]");
     const std::string fixed = "assign: the destination has shape [1, 2] and cannot be resized to the result's [2, 2]";
     xt::xtensor_fixed<double, xt::xshape<1, 2>> small = {{0, 0}};
     CHECK(SHAPE_ERROR(gf::assign(xt::view(x, xt::range(0, 1), xt::all()), before)) == fixed);
     CHECK(SHAPE_ERROR(small = gf::lazy(before)) == fixed);
-    CHECK(contains(SHAPE_ERROR(gf::assign(gf::view(x.data(), {2, 2}, {1, 1}), before)), "elements of the destination overlap"));
-    CHECK(contains(SHAPE_ERROR(gf::assign(gf::view(x.data(), {2, 2}, {0, 1}), before)), "elements of the destination overlap"));
-    CHECK(contains(SHAPE_ERROR(gf::assign(xt::view(x, xt::keep(0, 0), xt::all()), before)), "elements of the destination overlap"));
-    CHECK(SHAPE_ERROR(gf::zeros<float>(int64_t{1} << 32, int64_t{1} << 32)) == "zeros: shape [4294967296, 4294967296] has more than 2^63 - 1 elements");
+    CHECK(contains(SHAPE_ERROR(gf::assign(gf::view(x.data(), {2, 2}, {1, 1}), before)),
+                   "elements of the destination overlap"));
+    CHECK(contains(SHAPE_ERROR(gf::assign(gf::view(x.data(), {2, 2}, {0, 1}), before)),
+                   "elements of the destination overlap"));
+    CHECK(contains(SHAPE_ERROR(gf::assign(xt::view(x, xt::keep(0, 0), xt::all()), before)),
+                   "elements of the destination overlap"));
+    CHECK(SHAPE_ERROR(gf::zeros<float>(int64_t{1} << 32, int64_t{1} << 32)) ==
+          "zeros: shape [4294967296, 4294967296] has more than 2^63 - 1 elements");
     CHECK(SHAPE_ERROR(gf::item(x)) == "item: shape [2, 2] has 4 elements, not 1");
     CHECK(SHAPE_ERROR(gf::amax(vec{})) == "amax: shape [0] has no elements, and needs at least 1");
     CHECK(std::isnan(gf::item(gf::mean(vec{}))));
     CHECK_SAME(x, before);
 }
 
-TEMPLATE_TEST_CASE("narrow and unsigned indices at their limits", "", std::int8_t, std::uint8_t, std::int16_t, std::uint32_t, std::uint64_t) {
+TEMPLATE_TEST_CASE("narrow and unsigned indices at their limits", "", std::int8_t, std::uint8_t, std::int16_t,
+                   std::uint32_t, std::uint64_t) {
     using limits = std::numeric_limits<TestType>;
     const int64_t size = sizeof(TestType) <= 2 ? static_cast<int64_t>(limits::max()) + 1 : 100;
     const ivec x = gf::arange(size);
@@ -62,7 +71,8 @@ TEMPLATE_TEST_CASE("narrow and unsigned indices at their limits", "", std::int8_
     if (sizeof(TestType) <= 2)
         CHECK(gf::eval(gf::gather<0>(x, highest))(19) == size - 1);
     else
-        CHECK(contains(INDEX_ERROR(gf::eval(gf::gather<0>(x, highest))), "index " + std::to_string(limits::max()) + " at [0]"));
+        CHECK(contains(INDEX_ERROR(gf::eval(gf::gather<0>(x, highest))),
+                       "index " + std::to_string(limits::max()) + " at [0]"));
     const ivec few = {1, 2, 3};
     CHECK(contains(INDEX_ERROR(gf::gather<0>(few, highest, gf::wrap)(0)), "out of range"));
     CHECK(gf::gather<0>(few, highest, gf::clamp)(0) == 3);
@@ -95,7 +105,9 @@ TEST_CASE("allocation failure at any stage leaves the destination alone") {
         }
     };
     for (const int64_t rows : {10, 9000})
-        survives(rows, [&](mat& y, const ivec& index) { gf::index_reduce_<0>(y, index, src, gf::reduce::mean, gf::exclude_self); });
+        survives(rows, [&](mat& y, const ivec& index) {
+            gf::index_reduce_<0>(y, index, src, gf::reduce::mean, gf::exclude_self);
+        });
     survives(10, [&](mat& y, const ivec& index) { gf::index_add_<0>(y, gf::index_plan(index, 10), src); });
     survives(10, [&](mat& y, const ivec& index) { y += gf::segment_logsumexp<0>(src, index, 10); });
     survives(10, [&](mat& y, const ivec& index) { y = gf::index_select<0>(y, index); });

@@ -22,7 +22,9 @@ TEST_CASE("nested gathers are one loop over the picked elements") {
     const auto j = random.indices({200, 5}, 49).as<int64_t, 2>();
     std::atomic<int64_t> calls{0};
     mat y = gf::zeros<double>(200, 5);
-    const auto nest = [&] { return gf::gather<1>(gf::gather<1>(gf::map(counter{&calls}, a * a), i), gf::lazy(j) + 1) - 1; };
+    const auto nest = [&] {
+        return gf::gather<1>(gf::gather<1>(gf::map(counter{&calls}, a * a), i), gf::lazy(j) + 1) - 1;
+    };
 
     CHECK(allocations_of([&] { static_cast<void>(nest()); }).count == 0);
     CHECK(calls == 0);
@@ -59,14 +61,20 @@ TEST_CASE("fused lines allocate nothing that grows with the lookups, beyond one 
     CHECK(extra_bytes(rows, gf::sum<1>(gf::index_select<0>(x, ids))) == 0);
     CHECK_SAME(rows, ref::reduce(ref::index_select(x, 0, ids), 1, ref::reduction::sum));
     CHECK(extra_bytes(column, gf::sum<1>(gf::index_select<0>(x, a) * gf::index_select<0>(x, b))) == 0);
-    CHECK_SAME(column, ref::reduce(ref::map(ref::index_select(x, 0, a), ref::index_select(x, 0, b), std::multiplies<>()), 1, ref::reduction::sum));
+    CHECK_SAME(column,
+               ref::reduce(ref::map(ref::index_select(x, 0, a), ref::index_select(x, 0, b), std::multiplies<>()), 1,
+                           ref::reduction::sum));
     CHECK(extra_bytes(loss, gf::mean(gf::logsumexp<1>(x) - gf::squeeze<1>(gf::gather<1>(x, labels)))) == 0);
-    CHECK_SAME(loss, ref::reduce(ref::map(ref::reduce(x, 1, ref::reduction::logsumexp), ref::reshape(ref::gather(x, 1, labels), {9000}), std::minus<>()), 0, ref::reduction::mean));
-    CHECK(extra_bytes(nearest, gf::argmin<1>(gf::sum<2>(gf::pow(gf::unsqueeze<1>(x) - gf::unsqueeze<0>(centres), 2)))) == 0);
+    CHECK_SAME(loss, ref::reduce(ref::map(ref::reduce(x, 1, ref::reduction::logsumexp),
+                                          ref::reshape(ref::gather(x, 1, labels), {9000}), std::minus<>()),
+                                 0, ref::reduction::mean));
+    CHECK(extra_bytes(nearest,
+                      gf::argmin<1>(gf::sum<2>(gf::pow(gf::unsqueeze<1>(x) - gf::unsqueeze<0>(centres), 2)))) == 0);
     const auto squares = ref::map(ref::unsqueeze(x, 1), centres, [](double p, double c) { return (p - c) * (p - c); });
     CHECK_SAME(nearest, ref::reduce(ref::reduce(squares, 2, ref::reduction::sum), 1, ref::reduction::argmin));
     CHECK(extra_bytes(column, gf::segment_reduce<0>(w * gf::gather<0>(w, a), b, 9000, gf::reduce::sum)) <= index_bytes);
-    CHECK_SAME(column, ref::index_put(ref::array({9000}), 0, b, ref::map(w, ref::gather(w, 0, a), std::multiplies<>()), ref::reduction::sum));
+    CHECK_SAME(column, ref::index_put(ref::array({9000}), 0, b, ref::map(w, ref::gather(w, 0, a), std::multiplies<>()),
+                                      ref::reduction::sum));
     CHECK(extra_bytes(rows, gf::index_add<0>(x, b, gf::index_select<0>(x, a) * gf::unsqueeze<1>(w))) <= index_bytes);
 }
 
@@ -83,10 +91,13 @@ TEST_CASE("what would be repeated is stored once, and explain says why") {
     };
     check(gf::index_select<0>(counted, many), "temporary: input of a gather, 4800 bytes, because it is costly");
     check(x / gf::sum<0>(counted), "temporary: sum, 240 bytes, because a reduction is broadcast");
-    check(gf::gather<0>(gf::sum<1>(counted), many), "temporary: sum, 160 bytes, because a reduction is read through a gather");
+    check(gf::gather<0>(gf::sum<1>(counted), many),
+          "temporary: sum, 160 bytes, because a reduction is read through a gather");
     const auto scattered = gf::index_add<0>(x, ivec(gf::arange(20)), counted);
-    check(gf::index_select<0>(scattered * scattered, many), "temporary: index_add, 4800 bytes, because a scatter must finish");
+    check(gf::index_select<0>(scattered * scattered, many),
+          "temporary: index_add, 4800 bytes, because a scatter must finish");
     CHECK(xt::sum(scattered)() == 599 * 600);
     CHECK(calls == 600);
-    CHECK(gf::explain(gf::lazy(x) + 1) == "result: shape [20, 30]\nloop: store, 600 elements, SIMD width " + std::to_string(gf::detail::width<double>) + ", 1 thread\n");
+    CHECK(gf::explain(gf::lazy(x) + 1) == "result: shape [20, 30]\nloop: store, 600 elements, SIMD width " +
+                                              std::to_string(gf::detail::width<double>) + ", 1 thread\n");
 }

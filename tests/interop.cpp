@@ -14,7 +14,8 @@ TEST_CASE("pointers, vectors and spans") {
     gf::view(values) += 1;
     CHECK(values == std::vector<double>{8, 8, 24, 25, 6, 7});
     CHECK(SHAPE_ERROR(gf::view(values, 4, 2)) == "reshape: [6] has 6 elements, which do not make shape [4, 2]");
-    CHECK(SHAPE_ERROR(gf::view(static_cast<float*>(nullptr), 2)) == "view: the pointer is null, but shape [2] has elements");
+    CHECK(SHAPE_ERROR(gf::view(static_cast<float*>(nullptr), 2)) ==
+          "view: the pointer is null, but shape [2] has elements");
     CHECK(SHAPE_ERROR(gf::view(values.data(), -2)) == "view: shape [-2] has an extent below 0");
 }
 
@@ -37,7 +38,8 @@ TEST_CASE("Eigen matrices, maps and blocks") {
     const Eigen::Vector2i rows(2, 0);
     CHECK_SAME(gf::index_select<0>(gf::view(m), gf::view(rows)), mat{{5, 6}, {1, 2}});
     CHECK_SAME(gf::view(m.row(1)), vec{3, 4});
-    CHECK_SAME(gf::view(Eigen::Map<const Eigen::Matrix<double, 2, 3, Eigen::RowMajor>>(m.data())), mat{{1, 3, 5}, {2, 4, 6}});
+    CHECK_SAME(gf::view(Eigen::Map<const Eigen::Matrix<double, 2, 3, Eigen::RowMajor>>(m.data())),
+               mat{{1, 3, 5}, {2, 4, 6}});
     gf::index_add_<0>(gf::view(m.block(1, 0, 2, 2)), ivec{1, 1}, mat{{10, 20}, {1, 1}});
     CHECK_SAME(gf::view(m.transpose()), mat{{1, 3, 16}, {2, 4, 27}});
 }
@@ -47,7 +49,8 @@ TEST_CASE("DLPack tensors") {
     std::array<int64_t, 2> shape = {2, 2};
     std::array<int64_t, 2> strides = {1, 2};
     DLManagedTensor managed{};
-    DLTensor& packed = managed.dl_tensor = {values.data(), {kDLCPU, 0}, 2, {kDLFloat, 64, 1}, shape.data(), nullptr, sizeof(double)};
+    DLTensor& packed =
+        managed.dl_tensor = {values.data(), {kDLCPU, 0}, 2, {kDLFloat, 64, 1}, shape.data(), nullptr, sizeof(double)};
     const auto read = [&] { return ref::array(gf::view<const double, 2>(managed)); };
     CHECK_SAME(read(), mat{{1, 2}, {3, 4}});
     packed.strides = strides.data();
@@ -55,9 +58,11 @@ TEST_CASE("DLPack tensors") {
     CHECK(values == std::array<double, 5>{0, 9, 2, 9, 4});
 
     CHECK(SHAPE_ERROR(gf::view<double, 1>(packed)) == "view: the DLPack tensor has rank 2, not 1");
-    CHECK(thrown<std::invalid_argument>([&] { static_cast<void>(gf::view<int, 2>(packed)); }) == "view: the DLPack tensor holds float64, not int32");
+    CHECK(thrown<std::invalid_argument>([&] { static_cast<void>(gf::view<int, 2>(packed)); }) ==
+          "view: the DLPack tensor holds float64, not int32");
     packed.byte_offset = 1;
     CHECK(contains(thrown<std::invalid_argument>(read), "not aligned to 8 bytes"));
     packed.device.device_type = kDLCUDA;
-    CHECK(thrown<std::invalid_argument>(read) == "view: the DLPack tensor is on device type 2, not on the CPU (1); copy it to the host");
+    CHECK(thrown<std::invalid_argument>(read) ==
+          "view: the DLPack tensor is on device type 2, not on the CPU (1); copy it to the host");
 }

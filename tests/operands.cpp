@@ -27,7 +27,8 @@ TEST_CASE("every kind of xtensor is an operand") {
     check_operand(xt::square(a));
     check_operand(xt::view(a, xt::keep(2, 0), xt::all()));
     check_operand(xt::sum(xt::view(a, xt::all(), xt::newaxis(), xt::all()), {1}));
-    CHECK_SAME(gf::gather<0>(xt::view(mat{{1, 2}, {3, 4}, {5, 6}}, xt::all(), xt::range(0, 1)), imat{{2}, {1}, {0}}), mat{{5}, {3}, {1}});
+    CHECK_SAME(gf::gather<0>(xt::view(mat{{1, 2}, {3, 4}, {5, 6}}, xt::all(), xt::range(0, 1)), imat{{2}, {1}, {0}}),
+               mat{{5}, {3}, {1}});
 }
 
 TEST_CASE("ranked gives a dynamic rank a static one, and checks it") {
@@ -161,6 +162,8 @@ TEST_CASE("rank 0 acts as shape [1]") {
     CHECK_SAME(gf::scatter<0>(vec{1, 2}, zero, one), vec{5, 2});
 }
 
-static_assert(gf::gatherable<mat, imat> && !gf::gatherable<mat, ivec> && !gf::gatherable<mat, mat> && !gf::gatherable<xt::xarray<double>, imat>);
-static_assert(gf::scatterable<mat, imat, int> && gf::scatterable<mat&, imat, imat> && !gf::scatterable<imat, imat, mat> && !gf::scatterable<mat, imat, vec>);
+static_assert(gf::gatherable<mat, imat> && !gf::gatherable<mat, ivec> && !gf::gatherable<mat, mat> &&
+              !gf::gatherable<xt::xarray<double>, imat>);
+static_assert(gf::scatterable<mat, imat, int> && gf::scatterable<mat&, imat, imat> &&
+              !gf::scatterable<imat, imat, mat> && !gf::scatterable<mat, imat, vec>);
 static_assert(gf::rank_v<const mat&> == 2 && gf::rank_v<decltype(gf::sum(vec{}))> == 0);

@@ -28,7 +28,8 @@ void check_scatter(ref::generator& random, const problem& given, Dim dim, Reduct
     ref::laid_out<double, N> self(given.self, random);
     ref::laid_out<int, N> index(given.index, random);
     ref::laid_out<double, N> src(given.src, random);
-    CHECK_SAME(gf::scatter(self.view(), dim, index.view(), src.view(), reduction, gf::exclude_self), ref::scatter(given.self, given.dim, given.index, given.src, how, true));
+    CHECK_SAME(gf::scatter(self.view(), dim, index.view(), src.view(), reduction, gf::exclude_self),
+               ref::scatter(given.self, given.dim, given.index, given.src, how, true));
     gf::scatter_(self.view(), dim, index.view(), src.view(), reduction);
     CHECK(self.read() == ref::scatter(given.self, given.dim, given.index, given.src, how));
 }
@@ -91,7 +92,8 @@ TEST_CASE("slices by an index of rank 2, with and without a plan") {
         ref::laid_out<float, 4> src(news, random);
         const gf::index_plan plan(index.view(), shape[dim]);
         CHECK_SAME(gf::index_select(self.view(), dim, index.view()), picked);
-        CHECK_SAME(gf::index_copy(self.view(), dim, index.view(), src.view()), ref::index_put(values, dim, picks, news));
+        CHECK_SAME(gf::index_copy(self.view(), dim, index.view(), src.view()),
+                   ref::index_put(values, dim, picks, news));
         gf::index_reduce_(self.view(), dim, plan, src.view(), gf::reduce::amax, gf::exclude_self);
         CHECK(self.read() == ref::index_put(values, dim, picks, news, ref::reduction::amax, true));
     }

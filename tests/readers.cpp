@@ -46,15 +46,23 @@ void survive_mutations(const std::string& valid, const std::function<void(const 
 TEST_CASE("edge lists as people save them") {
     using namespace std::string_literals;
     for (const std::string& text :
-         {"1 20\n3 4\n"s, "\xEF\xBB\xBF# comment\r\n1\t20\r\n\r\n3\t4"s, "source,target\r1,20\r,\r3, 4\r"s, "My graph\n\"a\";\"b\";w\n\"1\";\"20\";0,5\n3;4;1,5\n"s,
-          "  1   20  # why\n% more\n3.0 +4\n"s, ",source,target\n0,1,20\n1,3,4\n"s, "weight target source\n9 20 1\n9 4 3\n"s, "%%MatrixMarket matrix\n20 20 2\n1 20\n3 4\n"s,
-          "\xFF\xFE" "1\0 \0" "2\0" "0\0\n\0" "3\0 \0" "4\0"s}) {
+         {"1 20\n3 4\n"s, "\xEF\xBB\xBF# comment\r\n1\t20\r\n\r\n3\t4"s, "source,target\r1,20\r,\r3, 4\r"s,
+          "My graph\n\"a\";\"b\";w\n\"1\";\"20\";0,5\n3;4;1,5\n"s, "  1   20  # why\n% more\n3.0 +4\n"s,
+          ",source,target\n0,1,20\n1,3,4\n"s, "weight target source\n9 20 1\n9 4 3\n"s,
+          "%%MatrixMarket matrix\n20 20 2\n1 20\n3 4\n"s,
+          "\xFF\xFE"
+          "1\0 \0"
+          "2\0"
+          "0\0\n\0"
+          "3\0 \0"
+          "4\0"s}) {
         INFO(text);
         const example::edge_list edges = example::parse_edges(text);
         CHECK(edges.from == std::vector<int64_t>{1, 3});
         CHECK(edges.to == std::vector<int64_t>{20, 4});
     }
-    CHECK(example::parse_edges("1 2 0.5\n").notes == std::vector<std::string>{"line 1: only columns 1 and 2 are read; further columns are ignored"});
+    CHECK(example::parse_edges("1 2 0.5\n").notes ==
+          std::vector<std::string>{"line 1: only columns 1 and 2 are read; further columns are ignored"});
 }
 
 TEST_CASE("a bad line gets its number and cause") {
@@ -87,6 +95,8 @@ TEST_CASE("mutated files give a result or a clear error") {
     });
     survive_mutations(npy_bytes("<i8", {2, 3}, 48), [](const std::string& text) {
         const example::npy_array array = parse_npy(text);
-        REQUIRE(std::ssize(array.bytes) == std::accumulate(array.shape.begin(), array.shape.end(), static_cast<int64_t>(array.element_size()), std::multiplies<>()));
+        REQUIRE(std::ssize(array.bytes) == std::accumulate(array.shape.begin(), array.shape.end(),
+                                                           static_cast<int64_t>(array.element_size()),
+                                                           std::multiplies<>()));
     });
 }

@@ -39,7 +39,8 @@ TEST_CASE("scatters of rows") {
         const auto src = random.reals({count, width}).as<float, 2>();
         const auto index = lopsided(random, count, rows).as<int, 1>();
         const ref::array squares = ref::map(src, [](double v) { return v * v; });
-        check_repeats(gf::index_reduce<0>(self, index, src * src, gf::reduce::sum, gf::exclude_self), ref::index_put(self, 0, index, squares, ref::reduction::sum, true), strategy);
+        check_repeats(gf::index_reduce<0>(self, index, src * src, gf::reduce::sum, gf::exclude_self),
+                      ref::index_put(self, 0, index, squares, ref::reduction::sum, true), strategy);
     };
     check(8, 9000, 11, "private copies");
     check(4000, 30'000, 67, "grouped by destination");
@@ -53,21 +54,25 @@ TEST_CASE("scatters through a plan, with one group holding half the entries") {
     const auto src = random.reals({3000, 75}).as<float, 2>();
     const auto index = lopsided(random, 3000, 50).as<int64_t, 1>();
     const gf::index_plan plan(index, 50);
-    check_repeats(gf::index_add<0>(self, plan, src), ref::index_put(self, 0, index, src, ref::reduction::sum), "through a plan, 225000 elements");
+    check_repeats(gf::index_add<0>(self, plan, src), ref::index_put(self, 0, index, src, ref::reduction::sum),
+                  "through a plan, 225000 elements");
     check_repeats(gf::index_copy<0>(self, plan, src), ref::index_put(self, 0, index, src), "through a plan");
     const auto values = random.reals({100'000}).as<float, 1>();
     const auto keys = lopsided(random, 100'000, 50).as<int64_t, 1>();
-    check_repeats(gf::segment_reduce<0>(values, gf::index_plan(keys, 50), 50, gf::reduce::sum), ref::index_put(ref::array({50}), 0, keys, values, ref::reduction::sum), "through a plan");
+    check_repeats(gf::segment_reduce<0>(values, gf::index_plan(keys, 50), 50, gf::reduce::sum),
+                  ref::index_put(ref::array({50}), 0, keys, values, ref::reduction::sum), "through a plan");
 }
 
 TEST_CASE("scatters of elements") {
     ref::generator random(32);
-    const auto check = [&](const ref::position& self_shape, const ref::position& shape, size_t dim, bool sorted, const std::string& strategy) {
+    const auto check = [&](const ref::position& self_shape, const ref::position& shape, size_t dim, bool sorted,
+                           const std::string& strategy) {
         const auto self = random.reals(self_shape).as<float, 2>();
         const auto src = random.reals(shape).as<float, 2>();
         auto index = random.indices(shape, self_shape[dim]).as<int64_t, 2>();
         if (sorted) std::sort(index.data(), index.data() + index.size());
-        check_repeats(gf::scatter_add(self, dim, index, src), ref::scatter(self, dim, index, src, ref::reduction::sum), strategy);
+        check_repeats(gf::scatter_add(self, dim, index, src), ref::scatter(self, dim, index, src, ref::reduction::sum),
+                      strategy);
     };
     check({1, 100}, {1, 70'000}, 1, false, "private copies");
     check({1, 270'000}, {1, 70'000}, 1, false, "ranges of the destination");

@@ -6,14 +6,16 @@ TEST_CASE("several indices at once") {
     const ivec columns = {2, 0, 2};
     CHECK_SAME(gf::gather_nd(x, gf::at(rows, columns)), imat{{10, 11}, {0, 1}, {10, 11}});
     CHECK_SAME(gf::gather_nd(x, gf::at(imat{{0}, {1}}, ivec{0, 3}, 1), gf::fill(-1)), imat{{1, -1}, {7, -1}});
-    CHECK(INDEX_ERROR(gf::eval(gf::gather_nd(x, gf::at(rows, ivec{0, 3, 0})))) == "gather_nd: index 3 at [1] is out of range for dimension 1 of size 3");
+    CHECK(INDEX_ERROR(gf::eval(gf::gather_nd(x, gf::at(rows, ivec{0, 3, 0})))) ==
+          "gather_nd: index 3 at [1] is out of range for dimension 1 of size 3");
 
     imat y = gf::zeros<int64_t>(2, 3);
     const ivec values = {5, 6, 7};
     CHECK_SAME(gf::scatter_nd(y, gf::at(rows, columns), values), imat{{6, 0, 0}, {0, 0, 7}});
     gf::scatter_nd_(y, gf::at(rows, columns), values, gf::reduce::sum);
     CHECK_SAME(y, imat{{6, 0, 0}, {0, 0, 12}});
-    CHECK(contains(INDEX_ERROR(gf::scatter_nd_(y, gf::at(rows, ivec{0, 0, 3}), values, gf::reduce::sum)), "index 3 at [2]"));
+    CHECK(contains(INDEX_ERROR(gf::scatter_nd_(y, gf::at(rows, ivec{0, 0, 3}), values, gf::reduce::sum)),
+                   "index 3 at [2]"));
     gf::scatter_nd_(gf::view(y.data(), {3, 2}, {1, 3}), gf::at(columns, rows), values, gf::reduce::sum);
     CHECK_SAME(y, imat{{12, 0, 0}, {0, 0, 24}});
 }
@@ -30,7 +32,8 @@ TEST_CASE("segments are stable for large, negative, masked and empty groups") {
     const vec shares = {0.5, 0.5, 0.75, 0.25, 0, 1, 0, 0};
     CHECK(ref::near(gf::segment_softmax<0>(scores, index, 5), shares, 1e-11));
     CHECK(ref::near(gf::segment_log_softmax<0>(scores, index, 5), vec(xt::log(shares)), 1e-11));
-    CHECK_SAME(gf::segment_logsumexp<0>(scores, index, 5), vec{1e4 + std::log(2.0), -1e4 + std::log(4.0 / 3), 0, -inf, -inf});
+    CHECK_SAME(gf::segment_logsumexp<0>(scores, index, 5),
+               vec{1e4 + std::log(2.0), -1e4 + std::log(4.0 / 3), 0, -inf, -inf});
     CHECK_SAME(gf::segment_logsumexp<0>(vec{nan_value, inf}, ivec{0, 2}, 3), vec{nan_value, -inf, inf});
     CHECK_SAME(gf::segment_softmax<0>(vec{1, 5, 1}, ivec{0, -1, 0}, 1, gf::skip), vec{0.5, 0, 0.5});
     const mat pairs = gf::reshape(scores, 4, 2);
@@ -46,7 +49,8 @@ TEST_CASE("segment reductions and positions") {
     CHECK_SAME(gf::segment_argmax<0>(x, index, 3), ivec{1, -1, 3});
     CHECK_SAME(gf::segment_argmin<0>(x, index, 3), ivec{0, -1, 3});
     CHECK_SAME(gf::segment_reduce<0>(x, index, 3, gf::fill(-1), gf::reduce::amin), vec{3, -1, nan_value});
-    CHECK(SHAPE_ERROR(gf::segment_reduce<0>(x, ivec{0}, 3, gf::reduce::sum)) == "segment_reduce: index [1] must have one entry for each of the 6 positions along dimension 0 of src [6]");
+    CHECK(SHAPE_ERROR(gf::segment_reduce<0>(x, ivec{0}, 3, gf::reduce::sum)) ==
+          "segment_reduce: index [1] must have one entry for each of the 6 positions along dimension 0 of src [6]");
     CHECK(gf::item(gf::any(gf::lazy(x) > 5)));
     CHECK_SAME(gf::all<1>(imat{{1, 0}, {2, 3}}), ivec{0, 1});
 }
@@ -61,12 +65,15 @@ TEST_CASE("index plans") {
     const vec x = {1, 2, 3, 4};
     CHECK_SAME(gf::scatter<0>(x, plan, x), vec{2, 2, 4, 4});
     CHECK_SAME(gf::take_along_dim<0>(x, plan), vec{3, 1, 0, 3});
-    CHECK(SHAPE_ERROR(gf::gather<0>(vec{1}, plan)) == "gather: the plan was built for size 4, but dimension 0 has size 1");
-    CHECK(INDEX_ERROR(gf::index_plan(index, 4)) == "index_plan: index 9 at [2] is out of range for dimension 0 of size 4");
+    CHECK(SHAPE_ERROR(gf::gather<0>(vec{1}, plan)) ==
+          "gather: the plan was built for size 4, but dimension 0 has size 1");
+    CHECK(INDEX_ERROR(gf::index_plan(index, 4)) ==
+          "index_plan: index 9 at [2] is out of range for dimension 0 of size 4");
 
     using csr = gf::index_plan<1>;
     CHECK_SAME(gf::segment_reduce<0>(x, csr::from_offsets(ivec{0, 1, 1, 4}), 3, gf::reduce::sum), vec{1, 0, 9});
-    CHECK(contains(SHAPE_ERROR(gf::segment_reduce<0>(x, csr::from_offsets(ivec{0, 1, 3}), 2, gf::reduce::sum)), "index [3] must have one entry for each of the 4"));
+    CHECK(contains(SHAPE_ERROR(gf::segment_reduce<0>(x, csr::from_offsets(ivec{0, 1, 3}), 2, gf::reduce::sum)),
+                   "index [3] must have one entry for each of the 4"));
     CHECK(SHAPE_ERROR(csr::from_offsets(ivec{1, 2})) == "from_offsets: offsets start at 1, not at 0");
     CHECK(SHAPE_ERROR(csr::from_offsets(ivec{0, 2, 1})) == "from_offsets: offset 1 at [2] is below the 2 before it");
 }

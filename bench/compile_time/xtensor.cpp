@@ -6,4 +6,6 @@
 
 using vector = xt::xtensor<float, 1>;
 
-void baseline(vector& y, const vector& a, const vector& b, const xt::xtensor<float, 2>& c) { y = xt::exp(a) * b + xt::sum(c, {0}); }
+void baseline(vector& y, const vector& a, const vector& b, const xt::xtensor<float, 2>& c) {
+    y = xt::exp(a) * b + xt::sum(c, {0});
+}

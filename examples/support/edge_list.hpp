@@ -26,7 +26,8 @@ inline std::string plain_text(std::string text) {
         for (std::size_t i = 2; i + 1 < text.size(); i += 2) narrow += text[i + 1 - low] == 0 ? text[i + low] : '?';
         text = narrow;
     }
-    for (std::size_t i = text.find("\xC2\xA0"); i != std::string::npos; i = text.find("\xC2\xA0", i)) text[i] = text[i + 1] = ' ';
+    for (std::size_t i = text.find("\xC2\xA0"); i != std::string::npos; i = text.find("\xC2\xA0", i))
+        text[i] = text[i + 1] = ' ';
     return text;
 }
 
@@ -39,11 +40,14 @@ inline std::string_view trimmed(std::string_view text, std::string_view unwanted
 inline void split_fields(std::string_view line, std::vector<std::string_view>& fields) {
     fields.clear();
     line = trimmed(line);
-    const bool named = !line.empty() && std::isalpha(static_cast<unsigned char>(line[0])) != 0 && line.find_first_of(",;|\t") != std::string_view::npos;
-    const std::size_t first_end = line.find_first_of(named ? "\t,;|" : " \t,;|", line.starts_with('"') ? line.find('"', 1) : 0);
+    const bool named = !line.empty() && std::isalpha(static_cast<unsigned char>(line[0])) != 0 &&
+                       line.find_first_of(",;|\t") != std::string_view::npos;
+    const std::size_t first_end =
+        line.find_first_of(named ? "\t,;|" : " \t,;|", line.starts_with('"') ? line.find('"', 1) : 0);
     const std::size_t next = line.find_first_not_of(" \t", first_end);
     std::string_view separators = named ? "\t" : " \t";
-    const bool blanks = next == std::string_view::npos || std::string_view(",;|").find(line[next]) == std::string_view::npos;
+    const bool blanks =
+        next == std::string_view::npos || std::string_view(",;|").find(line[next]) == std::string_view::npos;
     if (!blanks) separators = line.substr(next, 1);
     bool quoted = false;
     for (std::size_t start = 0, i = 0; i <= line.size(); ++i) {
@@ -99,24 +103,33 @@ inline edge_list parse_edges(std::string raw) {
         split_fields(line, fields);
         if (fields.empty() || line.starts_with('%') || line.starts_with("//") || fields[0].starts_with('#')) continue;
         const auto place = [&] { return "line " + std::to_string(number) + ": "; };
-        const auto numeric = [](std::string_view field) { return !field.empty() && field.find_first_not_of("+-.0123456789") == std::string_view::npos; };
-        const bool header = edges.from.empty() && edges.notes.size() < most_header_lines && !numeric(fields[0]) && (fields.size() < 2 || !numeric(fields[1]));
+        const auto numeric = [](std::string_view field) {
+            return !field.empty() && field.find_first_not_of("+-.0123456789") == std::string_view::npos;
+        };
+        const bool header = edges.from.empty() && edges.notes.size() < most_header_lines && !numeric(fields[0]) &&
+                            (fields.size() < 2 || !numeric(fields[1]));
         if (header || std::exchange(expects_sizes, false)) {
             edges.notes.push_back(place() + "taken as a header: " + std::string(line.substr(0, 60)));
             columns = columns_named(fields);
             continue;
         }
         if (const std::size_t wanted = std::max(columns[0], columns[1]) + 1; fields.size() < wanted)
-            throw std::runtime_error(place() + "an edge needs " + std::to_string(wanted) + " columns, and this has " + std::to_string(fields.size()));
+            throw std::runtime_error(place() + "an edge needs " + std::to_string(wanted) + " columns, and this has " +
+                                     std::to_string(fields.size()));
         for (const std::size_t side : {std::size_t{0}, std::size_t{1}}) {
             const auto id = node_id(fields[columns[side]]);
-            if (!id) throw std::runtime_error(place() + "'" + std::string(fields[columns[side]].substr(0, 40)) + "' is not a node id: a whole number that fits in 64 bits");
+            if (!id)
+                throw std::runtime_error(place() + "'" + std::string(fields[columns[side]].substr(0, 40)) +
+                                         "' is not a node id: a whole number that fits in 64 bits");
             (side == 0 ? edges.from : edges.to).push_back(*id);
         }
         if (fields.size() > 2 && !std::exchange(extra_columns, true))
-            edges.notes.push_back(place() + "only columns " + std::to_string(columns[0] + 1) + " and " + std::to_string(columns[1] + 1) + " are read; further columns are ignored");
+            edges.notes.push_back(place() + "only columns " + std::to_string(columns[0] + 1) + " and " +
+                                  std::to_string(columns[1] + 1) + " are read; further columns are ignored");
     }
-    if (edges.from.empty()) throw std::runtime_error("no line holds an edge: two whole numbers" + (edges.notes.empty() ? "" : " (" + edges.notes[0] + ")"));
+    if (edges.from.empty())
+        throw std::runtime_error("no line holds an edge: two whole numbers" +
+                                 (edges.notes.empty() ? "" : " (" + edges.notes[0] + ")"));
     return edges;
 }
 

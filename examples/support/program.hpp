@@ -1,11 +1,12 @@
 #pragma once
 
+#include <gatherfuse/gatherfuse.hpp>
+
 #include <charconv>
 #include <cmath>
 #include <cstdint>
 #include <filesystem>
 #include <fstream>
-#include <gatherfuse/gatherfuse.hpp>
 #include <iostream>
 #include <iterator>
 #include <optional>

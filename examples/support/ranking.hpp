@@ -29,7 +29,8 @@ struct ranking_job {
             else if (arguments[i] == "--iterations")
                 iterations = count_after(arguments, i);
             else if (arguments[i].starts_with("--") || !path.empty())
-                throw std::invalid_argument("unexpected '" + arguments[i] + "'; usage: pagerank [FILE] [--undirected] [--iterations N] [--ranks N]");
+                throw std::invalid_argument("unexpected '" + arguments[i] +
+                                            "'; usage: pagerank [FILE] [--undirected] [--iterations N] [--ranks N]");
             else
                 path = arguments[i];
         }
@@ -42,7 +43,9 @@ struct ranking_job {
         ids.erase(std::unique(ids.begin(), ids.end()), ids.end());
         for (auto* side : {&edges.from, &edges.to})
             for (int64_t& id : *side) id = std::ranges::lower_bound(ids, id) - ids.begin();
-        const auto back = [&](const std::vector<int64_t>& side) { return gf::view(side.data(), undirected || path.empty() ? side.size() : 0); };
+        const auto back = [&](const std::vector<int64_t>& side) {
+            return gf::view(side.data(), undirected || path.empty() ? side.size() : 0);
+        };
         from = gf::cat<0>(gf::view(edges.from), back(edges.to));
         to = gf::cat<0>(gf::view(edges.to), back(edges.from));
         log << ids.size() << " nodes, " << from.size() << " directed edges\n";
@@ -58,13 +61,15 @@ struct ranking_job {
             change = step();
             if (++done % 20 == 0) log << "iteration " << done << ": change " << change << '\n';
         }
-        log << done << " iterations in " << std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count() << " ms, with up to "
-            << gf::num_threads() << " threads\n";
+        log << done << " iterations in "
+            << std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count()
+            << " ms, with up to " << gf::num_threads() << " threads\n";
     }
 
     void print(const reals<1>& scores) const {
         std::cout << std::scientific << std::setprecision(12);
-        for (const int64_t node : gf::argsort<0>(scores, gf::descending)) std::cout << ids[static_cast<std::size_t>(node)] << ' ' << scores(node) << '\n';
+        for (const int64_t node : gf::argsort<0>(scores, gf::descending))
+            std::cout << ids[static_cast<std::size_t>(node)] << ' ' << scores(node) << '\n';
     }
 };
 

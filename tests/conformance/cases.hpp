@@ -40,7 +40,8 @@ void check_equal(const tensor<T, N>& actual, const json& stored) {
         const T b = expected.data()[i];
         INFO("element " << i << ": " << a << ", not " << b);
         if constexpr (std::floating_point<T>)
-            CHECK((a == b || (std::isnan(a) && std::isnan(b)) || (std::isfinite(b) && std::abs(a - b) <= 1e-12 * (1 + std::abs(b)))));
+            CHECK((a == b || (std::isnan(a) && std::isnan(b)) ||
+                   (std::isfinite(b) && std::abs(a - b) <= 1e-12 * (1 + std::abs(b)))));
         else
             CHECK(a == b);
     }

@@ -16,7 +16,9 @@ TEST_CASE("conformance: scatter, scatter_add, scatter_reduce") {
         c.with_type([&]<class T>(T) {
             if (c.option("scalar") == "plain") return check_scatter<T, 4>(c, load<T, 0>(c.input("src"))());
             if (c.option("scalar") == "splat") return check_scatter<T, 4>(c, gf::splat(load<T, 0>(c.input("src"))()));
-            with_rank<0, 4>(c.rank(), [&]<size_t N>(std::integral_constant<size_t, N>) { check_scatter<T, N>(c, load<T, N>(c.input("src"))); });
+            with_rank<0, 4>(c.rank(), [&]<size_t N>(std::integral_constant<size_t, N>) {
+                check_scatter<T, N>(c, load<T, N>(c.input("src")));
+            });
         });
     });
     for (const char* family : {"scatter_add", "scatter_reduce"})
@@ -28,10 +30,12 @@ TEST_CASE("conformance: scatter, scatter_add, scatter_reduce") {
                     return c.expect_both<T, 3>([&](auto& self) { return gf::scatter_add(self, c.dim(), index, src); },
                                                [&](auto& self) { return gf::scatter_add_(self, c.dim(), index, src); });
                 const auto check = [&](auto... options) {
-                    c.expect_both<T, 3>([&](auto& self) { return gf::scatter_reduce(self, c.dim(), index, src, options...); },
-                                        [&](auto& self) { return gf::scatter_reduce_(self, c.dim(), index, src, options...); });
+                    c.expect_both<T, 3>(
+                        [&](auto& self) { return gf::scatter_reduce(self, c.dim(), index, src, options...); },
+                        [&](auto& self) { return gf::scatter_reduce_(self, c.dim(), index, src, options...); });
                 };
-                c.with_reduction([&](auto reduction) { c.excludes_self() ? check(reduction, gf::exclude_self) : check(reduction); });
+                c.with_reduction(
+                    [&](auto reduction) { c.excludes_self() ? check(reduction, gf::exclude_self) : check(reduction); });
             });
         });
 }

@@ -43,13 +43,16 @@ struct problem {
         gf::assign(x.local(), part_of(whole, x));
         return x;
     }
-    static mat part_of(const ref::array& values, const table& x) { return gf::slice<0>(values.as<double, 2>(), x.first_row(), x.first_row() + x.local_rows()); }
+    static mat part_of(const ref::array& values, const table& x) {
+        return gf::slice<0>(values.as<double, 2>(), x.first_row(), x.first_row() + x.local_rows());
+    }
 };
 
 }  // namespace
 
 // MPI's profiling interface, to see what is really sent.
-extern "C" int MPI_Isend(const void* buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm, MPI_Request* request) {
+extern "C" int MPI_Isend(const void* buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
+                         MPI_Request* request) {
     bytes_sent += count;
     sent_to.insert(dest);
     return PMPI_Isend(buf, count, datatype, dest, tag, comm, request);
@@ -62,7 +65,9 @@ TEST_CASE("gathers and scatters match one process, also in split messages") {
         const table x = given.shard();
         const gf::mpi::exchange_plan plan(x, given.index);
         const auto check = [&](const table& result, ref::reduction how, bool exclude_self) {
-            CHECK_SAME(result.local(), problem::part_of(ref::index_put(given.whole, 0, given.all_indices, given.all_sources, how, exclude_self), x));
+            CHECK_SAME(result.local(),
+                       problem::part_of(
+                           ref::index_put(given.whole, 0, given.all_indices, given.all_sources, how, exclude_self), x));
         };
         CHECK_SAME(gf::index_select<0>(x, plan), ref::index_select(given.whole, 0, given.index));
         check(gf::index_add<0>(x, plan, given.src), ref::reduction::sum, false);
@@ -86,8 +91,10 @@ TEST_CASE("each remote row crosses once, between neighbours only, and sums repea
     CHECK(sent_to == (remote > 0 ? std::set{next} : std::set<int>{}));
     static_cast<void>(gf::index_select<0>(x, plan));
     CHECK(bytes_sent == 2 * remote * 24);
-    CHECK((plan.rows_needed() == remote && plan.rows_served() == remote && std::ssize(plan.neighbours()) == std::min(world.ranks - 1, 2)));
-    CHECK(ref::near(gf::index_add<0>(table(MPI_COMM_WORLD, x.shape()), plan, src).local(), std::as_const(x).local(), 0));
+    CHECK((plan.rows_needed() == remote && plan.rows_served() == remote &&
+           std::ssize(plan.neighbours()) == std::min(world.ranks - 1, 2)));
+    CHECK(
+        ref::near(gf::index_add<0>(table(MPI_COMM_WORLD, x.shape()), plan, src).local(), std::as_const(x).local(), 0));
 }
 
 TEST_CASE("an error on one rank is thrown on all, and changes nothing") {
@@ -95,12 +102,18 @@ TEST_CASE("an error on one rank is thrown on all, and changes nothing") {
     table x = given.shard();
     const bool last = world.rank == world.ranks - 1;
     const std::string where = " (on rank " + std::to_string(world.ranks - 1) + ")";
-    CHECK(INDEX_ERROR(gf::mpi::exchange_plan(x, ivec{0, last ? 23 : 0})) == "exchange_plan: index 23 at [1] is out of range for dimension 0 of size 23" + where);
+    CHECK(INDEX_ERROR(gf::mpi::exchange_plan(x, ivec{0, last ? 23 : 0})) ==
+          "exchange_plan: index 23 at [1] is out of range for dimension 0 of size 23" + where);
     const gf::mpi::exchange_plan plan(x, ivec{22});
     CHECK(SHAPE_ERROR(gf::index_add_<0>(x, plan, mat(gf::full(1.0, 1, last ? 2 : 3)))).ends_with(where));
-    CHECK(INDEX_ERROR(gf::index_add_<0>(x, plan, gf::index_select<0>(mat{{1, 1, 1}}, ivec{last ? 1 : 0}))).ends_with(where));
+    CHECK(INDEX_ERROR(gf::index_add_<0>(x, plan, gf::index_select<0>(mat{{1, 1, 1}}, ivec{last ? 1 : 0})))
+              .ends_with(where));
     CHECK(contains(SHAPE_ERROR(gf::index_select<0>(table(MPI_COMM_WORLD, {5, 3}), plan)), "split differently"));
-    CHECK(contains(SHAPE_ERROR(table(MPI_COMM_WORLD, {99, 3}, std::vector<int64_t>(static_cast<size_t>(world.ranks), 1))), "not to the 99 rows"));
-    if (world.ranks > 1) CHECK(SHAPE_ERROR(table(MPI_COMM_WORLD, {4, last ? 1U : 2U})) == "sharded: shape [4, 1] differs from rank 0's [4, 2]" + where);
+    CHECK(
+        contains(SHAPE_ERROR(table(MPI_COMM_WORLD, {99, 3}, std::vector<int64_t>(static_cast<size_t>(world.ranks), 1))),
+                 "not to the 99 rows"));
+    if (world.ranks > 1)
+        CHECK(SHAPE_ERROR(table(MPI_COMM_WORLD, {4, last ? 1U : 2U})) ==
+              "sharded: shape [4, 1] differs from rank 0's [4, 2]" + where);
     CHECK_SAME(std::as_const(x).local(), problem::part_of(given.whole, x));
 }

@@ -7,7 +7,8 @@ template <class F, size_t N>
 void check_gradient(const char* name, const F& f, tensor<double, N> x) {
     INFO(name);
     const auto value = [&] { return gf::eval(f(gf::lazy(x))); };
-    const auto cotangent = ref::generator(7).reals(ref::array(value()).shape).template as<double, gf::rank_v<decltype(value())>>();
+    const auto cotangent =
+        ref::generator(7).reals(ref::array(value()).shape).template as<double, gf::rank_v<decltype(value())>>();
     const auto loss = [&](double& element, double at) {
         element = at;
         const auto result = value();

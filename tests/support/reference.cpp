@@ -9,7 +9,8 @@ namespace {
 
 size_t offset_in(const position& shape, const position& at) {
     int64_t offset = 0;
-    for (size_t d = 0; d < shape.size(); ++d) offset = offset * shape[d] + (shape[d] == 1 ? 0 : at[at.size() - shape.size() + d]);
+    for (size_t d = 0; d < shape.size(); ++d)
+        offset = offset * shape[d] + (shape[d] == 1 ? 0 : at[at.size() - shape.size() + d]);
     return static_cast<size_t>(offset);
 }
 
@@ -28,15 +29,25 @@ double total(const std::vector<double>& terms, reduction how) {
     };
     const double sum = std::accumulate(terms.begin(), terms.end(), 0.0);
     switch (how) {
-        case reduction::none: return terms.back();
-        case reduction::sum: return sum;
-        case reduction::prod: return std::accumulate(terms.begin(), terms.end(), 1.0, std::multiplies<>());
-        case reduction::mean: return sum / static_cast<double>(terms.size());
-        case reduction::amax: return terms[best(1)];
-        case reduction::amin: return terms[best(-1)];
-        case reduction::argmax: return static_cast<double>(best(1));
-        case reduction::argmin: return static_cast<double>(best(-1));
-        default: return std::log(std::accumulate(terms.begin(), terms.end(), 0.0, [](double a, double b) { return a + std::exp(b); }));
+        case reduction::none:
+            return terms.back();
+        case reduction::sum:
+            return sum;
+        case reduction::prod:
+            return std::accumulate(terms.begin(), terms.end(), 1.0, std::multiplies<>());
+        case reduction::mean:
+            return sum / static_cast<double>(terms.size());
+        case reduction::amax:
+            return terms[best(1)];
+        case reduction::amin:
+            return terms[best(-1)];
+        case reduction::argmax:
+            return static_cast<double>(best(1));
+        case reduction::argmin:
+            return static_cast<double>(best(-1));
+        default:
+            return std::log(
+                std::accumulate(terms.begin(), terms.end(), 0.0, [](double a, double b) { return a + std::exp(b); }));
     }
 }
 
@@ -47,7 +58,8 @@ position walk(const position& tensor, size_t dim, const array& index, bool slice
     position picked = slices ? replaced(tensor, dim, 1, index.shape) : index.shape;
     const size_t count = slices ? index.shape.size() : 1;
     for_each_position(picked, [&](const position& at) {
-        const position in_index = slices ? position(at.begin(), at.begin() + static_cast<std::ptrdiff_t>(dim + count)) : at;
+        const position in_index =
+            slices ? position(at.begin(), at.begin() + static_cast<std::ptrdiff_t>(dim + count)) : at;
         const auto key = bounds(static_cast<int64_t>(index[in_index]), tensor[dim]);
         visit(at, key ? std::optional(replaced(at, dim, count, {*key})) : std::nullopt);
     });
@@ -56,12 +68,15 @@ position walk(const position& tensor, size_t dim, const array& index, bool slice
 
 array pick(const array& input, size_t dim, const array& index, bool slices, const policy& bounds, double filler) {
     array result;
-    result.shape = walk(input.shape, dim, index, slices, bounds,
-                        [&](const position& /*at*/, const std::optional<position>& from) { result.data.push_back(from ? input[*from] : filler); });
+    result.shape =
+        walk(input.shape, dim, index, slices, bounds, [&](const position& /*at*/, const std::optional<position>& from) {
+            result.data.push_back(from ? input[*from] : filler);
+        });
     return result;
 }
 
-array put(array self, size_t dim, const array& index, const array& src, bool slices, reduction how, bool exclude_self, const policy& bounds) {
+array put(array self, size_t dim, const array& index, const array& src, bool slices, reduction how, bool exclude_self,
+          const policy& bounds) {
     std::vector<std::vector<double>> terms(self.data.size());
     walk(self.shape, dim, index, slices, bounds, [&](const position& at, const std::optional<position>& to) {
         if (to) terms[offset_in(self.shape, *to)].push_back(src[at]);
@@ -77,14 +92,16 @@ array put(array self, size_t dim, const array& index, const array& src, bool sli
 }  // namespace
 
 array::array(position extents, double value)
-    : shape(std::move(extents)), data(static_cast<size_t>(std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies<>())), value) {}
+    : shape(std::move(extents)),
+      data(static_cast<size_t>(std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies<>())), value) {}
 
 double& array::operator[](const position& at) { return data.at(offset_in(shape, at)); }
 double array::operator[](const position& at) const { return data.at(offset_in(shape, at)); }
 
 bool near(const array& a, const array& b, double tolerance) {
     return a.shape == b.shape && std::ranges::equal(a.data, b.data, [&](double x, double y) {
-               return x == y || (std::isnan(x) && std::isnan(y)) || (std::isfinite(y) && std::abs(x - y) <= tolerance * (1 + std::abs(y)));
+               return x == y || (std::isnan(x) && std::isnan(y)) ||
+                      (std::isfinite(y) && std::abs(x - y) <= tolerance * (1 + std::abs(y)));
            });
 }
 
@@ -110,15 +127,21 @@ std::optional<int64_t> checked(int64_t index, int64_t size) {
     return index;
 }
 
-array gather(const array& input, size_t dim, const array& index, const policy& bounds, double filler) { return pick(input, dim, index, false, bounds, filler); }
+array gather(const array& input, size_t dim, const array& index, const policy& bounds, double filler) {
+    return pick(input, dim, index, false, bounds, filler);
+}
 
-array index_select(const array& input, size_t dim, const array& index, const policy& bounds, double filler) { return pick(input, dim, index, true, bounds, filler); }
+array index_select(const array& input, size_t dim, const array& index, const policy& bounds, double filler) {
+    return pick(input, dim, index, true, bounds, filler);
+}
 
-array scatter(const array& self, size_t dim, const array& index, const array& src, reduction how, bool exclude_self, const policy& bounds) {
+array scatter(const array& self, size_t dim, const array& index, const array& src, reduction how, bool exclude_self,
+              const policy& bounds) {
     return put(self, dim, index, src, false, how, exclude_self, bounds);
 }
 
-array index_put(const array& self, size_t dim, const array& index, const array& src, reduction how, bool exclude_self, const policy& bounds) {
+array index_put(const array& self, size_t dim, const array& index, const array& src, reduction how, bool exclude_self,
+                const policy& bounds) {
     return put(self, dim, index, src, true, how, exclude_self, bounds);
 }
 
@@ -163,7 +186,8 @@ array unsqueeze(array input, size_t dim) {
 position generator::shape(size_t rank) {
     position extents(rank);
     for (int64_t& extent : extents) extent = between(0, 24) == 0 ? 0 : between(1, rank > 4 ? 2 : 4);
-    if (rank >= 1 && rank <= 3 && between(0, 1) == 0) extents[static_cast<size_t>(between(0, static_cast<int64_t>(rank) - 1))] = between(5, 70);
+    if (rank >= 1 && rank <= 3 && between(0, 1) == 0)
+        extents[static_cast<size_t>(between(0, static_cast<int64_t>(rank) - 1))] = between(5, 70);
     return extents;
 }
 

@@ -62,11 +62,12 @@ using policy = std::function<std::optional<int64_t>(int64_t index, int64_t size)
 std::optional<int64_t> checked(int64_t index, int64_t size);
 
 array gather(const array& input, size_t dim, const array& index, const policy& bounds = checked, double filler = 0);
-array index_select(const array& input, size_t dim, const array& index, const policy& bounds = checked, double filler = 0);
-array scatter(const array& self, size_t dim, const array& index, const array& src, reduction how = reduction::none, bool exclude_self = false,
-              const policy& bounds = checked);
-array index_put(const array& self, size_t dim, const array& index, const array& src, reduction how = reduction::none, bool exclude_self = false,
-                const policy& bounds = checked);
+array index_select(const array& input, size_t dim, const array& index, const policy& bounds = checked,
+                   double filler = 0);
+array scatter(const array& self, size_t dim, const array& index, const array& src, reduction how = reduction::none,
+              bool exclude_self = false, const policy& bounds = checked);
+array index_put(const array& self, size_t dim, const array& index, const array& src, reduction how = reduction::none,
+                bool exclude_self = false, const policy& bounds = checked);
 array reduce(const array& input, size_t dim, reduction how);
 array map(const array& a, const array& b, const std::function<double(double, double)>& function);
 array map(const array& a, const std::function<double(double)>& function);
@@ -78,7 +79,9 @@ class generator {
 public:
     explicit generator(unsigned seed) : bits_(seed) {}
 
-    int64_t between(int64_t low, int64_t high) { return low + static_cast<int64_t>(bits_() % static_cast<std::uint64_t>(high - low + 1)); }
+    int64_t between(int64_t low, int64_t high) {
+        return low + static_cast<int64_t>(bits_() % static_cast<std::uint64_t>(high - low + 1));
+    }
     /// Mostly small; sometimes 0, and for low ranks sometimes past a SIMD width.
     position shape(size_t rank);
     array values(const position& shape, int64_t low = -3, int64_t high = 3);
@@ -110,7 +113,9 @@ struct laid_out {
     }
 
     auto view() { return gf::view(storage.data() + origin, shape, strides); }
-    T& element(const position& at) { return storage[static_cast<size_t>(std::inner_product(at.begin(), at.end(), strides.begin(), origin))]; }
+    T& element(const position& at) {
+        return storage[static_cast<size_t>(std::inner_product(at.begin(), at.end(), strides.begin(), origin))];
+    }
 
     array read() {
         array result(position(shape.begin(), shape.end()));

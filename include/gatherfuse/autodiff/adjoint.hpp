@@ -1,7 +1,7 @@
 #pragma once
 
-// Reverse mode as a rewrite. `pull(node, g)` takes a bound tree and the tree of its cotangent, and gives a Hana tuple of
-// contributions: trees that the ordinary evaluator adds up, one for each way that an argument reaches the result.
+// Reverse mode as a rewrite. `pull(node, g)` takes a bound tree and the tree of its cotangent, and gives a Hana tuple
+// of contributions: trees that the ordinary evaluator adds up, one for each way that an argument reaches the result.
 
 #include <memory>
 #include <vector>
@@ -63,7 +63,9 @@ auto pull_broadcast(const Node& node, const G& g, adjoint_context& context) {
         return pull(node, make_total<sum_reducer>("gradient", g), context);
     else if constexpr (Node::rank < G::rank)
         return pull_broadcast(node, make_reduce<sum_reducer>("gradient", axis<0>{}, g), context);
-    else if constexpr (requires { requires std::same_as<decltype(node.op.rule), unsqueeze_rule<decltype(node.op.rule.axis)>>; })
+    else if constexpr (requires {
+                           requires std::same_as<decltype(node.op.rule), unsqueeze_rule<decltype(node.op.rule.axis)>>;
+                       })
         return pull_broadcast(child<0>(node), make_reduce<sum_reducer>("gradient", node.op.rule.axis, g), context);
     else if constexpr (Node::rank == 0)
         return pull(node, g, context);
@@ -73,14 +75,16 @@ auto pull_broadcast(const Node& node, const G& g, adjoint_context& context) {
 
 template <class Node, class G>
 auto adjoint(const Node& /*node*/, const G& /*g*/, adjoint_context& /*context*/) {
-    static_assert(never<Node>,
-                  "gatherfuse: part of this expression has no derivative; give map one as map(f, df, e...), use gf:: functions "
-                  "and built-in reductions, or wrap that part in gf::stop_gradient");
+    static_assert(
+        never<Node>,
+        "gatherfuse: part of this expression has no derivative; give map one as map(f, df, e...), use gf:: functions "
+        "and built-in reductions, or wrap that part in gf::stop_gradient");
     return hana::make_basic_tuple();
 }
 
 template <size_t Number, bool Sparse, class T, size_t N, class Child, class G>
-auto adjoint(const term<marker_op<variable_mark<Number, Sparse>, T, N>, Child>& /*node*/, const G& g, adjoint_context& /*context*/) {
+auto adjoint(const term<marker_op<variable_mark<Number, Sparse>, T, N>, Child>& /*node*/, const G& g,
+             adjoint_context& /*context*/) {
     return hana::make_basic_tuple(contribution<Number, G>{g});
 }
 
@@ -95,14 +99,18 @@ auto adjoint(const term<map_op<Function, T, N>, Children...>& node, const G& g, 
         if constexpr (!varies<Child>) {
             return hana::make_basic_tuple();
         } else {
-            const auto cotangent = hana::unpack(node.children, [&](const Children&... arguments) { return pulled<I>(node.op.function, g, node, arguments...); });
+            const auto cotangent = hana::unpack(node.children, [&](const Children&... arguments) {
+                return pulled<I>(node.op.function, g, node, arguments...);
+            });
             if constexpr (Child::rank == N && has_one_tensor<Children...>)
                 return pull(child<I>(node), cotangent, context);
             else
                 return pull_broadcast(child<I>(node), cotangent, context);
         }
     };
-    return [&]<size_t... I>(std::index_sequence<I...>) { return joined(through(hana::size_c<I>)...); }(std::index_sequence_for<Children...>{});
+    return [&]<size_t... I>(std::index_sequence<I...>) {
+        return joined(through(hana::size_c<I>)...);
+    }(std::index_sequence_for<Children...>{});
 }
 
 template <class Rule, class T, size_t N, class Child, class G>
@@ -116,7 +124,8 @@ auto adjoint(const term<reindex_op<Rule, T, N>, Child>& node, const G& g, adjoin
     } else if constexpr (Child::rank < N) {
         return pull(source, make_select(rule.axis, g, 0), context);
     } else if constexpr (Child::rank > N) {
-        const slice_rule<decltype(rule.axis)> kept{rule.axis, rule.position, rule.position == -1 ? source.shape[rule.axis()] : rule.position + 1, 1};
+        const slice_rule<decltype(rule.axis)> kept{
+            rule.axis, rule.position, rule.position == -1 ? source.shape[rule.axis()] : rule.position + 1, 1};
         return pull(source, make_spread(kept, source.shape, make_unsqueeze(rule.axis, g)), context);
     } else {
         return pull(source, make_spread(rule, source.shape, g), context);
@@ -155,7 +164,11 @@ auto adjoint(const term<gather_op<Addressing, T, N>, Input, Index>& node, const 
             else
                 return make_gather(how, below, index);
         };
-        return pull(hana::unpack(input.children, [&](const auto&... below) { return make_map(input.op.name, input.op.function, picked(below)...); }), g, context);
+        return pull(hana::unpack(input.children,
+                                 [&](const auto&... below) {
+                                     return make_map(input.op.name, input.op.function, picked(below)...);
+                                 }),
+                    g, context);
     } else {
         return pull(input, make_scatter(how, reduce::sum, make_fill(T{}, input.shape), index, g), context);
     }
@@ -197,12 +210,14 @@ auto reduction_cotangent(const Source& source, const Out& out, const G& g, const
     if constexpr (std::same_as<Reducer, sum_reducer<T>>) {
         return make_expand(kept(g), source.shape);
     } else if constexpr (std::same_as<Reducer, mean_reducer<T>>) {
-        const double count = static_cast<double>(size_of(source.shape)) / static_cast<double>(std::max<int64_t>(size_of(out.shape), 1));
+        const double count =
+            static_cast<double>(size_of(source.shape)) / static_cast<double>(std::max<int64_t>(size_of(out.shape), 1));
         return make_expand(kept(m::div(g, m::number(count))), source.shape);
     } else if constexpr (std::same_as<Reducer, logsumexp_reducer<T>>) {
         return m::chain(kept(g), m::template of<fn::exp>(m::sub(source, kept(out))));
     } else if constexpr (std::same_as<Reducer, prod_reducer<T>>) {
-        return m::chain(kept(g), make_map("gradient", product_without{}, source, kept(again(prod_reducer<T>{}, ones_for_zeros(source))),
+        return m::chain(kept(g), make_map("gradient", product_without{}, source,
+                                          kept(again(prod_reducer<T>{}, ones_for_zeros(source))),
                                           kept(again(sum_reducer<T>{}, zero_flags(source)))));
     } else {
         const auto hits = make_map("gradient", attains{}, source, kept(out));
@@ -212,7 +227,9 @@ auto reduction_cotangent(const Source& source, const Out& out, const G& g, const
 
 template <class Reducer, class Child, class G>
 auto adjoint(const term<total_op<Reducer>, Child>& node, const G& g, adjoint_context& context) {
-    const auto again = []<class R>(R /*reducer*/, const auto& tree) { return make_term(total_op<R>{{}, "gradient", fresh_id()}, tree); };
+    const auto again = []<class R>(R /*reducer*/, const auto& tree) {
+        return make_term(total_op<R>{{}, "gradient", fresh_id()}, tree);
+    };
     return pull(child<0>(node), reduction_cotangent<Reducer>(child<0>(node), node, g, std::identity{}, again), context);
 }
 
@@ -220,13 +237,16 @@ template <class Reducer, class Axis, size_t N, class Child, class G>
 auto adjoint(const term<reduce_op<Reducer, Axis, N>, Child>& node, const G& g, adjoint_context& context) {
     const Axis dim = node.op.axis;
     const auto kept = [&](const auto& tree) { return make_unsqueeze(dim, tree); };
-    const auto again = [&]<class R>(R /*reducer*/, const auto& tree) { return make_term(reduce_op<R, Axis, N>{{}, "gradient", dim, fresh_id()}, tree); };
+    const auto again = [&]<class R>(R /*reducer*/, const auto& tree) {
+        return make_term(reduce_op<R, Axis, N>{{}, "gradient", dim, fresh_id()}, tree);
+    };
     return pull(child<0>(node), reduction_cotangent<Reducer>(child<0>(node), node, g, kept, again), context);
 }
 
 template <class Addressing, class Reduction, class T, size_t N, class Self, class Index, class Source, class G>
     requires std::derived_from<Reduction, builtin_reduction> || std::same_as<Reduction, overwrite>
-auto adjoint(const term<scatter_op<Addressing, Reduction, T, N>, Self, Index, Source>& node, const G& g, adjoint_context& context) {
+auto adjoint(const term<scatter_op<Addressing, Reduction, T, N>, Self, Index, Source>& node, const G& g,
+             adjoint_context& context) {
     using m = algebra<T>;
     const Addressing& how = node.op.addressing;
     const scatter_flags flags{node.op.flags.excludes_self};
@@ -252,41 +272,57 @@ auto adjoint(const term<scatter_op<Addressing, Reduction, T, N>, Self, Index, So
     const auto g_of = [&](auto /*deferred*/) -> const G& { return g; };
 
     if constexpr (std::same_as<Reduction, overwrite>) {
-        const auto winners = make_scatter(how, overwrite{}, make_fill(int64_t{-1}, self.shape), index, make_iota(shape));
+        const auto winners =
+            make_scatter(how, overwrite{}, make_fill(int64_t{-1}, self.shape), index, make_iota(shape));
         const auto wins = algebra<int64_t>::equal(picked(winners), make_iota(shape));
-        return both([&](auto later) { return unreached(g_of(later)); }, [&](auto later) { return m::only_if(wins, picked(g_of(later))); });
+        return both([&](auto later) { return unreached(g_of(later)); },
+                    [&](auto later) { return m::only_if(wins, picked(g_of(later))); });
     } else if constexpr (std::same_as<Reduction, sum_reduction>) {
-        return both([&](auto later) { return if_included(g_of(later)); }, [&](auto later) { return picked(g_of(later)); });
+        return both([&](auto later) { return if_included(g_of(later)); },
+                    [&](auto later) { return picked(g_of(later)); });
     } else if constexpr (std::same_as<Reduction, mean_reduction>) {
         const auto terms = m::add(make_counts(how, self.shape, index), m::number(flags.excludes_self ? 0 : 1));
         const auto share = m::div(g, m::template of<fn::maximum>(terms, m::number(1)));
         return both([&](auto /*later*/) { return if_included(share); }, [&](auto /*later*/) { return picked(share); });
     } else if constexpr (std::same_as<Reduction, prod_reduction>) {
-        const auto product = make_scatter(how, reduce::prod, ones_for_zeros(self), index, ones_for_zeros(source), flags);
+        const auto product =
+            make_scatter(how, reduce::prod, ones_for_zeros(self), index, ones_for_zeros(source), flags);
         const auto zeros = make_scatter(how, reduce::sum, zero_flags(self), index, zero_flags(source), flags);
-        return both([&](auto later) { return if_included(m::chain(g_of(later), make_map("gradient", product_without{}, self, product, zeros))); },
-                    [&](auto later) { return m::chain(picked(g_of(later)), make_map("gradient", product_without{}, source, picked(product), picked(zeros))); });
+        return both(
+            [&](auto later) {
+                return if_included(
+                    m::chain(g_of(later), make_map("gradient", product_without{}, self, product, zeros)));
+            },
+            [&](auto later) {
+                return m::chain(picked(g_of(later)),
+                                make_map("gradient", product_without{}, source, picked(product), picked(zeros)));
+            });
     } else {
         const auto self_hits = make_map("gradient", attains{}, self, node);
         const auto source_hits = make_map("gradient", attains{}, source, picked(node));
         const auto share = m::div(g, make_scatter(how, reduce::sum, self_hits, index, source_hits, flags));
-        return both([&](auto /*later*/) { return if_included(m::chain(self_hits, share)); }, [&](auto /*later*/) { return m::chain(source_hits, picked(share)); });
+        return both([&](auto /*later*/) { return if_included(m::chain(self_hits, share)); },
+                    [&](auto /*later*/) { return m::chain(source_hits, picked(share)); });
     }
 }
 
 template <class Forward, class Backward, class Call, class T, size_t N, class... Children, class G>
-auto adjoint(const term<custom_op<Forward, Backward, Call, T, N>, Children...>& node, const G& g, adjoint_context& context) {
+auto adjoint(const term<custom_op<Forward, Backward, Call, T, N>, Children...>& node, const G& g,
+             adjoint_context& context) {
     const auto cotangent = evaluate_new<tensor_t<G>>(g, context.space);
-    const auto gradients = std::make_shared<std::tuple<tensor_t<Children>...>>(
-        std::apply([&](const auto&... inputs) { return node.op.backward(cotangent, inputs...); }, node.op.first_call->inputs));
+    const auto gradients = std::make_shared<std::tuple<tensor_t<Children>...>>(std::apply(
+        [&](const auto&... inputs) { return node.op.backward(cotangent, inputs...); }, node.op.first_call->inputs));
     context.results.push_back(gradients);
     const auto through = [&]<class Child>(size_t position, const Child& below, const auto& gradient) {
         const auto tree = make_storage(strided_of<Child::rank>(gradient));
         if (varies<Child> && !same(tree.shape, below.shape))
-            fail("custom", "backward gave shape ", tree.shape, " for operand ", position, ", which has shape ", below.shape);
+            fail("custom", "backward gave shape ", tree.shape, " for operand ", position, ", which has shape ",
+                 below.shape);
         return pull(below, tree, context);
     };
-    return [&]<size_t... I>(std::index_sequence<I...>) { return joined(through(I, child<I>(node), std::get<I>(*gradients))...); }(std::index_sequence_for<Children...>{});
+    return [&]<size_t... I>(std::index_sequence<I...>) {
+        return joined(through(I, child<I>(node), std::get<I>(*gradients))...);
+    }(std::index_sequence_for<Children...>{});
 }
 
 }  // namespace gf::detail

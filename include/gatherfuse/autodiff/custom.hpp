@@ -41,7 +41,8 @@ struct custom_op : op_base<T, N> {
             const std::tuple inputs{evaluate_new<tensor_t<Children>>(children, space)...};
             const decltype(Call::result) result = std::apply(forward, inputs);
             if (!same(shape_of<N>(result), out.shape))
-                fail(name, "the function gave shape ", shape_of<N>(result), ", but ", out.shape, " when the node was built; build it again");
+                fail(name, "the function gave shape ", shape_of<N>(result), ", but ", out.shape,
+                     " when the node was built; build it again");
             evaluate_into<order::rows>(out, make_storage(strided_of<N>(result)), space);
         }
     }
@@ -50,8 +51,8 @@ struct custom_op : op_base<T, N> {
 }  // namespace detail
 
 /// An outside function of whole tensors. `forward(x...)` takes an `xt::xtensor` for each operand and returns one; it is
-/// called at once, since only its result tells the shape. `backward(cotangent, x...)` returns the gradient for `x`, or a
-/// tuple with one for each.
+/// called at once, since only its result tells the shape. `backward(cotangent, x...)` returns the gradient for `x`, or
+/// a tuple with one for each.
 template <class Forward, class Backward, operand... E>
 [[nodiscard]] auto custom(Forward forward, Backward backward, E&&... e) {
     using returned = std::invoke_result_t<const Forward&, const detail::tensor_t<detail::tree_t<E>>&...>;
@@ -61,7 +62,9 @@ template <class Forward, class Backward, operand... E>
     call->inputs = {detail::evaluate(detail::tree_of(e))...};
     call->result = std::apply(forward, std::as_const(call->inputs));
     using op = detail::custom_op<Forward, Backward, call_type, typename result_type::value_type, rank_v<result_type>>;
-    return detail::wrap_tree(detail::make_term(op{{}, std::move(forward), std::move(backward), std::move(call), detail::fresh_id()}, detail::tree_of(std::forward<E>(e))...));
+    return detail::wrap_tree(
+        detail::make_term(op{{}, std::move(forward), std::move(backward), std::move(call), detail::fresh_id()},
+                          detail::tree_of(std::forward<E>(e))...));
 }
 
 }  // namespace gf

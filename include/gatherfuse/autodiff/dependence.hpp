@@ -12,13 +12,15 @@ namespace gf::detail {
 template <class E>
 inline constexpr bool mentions_variable = false;
 template <class Op, class... Children>
-inline constexpr bool mentions_variable<term<Op, Children...>> = mentions_variable<Op> || (mentions_variable<Children> || ...);
+inline constexpr bool mentions_variable<term<Op, Children...>> =
+    mentions_variable<Op> || (mentions_variable<Children> || ...);
 template <size_t Number, bool Sparse, class T, size_t N>
 inline constexpr bool mentions_variable<marker_op<variable_mark<Number, Sparse>, T, N>> = true;
 template <class E, size_t N>
 inline constexpr bool mentions_variable<opaque_op<E, N>> = mentions_variable<E>;
 template <class F, class... Operands>
-inline constexpr bool mentions_variable<xt::xfunction<F, Operands...>> = (mentions_variable<std::decay_t<Operands>> || ...);
+inline constexpr bool mentions_variable<xt::xfunction<F, Operands...>> =
+    (mentions_variable<std::decay_t<Operands>> || ...);
 template <own_expression E>
 inline constexpr bool mentions_variable<E> = mentions_variable<std::remove_cvref_t<decltype(std::declval<E>().tree())>>;
 template <class E>
@@ -29,7 +31,8 @@ inline constexpr bool mentions_variable<E> = mentions_variable<std::decay_t<type
 template <class Node>
 inline constexpr bool varies = false;
 template <class Op, class... Children>
-inline constexpr bool varies<term<Op, Children...>> = !std::integral<typename Op::value_type> && (mentions_variable<Op> || (varies<Children> || ...));
+inline constexpr bool varies<term<Op, Children...>> =
+    !std::integral<typename Op::value_type> && (mentions_variable<Op> || (varies<Children> || ...));
 template <class T, size_t N, class Child>
 inline constexpr bool varies<term<marker_op<constant_mark, T, N>, Child>> = false;
 
@@ -42,7 +45,8 @@ inline constexpr bool is_sparse_variable<term<marker_op<variable_mark<Number, tr
 template <class Node>
 inline constexpr bool misuses_sparse = false;
 template <class Op, class... Children>
-inline constexpr bool misuses_sparse<term<Op, Children...>> = is_sparse_variable<term<Op, Children...>> || (misuses_sparse<Children> || ...);
+inline constexpr bool misuses_sparse<term<Op, Children...>> =
+    is_sparse_variable<term<Op, Children...>> || (misuses_sparse<Children> || ...);
 template <class Addressing, class T, size_t N, class Input, class Index>
 inline constexpr bool misuses_sparse<term<gather_op<Addressing, T, N>, Input, Index>> =
     (!is_sparse_variable<Input> && misuses_sparse<Input>) || misuses_sparse<Index>;

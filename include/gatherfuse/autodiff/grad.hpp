@@ -27,8 +27,9 @@ auto make_variable(const X& argument) {
         else
             return make_marker<variable_mark<Number, false>>(tree_of(argument));
     }();
-    static_assert(std::floating_point<value_t<decltype(marked)>> || is_rejected<std::remove_const_t<decltype(marked)>>,
-                  "gatherfuse: only float and double arguments can be differentiated; capture the others in the lambda");
+    static_assert(
+        std::floating_point<value_t<decltype(marked)>> || is_rejected<std::remove_const_t<decltype(marked)>>,
+        "gatherfuse: only float and double arguments can be differentiated; capture the others in the lambda");
     return marked;
 }
 
@@ -50,7 +51,8 @@ tensor_t<Variable> dense_gradient(const Variable& variable, const Contributions&
             if constexpr (!any_before)
                 evaluate_into<order::rows>(out, next.gradient, space);
             else if constexpr (sum_scatter<Tree>)
-                scatter_into<order::rows>(out, next.gradient, contents::disposable, space);  // a gather's adjoint, into zeros
+                scatter_into<order::rows>(out, next.gradient, contents::disposable,
+                                          space);  // a gather's adjoint, into zeros
             else
                 store<order::rows>(out, algebra<T>::add(make_storage(out), next.gradient), space);
             started = true;
@@ -71,7 +73,8 @@ constexpr size_t sparse_dimensions() {
 }
 
 template <size_t Number, class Variable, class... Contributions>
-auto sparse_gradient(const Variable& variable, const hana::basic_tuple<Contributions...>& contributions, workspace& space) {
+auto sparse_gradient(const Variable& variable, const hana::basic_tuple<Contributions...>& contributions,
+                     workspace& space) {
     using T = value_t<Variable>;
     constexpr size_t N = Variable::rank;
     constexpr size_t S = std::max({size_t{1}, sparse_dimensions<Number, N, Contributions>()...});
@@ -79,7 +82,9 @@ auto sparse_gradient(const Variable& variable, const hana::basic_tuple<Contribut
     const extents<S> leading = splice<N - S>(variable.shape, S, extents<0>{});
     const auto for_each_use = [&](const auto& visit) {
         hana::for_each(contributions, [&]<class Use>(const Use& use) {
-            if constexpr (Use::number == Number) visit(make_gather(use.how.with(yield(use.how.bounds, dropped)), make_iota(leading), use.index), use.gradient);
+            if constexpr (Use::number == Number)
+                visit(make_gather(use.how.with(yield(use.how.bounds, dropped)), make_iota(leading), use.index),
+                      use.gradient);
         });
     };
     extents<N - S + 1> shape = splice<S>(variable.shape, 0, extents<1>{1});
@@ -117,7 +122,9 @@ auto differentiate(const F& f, const Use& use, const X&... arguments) {
         const auto tree = tree_of(f(wrap_tree(hana::at_c<I>(variables))...));
         const auto bound = detail::bind(tree);
         constexpr bool misused = misuses_sparse<std::remove_const_t<decltype(bound)>>;
-        static_assert(!misused, "gatherfuse: a sparse_grad argument may only be gathered from; apply functions after the gather, or drop sparse_grad");
+        static_assert(!misused,
+                      "gatherfuse: a sparse_grad argument may only be gathered from; apply functions after the gather, "
+                      "or drop sparse_grad");
         workspace space;
         const auto pull_back = [&](const auto& g) {
             adjoint_context context{space, {}};
@@ -127,7 +134,8 @@ auto differentiate(const F& f, const Use& use, const X&... arguments) {
                 else
                     return pull(bound, g, context);
             }();
-            const auto gradient_of = [&]<size_t Number, class Variable>(hana::size_t<Number> /*number*/, const Variable& variable) {
+            const auto gradient_of = [&]<size_t Number, class Variable>(hana::size_t<Number> /*number*/,
+                                                                        const Variable& variable) {
                 if constexpr (is_sparse_variable<Variable>)
                     return sparse_gradient<Number>(variable, contributions, space);
                 else
@@ -151,7 +159,8 @@ void check_every_index(const Node& node, workspace& space) {
 
 template <class Bound>
 auto unit_cotangent(const Bound& bound) {
-    static_assert(Bound::rank == 0, "gatherfuse: grad needs a function with a rank-0 result; reduce it with sum or mean, or use vjp");
+    static_assert(Bound::rank == 0,
+                  "gatherfuse: grad needs a function with a rank-0 result; reduce it with sum or mean, or use vjp");
     return make_fill(value_t<Bound>{1}, bound.shape);
 }
 
@@ -202,8 +211,10 @@ template <class F, operand Cotangent, differentiable... X>
 [[nodiscard]] auto vjp(const F& f, const Cotangent& cotangent, const X&... x) {
     const auto use = [&]<class Bound>(const Bound& bound, const auto& pull_back, detail::workspace& space) {
         const auto tree = detail::tree_of(cotangent);
-        static_assert(Bound::rank == decltype(tree)::rank, "gatherfuse: the cotangent has another rank than the function's result; make them equal");
-        if (tree.shape != bound.shape) detail::fail("vjp", "the cotangent has shape ", tree.shape, ", and the result ", bound.shape);
+        static_assert(Bound::rank == decltype(tree)::rank,
+                      "gatherfuse: the cotangent has another rank than the function's result; make them equal");
+        if (tree.shape != bound.shape)
+            detail::fail("vjp", "the cotangent has shape ", tree.shape, ", and the result ", bound.shape);
         detail::check_every_index(bound, space);
         // Marked, so that a scatter in it is not taken for the adjoint of a gather.
         return pull_back(detail::make_marker<detail::constant_mark>(detail::bind(tree)));

@@ -25,7 +25,9 @@ struct algebra {
     static auto greater(const auto& a, const auto& b) { return of<fn::comparison<std::greater<>>>(a, b); }
     static auto equal(const auto& a, const auto& b) { return of<fn::comparison<std::equal_to<>>>(a, b); }
     static auto is_zero(const auto& a) { return equal(a, number(0)); }
-    static auto where(const auto& condition, const auto& a, const auto& b) { return make_map("gradient", fn::where<T>{}, condition, a, b); }
+    static auto where(const auto& condition, const auto& a, const auto& b) {
+        return make_map("gradient", fn::where<T>{}, condition, a, b);
+    }
     static auto only_if(const auto& condition, const auto& g) { return where(condition, g, number(0)); }
     static auto unless(const auto& condition, const auto& g) { return where(condition, number(0), g); }
 };
@@ -86,7 +88,8 @@ auto pulled(const in_type<Function, T>& /*function*/, const G& g, const Out& out
 
 /// At a limit itself the value keeps its gradient, as in PyTorch.
 template <size_t I, class T, class G, class Out, class A, class Low, class High>
-auto pulled(const in_type<fn::clip, T>& /*function*/, const G& g, const Out& /*out*/, const A& a, const Low& low, const High& high) {
+auto pulled(const in_type<fn::clip, T>& /*function*/, const G& g, const Out& /*out*/, const A& a, const Low& low,
+            const High& high) {
     using m = algebra<T>;
     const auto cut = m::greater(m::template of<fn::maximum>(a, low), high);
     if constexpr (I == 0)
@@ -98,7 +101,8 @@ auto pulled(const in_type<fn::clip, T>& /*function*/, const G& g, const Out& /*o
 }
 
 template <size_t I, class T, class G, class Out, class Condition, class A, class B>
-auto pulled(const fn::where<T>& /*function*/, const G& g, const Out& out, const Condition& condition, const A& /*a*/, const B& /*b*/) {
+auto pulled(const fn::where<T>& /*function*/, const G& g, const Out& out, const Condition& condition, const A& /*a*/,
+            const B& /*b*/) {
     if constexpr (I == 0)
         return make_fill(T{}, out.shape);
     else if constexpr (I == 1)
@@ -124,9 +128,11 @@ struct partial_derivative : costly_function, observable_function {
 
 template <size_t I, class Function, class Derivative, class G, class Out, class... Arguments>
     requires(!std::same_as<Derivative, fn::no_derivative>)
-auto pulled(const fn::user<Function, Derivative>& function, const G& g, const Out& /*out*/, const Arguments&... arguments) {
+auto pulled(const fn::user<Function, Derivative>& function, const G& g, const Out& /*out*/,
+            const Arguments&... arguments) {
     static_assert(sizeof...(Arguments) == 1 || !scalar<std::invoke_result_t<Derivative, value_t<Arguments>...>>,
-                  "gatherfuse: the derivative of a map of several operands must return a tuple with one partial derivative for each");
+                  "gatherfuse: the derivative of a map of several operands must return a tuple with one partial "
+                  "derivative for each");
     return make_map("gradient", partial_derivative<I, Derivative>{{}, {}, function.derivative}, g, arguments...);
 }
 

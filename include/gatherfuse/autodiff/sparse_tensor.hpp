@@ -24,8 +24,10 @@ public:
     /// @throws shape_error unless `indices` is [Sparse, entries] and `values` is [entries, the dense extents...].
     sparse_tensor(const std::array<std::size_t, N>& shape, indices_type indices, values_type values)
         : shape_(shape), indices_(std::move(indices)), values_(std::move(values)) {
-        if (indices_.shape()[0] != Sparse || indices_.shape()[1] != entries() || !std::equal(shape.begin() + Sparse, shape.end(), values_.shape().begin() + 1))
-            detail::fail("sparse_tensor", "indices ", indices_.shape(), " and values ", values_.shape(), " do not describe shape ", shape, " with ", Sparse, " sparse dimensions");
+        if (indices_.shape()[0] != Sparse || indices_.shape()[1] != entries() ||
+            !std::equal(shape.begin() + Sparse, shape.end(), values_.shape().begin() + 1))
+            detail::fail("sparse_tensor", "indices ", indices_.shape(), " and values ", values_.shape(),
+                         " do not describe shape ", shape, " with ", Sparse, " sparse dimensions");
     }
 
     [[nodiscard]] const std::array<std::size_t, N>& shape() const { return shape_; }
@@ -53,7 +55,8 @@ public:
         }
         auto shape = detail::shape_of<N - Sparse + 1>(values_);
         shape[0] = places;
-        return {shape_, gf::index_select<1>(indices_, gf::slice<0>(sorted, 0, places)), gf::index_add<0>(detail::wrap_tree(detail::make_fill(T{}, shape)), place, values_)};
+        return {shape_, gf::index_select<1>(indices_, gf::slice<0>(sorted, 0, places)),
+                gf::index_add<0>(detail::wrap_tree(detail::make_fill(T{}, shape)), place, values_)};
     }
 
     [[nodiscard]] xt::xtensor<T, N, xt::layout_type::row_major> to_dense() const {
@@ -93,7 +96,8 @@ public:
 private:
     template <class X>
     void add_to(X& dense, T sign) const {
-        static_assert(detail::rank_of<X> == std::ptrdiff_t{N}, "gatherfuse: the destination has another rank than the sparse tensor; change it");
+        static_assert(detail::rank_of<X> == std::ptrdiff_t{N},
+                      "gatherfuse: the destination has another rank than the sparse tensor; change it");
         if (const auto shape = detail::to_sizes(detail::tree_of(dense).shape); shape != shape_)
             detail::fail("sparse update", "the destination has shape ", shape, ", and the sparse tensor ", shape_);
         if constexpr (Sparse == 1) {

@@ -29,7 +29,10 @@ namespace detail {
 
 /// bool, integer, floating, complex: values convert upwards by themselves, downwards only by `cast`.
 template <class T>
-inline constexpr int kind_of = is_complex<T> ? 3 : std::floating_point<T> ? 2 : integer<T> ? 1 : 0;
+inline constexpr int kind_of = is_complex<T>            ? 3
+                               : std::floating_point<T> ? 2
+                               : integer<T>             ? 1
+                                                        : 0;
 
 template <class T>
 struct real_part {

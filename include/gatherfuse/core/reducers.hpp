@@ -21,7 +21,9 @@ struct monoid_reducer {
     static constexpr bool needs_elements =
         !std::same_as<Monoid, sum_reduction> && !std::same_as<Monoid, prod_reduction>;
 
-    static constexpr state start() { return std::same_as<Monoid, sum_reduction> ? state{} : Monoid::template identity<state>; }
+    static constexpr state start() {
+        return std::same_as<Monoid, sum_reduction> ? state{} : Monoid::template identity<state>;
+    }
     GATHERFUSE_INLINE static state lift(const auto& value, int64_t /*position*/) { return convert<state>(value); }
     GATHERFUSE_INLINE static state merge(state a, state b) { return Monoid{}(a, b); }
     GATHERFUSE_INLINE static T finish(state total, int64_t /*count*/) { return convert<T>(total); }

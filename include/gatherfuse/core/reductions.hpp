@@ -25,8 +25,8 @@ struct prod_reduction : builtin_reduction, fn::multiplies {
 
 struct amax_reduction : builtin_reduction, fn::maximum {
     template <class T>
-    static constexpr T identity = std::floating_point<T> ? static_cast<T>(-std::numeric_limits<T>::infinity())
-                                                         : std::numeric_limits<T>::lowest();
+    static constexpr T identity =
+        std::floating_point<T> ? static_cast<T>(-std::numeric_limits<T>::infinity()) : std::numeric_limits<T>::lowest();
 };
 
 struct amin_reduction : builtin_reduction, fn::minimum {

@@ -25,9 +25,8 @@ using extents = std::array<int64_t, N>;
 /// Calls `body(0)` to `body(N - 1)` with no loop left, so that small arrays stay in registers.
 template <size_t N, class Body>
 GATHERFUSE_INLINE constexpr void unrolled(Body body) {
-    [&]<size_t... I>(std::index_sequence<I...>) GATHERFUSE_INLINE_LAMBDA {
-        (body(I), ...);
-    }(std::make_index_sequence<N>{});
+    [&]<size_t... I>(std::index_sequence<I...>)
+        GATHERFUSE_INLINE_LAMBDA { (body(I), ...); }(std::make_index_sequence<N>{});
 }
 
 constexpr int64_t ceil_div(int64_t count, int64_t step) { return (count + step - 1) / step; }

@@ -14,8 +14,8 @@ concept simd_float = (std::same_as<T, float> || std::same_as<T, double>) && xsim
 
 /// Types that get explicit SIMD loops. The rest get scalar loops, which the compiler may vectorise.
 template <class T>
-concept simd_element =
-    simd_float<T> || ((std::same_as<T, std::int32_t> || std::same_as<T, int64_t>) && xsimd::has_simd_register<T>::value);
+concept simd_element = simd_float<T> || ((std::same_as<T, std::int32_t> || std::same_as<T, int64_t>) &&
+                                         xsimd::has_simd_register<T>::value);
 
 template <class T>
 using batch = xsimd::batch<T>;
@@ -33,9 +33,8 @@ using lanes = std::array<Value, static_cast<size_t>(width<T>)>;
 
 template <class T, class Lane>
 GATHERFUSE_INLINE batch<T> batch_from(Lane lane) {
-    return [&]<size_t... L>(std::index_sequence<L...>) GATHERFUSE_INLINE_LAMBDA {
-        return batch<T>{lane(L)...};
-    }(std::make_index_sequence<batch<T>::size>{});
+    return [&]<size_t... L>(std::index_sequence<L...>)
+               GATHERFUSE_INLINE_LAMBDA { return batch<T>{lane(L)...}; }(std::make_index_sequence<batch<T>::size>{});
 }
 
 template <class T>

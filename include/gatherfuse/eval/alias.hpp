@@ -32,7 +32,9 @@ GATHERFUSE_INLINE bool may_read(const Node& node, const byte_range& memory) {
     else if constexpr (requires { node.op.source; })
         return xtensor_may_read(*node.op.source, memory);
     else
-        return hana::unpack(node.children, [&](const auto&... below) GATHERFUSE_INLINE_LAMBDA { return (may_read<When>(below, memory) || ...); });
+        return hana::unpack(node.children, [&](const auto&... below) GATHERFUSE_INLINE_LAMBDA {
+            return (may_read<When>(below, memory) || ...);
+        });
 }
 
 /// Whether `node` is the very elements of `destination`, each at its own position.
@@ -40,7 +42,9 @@ template <class Node, class T, size_t N>
 bool is_same_tensor(const Node& node, const strided<T, N>& destination) {
     if constexpr (std::same_as<Node, term<storage_op<const T, N>>>) {
         bool equal = node.op.tensor.data == destination.data && same(node.shape, destination.shape);
-        unrolled<N>([&](size_t d) { equal = equal && (node.shape[d] == 1 || node.op.tensor.strides[d] == destination.strides[d]); });
+        unrolled<N>([&](size_t d) {
+            equal = equal && (node.shape[d] == 1 || node.op.tensor.strides[d] == destination.strides[d]);
+        });
         return equal;
     } else {
         return false;
@@ -51,7 +55,8 @@ bool is_same_tensor(const Node& node, const strided<T, N>& destination) {
 template <class Node, class T, size_t N>
 bool reads_in_step(const Node& node, const strided<T, N>& destination) {
     if constexpr (requires { node.op.function; })
-        return hana::unpack(node.children, [&](const auto&... below) { return (reads_in_step(below, destination) && ...); });
+        return hana::unpack(node.children,
+                            [&](const auto&... below) { return (reads_in_step(below, destination) && ...); });
     else
         return is_same_tensor(node, destination) || !may_read<reads::in_the_loop>(node, destination.memory());
 }

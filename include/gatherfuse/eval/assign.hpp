@@ -2,13 +2,14 @@
 
 // Destinations: containers, views and adaptors, with what each allows.
 
-#include "gatherfuse/rewrite/bind.hpp"
 #include "gatherfuse/eval/evaluate.hpp"
+#include "gatherfuse/rewrite/bind.hpp"
 
 namespace gf::detail {
 
 template <class Destination>
-inline constexpr order order_of = Destination::static_layout == xt::layout_type::column_major ? order::columns : order::rows;
+inline constexpr order order_of =
+    Destination::static_layout == xt::layout_type::column_major ? order::columns : order::rows;
 
 template <size_t N, class Destination>
 GATHERFUSE_INLINE bool has_shape(const Destination& out, const extents<N>& shape) {
@@ -18,9 +19,11 @@ GATHERFUSE_INLINE bool has_shape(const Destination& out, const extents<N>& shape
 }
 
 template <class Container, size_t N>
-[[gnu::noinline]] Container allocate_tensor(const extents<N>& shape, xt::layout_type layout = xt::layout_type::row_major) {
+[[gnu::noinline]] Container allocate_tensor(const extents<N>& shape,
+                                            xt::layout_type layout = xt::layout_type::row_major) {
     size_t bytes = 0;
-    if (__builtin_mul_overflow(size_of(shape), sizeof(typename Container::value_type), &bytes) || bytes >> 63U != 0) throw std::bad_alloc();
+    if (__builtin_mul_overflow(size_of(shape), sizeof(typename Container::value_type), &bytes) || bytes >> 63U != 0)
+        throw std::bad_alloc();
     Container fresh;
     if constexpr (Container::static_layout == xt::layout_type::dynamic)
         fresh.resize(to_sizes(shape), layout == xt::layout_type::column_major ? layout : xt::layout_type::row_major);
@@ -32,7 +35,8 @@ template <class Container, size_t N>
 
 /// A bound tree in new storage.
 template <class Container, class Node>
-[[gnu::noinline]] Container evaluate_new(const Node& node, workspace& space, xt::layout_type layout = xt::layout_type::row_major) {
+[[gnu::noinline]] Container evaluate_new(const Node& node, workspace& space,
+                                         xt::layout_type layout = xt::layout_type::row_major) {
     auto fresh = allocate_tensor<Container>(node.shape, layout);
     evaluate_into<order_of<Container>>(strided_of<Node::rank>(fresh), node, space);
     return fresh;
@@ -45,12 +49,14 @@ using tensor_t = xt::xtensor<value_t<Node>, Node::rank, xt::layout_type::row_maj
 template <class Node, class Use>
 GATHERFUSE_INLINE auto with_bound(const Node& node, const Use& use) {
     workspace space;
-    return with_narrowed(detail::bind(node), [&](const auto& bound) GATHERFUSE_INLINE_LAMBDA { return use(bound, space); });
+    return with_narrowed(detail::bind(node),
+                         [&](const auto& bound) GATHERFUSE_INLINE_LAMBDA { return use(bound, space); });
 }
 
 template <class Node>
 tensor_t<Node> evaluate(const Node& node) {
-    return with_bound(node, [](const auto& bound, workspace& space) { return evaluate_new<tensor_t<Node>>(bound, space); });
+    return with_bound(node,
+                      [](const auto& bound, workspace& space) { return evaluate_new<tensor_t<Node>>(bound, space); });
 }
 
 template <class T, size_t N, class Node>
@@ -68,7 +74,8 @@ GATHERFUSE_INLINE void assign_bound(const char* operation, Destination& out, con
         if constexpr (requires { op.tensor; }) {
             require_shape(operation, op.tensor, node);
             require_distinct_elements(operation, op.tensor);
-            evaluate_safely<std::remove_reference_t<decltype(op)>::by_columns ? order::columns : order::rows>(op.tensor, node, space);
+            evaluate_safely<std::remove_reference_t<decltype(op)>::by_columns ? order::columns : order::rows>(
+                op.tensor, node, space);
         } else {
             static_cast<void>(op.shape());
             assign_bound(operation, *op.held, node, space);
@@ -92,7 +99,8 @@ GATHERFUSE_INLINE void assign_bound(const char* operation, Destination& out, con
                 const auto position = to_sizes(unravel(i, node.shape));
                 return out.element(position.begin(), position.end());
             };
-            require_distinct(operation, size_of(node.shape), [&](int64_t i) { return reinterpret_cast<std::intptr_t>(&element_at(i)); });
+            require_distinct(operation, size_of(node.shape),
+                             [&](int64_t i) { return reinterpret_cast<std::intptr_t>(&element_at(i)); });
             const auto values = evaluate_new<xt::xtensor<T, N, xt::layout_type::row_major>>(node, space);
             for (int64_t i = 0; i < size_of(node.shape); ++i) element_at(i) = values.data()[i];
         }
@@ -101,7 +109,8 @@ GATHERFUSE_INLINE void assign_bound(const char* operation, Destination& out, con
 
 template <class Destination, class Node>
 GATHERFUSE_INLINE void assign_tree(const char* operation, Destination& out, const Node& node) {
-    with_bound(node, [&](const auto& bound, workspace& space) GATHERFUSE_INLINE_LAMBDA { assign_bound(operation, out, bound, space); });
+    with_bound(node, [&](const auto& bound, workspace& space)
+                         GATHERFUSE_INLINE_LAMBDA { assign_bound(operation, out, bound, space); });
 }
 
 }  // namespace gf::detail

@@ -2,8 +2,8 @@
 
 // Finds the first bad index of an expression: before an update in place, and after a loop has met one.
 
-#include "gatherfuse/rewrite/lower.hpp"
 #include "gatherfuse/eval/loops.hpp"
+#include "gatherfuse/rewrite/lower.hpp"
 
 namespace gf::detail {
 
@@ -28,7 +28,8 @@ template <integer Index>
 }
 
 template <class Bounds, class Index>
-[[gnu::noinline]] void check_index(const char* name, size_t dim, int64_t size, const Bounds& bounds, const Index& index, workspace& space) {
+[[gnu::noinline]] void check_index(const char* name, size_t dim, int64_t size, const Bounds& bounds, const Index& index,
+                                   workspace& space) {
     if (size_of(index.shape) == 0) return;
     constexpr size_t V = counters<Index::rank>;
     auto loops = loop_extents<order::rows>(index.shape);
@@ -40,18 +41,21 @@ template <class Bounds, class Index>
         for_each_row<kernel_type>(part, [&](point<V> at, interval run) {
             auto row = read<V - 1>(own, at, run);
             if constexpr (requires { row.data; })
-                if (row.offset.step == 1 && !row.offset.picks && all_within(row.data + run.begin, run.size(), size)) return;
+                if (row.offset.step == 1 && !row.offset.picks && all_within(row.data + run.begin, run.size(), size))
+                    return;
             for (at[V - 1] = run.begin; at[V - 1] < run.end; ++at[V - 1]) {
                 const auto value = row.template at<false>(at[V - 1]);
                 if (!bounds.accepts(value, size))
-                    fail<index_error>(name, "index ", widen(value), " at ", unravel(dot<bit(V) - 1>(at, row_major_strides(loops)), index.shape),
+                    fail<index_error>(name, "index ", widen(value), " at ",
+                                      unravel(dot<bit(V) - 1>(at, row_major_strides(loops)), index.shape),
                                       " is out of range for dimension ", dim, " of size ", size);
             }
         });
     };
     // A plain scan is quicker than any loop that moves elements.
     const tiling<V> tasks(loops, is_small(loops, work) || (work == 1 && size_of(loops) < 4 * task_work) ? 0 : work);
-    parallel_for(tasks.count(), threads_for_kernels<kernel_type>(tasks.count()), [&](int64_t task, int /*worker*/) { check_box(tasks[task]); });
+    parallel_for(tasks.count(), threads_for_kernels<kernel_type>(tasks.count()),
+                 [&](int64_t task, int /*worker*/) { check_box(tasks[task]); });
 }
 
 template <class Node>
@@ -59,7 +63,9 @@ void check_own_index(const Node& node, workspace& space) {
     if constexpr (requires { node.op.addressing; }) {
         const auto& how = node.op.addressing;
         if constexpr (decltype(how.bounds)::fails && !is_plan<child_t<1, Node>>)
-            if (!space.rehearsing()) check_index(how.name, how.named_dim, child<0>(node).shape[how.axis()], without_filler(how.bounds), child<1>(node), space);
+            if (!space.rehearsing())
+                check_index(how.name, how.named_dim, child<0>(node).shape[how.axis()], without_filler(how.bounds),
+                            child<1>(node), space);
     }
 }
 

@@ -5,8 +5,8 @@
 #include <memory>
 #include <optional>
 
-#include "gatherfuse/rewrite/bind.hpp"
 #include "gatherfuse/eval/evaluate.hpp"
+#include "gatherfuse/rewrite/bind.hpp"
 
 namespace gf::detail {
 
@@ -28,7 +28,8 @@ class element_reader {
     using kernel_type = decltype(lower(std::declval<const bound_type&>(), scope_type{}, std::declval<workspace&>()));
 
 public:
-    element_reader(const Node& node, double visits) : bound_(detail::bind(node)), kernel_(lower(bound_, scope_for(visits), space_)) {}
+    element_reader(const Node& node, double visits)
+        : bound_(detail::bind(node)), kernel_(lower(bound_, scope_for(visits), space_)) {}
     element_reader(const element_reader&) = delete;
     element_reader& operator=(const element_reader&) = delete;
     ~element_reader() = default;
@@ -78,7 +79,9 @@ public:
     /// `shape` is the one being iterated, to which the expression broadcasts.
     template <class Shape>
     stepper(const Expression& expression, const Shape& shape)
-        : expression_(&expression), offset_(shape.size() - N), reader_(std::make_shared<std::optional<element_reader<Node>>>()) {
+        : expression_(&expression),
+          offset_(shape.size() - N),
+          reader_(std::make_shared<std::optional<element_reader<Node>>>()) {
         for (size_t d = 0; d != N; ++d) shape_[d] = static_cast<int64_t>(expression.shape()[d]);
         for (const auto extent : shape) visits_ *= static_cast<double>(extent);
     }
@@ -88,10 +91,18 @@ public:
         return (**reader_)(position_);
     }
 
-    void step(size_t dim, size_t count = 1) { move(dim, [&](size_t d) { return position_[d] + static_cast<int64_t>(count); }); }
-    void step_back(size_t dim, size_t count = 1) { move(dim, [&](size_t d) { return position_[d] - static_cast<int64_t>(count); }); }
-    void reset(size_t dim) { move(dim, [](size_t /*d*/) { return int64_t{0}; }); }
-    void reset_back(size_t dim) { move(dim, [&](size_t d) { return shape_[d] - 1; }); }
+    void step(size_t dim, size_t count = 1) {
+        move(dim, [&](size_t d) { return position_[d] + static_cast<int64_t>(count); });
+    }
+    void step_back(size_t dim, size_t count = 1) {
+        move(dim, [&](size_t d) { return position_[d] - static_cast<int64_t>(count); });
+    }
+    void reset(size_t dim) {
+        move(dim, [](size_t /*d*/) { return int64_t{0}; });
+    }
+    void reset_back(size_t dim) {
+        move(dim, [&](size_t d) { return shape_[d] - 1; });
+    }
     void to_begin() { position_ = {}; }
 
     void to_end([[maybe_unused]] xt::layout_type layout) {

@@ -2,11 +2,11 @@
 
 // The evaluator's entrances: where aliasing is settled and the root of a bound tree picks its loop.
 
-#include "gatherfuse/rewrite/narrow.hpp"
 #include "gatherfuse/eval/alias.hpp"
 #include "gatherfuse/eval/scatter.hpp"
 #include "gatherfuse/eval/store.hpp"
 #include "gatherfuse/eval/total.hpp"
+#include "gatherfuse/rewrite/narrow.hpp"
 
 namespace gf::detail {
 
@@ -26,7 +26,8 @@ void evaluate_into(const strided<T, N>& out, const Node& node, workspace& space)
         hana::unpack(node.children, [&](const auto&... children) { node.op.fill(out, space, children...); });
     } else {
         if constexpr (is_reshaped_scatter<Node> && std::same_as<T, value_t<Node>>)
-            if (const auto flat = reshaped(out, child<0>(node).shape)) return evaluate_into<order::rows>(*flat, child<0>(node), space);
+            if (const auto flat = reshaped(out, child<0>(node).shape))
+                return evaluate_into<order::rows>(*flat, child<0>(node), space);
         store<Order>(out, node, space);
     }
 }
@@ -42,9 +43,11 @@ bool is_view_of(const Node& node, const strided<T, N>& seen, const strided<T, M>
 
 /// Applies a scatter whose `self` is the destination, if that can be done without copying all of it.
 template <order Order, class T, size_t N, size_t M, class Node>
-bool scattered_in_place(const strided<T, N>& seen, const strided<T, M>& destination, const Node& node, workspace& space) {
+bool scattered_in_place(const strided<T, N>& seen, const strided<T, M>& destination, const Node& node,
+                        workspace& space) {
     const byte_range memory = destination.memory();
-    if (!is_view_of(child<0>(node), seen, destination) || may_read<reads::in_the_loop>(child<1>(node), memory)) return false;
+    if (!is_view_of(child<0>(node), seen, destination) || may_read<reads::in_the_loop>(child<1>(node), memory))
+        return false;
     const bool source_reads = may_read<reads::in_the_loop>(child<2>(node), memory);
     if (source_reads && size_of(picked_shape_of(node)) >= size_of(seen.shape) / 4) return false;
     scatter_into<Order>(seen, node, source_reads ? contents::read_by_source : contents::precious, space);

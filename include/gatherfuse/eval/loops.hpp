@@ -54,7 +54,8 @@ loop_facts simplify(point<V>& loops, Kernels&... kernels) {
     surveyor{&found}(kernels...);
     merge_counters(loops, {leaves.data(), found.leaves});
     bool rereads = false;
-    for (size_t i = 1; i < leaves.size(); ++i) rereads = rereads || leaves[i].data == leaves[0].data;
+    for (size_t i = 1; i < leaves.size(); ++i)
+        rereads = rereads || (leaves[i].data != nullptr && leaves[i].data == leaves[0].data);
     return {found.work, found.far, rereads};
 }
 
@@ -129,7 +130,8 @@ GATHERFUSE_INLINE void for_each_row(const box<V>& part, const Visit& visit) {
     for (bool finished = false; !finished;) {
         for (at[V - 2] = rows.begin; at[V - 2] < rows.end; ++at[V - 2]) {
             if constexpr ((contains<Kernels>(has::row_buffer) || ...))
-                for (int64_t j = run.begin; j < run.end; j += buffered_run) visit(at, interval{j, std::min(run.end, j + buffered_run)});
+                for (int64_t j = run.begin; j < run.end; j += buffered_run)
+                    visit(at, interval{j, std::min(run.end, j + buffered_run)});
             else
                 visit(at, run);
         }
@@ -146,7 +148,7 @@ GATHERFUSE_INLINE void for_each_row(const box<V>& part, const Visit& visit) {
 /// Such rows, in the cache, get a leaner loop: what counts there is the instructions between one row and the next.
 template <class Kernel, class T, size_t V>
 GATHERFUSE_INLINE bool has_unit_steps(const Kernel& kernel, const target<T, V>& out) {
-    return out.step() == 1 && is_dense<V - 1, bit(V - 1) | unit_steps>(kernel);
+    return out.step() == 1 && is_dense < V - 1, bit(V - 1) | unit_steps > (kernel);
 }
 
 /// Calls `visit` with the point some rows further on, if the box has one.

@@ -3,8 +3,8 @@
 // A gather of single elements down the columns of a wide table touches a new cache line at each lookup. Copying a
 // narrow panel of columns first, and finishing those columns of the result, keeps every lookup in the cache.
 
-#include "gatherfuse/kernel/pick.hpp"
 #include "gatherfuse/eval/loops.hpp"
+#include "gatherfuse/kernel/pick.hpp"
 
 namespace gf::detail {
 
@@ -38,7 +38,8 @@ void visit_tables(Kernel& kernel, const point<V>& loops, const Visit& visit) {
         if constexpr (is_outermost_pick<Node, V> && picks_columns<std::remove_const_t<Node>, V - 1>)
             visit_nodes(child<1>(node), [&]<class Leaf>(Leaf& leaf) {
                 if constexpr (is_load_of<Leaf, V + 1>)
-                    if (leaf.strides[V - 1] == 1 && leaf.strides[V - 2] == 0 && leaf.strides[V] != 0 && 2 * loops[V - 2] >= node.size &&
+                    if (leaf.strides[V - 1] == 1 && leaf.strides[V - 2] == 0 && leaf.strides[V] != 0 &&
+                        2 * loops[V - 2] >= node.size &&
                         node.size * loops[V - 1] * int64_t{sizeof(value_t<Leaf>)} > near_bytes)
                         visit(leaf, node.size);
             });
@@ -54,7 +55,9 @@ struct panel_plan {
 template <size_t V, class Kernel>
 panel_plan plan_panels(const Kernel& kernel, const point<V>& loops) {
     int64_t column_bytes = 0;
-    visit_tables(kernel, loops, [&]<class Leaf>(const Leaf& /*leaf*/, int64_t rows) { column_bytes += rows * int64_t{sizeof(value_t<Leaf>)}; });
+    visit_tables(kernel, loops, [&]<class Leaf>(const Leaf& /*leaf*/, int64_t rows) {
+        column_bytes += rows * int64_t{sizeof(value_t<Leaf>)};
+    });
     if (column_bytes == 0) return {};
     constexpr int64_t narrowest = 16;
     const int64_t columns = std::min<int64_t>(near_bytes / column_bytes / narrowest, 4) * narrowest;
@@ -63,16 +66,19 @@ panel_plan plan_panels(const Kernel& kernel, const point<V>& loops) {
 }
 
 template <class T>
-[[gnu::noinline]] void pack_panel(T* __restrict panel, const T* __restrict table, int64_t stride, int64_t rows, int64_t columns) {
+[[gnu::noinline]] void pack_panel(T* __restrict panel, const T* __restrict table, int64_t stride, int64_t rows,
+                                  int64_t columns) {
     for (int64_t row = 0; row < rows; ++row) {
-        if (row + 2 * prefetch_distance < rows) prefetch_bytes(table + (row + 2 * prefetch_distance) * stride, columns * int64_t{sizeof(T)});
+        if (row + 2 * prefetch_distance < rows)
+            prefetch_bytes(table + (row + 2 * prefetch_distance) * stride, columns * int64_t{sizeof(T)});
         std::copy_n(table + row * stride, columns, panel + row * columns);
     }
 }
 
 /// Copies the columns of `part` into `scratch`, and points the kernel's tables at the copies.
 template <size_t V, class Kernel>
-void pack_tables(Kernel& kernel, const point<V>& loops, const box<V>& part, const panel_plan& plan, std::byte* scratch) {
+void pack_tables(Kernel& kernel, const point<V>& loops, const box<V>& part, const panel_plan& plan,
+                 std::byte* scratch) {
     visit_tables(kernel, loops, [&]<class Leaf>(Leaf& leaf, int64_t rows) {
         using T = value_t<Leaf>;
         const interval columns = part[V - 1];

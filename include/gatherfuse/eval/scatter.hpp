@@ -2,10 +2,10 @@
 
 // Applies a scatter node to a destination that holds its `self` already.
 
-#include "gatherfuse/rewrite/lower.hpp"
 #include "gatherfuse/eval/check_indices.hpp"
 #include "gatherfuse/eval/scatter_strategy.hpp"
 #include "gatherfuse/eval/store.hpp"
+#include "gatherfuse/rewrite/lower.hpp"
 
 namespace gf::detail {
 
@@ -49,11 +49,15 @@ void scatter_plainly(const strided<T, N>& destination, const Node& node, content
     constexpr size_t V = decltype(where)::variables;
     const int64_t keys = destination.shape[how.axis()];
 
-    const auto offsets = ramp_in(indexed_scope<Index::rank>(how, where, destination.shape), destination.strides).strides;
-    const auto key = make_pick<V>(without_filler(bounds_for(index, how.bounds)), keys, dropped, lower(index, index_scope(how, where, index.shape), space), slot_kernel<V>{});
+    const auto offsets =
+        ramp_in(indexed_scope<Index::rank>(how, where, destination.shape), destination.strides).strides;
+    const auto key = make_pick<V>(without_filler(bounds_for(index, how.bounds)), keys, dropped,
+                                  lower(index, index_scope(how, where, index.shape), space), slot_kernel<V>{});
     const auto values = lower(source, follow(where, window_rule<axis<0>>{}, source.shape), space);
-    scatter_program<T, V, decltype(node.op.reduction), std::remove_const_t<decltype(key)>, std::remove_const_t<decltype(values)>> program{
-        &node.op.reduction, key, values, {destination.data, splice<1>(offsets, V, extents<0>{})}, offsets[V], keys, false, false};
+    scatter_program<T, V, decltype(node.op.reduction), std::remove_const_t<decltype(key)>,
+                    std::remove_const_t<decltype(values)>>
+        program{&node.op.reduction, key,  values, {destination.data, splice<1>(offsets, V, extents<0>{})},
+                offsets[V],         keys, false,  false};
 
     point<V> loops = loop_extents<Order>(picked);
     if (size_of(loops) == 0 || keys == 0) return check_indices(node, space);
@@ -62,7 +66,8 @@ void scatter_plainly(const strided<T, N>& destination, const Node& node, content
 
     const byte_range memory = destination.memory();
     const int64_t size = size_of(destination.shape);
-    const int64_t before_start = static_cast<int64_t>(reinterpret_cast<std::uintptr_t>(destination.data) - memory.begin) / int64_t{sizeof(T)};
+    const int64_t before_start =
+        static_cast<int64_t>(reinterpret_cast<std::uintptr_t>(destination.data) - memory.begin) / int64_t{sizeof(T)};
     const int64_t span = memory.size() / int64_t{sizeof(T)};
     buffer aside;
     if (kept == contents::read_by_source) {
@@ -71,12 +76,17 @@ void scatter_plainly(const strided<T, N>& destination, const Node& node, content
         program.out.data = aside.as<T>() + before_start;
     }
     const auto copy_reached = [&](bool back) {
-        for_each_reached(program.key, program.out, program.key_stride, loops, mirror<T>{program.out.data, destination.data, back});
+        for_each_reached(program.key, program.out, program.key_stride, loops,
+                         mirror<T>{program.out.data, destination.data, back});
     };
     if (kept == contents::read_by_source) copy_reached(false);
 
-    const scatter_facts<T> facts{size_of(index.shape) * int64_t{sizeof(value_t<Index>)}, size,
-                                 program.out.data - before_start, span == size && kept != contents::read_by_source, node.op.flags.excludes_self, nest.work};
+    const scatter_facts<T> facts{size_of(index.shape) * int64_t{sizeof(value_t<Index>)},
+                                 size,
+                                 program.out.data - before_start,
+                                 span == size && kept != contents::read_by_source,
+                                 node.op.flags.excludes_self,
+                                 nest.work};
     const auto validate = [&] {
         if (kept == contents::precious) check_indices(node, space);
     };
@@ -114,8 +124,10 @@ auto make_counts(const Addressing& how, const extents<N>& self, const Index& ind
     if constexpr (Addressing::slices) {
         extents<N> shape = filled<N>(1);
         shape[how.axis()] = self[how.axis()];
-        const addressing<by_slice, axis<0>, typename Addressing::bounds_type> flat{how.name, {}, how.bounds, how.named_dim};
-        return make_reshape(make_scatter(flat, reduce::sum, make_fill(int64_t{0}, extents<1>{self[how.axis()]}), index, one), shape);
+        const addressing<by_slice, axis<0>, typename Addressing::bounds_type> flat{
+            how.name, {}, how.bounds, how.named_dim};
+        return make_reshape(
+            make_scatter(flat, reduce::sum, make_fill(int64_t{0}, extents<1>{self[how.axis()]}), index, one), shape);
     } else {
         return make_scatter(how, reduce::sum, make_fill(int64_t{0}, self), index, one);
     }
@@ -125,8 +137,8 @@ template <order Order, class T, size_t N, class Node>
 void scatter_mean(const strided<T, N>& destination, const Node& node, contents kept, workspace& space) {
     using sum_type = mean_sum_t<T>;
     const auto self = make_storage(destination);
-    const auto counts = make_storage(stored(make_counts(node.op.addressing, destination.shape, child<1>(node)), fresh_id(), "counts",
-                                            "a mean divides by them", space));
+    const auto counts = make_storage(stored(make_counts(node.op.addressing, destination.shape, child<1>(node)),
+                                            fresh_id(), "counts", "a mean divides by them", space));
     const auto sums = make_scatter(node.op.addressing, reduce::sum, converted<sum_type>(self), child<1>(node),
                                    converted<sum_type>(child<2>(node)), node.op.flags);
     const mean_function<T> divide{node.op.flags.excludes_self ? 0 : 1};
@@ -158,8 +170,9 @@ template <order Order, class T, size_t N, class Node>
 void scatter_without_identity(const strided<T, N>& destination, const Node& node, workspace& space) {
     const auto present = [](const T& value) { return maybe<T>{value, true}; };
     const auto value_or = [](const maybe<T>& reduced, const T& self) { return reduced.present ? reduced.value : self; };
-    const auto reduced = make_scatter(node.op.addressing, reduce_present<T, decltype(node.op.reduction)>{&node.op.reduction},
-                                      make_fill(maybe<T>{}, destination.shape), child<1>(node), make_map("scatter", present, child<2>(node)));
+    const auto reduced = make_scatter(
+        node.op.addressing, reduce_present<T, decltype(node.op.reduction)>{&node.op.reduction},
+        make_fill(maybe<T>{}, destination.shape), child<1>(node), make_map("scatter", present, child<2>(node)));
     store<Order>(destination, make_map("scatter", value_or, reduced, make_storage(destination)), space);
 }
 

@@ -57,7 +57,8 @@ template <class Program, class Position, size_t V>
     constexpr size_t inner = Program::moves_rows ? V - 1 : no_variable;
     Program program = shared;
     const bool dense = program.dense();
-    const bool shuffled = job.grouped.order != nullptr && job.grouped.entries() * job.columns * int64_t{sizeof(T)} > near_bytes;
+    const bool shuffled =
+        job.grouped.order != nullptr && job.grouped.entries() * job.columns * int64_t{sizeof(T)} > near_bytes;
     const int64_t last_looking = shuffled || program.source_far ? slots.end - 3 * prefetch_distance : 0;
     const interval row{0, job.columns};
     const auto point_at = [&](int64_t slot) GATHERFUSE_INLINE_LAMBDA {
@@ -65,7 +66,8 @@ template <class Program, class Position, size_t V>
     };
     const auto request = [&](int64_t slot) GATHERFUSE_INLINE_LAMBDA {
         if (slot >= last_looking) return;
-        program.source.template prefetch<inner, wanted{bit(usual), 0, true}>(point_at(slot + 3 * prefetch_distance), row);
+        program.source.template prefetch<inner, wanted{bit(usual), 0, true}>(point_at(slot + 3 * prefetch_distance),
+                                                                             row);
         program.source.template prefetch<inner, wanted{bit(usual)}>(point_at(slot + prefetch_distance), row);
     };
     for (int64_t key = job.grouped.key_at(slots.begin), slot = slots.begin; slot < slots.end; ++key) {
@@ -79,7 +81,9 @@ template <class Program, class Position, size_t V>
             if (spills || job.excludes_self)
                 for (int64_t j = 0; j < job.columns; ++j) out[j * step] = Reduction::template identity<T>;
         if constexpr (Program::moves_rows) {
-            const auto row_at = [&](int64_t at, interval columns) GATHERFUSE_INLINE_LAMBDA { return read<inner>(program.source, point_at(at), columns); };
+            const auto row_at = [&](int64_t at, interval columns) GATHERFUSE_INLINE_LAMBDA {
+                return read<inner>(program.source, point_at(at), columns);
+            };
             accumulate_rows(*program.reduction, out, step, row, dense, group, row_at, request);
         } else {
             T total = *out;
@@ -103,7 +107,10 @@ class grouped_scatter {
 
 public:
     grouped_scatter(const Program& program, const point<V>& loops, int64_t work)
-        : program_(program), counters_(loops, program.out), planes_(loops), columns_(Program::moves_rows ? loops[V - 1] : 1) {
+        : program_(program),
+          counters_(loops, program.out),
+          planes_(loops),
+          columns_(Program::moves_rows ? loops[V - 1] : 1) {
         for (size_t v = 0; v < V; ++v)
             if (counters_.loops[v] > 1 || v == V - 1) planes_[v] = 1;
         const int64_t affordable = std::max<int64_t>(2, near_bytes / 16 / (columns_ * int64_t{sizeof(T)}));
@@ -113,7 +120,9 @@ public:
 
     [[nodiscard]] const entry_counters<V>& counters() const { return counters_; }
     [[nodiscard]] int threads() const { return threads_for_kernels<typename Program::source_type>(tasks()); }
-    [[nodiscard]] int64_t spill_bytes() const { return shares_ > 1 && splits_groups ? tasks() * columns_ * int64_t{sizeof(T)} : 0; }
+    [[nodiscard]] int64_t spill_bytes() const {
+        return shares_ > 1 && splits_groups ? tasks() * columns_ * int64_t{sizeof(T)} : 0;
+    }
 
     template <class Position>
     void run(const groups<Position>& grouped, int64_t first_entry, bool excludes_self, T* spills) const {
@@ -125,7 +134,8 @@ public:
         parallel_for(tasks(), threads(), [&](int64_t task, int /*worker*/) {
             const interval slots{edge(task % shares_), edge(task % shares_ + 1)};
             if (slots.size() > 0)
-                scatter_groups(program_, job, unravel(task / shares_, planes_), slots, spills == nullptr ? nullptr : spills + task * columns_);
+                scatter_groups(program_, job, unravel(task / shares_, planes_), slots,
+                               spills == nullptr ? nullptr : spills + task * columns_);
         });
         for (int64_t task = 0; splits_groups && shares_ > 1 && task < tasks(); ++task) {
             const int64_t slot = edge(task % shares_);
@@ -169,15 +179,18 @@ struct grouping_plan {
 };
 
 template <size_t V, class Key>
-[[gnu::noinline]] groups<grouping_plan::position> group_slab(const Key& shared, int64_t keys, const entry_counters<V>& counters, interval slab,
-                                                             const grouping_plan& plan, grouping_plan::position* scratch) {
+[[gnu::noinline]] groups<grouping_plan::position> group_slab(const Key& shared, int64_t keys,
+                                                             const entry_counters<V>& counters, interval slab,
+                                                             const grouping_plan& plan,
+                                                             grouping_plan::position* scratch) {
     const auto for_keys = [&](interval entries, const auto& visit) GATHERFUSE_INLINE_LAMBDA {
         Key key = shared;
         for (int64_t entry = entries.begin; entry < entries.end; ++entry)
             visit(entry, key.value(counters.template locate<V - 2>({}, slab.begin + entry)));
     };
     const int64_t parts = contains<Key>(has::opaque) ? 1 : plan.parts;
-    return group_entries(slab.size(), keys, parts, scratch + plan.slab + keys + 1, scratch + plan.slab, scratch, for_keys);
+    return group_entries(slab.size(), keys, parts, scratch + plan.slab + keys + 1, scratch + plan.slab, scratch,
+                         for_keys);
 }
 
 }  // namespace gf::detail

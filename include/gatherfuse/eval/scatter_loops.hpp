@@ -2,9 +2,9 @@
 
 // The loops that scatter in the index's own order.
 
+#include "gatherfuse/eval/loops.hpp"
 #include "gatherfuse/kernel/fold.hpp"
 #include "gatherfuse/kernel/rows.hpp"
-#include "gatherfuse/eval/loops.hpp"
 
 namespace gf::detail {
 
@@ -65,15 +65,15 @@ template <class Program, size_t V>
     for_each_row<typename Program::source_type>(part, [&](const point<V>& at, interval run) GATHERFUSE_INLINE_LAMBDA {
         const int64_t key = program.key.value(at);
         if (!decltype(program.key.bounds)::drops || key >= 0)
-            update_row(*program.reduction, program.out.row(at) + key * program.key_stride + run.begin, 1,
-                       read<V - 1, bit(V - 1) | unit_steps>(program.source, at, run), run, true);
+            update_row(*program.reduction, program.out.row(at) + key * program.key_stride + run.begin, 1, read < V - 1,
+                       bit(V - 1) | unit_steps > (program.source, at, run), run, true);
     });
 }
 
 /// Lists the owned keys of a block without a branch, then updates them with their lines already on the way.
 template <class T, class Reduction, class Keys, class Values>
-GATHERFUSE_INLINE void scatter_far_elements(const Reduction& reduction, T* out, int64_t step, int64_t key_stride, const Keys& keys,
-                                            const Values& values, interval run, interval owned) {
+GATHERFUSE_INLINE void scatter_far_elements(const Reduction& reduction, T* out, int64_t step, int64_t key_stride,
+                                            const Keys& keys, const Values& values, interval run, interval owned) {
     constexpr int64_t block = 2048;
     constexpr size_t distance = 48;
     std::array<int64_t, block> offsets;
@@ -81,11 +81,15 @@ GATHERFUSE_INLINE void scatter_far_elements(const Reduction& reduction, T* out, 
     for (int64_t start = run.begin; start < run.end; start += block) {
         const int64_t stop = std::min(run.end, start + block);
         const int64_t first = keys.template at<false>(start);
-        const auto near_first = [&](int64_t j) { return std::abs(keys.template at<false>(j) - first) * std::abs(key_stride) < 4 * block; };
+        const auto near_first = [&](int64_t j) {
+            return std::abs(keys.template at<false>(j) - first) * std::abs(key_stride) < 4 * block;
+        };
         if (near_first(stop - 1) && near_first((start + stop) / 2)) {  // sorted, it seems: the hardware can follow
             for (int64_t j = start; j < stop; ++j) {
                 const int64_t key = keys.template at<false>(j);
-                if (owned.holds(key)) out[j * step + key * key_stride] = combine(reduction, out[j * step + key * key_stride], values.template at<false>(j));
+                if (owned.holds(key))
+                    out[j * step + key * key_stride] =
+                        combine(reduction, out[j * step + key * key_stride], values.template at<false>(j));
             }
             continue;
         }
@@ -116,12 +120,15 @@ GATHERFUSE_INLINE void scatter_elements(const Program& program, const box<V>& pa
         auto values = read<V - 1>(program.source, at, run);
         T* const out = program.out.row(at);
         const auto put = [&](int64_t key, int64_t offset, const auto& value) GATHERFUSE_INLINE_LAMBDA {
-            if (!decltype(program.key.bounds)::drops || key >= 0) out[offset] = combine(*program.reduction, out[offset], value());
+            if (!decltype(program.key.bounds)::drops || key >= 0)
+                out[offset] = combine(*program.reduction, out[offset], value());
         };
-        if (program.far) return scatter_far_elements(*program.reduction, out, step, program.key_stride, keys, values, run, owned);
+        if (program.far)
+            return scatter_far_elements(*program.reduction, out, step, program.key_stride, keys, values, run, owned);
         int64_t j = run.begin;
         if (dense && step == 0 && program.key_stride == 1) {
-            constexpr bool by_batch = simd_element<T> && contains<Source>(has::costly) && !decltype(program.key.bounds)::drops;
+            constexpr bool by_batch =
+                simd_element<T> && contains<Source>(has::costly) && !decltype(program.key.bounds)::drops;
             constexpr int64_t count = by_batch ? width<T> : 4;
             for (; j + count <= run.end; j += count) {
                 [[maybe_unused]] lanes<T> computed;
@@ -136,16 +143,19 @@ GATHERFUSE_INLINE void scatter_elements(const Program& program, const box<V>& pa
         }
         for (; j < run.end; ++j) {
             const int64_t key = keys.template at<false>(j);
-            put(key, j * step + key * program.key_stride, [&]() GATHERFUSE_INLINE_LAMBDA { return values.template at<false>(j); });
+            put(key, j * step + key * program.key_stride,
+                [&]() GATHERFUSE_INLINE_LAMBDA { return values.template at<false>(j); });
         }
     });
 }
 
-/// Scatters the points of `part` whose keys are `owned`. Only programs that move rows, or are far, may own less than all.
+/// Scatters the points of `part` whose keys are `owned`. Only programs that move rows, or are far, may own less than
+/// all.
 template <class Program, size_t V>
 [[gnu::noinline]] void scatter_box(const Program& shared, const box<V> part, const interval owned) {
     if constexpr (Program::moves_rows)
-        if (!shared.far && !shared.source_far && !shared.by_ranges && has_unit_steps(shared.source, shared.out)) return scatter_unit_rows(shared, part);
+        if (!shared.far && !shared.source_far && !shared.by_ranges && has_unit_steps(shared.source, shared.out))
+            return scatter_unit_rows(shared, part);
     Program program = shared;
     if constexpr (Program::moves_rows)
         scatter_rows(program, part, owned);
@@ -155,7 +165,8 @@ template <class Program, size_t V>
 
 /// Calls `visit(element)` on every element that `key` reaches, once for each time that it does.
 template <class T, size_t V, class Key, class Visit>
-[[gnu::noinline]] void for_each_reached(const Key& key, const target<T, V>& out, int64_t key_stride, const point<V>& loops, Visit visit) {
+[[gnu::noinline]] void for_each_reached(const Key& key, const target<T, V>& out, int64_t key_stride,
+                                        const point<V>& loops, Visit visit) {
     for_each_row<Key>(whole(loops), [&](const point<V>& at, interval run) {
         auto keys = read<V - 1>(key, at, run);
         T* const row = out.row(at);

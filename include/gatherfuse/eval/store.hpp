@@ -2,11 +2,11 @@
 
 // The loop that writes an expression's elements to a destination.
 
-#include "gatherfuse/kernel/rows.hpp"
-#include "gatherfuse/rewrite/lower.hpp"
 #include "gatherfuse/eval/check_indices.hpp"
 #include "gatherfuse/eval/loops.hpp"
 #include "gatherfuse/eval/panels.hpp"
+#include "gatherfuse/kernel/rows.hpp"
+#include "gatherfuse/rewrite/lower.hpp"
 
 namespace gf::detail {
 
@@ -26,12 +26,13 @@ template <class T, size_t V, class Kernel>
     Kernel kernel = shared;
     target<T, V> out = destination;
     for_each_row<Kernel>(part, [&](const point<V>& at, interval run) GATHERFUSE_INLINE_LAMBDA {
-        write_row(out.row(at) + run.begin, 1, read<V - 1, bit(V - 1) | unit_steps>(kernel, at, run), run, true);
+        write_row(out.row(at) + run.begin, 1, read < V - 1, bit(V - 1) | unit_steps > (kernel, at, run), run, true);
     });
 }
 
 template <class T, size_t V, class Kernel>
-[[gnu::noinline]] void store_any_rows(const Kernel& shared, const target<T, V>& destination, const box<V>& part, store_mode mode) {
+[[gnu::noinline]] void store_any_rows(const Kernel& shared, const target<T, V>& destination, const box<V>& part,
+                                      store_mode mode) {
     target<T, V> out = destination;
     constexpr size_t inner = V - 1;
     Kernel kernel = shared;  // a copy that the stores below cannot alias, with row buffers of its own
@@ -41,19 +42,23 @@ template <class T, size_t V, class Kernel>
                 look_ahead<Kernel>(at, part, [&](const point<V>& ahead) GATHERFUSE_INLINE_LAMBDA {
                     if constexpr (picks_columns<Kernel, inner>) {
                         if (mode.in_panel) {
-                            if (!mode.streams) prefetch_bytes(out.row(ahead) + run.begin * out.step(), run.size() * int64_t{sizeof(T)});
+                            if (!mode.streams)
+                                prefetch_bytes(out.row(ahead) + run.begin * out.step(),
+                                               run.size() * int64_t{sizeof(T)});
                             return kernel.template prefetch<inner, wanted{bit(V - 2)}>(ahead, run);
                         }
                     }
                     kernel.template prefetch<inner, wanted{}>(ahead, run);
                 });
-        write_row(out.row(at) + run.begin * out.step(), out.step(), read<inner>(kernel, at, run), run, mode.dense, mode.streams);
+        write_row(out.row(at) + run.begin * out.step(), out.step(), read<inner>(kernel, at, run), run, mode.dense,
+                  mode.streams);
     });
     if (mode.streams) finish_streaming();
 }
 
 template <class T, size_t V, class Kernel>
-GATHERFUSE_INLINE void store_box(const Kernel& kernel, const target<T, V>& out, const box<V>& part, const store_mode& mode) {
+GATHERFUSE_INLINE void store_box(const Kernel& kernel, const target<T, V>& out, const box<V>& part,
+                                 const store_mode& mode) {
     if constexpr (contains<Kernel>(has::lookup) && !contains<Kernel>(has::costly | has::row_buffer))
         if (!mode.prefetches && !mode.streams && has_unit_steps(kernel, out)) return store_unit_rows(kernel, out, part);
     store_any_rows(kernel, out, part, mode);
@@ -63,19 +68,21 @@ GATHERFUSE_INLINE void store_box(const Kernel& kernel, const target<T, V>& out, 
 template <class T, size_t V>
 bool rows_aligned(const target<T, V>& out, const point<V>& loops, int64_t alignment) {
     auto bits = reinterpret_cast<std::uintptr_t>(out.data);
-    for (size_t v = 0; v + 1 < V; ++v) bits |= loops[v] > 1 ? static_cast<std::uintptr_t>(out.strides[v]) * sizeof(T) : 0;
+    for (size_t v = 0; v + 1 < V; ++v)
+        bits |= loops[v] > 1 ? static_cast<std::uintptr_t>(out.strides[v]) * sizeof(T) : 0;
     return bits % static_cast<std::uintptr_t>(alignment) == 0;
 }
 
 template <class T, size_t V, class Kernel>
-void store_in_panels(const Kernel& kernel, const target<T, V>& out, const point<V>& loops, const panel_plan& plan, store_mode mode,
-                     workspace& space) {
+void store_in_panels(const Kernel& kernel, const target<T, V>& out, const point<V>& loops, const panel_plan& plan,
+                     store_mode mode, workspace& space) {
     point<V> panels = loops;
     panels[V - 2] = 1;
     panels[V - 1] = ceil_div(loops[V - 1], plan.columns);
     const int threads = threads_for_kernels<Kernel>(size_of(panels));
     if (space.rehearsing())
-        return space.report({"store, by panels of columns", nullptr, size_of(loops), threads * plan.bytes, mode.dense ? width<T> : 1, threads});
+        return space.report({"store, by panels of columns", nullptr, size_of(loops), threads * plan.bytes,
+                             mode.dense ? width<T> : 1, threads});
     const buffer scratch(threads * plan.bytes, 1);
     mode.in_panel = mode.prefetches = true;
     mode.streams = mode.streams && rows_aligned(out, loops, cache_line);  // half-written lines stream slowly
@@ -97,13 +104,17 @@ template <class T, size_t V, class Kernel>
     const int64_t row_bytes = loops[V - 1] * int64_t{sizeof(T)};
     const tiling<V> tasks(loops, is_small(loops, facts.work) ? 0 : facts.work);
     // Ordinary stores into a line that is being streamed are slow, so rows must be long or leave no scalar tail.
-    mode.streams = simd_element<T> && mode.dense && !facts.rereads_first && size_of(loops) * int64_t{sizeof(T)} >= streaming_bytes &&
-                   rows_aligned(out, loops, stream_alignment) && (loops[V - 1] % width<T> == 0 || row_bytes >= 64 * cache_line);
+    mode.streams = simd_element<T> && mode.dense && !facts.rereads_first &&
+                   size_of(loops) * int64_t{sizeof(T)} >= streaming_bytes &&
+                   rows_aligned(out, loops, stream_alignment) &&
+                   (loops[V - 1] % width<T> == 0 || row_bytes >= 64 * cache_line);
     if constexpr (picks_columns<Kernel, V - 1>)
-        if (const panel_plan plan = plan_panels(kernel, loops); plan.columns > 0) return store_in_panels(kernel, out, loops, plan, mode, space);
+        if (const panel_plan plan = plan_panels(kernel, loops); plan.columns > 0)
+            return store_in_panels(kernel, out, loops, plan, mode, space);
     const int threads = threads_for_kernels<Kernel>(tasks.count());
     if (space.rehearsing())
-        return space.report({mode.streams ? "store, streaming" : "store", nullptr, size_of(loops), 0, mode.dense ? width<T> : 1, threads});
+        return space.report({mode.streams ? "store, streaming" : "store", nullptr, size_of(loops), 0,
+                             mode.dense ? width<T> : 1, threads});
     parallel_for(tasks.count(), threads, [&](int64_t task, int /*worker*/) {
         const box<V> part = tasks[task];
         store_mode own = mode;

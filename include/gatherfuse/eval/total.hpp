@@ -2,15 +2,16 @@
 
 // The loop that reduces a whole expression to one value.
 
-#include "gatherfuse/kernel/rows.hpp"
-#include "gatherfuse/rewrite/lower.hpp"
 #include "gatherfuse/eval/check_indices.hpp"
 #include "gatherfuse/eval/loops.hpp"
+#include "gatherfuse/kernel/rows.hpp"
+#include "gatherfuse/rewrite/lower.hpp"
 
 namespace gf::detail {
 
 template <class Reducer, size_t V, class Kernel>
-[[gnu::noinline]] typename Reducer::state reduce_box(const Kernel& shared, const box<V> part, const point<V> position_strides, bool prefetches) {
+[[gnu::noinline]] typename Reducer::state reduce_box(const Kernel& shared, const box<V> part,
+                                                     const point<V> position_strides, bool prefetches) {
     constexpr size_t inner = V - 1;
     Kernel kernel = shared;
     const bool dense = is_dense<inner>(kernel);
@@ -18,8 +19,11 @@ template <class Reducer, size_t V, class Kernel>
     for_each_row<Kernel>(part, [&](const point<V>& at, interval run) GATHERFUSE_INLINE_LAMBDA {
         if constexpr (contains<Kernel>(has::lookup))
             if (prefetches)
-                look_ahead<Kernel>(at, part, [&](const point<V>& ahead) GATHERFUSE_INLINE_LAMBDA { kernel.template prefetch<inner, wanted{}>(ahead, run); });
-        total = Reducer::merge(total, reduce_row<Reducer>(read<inner>(kernel, at, run), run, dense, dot<bit(inner) - 1>(at, position_strides)));
+                look_ahead<Kernel>(at, part, [&](const point<V>& ahead) GATHERFUSE_INLINE_LAMBDA {
+                    kernel.template prefetch<inner, wanted{}>(ahead, run);
+                });
+        total = Reducer::merge(total, reduce_row<Reducer>(read<inner>(kernel, at, run), run, dense,
+                                                          dot<bit(inner) - 1>(at, position_strides)));
     });
     return total;
 }
@@ -38,7 +42,8 @@ value_t<Reducer> evaluate_total(const char* name, const Node& node, workspace& s
     const tiling<V> tasks(loops, is_small(loops, facts.work) ? 0 : facts.work);
     const int threads = threads_for_kernels<decltype(kernel)>(tasks.count());
     if (space.rehearsing()) {
-        space.report({name, nullptr, size_of(loops), 0, reduces_batches<Reducer> && is_dense<V - 1>(kernel) ? width<value_t<Reducer>> : 1, threads});
+        space.report({name, nullptr, size_of(loops), 0,
+                      reduces_batches<Reducer> && is_dense<V - 1>(kernel) ? width<value_t<Reducer>> : 1, threads});
         return {};
     }
     std::array<typename Reducer::state, max_tasks> storage;

@@ -119,7 +119,8 @@ template <class Addressing, class Reduction, class Self, class Index, class Sour
 GATHERFUSE_INLINE auto make_scatter(const Addressing& how, Reduction reduction, Self self, Index index, Source source,
                                     scatter_flags flags = {}, node_id id = fresh_id()) {
     using op = scatter_op<Addressing, Reduction, value_t<Self>, Self::rank>;
-    return make_term(op{{}, how, std::move(reduction), flags, id}, std::move(self), std::move(index), std::move(source));
+    return make_term(op{{}, how, std::move(reduction), flags, id}, std::move(self), std::move(index),
+                     std::move(source));
 }
 
 template <class Addressing, class Reduction, class T, size_t N, class Self, class Index, class Source>

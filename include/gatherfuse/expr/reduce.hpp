@@ -45,7 +45,8 @@ auto make_reduce(const char* name, Axis axis, Child source, node_id id = fresh_i
     if constexpr (Child::rank <= 1)
         return make_total<Reducer>(name, std::move(source), id);
     else
-        return make_term(reduce_op<Reducer<value_t<Child>>, Axis, Child::rank - 1>{{}, name, axis, id}, std::move(source));
+        return make_term(reduce_op<Reducer<value_t<Child>>, Axis, Child::rank - 1>{{}, name, axis, id},
+                         std::move(source));
 }
 
 }  // namespace gf::detail

@@ -63,7 +63,8 @@ struct select_rule {
         const int64_t size = source[axis()];
         if (squeezes && size != 1) fail("squeeze", "dimension ", axis(), " of ", source, " has size ", size, ", not 1");
         if (position < -size || position >= size)
-            fail<index_error>("select", "index ", position, " is out of range for dimension ", axis(), " of size ", size);
+            fail<index_error>("select", "index ", position, " is out of range for dimension ", axis(), " of size ",
+                              size);
         return splice<1>(source, axis(), extents<0>{});
     }
     [[nodiscard]] link link_of(size_t dim, int64_t extent) const {
@@ -96,7 +97,9 @@ struct slice_rule {
     static constexpr dimension_set sources(size_t dim) { return 1U << dim; }
 
 private:
-    static int64_t clamped(int64_t end, int64_t size) { return std::clamp<int64_t>(end < 0 ? end + size : end, 0, size); }
+    static int64_t clamped(int64_t end, int64_t size) {
+        return std::clamp<int64_t>(end < 0 ? end + size : end, 0, size);
+    }
 };
 
 template <class First, class Second>

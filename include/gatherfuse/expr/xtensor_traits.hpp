@@ -24,10 +24,9 @@ template <class E>
 inline constexpr std::ptrdiff_t static_rank = xt::static_dimension<typename E::shape_type>::value;
 
 template <class E>
-concept in_memory = xt::has_data_interface<E>::value && xt::has_strides<E>::value &&
-                    requires(const E& e) {
-                        { e.data() } -> std::convertible_to<const typename E::value_type*>;
-                    };
+concept in_memory = xt::has_data_interface<E>::value && xt::has_strides<E>::value && requires(const E& e) {
+    { e.data() } -> std::convertible_to<const typename E::value_type*>;
+};
 
 /// xtensor and xarray: they own their elements and may be resized.
 template <class E>
@@ -61,7 +60,8 @@ inline constexpr bool borrows<xt::xview<Base, Slices...>> = borrows<Base>;
 template <class Base, class Shape>
 inline constexpr bool borrows<xt::xbroadcast<Base, Shape>> = borrows<Base>;
 template <class Base, class Shape, xt::layout_type L, class Storage>
-inline constexpr bool borrows<xt::xstrided_view<Base, Shape, L, Storage>> = borrows<Base> && in_memory<std::decay_t<Base>>;
+inline constexpr bool borrows<xt::xstrided_view<Base, Shape, L, Storage>> =
+    borrows<Base> && in_memory<std::decay_t<Base>>;
 template <class Pointer, class Allocator>
 inline constexpr bool borrows<xt::xbuffer_adaptor<Pointer, xt::no_ownership, Allocator>> = true;
 template <class Storage, size_t N, xt::layout_type L, class Tag>
@@ -92,7 +92,8 @@ GATHERFUSE_INLINE auto strided_of(E& e) {
     const size_t missing = N - (static_rank<E> == std::ptrdiff_t{N} ? N : e.dimension());
     strided<std::remove_pointer_t<decltype(e.data())>, N> tensor{e.data(), shape_of<N>(e), {}};
     if constexpr (N > 0 && static_rank<E> != 0)
-        unrolled<N>([&](size_t d) { tensor.strides[d] = d < missing ? 0 : static_cast<int64_t>(e.strides()[d - missing]); });
+        unrolled<N>(
+            [&](size_t d) { tensor.strides[d] = d < missing ? 0 : static_cast<int64_t>(e.strides()[d - missing]); });
     if (tensor.data != nullptr) tensor.data += static_cast<std::ptrdiff_t>(e.data_offset());
     if constexpr (is_resizable<std::remove_const_t<E>>)  // as is one that was moved from
         if (static_cast<int64_t>(e.storage().size()) < size_of(tensor.shape))

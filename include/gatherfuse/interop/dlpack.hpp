@@ -18,32 +18,44 @@ namespace detail {
 inline constexpr std::array<const char*, 7> dlpack_kinds{"int", "uint", "float", "handle", "bfloat", "complex", "bool"};
 
 template <class T>
-inline constexpr unsigned dlpack_code = std::same_as<T, bool> ? 6 : is_complex<T> ? 5 : std::floating_point<T> ? 2 : std::is_signed_v<T> ? 0 : 1;
+inline constexpr unsigned dlpack_code = std::same_as<T, bool>    ? 6
+                                        : is_complex<T>          ? 5
+                                        : std::floating_point<T> ? 2
+                                        : std::is_signed_v<T>    ? 0
+                                                                 : 1;
 
 inline std::string dlpack_name(unsigned code, size_t bits, unsigned lanes) {
-    return (code < dlpack_kinds.size() ? message(dlpack_kinds[code], bits) : message("type code ", code)) + (lanes == 1 ? "" : message("x", lanes));
+    return (code < dlpack_kinds.size() ? message(dlpack_kinds[code], bits) : message("type code ", code)) +
+           (lanes == 1 ? "" : message("x", lanes));
 }
 
 }  // namespace detail
 
 /// A DLPack tensor of element type `T`, which is const for a read-only view, and rank `N`.
-/// @throws std::invalid_argument if it is not in host memory, is misaligned or holds another type; shape_error for another rank.
+/// @throws std::invalid_argument if it is not in host memory, is misaligned or holds another type; shape_error for
+/// another rank.
 template <scalar T, std::size_t N>
 [[nodiscard]] auto view(const DLTensor& tensor) {
     using std::invalid_argument;
     constexpr int pinned_host = 3;
     constexpr unsigned code = detail::dlpack_code<std::remove_const_t<T>>;
     if (const auto device = static_cast<int>(tensor.device.device_type); device != kDLCPU && device != pinned_host)
-        detail::fail<invalid_argument>("view", "the DLPack tensor is on device type ", device, ", not on the CPU (1); copy it to the host");
+        detail::fail<invalid_argument>("view", "the DLPack tensor is on device type ", device,
+                                       ", not on the CPU (1); copy it to the host");
     if (tensor.dtype.code != code || tensor.dtype.bits != 8 * sizeof(T) || tensor.dtype.lanes != 1)
-        detail::fail<invalid_argument>("view", "the DLPack tensor holds ", detail::dlpack_name(tensor.dtype.code, tensor.dtype.bits, tensor.dtype.lanes), ", not ",
-                                       detail::dlpack_name(code, 8 * sizeof(T), 1));
-    if (std::cmp_not_equal(tensor.ndim, N)) detail::fail("view", "the DLPack tensor has rank ", tensor.ndim, ", not ", N);
+        detail::fail<invalid_argument>("view", "the DLPack tensor holds ",
+                                       detail::dlpack_name(tensor.dtype.code, tensor.dtype.bits, tensor.dtype.lanes),
+                                       ", not ", detail::dlpack_name(code, 8 * sizeof(T), 1));
+    if (std::cmp_not_equal(tensor.ndim, N))
+        detail::fail("view", "the DLPack tensor has rank ", tensor.ndim, ", not ", N);
     void* start = tensor.data == nullptr ? nullptr : static_cast<char*>(tensor.data) + tensor.byte_offset;
     if (reinterpret_cast<std::uintptr_t>(start) % alignof(T) != 0)
-        detail::fail<invalid_argument>("view", "the DLPack tensor's data, at byte offset ", tensor.byte_offset, ", is not aligned to ", alignof(T), " bytes");
+        detail::fail<invalid_argument>("view", "the DLPack tensor's data, at byte offset ", tensor.byte_offset,
+                                       ", is not aligned to ", alignof(T), " bytes");
     const auto shape = detail::checked_shape("view", detail::extents_of<N>(tensor.shape));
-    return detail::make_view(static_cast<T*>(start), shape, tensor.strides == nullptr ? detail::row_major_strides(shape) : detail::extents_of<N>(tensor.strides));
+    return detail::make_view(
+        static_cast<T*>(start), shape,
+        tensor.strides == nullptr ? detail::row_major_strides(shape) : detail::extents_of<N>(tensor.strides));
 }
 
 /// The tensor in a `DLManagedTensor` or a `DLManagedTensorVersioned`, which stays the caller's to delete.
@@ -53,7 +65,8 @@ template <scalar T, std::size_t N, class Managed>
 [[nodiscard]] auto view(const Managed& managed) {
     if constexpr (requires { managed.flags; })
         if (!std::is_const_v<T> && (managed.flags & 1U) != 0)
-            detail::fail<std::invalid_argument>("view", "the DLPack tensor is read-only; view it with a const element type");
+            detail::fail<std::invalid_argument>("view",
+                                                "the DLPack tensor is read-only; view it with a const element type");
     return gf::view<T, N>(managed.dl_tensor);
 }
 

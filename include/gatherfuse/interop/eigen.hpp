@@ -20,9 +20,11 @@ template <eigen_storage Dense>
     static_assert(std::is_lvalue_reference_v<Dense> || !std::derived_from<plain, Eigen::PlainObjectBase<plain>>,
                   "gatherfuse: a view would outlive this temporary matrix; give the matrix a name");
     if constexpr (plain::IsVectorAtCompileTime)
-        return detail::make_view(dense.data(), detail::extents<1>{dense.size()}, detail::extents<1>{dense.innerStride()});
+        return detail::make_view(dense.data(), detail::extents<1>{dense.size()},
+                                 detail::extents<1>{dense.innerStride()});
     else
-        return detail::make_view<!plain::IsRowMajor>(dense.data(), detail::extents<2>{dense.rows(), dense.cols()}, detail::extents<2>{dense.rowStride(), dense.colStride()});
+        return detail::make_view<!plain::IsRowMajor>(dense.data(), detail::extents<2>{dense.rows(), dense.cols()},
+                                                     detail::extents<2>{dense.rowStride(), dense.colStride()});
 }
 
 }  // namespace gf

@@ -11,12 +11,14 @@ namespace detail {
 /// `Columns`: the first dimension is expected to be the contiguous one.
 template <bool Columns = false, class T, size_t N>
 auto make_view(T* data, const extents<N>& shape, const extents<N>& strides) {
-    if (size_of(checked_shape("view", shape)) > 0 && data == nullptr) fail("view", "the pointer is null, but shape ", shape, " has elements");
+    if (size_of(checked_shape("view", shape)) > 0 && data == nullptr)
+        fail("view", "the pointer is null, but shape ", shape, " has elements");
     int64_t reach = 0;
     for (size_t d = 0; d != N; ++d) {
         int64_t bytes = 0;
         if (__builtin_mul_overflow(std::max<int64_t>(shape[d] - 1, 0), strides[d], &bytes) ||
-            __builtin_mul_overflow(bytes, (bytes < 0 ? -1 : 1) * int64_t{sizeof(T)}, &bytes) || __builtin_add_overflow(reach, bytes, &reach))
+            __builtin_mul_overflow(bytes, (bytes < 0 ? -1 : 1) * int64_t{sizeof(T)}, &bytes) ||
+            __builtin_add_overflow(reach, bytes, &reach))
             fail("view", "shape ", shape, " with strides ", strides, " spans more than 2^63 - 1 bytes");
     }
     return wrap_tree(make_term(storage_op<T, N, Columns>{{}, {data, shape, strides}}));
@@ -41,7 +43,8 @@ template <scalar T, std::integral... Extent>
 
 /// Elements at `data` with any strides, counted in elements: `gf::view(data, {rows, columns}, {1, rows})`.
 template <scalar T, std::integral Extent, std::integral Stride, std::size_t N>
-[[nodiscard]] auto view(T* data, const Extent (&shape)[N], const Stride (&strides)[N]) {  // NOLINT(*-avoid-c-arrays): braces deduce these
+[[nodiscard]] auto view(T* data, const Extent (&shape)[N],
+                        const Stride (&strides)[N]) {  // NOLINT(*-avoid-c-arrays): braces deduce these
     return detail::make_view(data, detail::extents_of<N>(shape), detail::extents_of<N>(strides));
 }
 

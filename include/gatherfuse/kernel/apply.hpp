@@ -8,8 +8,9 @@ namespace gf::detail {
 struct opaque_function : observable_function {};
 
 template <class Function, class Lane, class... Readers>
-concept applies_to_batches = std::same_as<typename Function::operand_type, Lane> &&
-                             requires(std::conditional_t<true, batch<Lane>, Readers>... operands) { Function::simd(operands...); };
+concept applies_to_batches =
+    std::same_as<typename Function::operand_type, Lane> &&
+    requires(std::conditional_t<true, batch<Lane>, Readers>... operands) { Function::simd(operands...); };
 
 /// A tuple that is a plain aggregate.
 template <class First, class... Rest>
@@ -45,7 +46,8 @@ template <class Function, class T, size_t... I, class... Readers>
 struct apply_reader<Function, T, std::index_sequence<I...>, Readers...> {
     using value_type = T;
     template <class Lane>
-    static constexpr bool native = std::same_as<Function, fn::where<Lane>> || applies_to_batches<Function, Lane, Readers...>;
+    static constexpr bool native =
+        std::same_as<Function, fn::where<Lane>> || applies_to_batches<Function, Lane, Readers...>;
     const Function* function;
     reader_list<Readers...> children;
 
@@ -57,7 +59,8 @@ struct apply_reader<Function, T, std::index_sequence<I...>, Readers...> {
     template <class Lane, class... Picked>
     [[nodiscard]] GATHERFUSE_INLINE auto simd(int64_t j, const Picked&... picked) const {
         if constexpr (std::same_as<Function, fn::where<Lane>>)
-            return xsimd::select(load_mask<Lane>(nth<0>(children), j, picked...), load_batch<Lane>(nth<1>(children), j, picked...),
+            return xsimd::select(load_mask<Lane>(nth<0>(children), j, picked...),
+                                 load_batch<Lane>(nth<1>(children), j, picked...),
                                  load_batch<Lane>(nth<2>(children), j, picked...));
         else
             return Function::simd(load_batch<Lane>(nth<I>(children), j, picked...)...);
@@ -93,7 +96,8 @@ struct apply_kernel<Function, T, std::index_sequence<I...>, Children...> {
 
     template <size_t Inner, variable_set Varying, size_t V>
     [[nodiscard]] GATHERFUSE_INLINE auto reader(const point<V>& at, interval run) const {
-        return apply_reader<Function, T, std::index_sequence<I...>, decltype(read<Inner, Varying>(hana::at_c<I>(children), at, run))...>{
+        return apply_reader<Function, T, std::index_sequence<I...>,
+                            decltype(read<Inner, Varying>(hana::at_c<I>(children), at, run))...>{
             function, list_of(read<Inner, Varying>(hana::at_c<I>(children), at, run)...)};
     }
 

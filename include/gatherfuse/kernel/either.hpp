@@ -40,7 +40,8 @@ struct either_kernel {
     template <size_t Inner, variable_set Varying, size_t V>
     [[nodiscard]] GATHERFUSE_INLINE auto reader(const point<V>& at, interval run) const {
         either_reader<decltype(read<Inner, Varying>(child<0>(*this), at, run)),
-                      decltype(read<Inner, Varying>(child<1>(*this), at, run))> row{takes_second};
+                      decltype(read<Inner, Varying>(child<1>(*this), at, run))>
+            row{takes_second};
         if (takes_second)
             row.second = read<Inner, Varying>(child<1>(*this), at, run);
         else

@@ -79,20 +79,26 @@ private:
         state* const states = storage.data();
         // A long reduction with few results gives the threads nothing to share but its own length.
         const int64_t count = run.size();
-        const int64_t parts = work * count < (int64_t{1} << 18) ? 1 : std::clamp<int64_t>(extent / 1024, 1, std::min<int64_t>(capacity / count, 64));
+        const int64_t parts = work * count < (int64_t{1} << 18)
+                                  ? 1
+                                  : std::clamp<int64_t>(extent / 1024, 1, std::min<int64_t>(capacity / count, 64));
         if (parts == 1) {
             partial<Inner, Way>(child<0>(*this), at, run, {0, extent}, states);
         } else {
-            parallel_for(parts, contains<Body>(has::opaque) ? 1 : threads_for(parts), [&](int64_t part, int /*worker*/) {
-                partial<Inner, Way>(Body(child<0>(*this)), at, run, share_of(extent, parts, part), states + part * count);
-            });
-            for (int64_t i = count; i < parts * count; ++i) states[i % count] = Reducer::merge(states[i % count], states[i]);
+            parallel_for(parts, contains<Body>(has::opaque) ? 1 : threads_for(parts),
+                         [&](int64_t part, int /*worker*/) {
+                             partial<Inner, Way>(Body(child<0>(*this)), at, run, share_of(extent, parts, part),
+                                                 states + part * count);
+                         });
+            for (int64_t i = count; i < parts * count; ++i)
+                states[i % count] = Reducer::merge(states[i % count], states[i]);
         }
         for (int64_t j = 0; j < count; ++j) out[j] = Reducer::finish(states[j], extent);
     }
 
     template <size_t Inner, fold_direction Way>
-    [[gnu::noinline]] void partial(const Body& body, const point<Counter>& at, interval run, interval terms, state* __restrict states) const {
+    [[gnu::noinline]] void partial(const Body& body, const point<Counter>& at, interval run, interval terms,
+                                   state* __restrict states) const {
         if (terms.size() == 0) {
             std::fill_n(states, run.size(), Reducer::start());
         } else if constexpr (Way == fold_direction::along) {
@@ -117,7 +123,8 @@ private:
 
     /// Too short for SIMD, and for the rounding of a narrow sum to matter.
     template <size_t Inner>
-    GATHERFUSE_INLINE static void short_rows(Body body, point<Counter + 1> here, interval run, interval terms, state* states) {
+    GATHERFUSE_INLINE static void short_rows(Body body, point<Counter + 1> here, interval run, interval terms,
+                                             state* states) {
         for (here[Inner] = run.begin; here[Inner] < run.end; ++here[Inner]) {
             auto row = read<Counter>(body, here, terms);
             *states++ = reduce_few<Reducer>(row, terms);
@@ -125,8 +132,10 @@ private:
     }
 
     template <size_t Inner>
-    GATHERFUSE_INLINE void combine_rows(const Body& body, const point<Counter>& at, interval run, interval terms, state* states) const {
-        const auto row_at = [&](int64_t r, interval columns) GATHERFUSE_INLINE_LAMBDA { return read<Inner>(body, with(at, r), columns); };
+    GATHERFUSE_INLINE void combine_rows(const Body& body, const point<Counter>& at, interval run, interval terms,
+                                        state* states) const {
+        const auto row_at = [&](int64_t r, interval columns)
+                                GATHERFUSE_INLINE_LAMBDA { return read<Inner>(body, with(at, r), columns); };
         if constexpr (requires { typename Reducer::monoid; }) {
             using lane = typename Reducer::lane;
             const bool dense_rows = is_dense<Inner>(body);
@@ -138,9 +147,10 @@ private:
             lane* const block = storage.data();
             for (int64_t r = terms.begin; r < terms.end; r += terms_per_lane) {
                 std::fill_n(block, run.size(), Reducer::monoid::template identity<lane>);
-                accumulate_rows(typename Reducer::monoid{}, block, 1, run, dense_rows, {r, std::min(terms.end, r + terms_per_lane)},
-                                row_at, look_ahead);
-                for (int64_t j = 0; j < run.size(); ++j) states[j] = Reducer::merge(states[j], Reducer::lift(block[j], 0));
+                accumulate_rows(typename Reducer::monoid{}, block, 1, run, dense_rows,
+                                {r, std::min(terms.end, r + terms_per_lane)}, row_at, look_ahead);
+                for (int64_t j = 0; j < run.size(); ++j)
+                    states[j] = Reducer::merge(states[j], Reducer::lift(block[j], 0));
             }
         } else {
             for (int64_t r = terms.begin; r < terms.end; ++r) {

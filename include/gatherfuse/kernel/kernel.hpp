@@ -97,7 +97,8 @@ struct uniform_reader {
     }
 };
 
-/// The reader of `kernel` for `run` of variable `Inner`. `Varying` is `Inner` and the picked positions that change with it.
+/// The reader of `kernel` for `run` of variable `Inner`. `Varying` is `Inner` and the picked positions that change with
+/// it.
 template <size_t Inner, variable_set Varying = bit(Inner), class Kernel, size_t V>
 GATHERFUSE_INLINE auto read(const Kernel& kernel, const point<V>& at, interval run) {
     if constexpr (depends_on<Kernel>(Varying))
@@ -133,7 +134,8 @@ GATHERFUSE_INLINE xsimd::batch_bool<Lane> load_mask(const Reader& reader, int64_
         return reader.template simd<Lane>(j, picked...);
     else
         return batch<Lane>(0) != batch_from<Lane>([&](size_t lane) GATHERFUSE_INLINE_LAMBDA {
-                   return convert<Lane>(convert<bool>(reader.template at<true>(j + static_cast<int64_t>(lane), picked[lane]...)));
+                   return convert<Lane>(
+                       convert<bool>(reader.template at<true>(j + static_cast<int64_t>(lane), picked[lane]...)));
                });
 }
 
@@ -160,8 +162,9 @@ struct summary {
 template <class Kernel>
 inline constexpr size_t leaf_count = [] {
     if constexpr (requires { Kernel::children; })
-        return []<class... Children>(hana::basic_tuple<Children...>*) { return (size_t{} + ... + leaf_count<Children>); }(
-            static_cast<decltype(Kernel::children)*>(nullptr));
+        return []<class... Children>(hana::basic_tuple<Children...>*) {
+            return (size_t{} + ... + leaf_count<Children>);
+        }(static_cast<decltype(Kernel::children)*>(nullptr));
     else
         return size_t{1};
 }();

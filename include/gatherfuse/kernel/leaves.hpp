@@ -29,7 +29,7 @@ GATHERFUSE_INLINE int64_t dot(const point<V>& at, const point<V>& strides) {
 }
 
 template <variable_set Variables, size_t N>
-inline constexpr size_t nth_variable = nth_variable<Variables & (Variables - 1), N - 1>;
+inline constexpr size_t nth_variable = nth_variable<Variables&(Variables - 1), N - 1>;
 template <variable_set Variables>
 inline constexpr size_t nth_variable<Variables, 0> = std::countr_zero(Variables);
 
@@ -63,9 +63,10 @@ struct row_offset {
 private:
     template <size_t Argument, class... Rest>
     [[nodiscard]] GATHERFUSE_INLINE int64_t picked_part(int64_t position, Rest... rest) const {
-        constexpr variable_set slot = bit(nth_variable<Varying & ~bit(Inner), Argument>);
+        constexpr variable_set slot = bit(nth_variable < Varying & ~bit(Inner), Argument >);
         int64_t offset = 0;
-        if constexpr ((slots & slot) != 0) offset = unit ? position : position * std::get<std::popcount(slots & (slot - 1))>(slot_strides);
+        if constexpr ((slots & slot) != 0)
+            offset = unit ? position : position * std::get<std::popcount(slots & (slot - 1))>(slot_strides);
         if constexpr (sizeof...(Rest) > 0) offset += picked_part<Argument + 1>(rest...);
         return offset;
     }
@@ -99,7 +100,7 @@ struct ramp_kernel {
     template <size_t Inner, variable_set Varying>
     [[nodiscard]] GATHERFUSE_INLINE auto reader(const point<V>& at, interval /*run*/) const {
         using offset = row_offset<Inner, Varying & ~unit_steps, Uses>;
-        return ramp_reader<offset>{origin + dot<Uses & ~Varying>(at, strides), offset::of(strides)};
+        return ramp_reader<offset>{origin + dot < Uses & ~Varying > (at, strides), offset::of(strides)};
     }
     template <size_t Inner, variable_set Varying>
     [[nodiscard]] static bool dense() {
@@ -180,13 +181,13 @@ struct load_kernel {
     template <size_t Inner, variable_set Varying>
     [[nodiscard]] GATHERFUSE_INLINE auto reader(const point<V>& at, interval /*run*/) const {
         using offset = row_offset<Inner, Varying, Uses>;
-        return load_reader<T, offset>{data + dot<Uses & ~Varying>(at, strides), offset::of(strides)};
+        return load_reader<T, offset>{data + dot < Uses & ~Varying > (at, strides), offset::of(strides)};
     }
 
     template <size_t Inner, variable_set Varying>
     [[nodiscard]] GATHERFUSE_INLINE bool dense() const {
         using offset = row_offset<Inner, Varying, Uses>;
-        if constexpr (offset::unit) return strides[nth_variable<Uses & Varying, 0>] == 1;
+        if constexpr (offset::unit) return strides[nth_variable < Uses & Varying, 0 > ] == 1;
         return offset::picks || strides[Inner] == 1 || (may_repeat<T> && strides[Inner] == 0);
     }
 
@@ -195,7 +196,7 @@ struct load_kernel {
         constexpr bool is_row = (Uses & bit(Inner)) != 0;
         constexpr bool jumps = (Uses & Wanted.jumping) != 0;
         if constexpr (Wanted.addresses ? jumps && !is_row : (jumps && is_row) || (Uses & Wanted.picked) != 0) {
-            const T* start = data + dot<Uses & ~bit(Inner)>(at, strides);
+            const T* start = data + dot < Uses & ~bit(Inner) > (at, strides);
             if constexpr (!is_row)
                 prefetch_line(start);
             else if (strides[Inner] == 1)

@@ -29,7 +29,8 @@ struct pick_reader {
     [[nodiscard]] GATHERFUSE_INLINE auto simd(int64_t j, const Picked&... picked) const {
         lanes<Lane, int64_t> positions;
         unrolled<batch<Lane>::size>([&](size_t lane) GATHERFUSE_INLINE_LAMBDA {
-            positions[lane] = bounds.resolve(index.template at<true>(j + static_cast<int64_t>(lane), picked[lane]...), size);
+            positions[lane] =
+                bounds.resolve(index.template at<true>(j + static_cast<int64_t>(lane), picked[lane]...), size);
         });
         return body.template simd<Lane>(j, picked..., positions);
     }
@@ -58,9 +59,8 @@ struct pick_kernel {
     [[nodiscard]] GATHERFUSE_INLINE auto reader(const point<Slot>& at, interval run) const {
         if constexpr (depends_on<Index>(Varying)) {
             auto positions = read<Inner, Varying>(index(), at, run);
-            auto values = read<Inner, Varying | bit(Slot)>(body(), with(at, 0), run);
-            return pick_reader<Bounds, decltype(positions), decltype(values)>{
-                bounds, size, filler, positions, values};
+            auto values = read < Inner, Varying | bit(Slot) > (body(), with(at, 0), run);
+            return pick_reader<Bounds, decltype(positions), decltype(values)>{bounds, size, filler, positions, values};
         } else {
             // One lookup serves the whole row, and leaves nothing of the gather in the inner loop.
             point<Slot + 1> picked = with(at, bounds.resolve(index().value(at), size));
@@ -91,7 +91,8 @@ struct pick_kernel {
             index().template prefetch<Inner, Wanted>(at, run);
             // The lookups of a longer row overlap each other without help.
             if (Wanted.jumping == 0 && run.size() <= 4)
-                for (at[Inner] = run.begin; at[Inner] < run.end; ++at[Inner]) prefetch_picked<no_variable, Wanted>(at, run);
+                for (at[Inner] = run.begin; at[Inner] < run.end; ++at[Inner])
+                    prefetch_picked<no_variable, Wanted>(at, run);
         }
     }
 
@@ -111,8 +112,9 @@ private:
 };
 
 template <size_t Slot, class Bounds, class Index, class Body>
-GATHERFUSE_INLINE pick_kernel<Slot, Bounds, Index, Body> make_pick(const Bounds& bounds, int64_t size, const value_t<Body>& filler,
-                                                                   const Index& index, const Body& body) {
+GATHERFUSE_INLINE pick_kernel<Slot, Bounds, Index, Body> make_pick(const Bounds& bounds, int64_t size,
+                                                                   const value_t<Body>& filler, const Index& index,
+                                                                   const Body& body) {
     return {bounds, size, filler, hana::basic_tuple<Index, Body>(index, body)};
 }
 

@@ -8,7 +8,8 @@
 namespace gf::detail {
 
 template <class T, class Reader>
-GATHERFUSE_INLINE void write_row(T* out, int64_t step, const Reader& row, interval run, bool dense, bool streams = false) {
+GATHERFUSE_INLINE void write_row(T* out, int64_t step, const Reader& row, interval run, bool dense,
+                                 bool streams = false) {
     int64_t j = run.begin;
     if constexpr (simd_element<T>) {
         for (const int64_t last = dense ? run.end - width<T> : -1; j <= last; j += width<T>) {
@@ -26,7 +27,8 @@ GATHERFUSE_INLINE void write_row(T* out, int64_t step, const Reader& row, interv
 }
 
 template <class T, class Reduction, class Reader>
-GATHERFUSE_INLINE void update_scalars(const Reduction& reduction, T* out, int64_t step, const Reader& row, interval run) {
+GATHERFUSE_INLINE void update_scalars(const Reduction& reduction, T* out, int64_t step, const Reader& row,
+                                      interval run) {
     for (int64_t j = run.begin; j < run.end; ++j, out += step) {
         keep_scalar<T>();
         *out = combine(reduction, *out, convert<T>(row.template at<false>(j)));
@@ -34,9 +36,11 @@ GATHERFUSE_INLINE void update_scalars(const Reduction& reduction, T* out, int64_
 }
 
 template <class T, class Reduction, class Reader>
-GATHERFUSE_INLINE void update_row(const Reduction& reduction, T* out, int64_t step, const Reader& row, interval run, bool dense) {
+GATHERFUSE_INLINE void update_row(const Reduction& reduction, T* out, int64_t step, const Reader& row, interval run,
+                                  bool dense) {
     if constexpr (combines_batches<Reduction, T>)
-        for (const int64_t last = dense ? run.end - width<T> : -1; run.begin <= last; run.begin += width<T>, out += width<T>)
+        for (const int64_t last = dense ? run.end - width<T> : -1; run.begin <= last;
+             run.begin += width<T>, out += width<T>)
             Reduction::simd(batch<T>::load_unaligned(out), load_batch<T>(row, run.begin)).store_unaligned(out);
     update_scalars(reduction, out, step, row, run);
 }
@@ -53,16 +57,21 @@ GATHERFUSE_INLINE void accumulate_rows(const Reduction& reduction, T* out, int64
         const bool first = columns.end == run.begin;
         const int64_t batches = vectorised && dense ? std::min(run.end - columns.end, tile) / width<T> : 0;
         const int64_t tail = columns.end + batches * width<T>;
-        columns = {columns.end, run.end - tail < width<T> || batches == 0 ? std::min(run.end, tail + buffered_run) : tail};
+        columns = {columns.end,
+                   run.end - tail < width<T> || batches == 0 ? std::min(run.end, tail + buffered_run) : tail};
         T* const start = out + (columns.begin - run.begin) * step;
         const auto each_register = [&](const auto& action) GATHERFUSE_INLINE_LAMBDA {
             [&]<size_t... R>(std::index_sequence<R...>) GATHERFUSE_INLINE_LAMBDA {
                 static_cast<void>(((int64_t{R} < batches && (action(R, int64_t{R} * width<T>), true)) && ...));
             }(std::make_index_sequence<registers>{});
         };
-        [[maybe_unused]] std::array<typename std::conditional_t<vectorised, std::type_identity<batch<std::conditional_t<vectorised, T, float>>>, std::type_identity<char>>::type, registers> held{};
+        [[maybe_unused]] std::array<
+            typename std::conditional_t<vectorised, std::type_identity<batch<std::conditional_t<vectorised, T, float>>>,
+                                        std::type_identity<char>>::type,
+            registers> held{};
         if constexpr (vectorised)
-            each_register([&](size_t r, int64_t offset) GATHERFUSE_INLINE_LAMBDA { held[r] = batch<T>::load_unaligned(start + offset); });
+            each_register([&](size_t r, int64_t offset)
+                              GATHERFUSE_INLINE_LAMBDA { held[r] = batch<T>::load_unaligned(start + offset); });
         for (int64_t entry = entries.begin; entry < entries.end; ++entry) {
             if (first) look_ahead(entry);
             auto row = row_at(entry, columns);
@@ -73,7 +82,8 @@ GATHERFUSE_INLINE void accumulate_rows(const Reduction& reduction, T* out, int64
             update_scalars(reduction, start + (tail - columns.begin), step, row, {tail, columns.end});
         }
         if constexpr (vectorised)
-            each_register([&](size_t r, int64_t offset) GATHERFUSE_INLINE_LAMBDA { held[r].store_unaligned(start + offset); });
+            each_register([&](size_t r, int64_t offset)
+                              GATHERFUSE_INLINE_LAMBDA { held[r].store_unaligned(start + offset); });
     }
 }
 
@@ -107,7 +117,8 @@ GATHERFUSE_INLINE typename Reducer::state reduce_few(const Reader& row, interval
         return Reducer::merge(Reducer::start(), Reducer::lift(total, 0));
     } else {
         typename Reducer::state total = Reducer::start();
-        for (int64_t j = run.begin; j < run.end; ++j) total = Reducer::merge(total, Reducer::lift(row.template at<false>(j), j));
+        for (int64_t j = run.begin; j < run.end; ++j)
+            total = Reducer::merge(total, Reducer::lift(row.template at<false>(j), j));
         return total;
     }
 }
@@ -124,7 +135,8 @@ GATHERFUSE_INLINE typename Reducer::state reduce_row(const Reader& row, interval
             // Two sums take turns, so that an addition need not wait for the one before.
             batch<lane> even(monoid::template identity<lane>);
             batch<lane> odd = even;
-            for (const int64_t last = std::min(run.end, j + 2 * terms_per_lane * width<lane>) - width<lane>; j <= last; j += width<lane>)
+            for (const int64_t last = std::min(run.end, j + 2 * terms_per_lane * width<lane>) - width<lane>; j <= last;
+                 j += width<lane>)
                 even = std::exchange(odd, monoid::simd(even, load_batch<lane>(row, j)));
             total = Reducer::merge(total, state_of_lanes<Reducer>(monoid::simd(even, odd)));
         }

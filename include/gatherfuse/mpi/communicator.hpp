@@ -60,7 +60,9 @@ template <class Work>
 void on_all_or_none(MPI_Comm comm, const Work& work) {
     enum class kind : char { none, shape, index, domain, memory, other };
     std::string report;  // the kind, then the text
-    const auto note = [&](kind which, const char* text) { report = static_cast<char>(which) + message(text, " (on rank ", rank_in(comm), ")"); };
+    const auto note = [&](kind which, const char* text) {
+        report = static_cast<char>(which) + message(text, " (on rank ", rank_in(comm), ")");
+    };
     try {
         work();
     } catch (const shape_error& error) {
@@ -86,11 +88,16 @@ void on_all_or_none(MPI_Comm comm, const Work& work) {
     require_success(MPI_Bcast(report.data(), length, MPI_CHAR, first, comm));
     const char* text = report.c_str() + 1;
     switch (static_cast<kind>(report[0])) {
-        case kind::shape: throw shape_error(text);
-        case kind::index: throw index_error(text);
-        case kind::domain: throw std::domain_error(text);
-        case kind::memory: throw std::bad_alloc();
-        default: throw std::runtime_error(text);
+        case kind::shape:
+            throw shape_error(text);
+        case kind::index:
+            throw index_error(text);
+        case kind::domain:
+            throw std::domain_error(text);
+        case kind::memory:
+            throw std::bad_alloc();
+        default:
+            throw std::runtime_error(text);
     }
 }
 
@@ -104,13 +111,17 @@ public:
 
     void send(int peer, const void* data, int64_t bytes) {
         for (int64_t done = 0; done < bytes; done += message_limit)
-            require_success(MPI_Isend(static_cast<const char*>(data) + done, piece(bytes - done), MPI_BYTE, peer, 0, comm_, &requests_.emplace_back()));
+            require_success(MPI_Isend(static_cast<const char*>(data) + done, piece(bytes - done), MPI_BYTE, peer, 0,
+                                      comm_, &requests_.emplace_back()));
     }
     void receive(int peer, void* data, int64_t bytes) {
         for (int64_t done = 0; done < bytes; done += message_limit)
-            require_success(MPI_Irecv(static_cast<char*>(data) + done, piece(bytes - done), MPI_BYTE, peer, 0, comm_, &requests_.emplace_back()));
+            require_success(MPI_Irecv(static_cast<char*>(data) + done, piece(bytes - done), MPI_BYTE, peer, 0, comm_,
+                                      &requests_.emplace_back()));
     }
-    void finish() { require_success(MPI_Waitall(static_cast<int>(requests_.size()), requests_.data(), MPI_STATUSES_IGNORE)); }
+    void finish() {
+        require_success(MPI_Waitall(static_cast<int>(requests_.size()), requests_.data(), MPI_STATUSES_IGNORE));
+    }
 
 private:
     static int piece(int64_t left) { return static_cast<int>(std::min(left, message_limit)); }

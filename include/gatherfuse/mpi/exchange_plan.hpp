@@ -84,7 +84,8 @@ public:
         std::vector<int64_t> needed;
         std::vector<int64_t> counts(starts.size() - 1);
         detail::on_all_or_none(comm, [&] {
-            auto keys = detail::evaluate(detail::make_keys("exchange_plan", 0, starts.back(), bounds, detail::tree_of(index)));
+            auto keys =
+                detail::evaluate(detail::make_keys("exchange_plan", 0, starts.back(), bounds, detail::tree_of(index)));
             needed.assign(keys.data(), keys.data() + keys.size());
             std::erase(needed, detail::dropped);
             std::ranges::sort(needed);
@@ -92,7 +93,9 @@ public:
             for (int64_t& key : keys.storage())
                 if (key != detail::dropped) key = std::ranges::lower_bound(needed, key) - needed.begin();
             data->places.emplace(keys, needed.size(), gf::fill(bounds.template filler<std::complex<long double>>()));
-            for (std::size_t r = 0; r < counts.size(); ++r) counts[r] = std::ranges::lower_bound(needed, starts[r + 1]) - std::ranges::lower_bound(needed, starts[r]);
+            for (std::size_t r = 0; r < counts.size(); ++r)
+                counts[r] =
+                    std::ranges::lower_bound(needed, starts[r + 1]) - std::ranges::lower_bound(needed, starts[r]);
             data->needed_from = detail::peers_with_rows(counts);
         });
         detail::require_success(MPI_Alltoall(MPI_IN_PLACE, 1, MPI_INT64_T, counts.data(), 1, MPI_INT64_T, comm));

@@ -10,11 +10,12 @@ namespace detail {
 /// Every rank knows both splits, so all reach the same verdict without a message.
 template <int Dim, class T, size_t N, size_t K>
 void require_same_split(const char* operation, const mpi::sharded<T, N>& tensor, const exchange_data<K>& plan) {
-    static_assert(Dim == 0 || Dim == -static_cast<int>(N), "gatherfuse: a sharded tensor is indexed along dimension 0; use local() for the others");
+    static_assert(Dim == 0 || Dim == -static_cast<int>(N),
+                  "gatherfuse: a sharded tensor is indexed along dimension 0; use local() for the others");
     const std::vector<int64_t>& starts = tensor.row_starts();
     if (starts == plan.row_starts) return;
-    fail(operation, "the plan was built for ", plan.row_starts.back(), " rows on ", plan.row_starts.size() - 1, " ranks, and the tensor's ", starts.back(), " rows on ",
-         starts.size() - 1, " ranks are split differently");
+    fail(operation, "the plan was built for ", plan.row_starts.back(), " rows on ", plan.row_starts.size() - 1,
+         " ranks, and the tensor's ", starts.back(), " rows on ", starts.size() - 1, " ranks are split differently");
 }
 
 template <size_t N>
@@ -34,17 +35,20 @@ auto as_sum(const Option& option) {
 
 /// Combines this rank's contributions to each needed row, and gives what all ranks have for each served row.
 template <class T, size_t N, size_t K, class Source, class Reduction>
-auto collect_contributions(const char* operation, const exchange_data<K>& plan, const extents<N>& shape, const Source& source, const Reduction& reduction) {
+auto collect_contributions(const char* operation, const exchange_data<K>& plan, const extents<N>& shape,
+                           const Source& source, const Reduction& reduction) {
     using tensor = xt::xtensor<T, N, xt::layout_type::row_major>;
     constexpr bool sums = std::same_as<Reduction, sum_reduction>;
     tensor combined;
     tensor received;
     on_all_or_none(plan.comm.get(), [&] {
-        const auto start = wrap_tree(make_fill(sums ? sum_reduction::identity<T> : T{}, with_rows(shape, plan.places->size())));
+        const auto start =
+            wrap_tree(make_fill(sums ? sum_reduction::identity<T> : T{}, with_rows(shape, plan.places->size())));
         if constexpr (sums)
             combined = put<by_slice, Reduction>(operation, start, dim_c<0>, *plan.places, source);
         else
-            combined = put<by_slice, overwrite>(operation, start, dim_c<0>, *plan.places, source, reduction, exclude_self);
+            combined =
+                put<by_slice, overwrite>(operation, start, dim_c<0>, *plan.places, source, reduction, exclude_self);
         received = allocate_tensor<tensor>(with_rows(shape, std::ssize(plan.served)));
     });
     send_to_owners(plan, combined.data(), received.data(), size_of(with_rows(shape, 1)) * int64_t{sizeof(T)});
@@ -64,13 +68,15 @@ template <int Dim, class T, std::size_t N, std::size_t K>
     detail::require_same_split<Dim>("index_select", input, plan);
     const auto shape = detail::shape_of<N>(input.local());
     const std::int64_t row = detail::size_of(detail::with_rows(shape, 1));
-    auto needed = detail::allocate_tensor<xt::xtensor<T, N, xt::layout_type::row_major>>(detail::with_rows(shape, plan.places->size()));
+    auto needed = detail::allocate_tensor<xt::xtensor<T, N, xt::layout_type::row_major>>(
+        detail::with_rows(shape, plan.places->size()));
     const detail::buffer outgoing(exchange.rows_served() * row, sizeof(T));
     const auto pack = [&](T* start, detail::interval rows) {
         detail::workspace space;
-        const auto picked = detail::make_gather(detail::address<detail::by_slice>("index_select", detail::axis<0>{}, unchecked),
-                                                detail::make_storage(detail::strided_of<N>(input.local())),
-                                                detail::make_storage(detail::row_major(plan.served.data() + rows.begin, detail::extents<1>{rows.size()})));
+        const auto picked = detail::make_gather(
+            detail::address<detail::by_slice>("index_select", detail::axis<0>{}, unchecked),
+            detail::make_storage(detail::strided_of<N>(input.local())),
+            detail::make_storage(detail::row_major(plan.served.data() + rows.begin, detail::extents<1>{rows.size()})));
         detail::evaluate_into<detail::order::rows>(detail::row_major(start, picked.shape), picked, space);
     };
 
@@ -99,8 +105,10 @@ template <int Dim, class T, std::size_t N, std::size_t K>
 /// rank order. An error in any rank's `src` is thrown on all, and changes nothing.
 template <int Dim, class T, std::size_t N, std::size_t K, source_argument V, scatter_option... Options>
 sharded<T, N>& index_reduce_(sharded<T, N>& self, const exchange_plan<K>& exchange, const V& src, Options... options) {
-    static_assert((detail::reduction_option<Options> || ...), "gatherfuse: this function needs a reduction; pass one such as gf::reduce::sum");
-    static_assert(!(bounds_policy<Options> || ...), "gatherfuse: give the bounds policy to the exchange_plan, not to this call");
+    static_assert((detail::reduction_option<Options> || ...),
+                  "gatherfuse: this function needs a reduction; pass one such as gf::reduce::sum");
+    static_assert(!(bounds_policy<Options> || ...),
+                  "gatherfuse: give the bounds policy to the exchange_plan, not to this call");
     const detail::exchange_data<K>& plan = exchange.data();
     const auto reduction = detail::reduction_of(reduce::sum, options...);
     const char* name = std::same_as<decltype(reduction), const detail::sum_reduction> ? "index_add" : "index_reduce";
@@ -110,12 +118,18 @@ sharded<T, N>& index_reduce_(sharded<T, N>& self, const exchange_plan<K>& exchan
     if constexpr (std::same_as<decltype(reduction), const detail::mean_reduction>) {
         using sum_type = detail::mean_sum_t<T>;
         const auto received = detail::collect_contributions<sum_type>(name, plan, shape, src, reduce::sum);
-        const auto sums = gf::index_reduce<0>(gf::cast<sum_type>(local), plan.served, received, detail::as_sum(options)..., unchecked);
-        const auto counts = gf::index_add<0>(gf::zeros<std::int64_t>(shape[0]), plan.served, plan.multiplicity, unchecked);
+        const auto sums = gf::index_reduce<0>(gf::cast<sum_type>(local), plan.served, received,
+                                              detail::as_sum(options)..., unchecked);
+        const auto counts =
+            gf::index_add<0>(gf::zeros<std::int64_t>(shape[0]), plan.served, plan.multiplicity, unchecked);
         const detail::mean_function<T> divide{detail::excludes_self<Options...> ? 0 : 1};
-        gf::assign(local, gf::map(divide, sums, detail::wrap_tree(detail::make_reshape(counts.tree(), detail::with_rows(detail::filled<N>(1), shape[0]))), local));
+        gf::assign(local, gf::map(divide, sums,
+                                  detail::wrap_tree(detail::make_reshape(
+                                      counts.tree(), detail::with_rows(detail::filled<N>(1), shape[0]))),
+                                  local));
     } else {
-        gf::index_reduce_<0>(local, plan.served, detail::collect_contributions<T>(name, plan, shape, src, reduction), options..., unchecked);
+        gf::index_reduce_<0>(local, plan.served, detail::collect_contributions<T>(name, plan, shape, src, reduction),
+                             options..., unchecked);
     }
     return self;
 }
@@ -127,7 +141,8 @@ sharded<T, N>& index_add_(sharded<T, N>& self, const exchange_plan<K>& exchange,
 
 /// As `index_reduce_`, on a copy of `self`.
 template <int Dim, class T, std::size_t N, std::size_t K, source_argument V, scatter_option... Options>
-[[nodiscard]] sharded<T, N> index_reduce(sharded<T, N> self, const exchange_plan<K>& exchange, const V& src, Options... options) {
+[[nodiscard]] sharded<T, N> index_reduce(sharded<T, N> self, const exchange_plan<K>& exchange, const V& src,
+                                         Options... options) {
     mpi::index_reduce_<Dim>(self, exchange, src, options...);
     return self;
 }

@@ -18,7 +18,8 @@ concept reduction_option = !bounds_policy<Option> && !std::same_as<Option, exclu
 /// The first option that is `Wanted`, or `fallback`.
 template <bool... Wanted, class Fallback, class... Options>
 GATHERFUSE_INLINE auto find_option(Fallback fallback, const Options&... options) {
-    static_assert((0 + ... + (Wanted ? 1 : 0)) <= 1, "gatherfuse: two bounds policies or two reductions were given; keep one");
+    static_assert((0 + ... + (Wanted ? 1 : 0)) <= 1,
+                  "gatherfuse: two bounds policies or two reductions were given; keep one");
     if constexpr ((Wanted || ...)) {
         constexpr std::array<bool, sizeof...(Wanted)> wanted{Wanted...};
         return std::get<static_cast<size_t>(std::ranges::find(wanted, true) - wanted.begin())>(std::tie(options...));
@@ -57,14 +58,18 @@ inline constexpr bool was_rejected<E> = is_rejected<tree_t<E>>;
 
 /// Whether an indexing function may go on with its own checks. If not, `refuse` says why.
 template <class Index, class... Others>
-inline constexpr bool usable = static_ranks<Index, Others...> && integer<element_t<Index>> && !(was_rejected<Index> || ... || was_rejected<Others>);
+inline constexpr bool usable = static_ranks<Index, Others...> && integer<element_t<Index>> &&
+                               !(was_rejected<Index> || ... || was_rejected<Others>);
 
 template <class Index, class... Others>
 expression<rejected_tree> refuse() {
     if constexpr (!static_ranks<Index, Others...>)
-        static_assert(never<Index>, "gatherfuse: an operand's rank is not known at compile time; wrap it in gf::ranked<N>(...)");
+        static_assert(never<Index>,
+                      "gatherfuse: an operand's rank is not known at compile time; wrap it in gf::ranked<N>(...)");
     else if constexpr (!was_rejected<Index>)
-        static_assert(integer<element_t<Index>>, "gatherfuse: an index must hold integers, not bool or floating values; use gf::cast<std::int64_t>");
+        static_assert(
+            integer<element_t<Index>>,
+            "gatherfuse: an index must hold integers, not bool or floating values; use gf::cast<std::int64_t>");
     return wrap_tree(rejected());
 }
 
@@ -74,7 +79,8 @@ constexpr bool fixed_index_fits() {
     if constexpr (Index::rank == Tensor::rank && (static_dimension<Dim> || std::is_void_v<Dim>)) {
         for (size_t d = 0; d != Index::rank; ++d) {
             if constexpr (!std::is_void_v<Dim>)
-                if (std::cmp_equal(d, Dim::value) || std::cmp_equal(static_cast<int64_t>(d - Index::rank), Dim::value)) continue;
+                if (std::cmp_equal(d, Dim::value) || std::cmp_equal(static_cast<int64_t>(d - Index::rank), Dim::value))
+                    continue;
             if (fixed_shape<Tensor>[d] >= 0 && fixed_shape<Index>[d] > fixed_shape<Tensor>[d]) return false;
         }
     }
@@ -104,7 +110,8 @@ concept gatherable = operand<X> && index_argument<I> && detail::usable<I, X> && 
 
 /// Whether `scatter` accepts these argument types.
 template <class S, class I, class V>
-concept scatterable = gatherable<S, I> && source_argument<V> && detail::usable<I, V> && (detail::single_value<V> || detail::equal_ranks<I, V>) &&
+concept scatterable = gatherable<S, I> && source_argument<V> && detail::usable<I, V> &&
+                      (detail::single_value<V> || detail::equal_ranks<I, V>) &&
                       detail::kind_of<detail::element_t<V>> <= detail::kind_of<detail::element_t<S>>;
 
 }  // namespace gf

@@ -35,7 +35,9 @@ struct lines {
     }
 
     /// Where a line starts, in a tensor whose lines have `extent` elements.
-    [[nodiscard]] int64_t start(int64_t line, int64_t extent) const { return line / stride * stride * extent + line % stride; }
+    [[nodiscard]] int64_t start(int64_t line, int64_t extent) const {
+        return line / stride * stride * extent + line % stride;
+    }
 
     /// Calls `visit` with intervals of lines, on several threads.
     template <class Visit>
@@ -47,11 +49,13 @@ struct lines {
 
 /// The first `kept` of each line in stable order, with NaN as the largest value.
 template <class T, size_t N>
-topk_result<T, N> sort_lines(const xt::xtensor<T, N, xt::layout_type::row_major>& source, size_t dim, int64_t kept, sort_order direction) {
+topk_result<T, N> sort_lines(const xt::xtensor<T, N, xt::layout_type::row_major>& source, size_t dim, int64_t kept,
+                             sort_order direction) {
     extents<N> shape = shape_of<N>(source);
     const lines all(shape, dim);
     shape[dim] = kept;
-    topk_result<T, N> result{allocate_tensor<decltype(result.values)>(shape), allocate_tensor<decltype(result.indices)>(shape)};
+    topk_result<T, N> result{allocate_tensor<decltype(result.values)>(shape),
+                             allocate_tensor<decltype(result.indices)>(shape)};
     using entry = std::pair<T, int64_t>;
     const auto less = [](T a, T b) { return a < b || (std::isnan(b) && !std::isnan(a)); };
     const auto before = [&](const entry& a, const entry& b) {
@@ -62,7 +66,8 @@ topk_result<T, N> sort_lines(const xt::xtensor<T, N, xt::layout_type::row_major>
         std::vector<entry> entries(static_cast<size_t>(all.length));
         const auto line_of = entries.begin();
         for (int64_t line = part.begin; line < part.end; ++line) {
-            for (int64_t i = 0; i < all.length; ++i) line_of[i] = {source.data()[all.start(line, all.length) + i * all.stride], i};
+            for (int64_t i = 0; i < all.length; ++i)
+                line_of[i] = {source.data()[all.start(line, all.length) + i * all.stride], i};
             std::nth_element(line_of, line_of + kept, entries.end(), before);
             std::sort(line_of, line_of + kept, before);
             for (int64_t i = 0, at = all.start(line, kept); i < kept; ++i, at += all.stride)
@@ -80,14 +85,18 @@ auto concatenate(Axis along, const First& first, const Rest&... rest) {
     [[maybe_unused]] const auto extend = [&](const extents<N>& next) {
         if (!same(splice<1>(next, dim, extents<0>{}), splice<1>(shape, dim, extents<0>{})))
             fail("cat", "shapes ", first.shape, " and ", next, " differ outside dimension ", dim);
-        if (__builtin_add_overflow(shape[dim], next[dim], &shape[dim])) fail("cat", "dimension ", dim, " would exceed 2^63 - 1");
+        if (__builtin_add_overflow(shape[dim], next[dim], &shape[dim]))
+            fail("cat", "dimension ", dim, " would exceed 2^63 - 1");
     };
     (extend(rest.shape), ...);
-    auto result = allocate_tensor<xt::xtensor<common_t<value_t<First>, value_t<Rest>...>, N, xt::layout_type::row_major>>(checked_shape("cat", shape));
+    auto result =
+        allocate_tensor<xt::xtensor<common_t<value_t<First>, value_t<Rest>...>, N, xt::layout_type::row_major>>(
+            checked_shape("cat", shape));
     auto window = row_major(result.data(), shape);
     const auto append_part = [&](const auto& part) {
         window.shape = part.shape;
-        with_bound(part, [&](const auto& bound, workspace& space) { evaluate_into<order::rows>(window, bound, space); });
+        with_bound(part,
+                   [&](const auto& bound, workspace& space) { evaluate_into<order::rows>(window, bound, space); });
         window.data += part.shape[dim] * window.strides[dim];
     };
     (append_part(first), ..., append_part(rest));
@@ -154,7 +163,8 @@ template <operand First, dimension Dim, operand... Rest>
 [[nodiscard]] auto cat(First&& first, Dim dim, Rest&&... rest) {
     constexpr std::size_t rank = detail::tree_t<First>::rank;
     if constexpr (((detail::tree_t<Rest>::rank == rank) && ...)) {
-        return detail::concatenate(detail::make_axis<rank>("cat", dim), detail::tree_of(first), detail::tree_of(rest)...);
+        return detail::concatenate(detail::make_axis<rank>("cat", dim), detail::tree_of(first),
+                                   detail::tree_of(rest)...);
     } else {
         static_assert(detail::never<First>, "gatherfuse: cat needs equal ranks; unsqueeze the lower ones");
         return detail::wrap_tree(detail::rejected());

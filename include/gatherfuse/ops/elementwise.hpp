@@ -10,12 +10,16 @@ namespace detail {
 template <class... E>
 concept elementwise_arguments = (operand_or_scalar<E> && ...) && (operand<E> || ...);
 
-/// The type that `E` counts as beside `Others`: a scalar does not widen tensors of its own kind or a higher one.
-template <class E, class... Others>
-using weak_t = std::conditional_t<(scalar<E> && ((operand<Others> && kind_of<element_t<E>> <= kind_of<element_t<Others>>) || ...)), bool, element_t<E>>;
+/// A scalar does not widen tensors of its own kind or a higher one.
+template <class... E>
+struct joint_element {
+    static constexpr int tensor_kind = std::max({(scalar<E> ? -1 : kind_of<element_t<E>>)...});
+    using type =
+        common_t<std::conditional_t<(scalar<E> && kind_of<element_t<E>> <= tensor_kind), bool, element_t<E>>...>;
+};
 
 template <class... E>
-using joint_t = common_t<weak_t<E, E...>...>;
+using joint_t = typename joint_element<E...>::type;
 
 /// A scalar is converted once, here; one beyond `T`'s range wraps, or saturates if `Saturates`.
 template <class T, bool Saturates = false, class E>
@@ -28,7 +32,8 @@ GATHERFUSE_INLINE auto tree_as(E&& e) {
 
 template <class Tree>
 GATHERFUSE_INLINE expression<Tree> wrap_broadcast(Tree tree) {
-    static_assert(std::ranges::count(fixed_shape<Tree>, -2) == 0, "gatherfuse: these fixed shapes do not broadcast; make each pair of extents equal, or one of them 1");
+    static_assert(std::ranges::count(fixed_shape<Tree>, -2) == 0,
+                  "gatherfuse: these fixed shapes do not broadcast; make each pair of extents equal, or one of them 1");
     return expression<Tree>(std::move(tree));
 }
 
@@ -49,10 +54,13 @@ GATHERFUSE_INLINE auto transcendental(const char* name, E&& e) {
 
 template <class Relation, class L, class R>
 GATHERFUSE_INLINE auto compare(const char* name, L&& left, R&& right) {
-    if constexpr (std::integral<element_t<L>> && std::integral<element_t<R>> && !std::same_as<element_t<L>, element_t<R>>)
-        return wrap_broadcast(make_map(name, fn::integer_comparison<Relation>{}, tree_of(std::forward<L>(left)), tree_of(std::forward<R>(right))));
+    if constexpr (std::integral<element_t<L>> && std::integral<element_t<R>> &&
+                  !std::same_as<element_t<L>, element_t<R>>)
+        return wrap_broadcast(make_map(name, fn::integer_comparison<Relation>{}, tree_of(std::forward<L>(left)),
+                                       tree_of(std::forward<R>(right))));
     else
-        return elementwise<fn::comparison<Relation>, joint_t<L, R>>(name, std::forward<L>(left), std::forward<R>(right));
+        return elementwise<fn::comparison<Relation>, joint_t<L, R>>(name, std::forward<L>(left),
+                                                                    std::forward<R>(right));
 }
 
 template <class T, class Tree>
@@ -104,7 +112,8 @@ template <operand E>
 
 template <operand E, scalar Slope = double>
 [[nodiscard]] auto leaky_relu(E&& e, Slope slope = 0.01) {
-    return detail::elementwise<detail::fn::leaky_relu, detail::floating_t<detail::element_t<E>>>("leaky_relu", std::forward<E>(e), slope);
+    return detail::elementwise<detail::fn::leaky_relu, detail::floating_t<detail::element_t<E>>>(
+        "leaky_relu", std::forward<E>(e), slope);
 }
 
 template <class L, class R>
@@ -131,21 +140,24 @@ template <class L, class R>
 template <class L, class R>
     requires detail::elementwise_arguments<L, R>
 [[nodiscard]] auto minimum(L&& left, R&& right) {
-    return detail::elementwise<detail::fn::minimum, detail::joint_t<L, R>, true>("minimum", std::forward<L>(left), std::forward<R>(right));
+    return detail::elementwise<detail::fn::minimum, detail::joint_t<L, R>, true>("minimum", std::forward<L>(left),
+                                                                                 std::forward<R>(right));
 }
 
 /// NaN if either is.
 template <class L, class R>
     requires detail::elementwise_arguments<L, R>
 [[nodiscard]] auto maximum(L&& left, R&& right) {
-    return detail::elementwise<detail::fn::maximum, detail::joint_t<L, R>, true>("maximum", std::forward<L>(left), std::forward<R>(right));
+    return detail::elementwise<detail::fn::maximum, detail::joint_t<L, R>, true>("maximum", std::forward<L>(left),
+                                                                                 std::forward<R>(right));
 }
 
 /// `minimum(maximum(e, low), high)`.
 template <class E, class Low, class High>
     requires operand<E> && detail::elementwise_arguments<E, Low, High>
 [[nodiscard]] auto clip(E&& e, Low&& low, High&& high) {
-    return detail::elementwise<detail::fn::clip, detail::joint_t<E, Low, High>, true>("clip", std::forward<E>(e), std::forward<Low>(low), std::forward<High>(high));
+    return detail::elementwise<detail::fn::clip, detail::joint_t<E, Low, High>, true>(
+        "clip", std::forward<E>(e), std::forward<Low>(low), std::forward<High>(high));
 }
 
 /// Selects between two values that are both computed: it does not guard an index or a division.
@@ -153,8 +165,9 @@ template <class Condition, class A, class B>
     requires detail::elementwise_arguments<Condition, A, B>
 [[nodiscard]] auto where(Condition&& condition, A&& if_true, B&& if_false) {
     using T = detail::joint_t<A, B>;
-    return detail::wrap_broadcast(detail::make_map("where", detail::fn::where<T>{}, detail::tree_of(std::forward<Condition>(condition)),
-                                                   detail::tree_as<T, true>(std::forward<A>(if_true)), detail::tree_as<T, true>(std::forward<B>(if_false))));
+    return detail::wrap_broadcast(detail::make_map(
+        "where", detail::fn::where<T>{}, detail::tree_of(std::forward<Condition>(condition)),
+        detail::tree_as<T, true>(std::forward<A>(if_true)), detail::tree_as<T, true>(std::forward<B>(if_false))));
 }
 
 /// To an integer type it saturates, and NaN gives the lowest value. From a complex type it takes the real part.
@@ -168,7 +181,8 @@ template <class T, class E>
 template <class Function, operand_or_scalar... E>
     requires detail::elementwise_arguments<E...>
 [[nodiscard]] auto map(Function function, E&&... e) {
-    return detail::wrap_broadcast(detail::make_map("map", detail::fn::user<Function>{{}, {}, std::move(function), {}}, detail::tree_of(std::forward<E>(e))...));
+    return detail::wrap_broadcast(detail::make_map("map", detail::fn::user<Function>{{}, {}, std::move(function), {}},
+                                                   detail::tree_of(std::forward<E>(e))...));
 }
 
 /// `map` that can be differentiated. `derivative` takes the same arguments, and returns the slope, or a tuple or array
@@ -176,8 +190,9 @@ template <class Function, operand_or_scalar... E>
 template <class Function, class Derivative, operand_or_scalar... E>
     requires(!operand_or_scalar<Derivative>) && detail::elementwise_arguments<E...>
 [[nodiscard]] auto map(Function function, Derivative derivative, E&&... e) {
-    return detail::wrap_broadcast(detail::make_map("map", detail::fn::user<Function, Derivative>{{}, {}, std::move(function), std::move(derivative)},
-                                                   detail::tree_of(std::forward<E>(e))...));
+    return detail::wrap_broadcast(detail::make_map(
+        "map", detail::fn::user<Function, Derivative>{{}, {}, std::move(function), std::move(derivative)},
+        detail::tree_of(std::forward<E>(e))...));
 }
 
 }  // namespace gf

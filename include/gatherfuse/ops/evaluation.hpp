@@ -17,7 +17,9 @@ GATHERFUSE_INLINE void write(const char* operation, Destination& out, const Tree
     if constexpr (writable<Destination>)
         assign_checked(operation, out, tree);
     else
-        static_assert(never<Destination>, "gatherfuse: cannot update something const or computed in place; pass a mutable tensor or view, or use the lazy form");
+        static_assert(never<Destination>,
+                      "gatherfuse: cannot update something const or computed in place; pass a mutable tensor or view, "
+                      "or use the lazy form");
 }
 
 template <class Tree, class E>
@@ -34,8 +36,8 @@ void assign_to_view(expression<Tree>& view, const E& source) {
         text += message("temporary: ", next.what, ", ", next.bytes, " bytes, because ", next.reason, "\n");
         return;
     }
-    text += message("loop: ", next.what, ", ", next.elements, " elements, SIMD width ", next.simd_width, ", ", next.threads,
-                    next.threads == 1 ? " thread" : " threads");
+    text += message("loop: ", next.what, ", ", next.elements, " elements, SIMD width ", next.simd_width, ", ",
+                    next.threads, next.threads == 1 ? " thread" : " threads");
     text += next.bytes > 0 ? message(", ", next.bytes, " bytes of scratch\n") : "\n";
 }
 
@@ -67,7 +69,7 @@ template <operand E>
         if (detail::size_of(bound.shape) != 1)
             detail::fail("item", "shape ", bound.shape, " has ", detail::size_of(bound.shape), " elements, not 1");
         return detail::only_value(bound, space);
-});
+    });
 }
 
 /// What `eval(e)` would do, a line for each loop and each temporary, in order. Reads no element.
@@ -77,7 +79,8 @@ template <operand E>
     detail::workspace rehearsal(detail::describe, &text);
     detail::with_narrowed(detail::bind(detail::tree_of(e)), [&](const auto& bound) {
         text = detail::message("result: shape ", bound.shape, "\n");
-        detail::evaluate_into<detail::order::rows>(detail::row_major(static_cast<detail::element_t<E>*>(nullptr), bound.shape), bound, rehearsal);
+        detail::evaluate_into<detail::order::rows>(
+            detail::row_major(static_cast<detail::element_t<E>*>(nullptr), bound.shape), bound, rehearsal);
     });
     return text;
 }

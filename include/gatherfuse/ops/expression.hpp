@@ -44,11 +44,14 @@ GATHERFUSE_INLINE void assign_checked(const char* operation, Destination& out, c
     if constexpr (is_rejected<Tree>) {
     } else if constexpr (rank >= 0 && rank != std::ptrdiff_t{Tree::rank}) {
         static_assert(rank == std::ptrdiff_t{Tree::rank},
-                      "gatherfuse: the destination has another rank than the expression; change it, or squeeze or expand the expression");
+                      "gatherfuse: the destination has another rank than the expression; change it, or squeeze or "
+                      "expand the expression");
     } else {
         if constexpr (has_fixed_shape<Destination>)
-            static_assert(fixed_shapes_agree(fixed_extents<std::remove_const_t<typename Destination::shape_type>>::value, fixed_shape<Tree>),
-                          "gatherfuse: the fixed shape of the destination differs from the expression's; make them equal");
+            static_assert(
+                fixed_shapes_agree(fixed_extents<std::remove_const_t<typename Destination::shape_type>>::value,
+                                   fixed_shape<Tree>),
+                "gatherfuse: the fixed shape of the destination differs from the expression's; make them equal");
         assign_tree(operation, out, tree);
     }
 }
@@ -78,7 +81,9 @@ auto reduction(const char* name, E&& e, Dim... dim);
 
 /// A lazy tensor. `Tree` records how to compute it; assigning it runs the fusing evaluator.
 template <class Tree>
-class expression : public xt::xexpression<expression<Tree>>, public xt::xconst_iterable<expression<Tree>>, public detail::expression_marker {
+class expression : public xt::xexpression<expression<Tree>>,
+                   public xt::xconst_iterable<expression<Tree>>,
+                   public detail::expression_marker {
 public:
     static constexpr std::size_t rank = Tree::rank;
     using value_type = typename Tree::value_type;
@@ -106,7 +111,10 @@ public:
 
     /// A `gf::view` is assigned through, like a view of xtensor's. Any other expression is replaced.
     expression& operator=(const expression& other) {
-        if constexpr (requires { requires detail::is_writable<expression>; tree_.op.tensor; }) {
+        if constexpr (requires {
+                          requires detail::is_writable<expression>;
+                          tree_.op.tensor;
+                      }) {
             detail::assign_to_view(*this, other);
         } else if (this != &other) {
             Tree copy = other.tree_;  // a tree may hold lambdas and references, which cannot be assigned
@@ -193,11 +201,12 @@ public:
     [[nodiscard]] Tree&& tree() && { return std::move(tree_); }
 
 // Unqualified, these names also find xtensor's templates, and only a function that is no template beats those.
-#define GATHERFUSE_FRIEND(name, Self)                                                                       \
-    friend auto name(Self e) { return detail::reduction<detail::name##_reducer>(#name, e); }                \
+#define GATHERFUSE_FRIEND(name, Self)                                                        \
+    friend auto name(Self e) { return detail::reduction<detail::name##_reducer>(#name, e); } \
     friend auto name(Self e, int dim) { return detail::reduction<detail::name##_reducer>(#name, e, dim); }
-#define GATHERFUSE_FRIENDS(name) \
-    GATHERFUSE_FRIEND(name, expression&) GATHERFUSE_FRIEND(name, const expression&) GATHERFUSE_FRIEND(name, expression&&)
+#define GATHERFUSE_FRIENDS(name)         \
+    GATHERFUSE_FRIEND(name, expression&) \
+    GATHERFUSE_FRIEND(name, const expression&) GATHERFUSE_FRIEND(name, expression&&)
     GATHERFUSE_FRIENDS(sum)
     GATHERFUSE_FRIENDS(mean)
     GATHERFUSE_FRIENDS(prod)
@@ -219,7 +228,8 @@ private:
 template <class Destination, class Tree, xt::layout_type Layout>
 class xt::stepper_assigner<Destination, gf::expression<Tree>, Layout> {
 public:
-    stepper_assigner(Destination& destination, const gf::expression<Tree>& source) : destination_(destination), source_(source) {}
+    stepper_assigner(Destination& destination, const gf::expression<Tree>& source)
+        : destination_(destination), source_(source) {}
 
     void run() {
         namespace detail = gf::detail;
@@ -231,7 +241,8 @@ public:
         } else {
             const auto shape = detail::shape_of<static_cast<std::size_t>(rank)>(destination_);
             if constexpr (rank == std::ptrdiff_t{Tree::rank})
-                if (detail::to_sizes(shape) == source_.shape()) return detail::assign_tree("assign", destination_, source_.tree());
+                if (detail::to_sizes(shape) == source_.shape())
+                    return detail::assign_tree("assign", destination_, source_.tree());
             detail::assign_tree("assign", destination_, detail::make_expand(detail::refreshed(source_.tree()), shape));
         }
     }

@@ -18,12 +18,14 @@ struct take_along_recipe {
         extents<Input::rank> index_shape = index.shape;
         input_shape[dim] = 1;
         if (!broadcast_into(index_shape, input_shape))
-            fail(how.name, "input ", input.shape, " and index ", index.shape, " do not broadcast outside dimension ", dim);
+            fail(how.name, "input ", input.shape, " and index ", index.shape, " do not broadcast outside dimension ",
+                 dim);
         input_shape = index_shape;
         input_shape[dim] = input.shape[dim];
         require_plan_size(how.name, index, dim, input.shape[dim]);
         if constexpr (is_plan<Index>)
-            return make_gather(how.with(fill(index.op.plan->filler)), make_expand(input, input_shape), make_expand(index, index_shape));
+            return make_gather(how.with(fill(index.op.plan->filler)), make_expand(input, input_shape),
+                               make_expand(index, index_shape));
         else
             return make_gather(how, make_expand(input, input_shape), make_expand(index, index_shape));
     }
@@ -38,14 +40,19 @@ template <operand X, dimension Dim, index_argument I, bounds_policy Bounds = det
     if constexpr (!detail::usable<I, X>) {
         return detail::refuse<I, X>();
     } else if constexpr (!detail::equal_ranks<X, I>) {
-        static_assert(detail::never<X>, "gatherfuse: gather needs equal ranks; unsqueeze the index or use index_select");
+        static_assert(detail::never<X>,
+                      "gatherfuse: gather needs equal ranks; unsqueeze the index or use index_select");
         return detail::refuse<I>();
     } else {
-        static_assert(!detail::in_range<Dim, detail::lifted_rank<X>>() || detail::fixed_index_fits<Dim, detail::tree_t<I>, detail::tree_t<X>>(),
-                      "gatherfuse: the fixed index is larger than the fixed input outside the gathered dimension; shrink the index");
+        static_assert(!detail::in_range<Dim, detail::lifted_rank<X>>() ||
+                          detail::fixed_index_fits<Dim, detail::tree_t<I>, detail::tree_t<X>>(),
+                      "gatherfuse: the fixed index is larger than the fixed input outside the gathered dimension; "
+                      "shrink the index");
         using form = std::conditional_t<rank_v<I> == 0, detail::by_slice, detail::by_element>;
         auto how = detail::address<form>("gather", detail::make_axis<detail::lifted_rank<X>>("gather", dim), bounds);
-        return detail::wrap_tree(detail::make_gather(how, detail::at_least_rank_1(detail::tree_of(std::forward<X>(input))), detail::tree_of(std::forward<I>(index))));
+        return detail::wrap_tree(detail::make_gather(how,
+                                                     detail::at_least_rank_1(detail::tree_of(std::forward<X>(input))),
+                                                     detail::tree_of(std::forward<I>(index))));
     }
 }
 template <int Dim, operand X, index_argument I, bounds_policy Bounds = detail::checked_bounds>
@@ -59,8 +66,11 @@ template <operand X, dimension Dim, index_argument I, bounds_policy Bounds = det
     if constexpr (!detail::usable<I, X>) {
         return detail::refuse<I, X>();
     } else {
-        auto how = detail::address<detail::by_slice>("index_select", detail::make_axis<detail::lifted_rank<X>>("index_select", dim), bounds);
-        return detail::wrap_tree(detail::make_gather(how, detail::at_least_rank_1(detail::tree_of(std::forward<X>(input))), detail::tree_of(std::forward<I>(index))));
+        auto how = detail::address<detail::by_slice>(
+            "index_select", detail::make_axis<detail::lifted_rank<X>>("index_select", dim), bounds);
+        return detail::wrap_tree(detail::make_gather(how,
+                                                     detail::at_least_rank_1(detail::tree_of(std::forward<X>(input))),
+                                                     detail::tree_of(std::forward<I>(index))));
     }
 }
 template <int Dim, operand X, index_argument I, bounds_policy Bounds = detail::checked_bounds>
@@ -74,9 +84,10 @@ template <operand X, index_argument I, bounds_policy Bounds = detail::checked_bo
     if constexpr (!detail::usable<I, X>)
         return detail::refuse<I, X>();
     else
-        return detail::wrap_tree(detail::make_gather(detail::address<detail::by_slice>("take", detail::axis<0>{}, bounds),
-                                                     detail::make_reshape(detail::tree_of(std::forward<X>(input)), detail::extents<1>{-1}),
-                                                     detail::tree_of(std::forward<I>(index))));
+        return detail::wrap_tree(
+            detail::make_gather(detail::address<detail::by_slice>("take", detail::axis<0>{}, bounds),
+                                detail::make_reshape(detail::tree_of(std::forward<X>(input)), detail::extents<1>{-1}),
+                                detail::tree_of(std::forward<I>(index))));
 }
 
 /// `gather`, with `input` and `index` broadcast against each other outside `dim`.
@@ -89,8 +100,10 @@ template <operand X, dimension Dim, index_argument I, bounds_policy Bounds = det
         static_assert(detail::never<X>, "gatherfuse: take_along_dim needs equal ranks; unsqueeze the index");
         return detail::refuse<I>();
     } else {
-        auto how = detail::address<detail::by_element>("take_along_dim", detail::make_axis<rank_v<X>>("take_along_dim", dim), bounds);
-        return detail::wrap_tree(detail::make_composite(detail::take_along_recipe<decltype(how)>{how}, detail::tree_of(std::forward<X>(input)),
+        auto how = detail::address<detail::by_element>("take_along_dim",
+                                                       detail::make_axis<rank_v<X>>("take_along_dim", dim), bounds);
+        return detail::wrap_tree(detail::make_composite(detail::take_along_recipe<decltype(how)>{how},
+                                                        detail::tree_of(std::forward<X>(input)),
                                                         detail::tree_of(std::forward<I>(index))));
     }
 }
@@ -107,8 +120,10 @@ template <scalar T = std::int64_t, index_argument I, std::integral Count, bounds
     } else {
         const std::int64_t size = detail::to_extent("one_hot", classes);
         auto keys = detail::make_keys("one_hot", rank_v<I>, size, bounds, detail::tree_of(std::forward<I>(labels)));
-        return detail::wrap_tree(detail::converted<T>(detail::make_typed_map<detail::fn::comparison<std::equal_to<>>, std::int64_t>(
-            "one_hot", detail::make_unsqueeze(detail::axis<rank_v<I>>{}, std::move(keys)), detail::make_iota(detail::extents<1>{size}))));
+        return detail::wrap_tree(
+            detail::converted<T>(detail::make_typed_map<detail::fn::comparison<std::equal_to<>>, std::int64_t>(
+                "one_hot", detail::make_unsqueeze(detail::axis<rank_v<I>>{}, std::move(keys)),
+                detail::make_iota(detail::extents<1>{size}))));
     }
 }
 

@@ -26,7 +26,8 @@ public:
             auto data = std::make_shared<detail::plan_data<N>>();
             data->size = detail::to_extent("index_plan", size);
             data->filler = bounds.template filler<std::complex<long double>>();
-            detail::assign_checked("index_plan", data->keys, detail::make_keys("index_plan", 0, data->size, bounds, detail::tree_of(index)));
+            detail::assign_checked("index_plan", data->keys,
+                                   detail::make_keys("index_plan", 0, data->size, bounds, detail::tree_of(index)));
             adopt(std::move(data));
         }
     }
@@ -41,13 +42,15 @@ public:
     template <operand Offsets>
         requires(N == 1)
     [[nodiscard]] static index_plan from_offsets(Offsets&& offsets) {
-        static_assert(detail::integer<detail::element_t<Offsets>> && detail::rank_of<Offsets> == 1, "gatherfuse: CSR offsets must be integers of rank 1");
+        static_assert(detail::integer<detail::element_t<Offsets>> && detail::rank_of<Offsets> == 1,
+                      "gatherfuse: CSR offsets must be integers of rank 1");
         const auto edges = detail::evaluate(detail::tree_of(offsets));
         if (edges.size() == 0) detail::fail("from_offsets", "there are no offsets; the first must be 0");
         if (edges(0) != 0) detail::fail("from_offsets", "offsets start at ", detail::widen(edges(0)), ", not at 0");
         for (std::size_t g = 1; g < edges.size(); ++g)
             if (edges(g) < edges(g - 1))
-                detail::fail("from_offsets", "offset ", detail::widen(edges(g)), " at [", g, "] is below the ", detail::widen(edges(g - 1)), " before it");
+                detail::fail("from_offsets", "offset ", detail::widen(edges(g)), " at [", g, "] is below the ",
+                             detail::widen(edges(g - 1)), " before it");
         auto data = std::make_shared<detail::plan_data<N>>();
         data->size = static_cast<std::int64_t>(edges.size()) - 1;
         data->keys = allocate(detail::to_extent("from_offsets", edges(edges.size() - 1)));
@@ -70,7 +73,9 @@ public:
     [[nodiscard]] const xt::xtensor<std::int64_t, 1>& order() const { return data_->order; }
 
     /// For gatherfuse's own use.
-    [[nodiscard]] detail::term<detail::plan_op<N>> tree() const { return detail::make_term(detail::plan_op<N>{{}, data_}); }
+    [[nodiscard]] detail::term<detail::plan_op<N>> tree() const {
+        return detail::make_term(detail::plan_op<N>{{}, data_});
+    }
 
 private:
     index_plan() = default;
@@ -92,9 +97,12 @@ private:
         const auto for_keys = [keys](detail::interval part, const auto& visit) {
             for (std::int64_t entry = part.begin; entry < part.end; ++entry) visit(entry, keys[entry]);
         };
-        data->sorted = detail::group_entries(entries, data->size, parts, cursors.as<std::int64_t>(), data->offsets.data(), data->order.data(), for_keys).order == nullptr;
+        data->sorted = detail::group_entries(entries, data->size, parts, cursors.as<std::int64_t>(),
+                                             data->offsets.data(), data->order.data(), for_keys)
+                           .order == nullptr;
         if (data->sorted) std::iota(data->order.data(), data->order.data() + data->order.size(), std::int64_t{0});
-        for (std::int64_t g = 0; g < data->size; ++g) data->counts.data()[g] = data->offsets.data()[g + 1] - data->offsets.data()[g];
+        for (std::int64_t g = 0; g < data->size; ++g)
+            data->counts.data()[g] = data->offsets.data()[g + 1] - data->offsets.data()[g];
         data_ = std::move(data);
     }
 

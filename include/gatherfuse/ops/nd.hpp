@@ -14,17 +14,21 @@ struct index_list {
 };
 
 struct append_key {
-    int64_t operator()(int64_t flat, int64_t key, int64_t size) const { return (flat | key) < 0 ? dropped : flat * size + key; }
+    int64_t operator()(int64_t flat, int64_t key, int64_t size) const {
+        return (flat | key) < 0 ? dropped : flat * size + key;
+    }
 };
 
 template <size_t Dim, class Bounds, size_t N, class Flat, class... Rest>
-auto append_keys(const char* name, const Bounds& bounds, const extents<N>& shape, const Flat& flat, const Rest&... rest) {
+auto append_keys(const char* name, const Bounds& bounds, const extents<N>& shape, const Flat& flat,
+                 const Rest&... rest) {
     if constexpr (sizeof...(Rest) == 0) {
         return flat;
     } else {
         return [&](const auto& next, const auto&... later) {
             const auto keys = make_keys(name, Dim, shape[Dim], bounds, next);
-            return append_keys<Dim + 1>(name, bounds, shape, make_map(name, append_key{}, flat, keys, make_fill(shape[Dim])), later...);
+            return append_keys<Dim + 1>(name, bounds, shape,
+                                        make_map(name, append_key{}, flat, keys, make_fill(shape[Dim])), later...);
         }(rest...);
     }
 }
@@ -43,7 +47,8 @@ auto merged_addressing(const char* name, const Bounds& bounds) {
     if constexpr (is_fill<Bounds>)
         return address<by_slice>(name, axis<0>{}, bounds);
     else
-        return address<by_slice>(name, axis<0>{}, std::conditional_t<Drops || Bounds::drops, skip_bounds, unchecked_bounds>{});
+        return address<by_slice>(name, axis<0>{}, std::conditional_t < Drops || Bounds::drops, skip_bounds,
+                                 unchecked_bounds > {});
 }
 
 template <class Bounds>
@@ -52,7 +57,8 @@ struct gather_nd_recipe {
 
     template <class Input, class... Indices>
     auto operator()(node_id /*id*/, const Input& input, const Indices&... indices) const {
-        return make_gather(merged_addressing<(is_plan<Indices> || ...)>("gather_nd", bounds), make_reshape(input, merged_shape<sizeof...(Indices)>(input.shape)),
+        return make_gather(merged_addressing<(is_plan<Indices> || ...)>("gather_nd", bounds),
+                           make_reshape(input, merged_shape<sizeof...(Indices)>(input.shape)),
                            append_keys<0>("gather_nd", bounds, input.shape, make_fill(int64_t{0}), indices...));
     }
 };
@@ -65,10 +71,12 @@ struct scatter_nd_recipe {
 
     template <class Self, class Source, class... Indices>
     auto operator()(node_id id, const Self& self, const Source& source, const Indices&... indices) const {
-        return make_reshape(make_scatter(merged_addressing<(is_plan<Indices> || ...)>("scatter_nd", bounds), reduction,
-                                         make_reshape(self, merged_shape<sizeof...(Indices)>(self.shape)),
-                                         append_keys<0>("scatter_nd", bounds, self.shape, make_fill(int64_t{0}), indices...), source, flags, id),
-                            self.shape);
+        return make_reshape(
+            make_scatter(merged_addressing<(is_plan<Indices> || ...)>("scatter_nd", bounds), reduction,
+                         make_reshape(self, merged_shape<sizeof...(Indices)>(self.shape)),
+                         append_keys<0>("scatter_nd", bounds, self.shape, make_fill(int64_t{0}), indices...), source,
+                         flags, id),
+            self.shape);
     }
 };
 
@@ -78,8 +86,10 @@ struct scatter_nd_recipe {
 template <class... I>
     requires(sizeof...(I) > 0) && ((index_argument<I> || detail::integer<std::remove_cvref_t<I>>) && ...)
 [[nodiscard]] auto at(I&&... indices) {
-    static_assert((detail::integer<detail::element_t<I>> && ...), "gatherfuse: an index must hold integers, not bool or floating values; use gf::cast<std::int64_t>");
-    return detail::index_list<detail::tree_t<I>...>{detail::hana::basic_tuple<detail::tree_t<I>...>(detail::tree_of(std::forward<I>(indices))...)};
+    static_assert((detail::integer<detail::element_t<I>> && ...),
+                  "gatherfuse: an index must hold integers, not bool or floating values; use gf::cast<std::int64_t>");
+    return detail::index_list<detail::tree_t<I>...>{
+        detail::hana::basic_tuple<detail::tree_t<I>...>(detail::tree_of(std::forward<I>(indices))...)};
 }
 
 /// NumPy's `input[i0, i1, ...]`: the indices' common shape, then `input`'s remaining dimensions.
@@ -87,11 +97,13 @@ template <class... I>
 template <operand X, class... Indices, bounds_policy Bounds = detail::checked_bounds>
 [[nodiscard]] auto gather_nd(X&& input, const detail::index_list<Indices...>& where, Bounds bounds = {}) {
     if constexpr (sizeof...(Indices) > detail::tree_t<X>::rank) {
-        static_assert(detail::rank_of<X> < 0, "gatherfuse: gather_nd was given more indices than the input has dimensions; drop some");
+        static_assert(detail::rank_of<X> < 0,
+                      "gatherfuse: gather_nd was given more indices than the input has dimensions; drop some");
         return detail::wrap_tree(detail::rejected());
     } else {
         return detail::hana::unpack(where.indices, [&](const Indices&... indices) {
-            return detail::wrap_tree(detail::make_composite(detail::gather_nd_recipe<Bounds>{bounds}, detail::tree_of(std::forward<X>(input)), indices...));
+            return detail::wrap_tree(detail::make_composite(detail::gather_nd_recipe<Bounds>{bounds},
+                                                            detail::tree_of(std::forward<X>(input)), indices...));
         });
     }
 }
@@ -102,18 +114,24 @@ template <operand S, class... Indices, source_argument V, scatter_option... Opti
 [[nodiscard]] auto scatter_nd(S&& self, const detail::index_list<Indices...>& where, V&& src, Options... options) {
     constexpr std::size_t rank = detail::tree_t<S>::rank;
     constexpr std::size_t source_rank = detail::tree_t<V>::rank;
-    if constexpr (sizeof...(Indices) > rank || (source_rank != 0 && source_rank + sizeof...(Indices) != rank + std::max({Indices::rank...}))) {
-        static_assert(!detail::static_ranks<S, V>, "gatherfuse: scatter_nd needs at most one index for each dimension of self, and src of the rank that gather_nd would give");
+    if constexpr (sizeof...(Indices) > rank ||
+                  (source_rank != 0 && source_rank + sizeof...(Indices) != rank + std::max({Indices::rank...}))) {
+        static_assert(!detail::static_ranks<S, V>,
+                      "gatherfuse: scatter_nd needs at most one index for each dimension of self, and src of the rank "
+                      "that gather_nd would give");
         return detail::wrap_tree(detail::rejected());
     } else {
         static_assert(detail::kind_of<detail::element_t<V>> <= detail::kind_of<detail::element_t<S>>,
-                      "gatherfuse: src is of a higher kind than self (bool, integer, floating, complex); convert it with gf::cast");
+                      "gatherfuse: src is of a higher kind than self (bool, integer, floating, complex); convert it "
+                      "with gf::cast");
         auto bounds = detail::without_filler(detail::bounds_of(options...));
         auto reduction = detail::reduction_of(detail::overwrite{}, options...);
-        const detail::scatter_nd_recipe<decltype(bounds), decltype(reduction)> recipe{bounds, reduction, {detail::excludes_self<Options...>}};
+        const detail::scatter_nd_recipe<decltype(bounds), decltype(reduction)> recipe{
+            bounds, reduction, {detail::excludes_self<Options...>}};
         return detail::hana::unpack(where.indices, [&](const Indices&... indices) {
-            return detail::wrap_tree(detail::make_composite(recipe, detail::tree_of(std::forward<S>(self)),
-                                                            detail::converted<detail::element_t<S>>(detail::tree_of(std::forward<V>(src))), indices...));
+            return detail::wrap_tree(detail::make_composite(
+                recipe, detail::tree_of(std::forward<S>(self)),
+                detail::converted<detail::element_t<S>>(detail::tree_of(std::forward<V>(src))), indices...));
         });
     }
 }

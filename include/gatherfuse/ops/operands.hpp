@@ -71,7 +71,8 @@ GATHERFUSE_INLINE auto tree_of(E&& e) {
     } else if constexpr (!xtensor_expression<E>) {
         return std::forward<E>(e).tree();
     } else if constexpr (rank_of<E> < 0) {
-        static_assert(never<E>, "gatherfuse: an operand's rank is not known at compile time; wrap it in gf::ranked<N>(...)");
+        static_assert(never<E>,
+                      "gatherfuse: an operand's rank is not known at compile time; wrap it in gf::ranked<N>(...)");
         return rejected();
     } else {
         return make_operand<static_cast<size_t>(rank_of<E>)>(std::forward<E>(e));

@@ -30,18 +30,20 @@ GATHERFUSE_INLINE void update(const char* name, L& left, R& right, const Apply& 
 
 }  // namespace detail
 
-#define GATHERFUSE_OPERATOR(symbol, make)                                       \
-    template <class L, class R>                                                 \
-        requires detail::operator_arguments<L, R>                               \
-    [[nodiscard]] GATHERFUSE_INLINE auto operator symbol(L&& left, R&& right) { \
+#define GATHERFUSE_OPERATOR(symbol, make)                                                 \
+    template <class L, class R>                                                           \
+        requires detail::operator_arguments<L, R>                                         \
+    [[nodiscard]] GATHERFUSE_INLINE auto operator symbol(L&& left, R&& right) {           \
         return (make)("operator" #symbol, std::forward<L>(left), std::forward<R>(right)); \
     }
-#define GATHERFUSE_COMPOUND(compound, symbol)                                                               \
-    template <class L, class R>                                                                             \
-        requires operand<L> && detail::operator_arguments<L, R>                                             \
-    L operator compound(L&& left, R&& right) {                                                              \
-        detail::update("operator" #compound, left, right, [](auto&& a, auto&& b) { return std::forward<decltype(a)>(a) symbol std::forward<decltype(b)>(b); }); \
-        return std::forward<L>(left);                                                                       \
+#define GATHERFUSE_COMPOUND(compound, symbol)                                        \
+    template <class L, class R>                                                      \
+        requires operand<L> && detail::operator_arguments<L, R>                      \
+    L operator compound(L&& left, R&& right) {                                       \
+        detail::update("operator" #compound, left, right, [](auto&& a, auto&& b) {   \
+            return std::forward<decltype(a)>(a) symbol std::forward<decltype(b)>(b); \
+        });                                                                          \
+        return std::forward<L>(left);                                                \
     }
 
 // clang-format off

@@ -10,7 +10,8 @@ auto reduction(const char* name, E&& e, Dim... dim) {
     if constexpr (sizeof...(Dim) == 0)
         return wrap_tree(make_total<Reducer>(name, tree_of(std::forward<E>(e))));
     else
-        return wrap_tree(make_reduce<Reducer>(name, make_axis<std::max<size_t>(tree_t<E>::rank, 1)>(name, dim...), tree_of(std::forward<E>(e))));
+        return wrap_tree(make_reduce<Reducer>(name, make_axis<std::max<size_t>(tree_t<E>::rank, 1)>(name, dim...),
+                                              tree_of(std::forward<E>(e))));
 }
 
 /// `amax` that takes no elements too: what a softmax subtracts.
@@ -50,7 +51,8 @@ struct softmax_recipe {
 template <bool Logarithm, class E, class Dim>
 auto softmax_along(E&& e, Dim dim) {
     const auto along = make_axis<std::max<size_t>(tree_t<E>::rank, 1)>(Logarithm ? "log_softmax" : "softmax", dim);
-    return wrap_tree(make_composite(softmax_recipe<Logarithm, std::remove_const_t<decltype(along)>>{along}, tree_of(std::forward<E>(e))));
+    return wrap_tree(make_composite(softmax_recipe<Logarithm, std::remove_const_t<decltype(along)>>{along},
+                                    tree_of(std::forward<E>(e))));
 }
 
 }  // namespace detail

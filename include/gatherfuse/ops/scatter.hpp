@@ -29,22 +29,31 @@ GATHERFUSE_INLINE auto put(const char* name, S&& self, Dim dim, I&& index, V&& s
     if constexpr (!usable<I, S, V>) {
         return refuse<I, S, V>();
     } else if constexpr (!slices && !(equal_ranks<S, I> && (single_value<V> || equal_ranks<I, V>))) {
-        static_assert(never<S>, "gatherfuse: scatter needs self, index and src of equal rank; unsqueeze and expand the index, or use index_add or index_copy");
+        static_assert(never<S>,
+                      "gatherfuse: scatter needs self, index and src of equal rank; unsqueeze and expand the index, or "
+                      "use index_add or index_copy");
         return refuse<I>();
     } else if constexpr (slices && rank_of<V> != 0 && rank_v<V> + 1 != lifted_rank<S> + rank_v<I>) {
-        static_assert(never<S>, "gatherfuse: src must have the rank that index_select would give: self's, less 1, plus the index's");
+        static_assert(
+            never<S>,
+            "gatherfuse: src must have the rank that index_select would give: self's, less 1, plus the index's");
         return refuse<I>();
     } else if constexpr (kind_of<element_t<V>> > kind_of<element_t<S>>) {
-        static_assert(never<S>, "gatherfuse: src is of a higher kind than self (bool, integer, floating, complex); convert it with gf::cast");
+        static_assert(never<S>,
+                      "gatherfuse: src is of a higher kind than self (bool, integer, floating, complex); convert it "
+                      "with gf::cast");
         return refuse<I>();
     } else if constexpr (std::same_as<Reduction, reduction_required>) {
         static_assert(never<S>, "gatherfuse: this function needs a reduction; pass one such as gf::reduce::sum");
         return refuse<I>();
     } else {
         if constexpr (slices)
-            static_assert(fixed_slices_fit<Dim, tree_t<S>, tree_t<I>, tree_t<V>>(), "gatherfuse: the fixed src differs from the shape that the fixed index picks; make them equal");
+            static_assert(
+                fixed_slices_fit<Dim, tree_t<S>, tree_t<I>, tree_t<V>>(),
+                "gatherfuse: the fixed src differs from the shape that the fixed index picks; make them equal");
         else
-            static_assert(!in_range<Dim, lifted_rank<S>>() || (fixed_index_fits<Dim, tree_t<I>, tree_t<S>>() && fixed_index_fits<void, tree_t<I>, tree_t<V>>()),
+            static_assert(!in_range<Dim, lifted_rank<S>>() || (fixed_index_fits<Dim, tree_t<I>, tree_t<S>>() &&
+                                                               fixed_index_fits<void, tree_t<I>, tree_t<V>>()),
                           "gatherfuse: the fixed index is larger than the fixed self or src; shrink the index");
         const auto lifted = []<class Tree>(Tree tree) {
             if constexpr (slices || (rank_v<I> == 0 && rank_v<V> == 0))
@@ -59,9 +68,11 @@ GATHERFUSE_INLINE auto put(const char* name, S&& self, Dim dim, I&& index, V&& s
             else
                 return lifted(converted<element_t<S>>(tree_of(std::forward<V>(source))));
         }();
-        auto result = make_scatter(address<form>(name, make_axis<lifted_rank<S>>(name, dim), without_filler(bounds_of(options...))), reduction_of(Default{}, options...),
-                                   at_least_rank_1(tree_of(std::forward<S>(self))), lifted(tree_of(std::forward<I>(index))), std::move(values),
-                                   {excludes_self<Options...>, scalar<V> && std::same_as<Reduction, overwrite>});
+        auto result = make_scatter(
+            address<form>(name, make_axis<lifted_rank<S>>(name, dim), without_filler(bounds_of(options...))),
+            reduction_of(Default{}, options...), at_least_rank_1(tree_of(std::forward<S>(self))),
+            lifted(tree_of(std::forward<I>(index))), std::move(values),
+            {excludes_self<Options...>, scalar<V> && std::same_as<Reduction, overwrite>});
         if constexpr (rank_v<S> == 0)
             return wrap_tree(make_reshape(std::move(result), extents<0>{}));
         else
@@ -73,31 +84,35 @@ GATHERFUSE_INLINE auto put(const char* name, S&& self, Dim dim, I&& index, V&& s
 
 // The four spellings of each: lazy and in place, with the dimension as an argument or as a template argument.
 // NOLINTBEGIN(bugprone-macro-parentheses): the parameters are types and names.
-#define GATHERFUSE_PUT(name, Form, Default, source_concept, option_concept)                                            \
-    template <operand S, dimension Dim, index_argument I, source_concept V, option_concept... Options>                 \
-    [[nodiscard]] auto name(S&& self, Dim dim, I&& index, V&& src, Options... options) {                               \
-        return detail::put<detail::Form, detail::Default>(#name, std::forward<S>(self), dim, std::forward<I>(index),   \
-                                                          std::forward<V>(src), options...);                           \
-    }                                                                                                                  \
-    template <int Dim, operand S, index_argument I, source_concept V, option_concept... Options>                       \
-    [[nodiscard]] auto name(S&& self, I&& index, V&& src, Options... options) {                                        \
-        return detail::put<detail::Form, detail::Default>(#name, std::forward<S>(self), detail::dim_c<Dim>,            \
-                                                          std::forward<I>(index), std::forward<V>(src), options...);   \
-    }                                                                                                                  \
-    template <operand S, dimension Dim, index_argument I, source_concept V, option_concept... Options>                 \
-    S name##_(S&& self, Dim dim, I&& index, V&& src, Options... options) {                                             \
-        detail::write(#name, self, detail::put<detail::Form, detail::Default>(#name, self, dim, index, src, options...).tree()); \
-        return std::forward<S>(self);                                                                                  \
-    }                                                                                                                  \
-    template <int Dim, operand S, index_argument I, source_concept V, option_concept... Options>                       \
-    S name##_(S&& self, I&& index, V&& src, Options... options) {                                                      \
-        detail::write(#name, self,                                                                                     \
-                      detail::put<detail::Form, detail::Default>(#name, self, detail::dim_c<Dim>, index, src, options...).tree()); \
-        return std::forward<S>(self);                                                                                  \
+#define GATHERFUSE_PUT(name, Form, Default, source_concept, option_concept)                                          \
+    template <operand S, dimension Dim, index_argument I, source_concept V, option_concept... Options>               \
+    [[nodiscard]] auto name(S&& self, Dim dim, I&& index, V&& src, Options... options) {                             \
+        return detail::put<detail::Form, detail::Default>(#name, std::forward<S>(self), dim, std::forward<I>(index), \
+                                                          std::forward<V>(src), options...);                         \
+    }                                                                                                                \
+    template <int Dim, operand S, index_argument I, source_concept V, option_concept... Options>                     \
+    [[nodiscard]] auto name(S&& self, I&& index, V&& src, Options... options) {                                      \
+        return detail::put<detail::Form, detail::Default>(#name, std::forward<S>(self), detail::dim_c<Dim>,          \
+                                                          std::forward<I>(index), std::forward<V>(src), options...); \
+    }                                                                                                                \
+    template <operand S, dimension Dim, index_argument I, source_concept V, option_concept... Options>               \
+    S name##_(S&& self, Dim dim, I&& index, V&& src, Options... options) {                                           \
+        detail::write(#name, self,                                                                                   \
+                      detail::put<detail::Form, detail::Default>(#name, self, dim, index, src, options...).tree());  \
+        return std::forward<S>(self);                                                                                \
+    }                                                                                                                \
+    template <int Dim, operand S, index_argument I, source_concept V, option_concept... Options>                     \
+    S name##_(S&& self, I&& index, V&& src, Options... options) {                                                    \
+        detail::write(                                                                                               \
+            #name, self,                                                                                             \
+            detail::put<detail::Form, detail::Default>(#name, self, detail::dim_c<Dim>, index, src, options...)      \
+                .tree());                                                                                            \
+        return std::forward<S>(self);                                                                                \
     }
 // NOLINTEND(bugprone-macro-parentheses)
 
-/// `Tensor.scatter`: for `dim` = 1, `self(i, index(i, j)) = src(i, j)`. The last duplicate wins, unless a reduction is given.
+/// `Tensor.scatter`: for `dim` = 1, `self(i, index(i, j)) = src(i, j)`. The last duplicate wins, unless a reduction is
+/// given.
 /// @throws shape_error if `index` is larger than `src`, or than `self` outside `dim`.
 GATHERFUSE_PUT(scatter, by_element, overwrite, source_argument, scatter_option)
 /// `scatter` with `reduce::sum`.
@@ -120,8 +135,9 @@ GATHERFUSE_PUT(index_fill, by_slice, overwrite, source_argument, bounds_policy)
 template <index_argument I, std::integral Count, bounds_policy Bounds = detail::checked_bounds>
 [[nodiscard]] auto bincount(I&& index, Count size, Bounds bounds = {}) {
     const auto shape = detail::checked_shape("bincount", detail::extents<1>{detail::to_extent("bincount", size)});
-    return detail::put<detail::by_slice, detail::sum_reduction>("bincount", detail::wrap_tree(detail::make_fill(std::int64_t{0}, shape)), detail::dim_c<0>,
-                                                                std::forward<I>(index), 1, bounds);
+    return detail::put<detail::by_slice, detail::sum_reduction>(
+        "bincount", detail::wrap_tree(detail::make_fill(std::int64_t{0}, shape)), detail::dim_c<0>,
+        std::forward<I>(index), 1, bounds);
 }
 
 }  // namespace gf

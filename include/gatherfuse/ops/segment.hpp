@@ -16,13 +16,16 @@ struct segments {
     int64_t groups;
 
     template <class Reduction, class T, class Source, class Index>
-    [[nodiscard]] auto reduce(node_id id, Reduction reduction, T start, const Source& source, const Index& index, scatter_flags flags = {}) const {
+    [[nodiscard]] auto reduce(node_id id, Reduction reduction, T start, const Source& source, const Index& index,
+                              scatter_flags flags = {}) const {
         const size_t dim = how.axis();
         if (index.shape[0] != source.shape[dim])
-            fail(how.name, "index ", index.shape, " must have one entry for each of the ", source.shape[dim], " positions along dimension ", dim, " of src ", source.shape);
+            fail(how.name, "index ", index.shape, " must have one entry for each of the ", source.shape[dim],
+                 " positions along dimension ", dim, " of src ", source.shape);
         extents<Source::rank> shape = source.shape;
         shape[dim] = groups;
-        return make_scatter(how, reduction, make_fill(start, checked_shape(how.name, shape)), index, converted<T>(source), flags, id);
+        return make_scatter(how, reduction, make_fill(start, checked_shape(how.name, shape)), index,
+                            converted<T>(source), flags, id);
     }
 
     /// Each position's group's value, or `otherwise` for a dropped position.
@@ -40,7 +43,8 @@ struct segment_reduce_recipe {
     template <class Groups, class Source, class Index>
     auto operator()(const Groups& groups, node_id id, const Source& source, const Index& index) const {
         constexpr bool sums = std::same_as<Reduction, sum_reduction>;
-        using T = std::conditional_t<sums || std::same_as<Reduction, prod_reduction>, summed_t<value_t<Source>>, value_t<Source>>;
+        using T = std::conditional_t<sums || std::same_as<Reduction, prod_reduction>, summed_t<value_t<Source>>,
+                                     value_t<Source>>;
         const T start = empty.template filler<T>();
         return groups.reduce(id, reduction, start, source, index, {!(sums && start == T{})});
     }
@@ -57,18 +61,25 @@ struct segment_softmax_recipe {
         const char* name = groups.how.name;
         // Starting from a finite value spares a group of all -inf the NaN of -inf - -inf.
         const auto top = make_marker<constant_mark>(groups.reduce(id, reduce::amax, limits::lowest(), source, index));
-        const auto shift_by = [&](const auto& shift) { return make_typed_map<fn::minus, T>(name, source, groups.spread(shift, index, limits::infinity())); };
-        const auto total_of = [&](const auto& shifted, T start) { return groups.reduce(id + 1, reduce::sum, start, make_typed_map<fn::exp, T>(name, shifted), index); };
+        const auto shift_by = [&](const auto& shift) {
+            return make_typed_map<fn::minus, T>(name, source, groups.spread(shift, index, limits::infinity()));
+        };
+        const auto total_of = [&](const auto& shifted, T start) {
+            return groups.reduce(id + 1, reduce::sum, start, make_typed_map<fn::exp, T>(name, shifted), index);
+        };
         if constexpr (Part == softmax_part::normaliser) {
             const auto finite_top = make_typed_map<fn::minimum, T>(name, top, make_fill(limits::max()));
-            return make_typed_map<fn::plus, T>(name, finite_top, make_typed_map<fn::log, T>(name, total_of(shift_by(finite_top), T{})));
+            return make_typed_map<fn::plus, T>(name, finite_top,
+                                               make_typed_map<fn::log, T>(name, total_of(shift_by(finite_top), T{})));
         } else {
             // Any other group's total is at least 1, which absorbs this; one of all -inf gets 0 / tiny and not 0 / 0.
             const auto total = total_of(shift_by(top), limits::epsilon() * limits::epsilon());
             if constexpr (Part == softmax_part::probability)
-                return make_typed_map<fn::divides, T>(name, make_typed_map<fn::exp, T>(name, shift_by(top)), groups.spread(total, index, 1));
+                return make_typed_map<fn::divides, T>(name, make_typed_map<fn::exp, T>(name, shift_by(top)),
+                                                      groups.spread(total, index, 1));
             else
-                return make_typed_map<fn::minus, T>(name, shift_by(top), groups.spread(make_typed_map<fn::log, T>(name, total), index, 0));
+                return make_typed_map<fn::minus, T>(name, shift_by(top),
+                                                    groups.spread(make_typed_map<fn::log, T>(name, total), index, 0));
         }
     }
 };
@@ -91,7 +102,8 @@ struct segment_arg_recipe {
     auto operator()(const Groups& groups, node_id id, const Source& source, const Index& index) const {
         const char* name = groups.how.name;
         const auto best = groups.reduce(id, Extreme{}, Extreme::template identity<value_t<Source>>, source, index);
-        const auto candidates = make_map(name, position_if_best{}, source, groups.spread(best, index, {}), make_coordinate(source.shape, groups.how.axis()));
+        const auto candidates = make_map(name, position_if_best{}, source, groups.spread(best, index, {}),
+                                         make_coordinate(source.shape, groups.how.axis()));
         return make_map(name, or_minus_one{}, groups.reduce(id + 1, reduce::amin, nowhere, candidates, index));
     }
 };
@@ -112,12 +124,15 @@ auto over_segments(const char* name, Recipe recipe, V&& source, Dim dim, I&& ind
     if constexpr (!usable<I, V>) {
         return refuse<I, V>();
     } else if constexpr (rank_v<I> != 1 || rank_v<V> == 0) {
-        static_assert(never<I>, "gatherfuse: segment functions need an index of rank 1 and a src of rank 1 or more; reshape them, or use index_reduce");
+        static_assert(never<I>,
+                      "gatherfuse: segment functions need an index of rank 1 and a src of rank 1 or more; reshape "
+                      "them, or use index_reduce");
         return refuse<I>();
     } else {
         auto how = address<by_slice>(name, make_axis<rank_v<V>>(name, dim), without_filler(bounds));
         const segments<decltype(how)> groups{how, to_extent(name, count)};
-        return wrap_tree(make_composite(segment_recipe<segments<decltype(how)>, Recipe>{groups, recipe}, tree_of(std::forward<V>(source)), tree_of(std::forward<I>(index))));
+        return wrap_tree(make_composite(segment_recipe<segments<decltype(how)>, Recipe>{groups, recipe},
+                                        tree_of(std::forward<V>(source)), tree_of(std::forward<I>(index))));
     }
 }
 
@@ -127,25 +142,31 @@ auto over_segments(const char* name, Recipe recipe, V&& source, Dim dim, I&& ind
 /// @throws shape_error if `index` is not as long as dimension `dim`.
 template <operand V, dimension Dim, index_argument I, std::integral Count, scatter_option... Options>
 [[nodiscard]] auto segment_reduce(V&& src, Dim dim, I&& index, Count groups, Options... options) {
-    static_assert((detail::reduction_option<Options> || ...), "gatherfuse: this function needs a reduction; pass one such as gf::reduce::sum");
+    static_assert((detail::reduction_option<Options> || ...),
+                  "gatherfuse: this function needs a reduction; pass one such as gf::reduce::sum");
     auto reduction = detail::reduction_of(reduce::sum, options...);
     auto empty = detail::find_option<detail::is_fill<Options>...>(skip, options...);
-    return detail::over_segments("segment_reduce", detail::segment_reduce_recipe<decltype(reduction), decltype(empty)>{reduction, empty}, std::forward<V>(src), dim,
-                                 std::forward<I>(index), groups, detail::find_option<(bounds_policy<Options> && !detail::is_fill<Options>)...>(checked, options...));
+    return detail::over_segments(
+        "segment_reduce", detail::segment_reduce_recipe<decltype(reduction), decltype(empty)>{reduction, empty},
+        std::forward<V>(src), dim, std::forward<I>(index), groups,
+        detail::find_option<(bounds_policy<Options> && !detail::is_fill<Options>)...>(checked, options...));
 }
 template <int Dim, operand V, index_argument I, std::integral Count, scatter_option... Options>
 [[nodiscard]] auto segment_reduce(V&& src, I&& index, Count groups, Options... options) {
     return gf::segment_reduce(std::forward<V>(src), detail::dim_c<Dim>, std::forward<I>(index), groups, options...);
 }
 
-#define GATHERFUSE_SEGMENT(name, ...)                                                                                          \
-    template <operand V, dimension Dim, index_argument I, std::integral Count, bounds_policy Bounds = detail::checked_bounds>  \
-    [[nodiscard]] auto name(V&& src, Dim dim, I&& index, Count groups, Bounds bounds = {}) {                                   \
-        return detail::over_segments(#name, __VA_ARGS__{}, std::forward<V>(src), dim, std::forward<I>(index), groups, bounds); \
-    }                                                                                                                          \
-    template <int Dim, operand V, index_argument I, std::integral Count, bounds_policy Bounds = detail::checked_bounds>        \
-    [[nodiscard]] auto name(V&& src, I&& index, Count groups, Bounds bounds = {}) {                                            \
-        return gf::name(std::forward<V>(src), detail::dim_c<Dim>, std::forward<I>(index), groups, bounds);                     \
+#define GATHERFUSE_SEGMENT(name, ...)                                                                                 \
+    template <operand V, dimension Dim, index_argument I, std::integral Count,                                        \
+              bounds_policy Bounds = detail::checked_bounds>                                                          \
+    [[nodiscard]] auto name(V&& src, Dim dim, I&& index, Count groups, Bounds bounds = {}) {                          \
+        return detail::over_segments(#name, __VA_ARGS__{}, std::forward<V>(src), dim, std::forward<I>(index), groups, \
+                                     bounds);                                                                         \
+    }                                                                                                                 \
+    template <int Dim, operand V, index_argument I, std::integral Count,                                              \
+              bounds_policy Bounds = detail::checked_bounds>                                                          \
+    [[nodiscard]] auto name(V&& src, I&& index, Count groups, Bounds bounds = {}) {                                   \
+        return gf::name(std::forward<V>(src), detail::dim_c<Dim>, std::forward<I>(index), groups, bounds);            \
     }
 /// The softmax within each group, in `src`'s shape. A group of all -inf, and a dropped position, get 0.
 GATHERFUSE_SEGMENT(segment_softmax, detail::segment_softmax_recipe<detail::softmax_part::probability>)

@@ -19,7 +19,8 @@ extents<sizeof...(Extent)> extents_from([[maybe_unused]] const char* operation, 
 /// Inserts an extent of 1, which becomes dimension `dim`.
 template <operand E, dimension Dim>
 [[nodiscard]] GATHERFUSE_INLINE auto unsqueeze(E&& e, Dim dim) {
-    return detail::wrap_tree(detail::make_unsqueeze(detail::make_axis<detail::tree_t<E>::rank + 1>("unsqueeze", dim), detail::tree_of(std::forward<E>(e))));
+    return detail::wrap_tree(detail::make_unsqueeze(detail::make_axis<detail::tree_t<E>::rank + 1>("unsqueeze", dim),
+                                                    detail::tree_of(std::forward<E>(e))));
 }
 template <int Dim, operand E>
 [[nodiscard]] GATHERFUSE_INLINE auto unsqueeze(E&& e) {
@@ -32,7 +33,8 @@ template <class E, class Dim>
     requires operand<E> && dimension<std::remove_cvref_t<Dim>>
 [[nodiscard]] auto squeeze(E&& e, Dim&& dim) {
     const auto axis = detail::make_axis<detail::tree_t<E>::rank>("squeeze", dim);
-    return detail::wrap_tree(detail::make_reindex(detail::select_rule<std::remove_const_t<decltype(axis)>>{axis, 0, true}, detail::tree_of(std::forward<E>(e))));
+    return detail::wrap_tree(detail::make_reindex(
+        detail::select_rule<std::remove_const_t<decltype(axis)>>{axis, 0, true}, detail::tree_of(std::forward<E>(e))));
 }
 template <int Dim, operand E>
 [[nodiscard]] auto squeeze(E&& e) {
@@ -43,7 +45,8 @@ template <int Dim, operand E>
 /// @throws index_error if there is no such position.
 template <operand E, dimension Dim, std::integral Position>
 [[nodiscard]] auto select(E&& e, Dim dim, Position position) {
-    return detail::wrap_tree(detail::make_select(detail::make_axis<detail::tree_t<E>::rank>("select", dim), detail::tree_of(std::forward<E>(e)),
+    return detail::wrap_tree(detail::make_select(detail::make_axis<detail::tree_t<E>::rank>("select", dim),
+                                                 detail::tree_of(std::forward<E>(e)),
                                                  detail::saturate<std::int64_t>(position)));
 }
 template <int Dim, operand E, std::integral Position>
@@ -56,7 +59,8 @@ template <int Dim, operand E, std::integral Position>
 template <operand E, dimension Dim, std::integral Start, std::integral Stop>
 [[nodiscard]] auto slice(E&& e, Dim dim, Start start, Stop stop, std::int64_t step = 1) {
     const auto axis = detail::make_axis<detail::tree_t<E>::rank>("slice", dim);
-    const detail::slice_rule<std::remove_const_t<decltype(axis)>> rule{axis, detail::saturate<std::int64_t>(start), detail::saturate<std::int64_t>(stop), step};
+    const detail::slice_rule<std::remove_const_t<decltype(axis)>> rule{axis, detail::saturate<std::int64_t>(start),
+                                                                       detail::saturate<std::int64_t>(stop), step};
     return detail::wrap_tree(detail::make_reindex(rule, detail::tree_of(std::forward<E>(e))));
 }
 template <int Dim, operand E, std::integral Start, std::integral Stop>
@@ -70,8 +74,9 @@ template <operand E, dimension First, dimension Second>
     constexpr std::size_t rank = detail::tree_t<E>::rank;
     const auto a = detail::make_axis<rank>("transpose", first);
     const auto b = detail::make_axis<rank>("transpose", second);
-    return detail::wrap_tree(detail::make_reindex(detail::transpose_rule<std::remove_const_t<decltype(a)>, std::remove_const_t<decltype(b)>>{a, b},
-                                                  detail::tree_of(std::forward<E>(e))));
+    return detail::wrap_tree(detail::make_reindex(
+        detail::transpose_rule<std::remove_const_t<decltype(a)>, std::remove_const_t<decltype(b)>>{a, b},
+        detail::tree_of(std::forward<E>(e))));
 }
 template <int First, int Second, operand E>
 [[nodiscard]] auto transpose(E&& e) {
@@ -86,7 +91,8 @@ template <operand E, std::integral... Extent>
         static_assert(detail::never<E>, "gatherfuse: expand cannot lower the rank; give an extent for every dimension");
         return detail::wrap_tree(detail::rejected());
     } else {
-        return detail::wrap_tree(detail::make_expand(detail::tree_of(std::forward<E>(e)), detail::extents_from("expand", extent...)));
+        return detail::wrap_tree(
+            detail::make_expand(detail::tree_of(std::forward<E>(e)), detail::extents_from("expand", extent...)));
     }
 }
 
@@ -94,17 +100,20 @@ template <operand E, std::integral... Extent>
 /// @throws shape_error if the number of elements would change.
 template <operand E, std::integral... Extent>
 [[nodiscard]] auto reshape(E&& e, Extent... extent) {
-    return detail::wrap_tree(detail::make_reshape(detail::tree_of(std::forward<E>(e)), detail::extents_from("reshape", extent...)));
+    return detail::wrap_tree(
+        detail::make_reshape(detail::tree_of(std::forward<E>(e)), detail::extents_from("reshape", extent...)));
 }
 
 template <scalar T, std::integral... Extent>
 [[nodiscard]] auto full(T value, Extent... extent) {
-    return detail::wrap_tree(detail::make_fill(value, detail::checked_shape("full", detail::extents_from("full", extent...))));
+    return detail::wrap_tree(
+        detail::make_fill(value, detail::checked_shape("full", detail::extents_from("full", extent...))));
 }
 
 template <scalar T, std::integral... Extent>
 [[nodiscard]] auto zeros(Extent... extent) {
-    return detail::wrap_tree(detail::make_fill(T{}, detail::checked_shape("zeros", detail::extents_from("zeros", extent...))));
+    return detail::wrap_tree(
+        detail::make_fill(T{}, detail::checked_shape("zeros", detail::extents_from("zeros", extent...))));
 }
 
 /// 0, 1, ..., `count` - 1, as `int64`.

@@ -62,14 +62,15 @@ strided<const value_t<Node>, Node::rank> stored_by(const Node& node, node_id id,
 
 template <class Node>
 auto stored(const Node& node, node_id id, const char* what, const char* reason, workspace& space) {
-    return stored_by(node, id, what, reason, space, [&](const auto& out) { evaluate_into<order::rows>(out, node, space); });
+    return stored_by(node, id, what, reason, space,
+                     [&](const auto& out) { evaluate_into<order::rows>(out, node, space); });
 }
 
 template <class T, size_t N, class Scope>
 GATHERFUSE_INLINE auto load_from(const strided<const T, N>& tensor, const Scope& where) {
     auto offset = ramp_in(where, tensor.strides);
-    return load_kernel<T, Scope::variables, Scope::uses>{tensor.data == nullptr ? nullptr : tensor.data + offset.origin, offset.strides,
-                                                         Scope::gathered ? tensor.memory().size() : 0};
+    return load_kernel<T, Scope::variables, Scope::uses>{tensor.data == nullptr ? nullptr : tensor.data + offset.origin,
+                                                         offset.strides, Scope::gathered ? tensor.memory().size() : 0};
 }
 
 /// `fuse(scope)`, or a read of `tensor` if there is one.
@@ -91,7 +92,8 @@ auto lower(const term<plan_op<N>>& node, const Scope& where, workspace& /*space*
 }
 
 template <class T, size_t N, class Scope>
-GATHERFUSE_INLINE constant_kernel<T> lower(const term<fill_op<T, N>>& node, const Scope& /*where*/, workspace& /*space*/) {
+GATHERFUSE_INLINE constant_kernel<T> lower(const term<fill_op<T, N>>& node, const Scope& /*where*/,
+                                           workspace& /*space*/) {
     return {node.op.value};
 }
 
@@ -115,9 +117,12 @@ auto lower(const term<opaque_op<E, N>>& node, const Scope& where, workspace& spa
     const E& source = *node.op.source;
     if constexpr (hides_loops<E>) {
         const auto copy = [&](const auto& out) {
-            if (!space.rehearsing()) std::copy_n(source.template begin<xt::layout_type::row_major>(), size_of(out.shape), out.data);
+            if (!space.rehearsing())
+                std::copy_n(source.template begin<xt::layout_type::row_major>(), size_of(out.shape), out.data);
         };
-        return load_from(stored_by(node, fresh_id(), "xtensor expression", "each of its elements may cost a loop", space, copy), where);
+        return load_from(
+            stored_by(node, fresh_id(), "xtensor expression", "each of its elements may cost a loop", space, copy),
+            where);
     } else {
         return [&]<size_t... D>(std::index_sequence<D...>) {
             return make_apply<value_t<E>>(element_function<E>{}, constant_kernel<const E*>{std::addressof(source)},
@@ -127,7 +132,8 @@ auto lower(const term<opaque_op<E, N>>& node, const Scope& where, workspace& spa
 }
 
 template <class Function, class T, size_t N, class... Children, class Scope>
-GATHERFUSE_INLINE auto lower(const term<map_op<Function, T, N>, Children...>& node, const Scope& where, workspace& space) {
+GATHERFUSE_INLINE auto lower(const term<map_op<Function, T, N>, Children...>& node, const Scope& where,
+                             workspace& space) {
     auto lowered = hana::transform(node.children, [&]<class Child>(const Child& below) {
         return lower(below, follow(where, expand_rule<Child::rank, N>{}, below.shape), space);
     });
@@ -160,8 +166,10 @@ auto lower(const Node& node, const Scope& where, workspace& space) {
 }
 
 template <class Reducer, class Child, class Scope>
-constant_kernel<value_t<Reducer>> lower(const term<total_op<Reducer>, Child>& node, const Scope& /*where*/, workspace& space) {
-    return {space.total<value_t<Reducer>>(node.op.id, [&] { return evaluate_total<Reducer>(node.op.name, child<0>(node), space); })};
+constant_kernel<value_t<Reducer>> lower(const term<total_op<Reducer>, Child>& node, const Scope& /*where*/,
+                                        workspace& space) {
+    return {space.total<value_t<Reducer>>(
+        node.op.id, [&] { return evaluate_total<Reducer>(node.op.name, child<0>(node), space); })};
 }
 
 struct coordinate_function {
@@ -174,14 +182,17 @@ auto lower_unravelled(const Child& source, double visits, workspace& space) {
     constexpr size_t V = Flat + 1 + Bound;
     if constexpr (Bound == Child::rank) {
         return [&]<size_t... D>(std::index_sequence<D...>) {
-            return lower(source, scope<V, true, bit(Flat + 1 + D)...>{{coordinate{Flat + 1 + D, 1, 0}...}, visits}, space);
+            return lower(source, scope<V, true, bit(Flat + 1 + D)...>{{coordinate{Flat + 1 + D, 1, 0}...}, visits},
+                         space);
         }(std::make_index_sequence<Child::rank>{});
     } else {
         ramp_kernel<V, bit(Flat)> flat{0, {}};
         flat.strides[Flat] = 1;
-        const auto position = make_apply<int64_t>(coordinate_function{}, flat, constant_kernel<int64_t>{row_major_strides(source.shape)[Bound]},
+        const auto position = make_apply<int64_t>(coordinate_function{}, flat,
+                                                  constant_kernel<int64_t>{row_major_strides(source.shape)[Bound]},
                                                   constant_kernel<int64_t>{source.shape[Bound]});
-        return make_pick<V>(unchecked, source.shape[Bound], {}, position, lower_unravelled<Flat, Bound + 1>(source, visits, space));
+        return make_pick<V>(unchecked, source.shape[Bound], {}, position,
+                            lower_unravelled<Flat, Bound + 1>(source, visits, space));
     }
 }
 
@@ -195,9 +206,11 @@ auto lower(const term<reshape_op<T, N>, Child>& node, const Scope& where, worksp
     else if constexpr (is_barrier<Child>)
         return load_from(row_major(stored(source, space).data, node.shape), where);
     else if constexpr (Child::rank == 1)
-        return make_pick<V>(unchecked, source.shape[0], {}, flat, lower(source, scope<V + 1, true, bit(V)>{{coordinate{V, 1, 0}}, where.visits}, space));
+        return make_pick<V>(unchecked, source.shape[0], {}, flat,
+                            lower(source, scope<V + 1, true, bit(V)>{{coordinate{V, 1, 0}}, where.visits}, space));
     else
-        return make_pick<V>(unchecked, size_of(source.shape), {}, flat, lower_unravelled<V, 0>(source, where.visits, space));
+        return make_pick<V>(unchecked, size_of(source.shape), {}, flat,
+                            lower_unravelled<V, 0>(source, where.visits, space));
 }
 
 /// The input of a gather, stored if it is costly and picked many times over.
@@ -207,7 +220,8 @@ GATHERFUSE_INLINE auto lower_gathered(const Input& input, const Scope& where, wo
         std::optional<strided<const value_t<Input>, Input::rank>> tensor;
         if (where.visits >= std::max(4096.0, 4 * static_cast<double>(size_of(input.shape)))) {
             try {
-                tensor = stored(input, fresh_id(), "input of a gather", "it is costly, and each element is picked many times", space);
+                tensor = stored(input, fresh_id(), "input of a gather",
+                                "it is costly, and each element is picked many times", space);
             } catch (...) {  // NOLINT(bugprone-empty-catch): what failed may never be picked; the fused loop will tell.
             }
         }
@@ -227,7 +241,8 @@ GATHERFUSE_INLINE auto bounds_for(const Index& /*index*/, const Bounds& bounds) 
 }
 
 template <class Addressing, class T, size_t N, class Input, class Index, class Scope>
-GATHERFUSE_INLINE auto lower(const term<gather_op<Addressing, T, N>, Input, Index>& node, const Scope& where, workspace& space) {
+GATHERFUSE_INLINE auto lower(const term<gather_op<Addressing, T, N>, Input, Index>& node, const Scope& where,
+                             workspace& space) {
     const Addressing& how = node.op.addressing;
     const Input& input = child<0>(node);
     const Index& index = child<1>(node);
@@ -246,25 +261,35 @@ auto lower_fold(Axis dim, const Child& source, Scope where, workspace& space) {
         const bool is_last = dim() == last;
         Scope unused = where;
         unused.visits = 0;
-        return make_either(is_last, lower_fold<Reducer>(axis<Axis::first, last - 1>{std::min(dim(), last - 1)}, source, is_last ? unused : where, space),
+        return make_either(is_last,
+                           lower_fold<Reducer>(axis<Axis::first, last - 1>{std::min(dim(), last - 1)}, source,
+                                               is_last ? unused : where, space),
                            lower_fold<Reducer>(axis<last>{}, source, is_last ? where : unused, space));
     } else {
         const int64_t extent = source.shape[dim()];
         where.visits *= static_cast<double>(extent);
-        return make_fold<Scope::variables, Reducer, Axis::first == last ? fold_direction::along : fold_direction::across>(
-            extent, lower(source, follow<adds::counter>(where, binder_rule<Axis, 0>{dim}, source.shape), space));
+        return make_fold < Scope::variables, Reducer,
+               Axis::first == last
+                   ? fold_direction::along
+                   : fold_direction::across >
+                         (extent,
+                          lower(source, follow<adds::counter>(where, binder_rule<Axis, 0>{dim}, source.shape), space));
     }
 }
 
 template <class Reducer, class Axis, size_t N, class Child, class Scope>
 auto lower(const term<reduce_op<Reducer, Axis, N>, Child>& node, const Scope& where, workspace& space) {
     if constexpr (Scope::gathered) {
-        return load_from(stored(node, node.op.id, node.op.name, "a reduction is read through a gather or a reshape", space), where);
+        return load_from(
+            stored(node, node.op.id, node.op.name, "a reduction is read through a gather or a reshape", space), where);
     } else {
         std::optional<strided<const value_t<Reducer>, N>> tensor;
         if (where.visits > static_cast<double>(size_of(node.shape)) || space.find(node.op.id) != nullptr)
-            tensor = stored(node, node.op.id, node.op.name, "a reduction is broadcast, so each result is read many times", space);
-        return fused_unless(tensor, where, [&](const Scope& inner) { return lower_fold<Reducer>(node.op.axis, child<0>(node), inner, space); });
+            tensor = stored(node, node.op.id, node.op.name,
+                            "a reduction is broadcast, so each result is read many times", space);
+        return fused_unless(tensor, where, [&](const Scope& inner) {
+            return lower_fold<Reducer>(node.op.axis, child<0>(node), inner, space);
+        });
     }
 }
 

@@ -21,13 +21,15 @@ inline constexpr bool can_narrow<term<Op, Children...>> = open_slice_op<Op> || (
 template <class Node>
 bool avoids_last_dimension(const Node& node) {
     bool avoids = true;
-    if constexpr (open_slice_op<typename Node::op_type>) avoids = node.op.addressing.axis() != node.op.addressing.axis.last;
+    if constexpr (open_slice_op<typename Node::op_type>)
+        avoids = node.op.addressing.axis() != node.op.addressing.axis.last;
     hana::for_each(node.children, [&](const auto& below) { avoids = avoids && avoids_last_dimension(below); });
     return avoids;
 }
 
 template <size_t First, size_t Last, class Bounds>
-addressing<by_slice, axis<First, Last - 1>, Bounds> narrowed(const addressing<by_slice, axis<First, Last>, Bounds>& how) {
+addressing<by_slice, axis<First, Last - 1>, Bounds> narrowed(
+    const addressing<by_slice, axis<First, Last>, Bounds>& how) {
     return {how.name, {how.axis()}, how.bounds, how.named_dim};
 }
 

@@ -99,7 +99,8 @@ GATHERFUSE_INLINE auto indexed_scope(const Addressing& how, const Scope& picked,
 
 /// The dot product of a scope's coordinates with `strides`.
 template <class Scope>
-GATHERFUSE_INLINE ramp_kernel<Scope::variables, Scope::uses> ramp_in(const Scope& where, const extents<Scope::rank>& strides) {
+GATHERFUSE_INLINE ramp_kernel<Scope::variables, Scope::uses> ramp_in(const Scope& where,
+                                                                     const extents<Scope::rank>& strides) {
     ramp_kernel<Scope::variables, Scope::uses> ramp{0, {}};
     unrolled<Scope::rank>([&](size_t d) GATHERFUSE_INLINE_LAMBDA {
         ramp.origin += where.at[d].offset * strides[d];
