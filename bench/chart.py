@@ -11,7 +11,8 @@ def write_chart(path: pathlib.Path, speedups: dict[str, tuple[float, float]], ca
     most = int(max(max(pair) for pair in speedups.values())) + 1
     bottom = top + row * len(speedups)
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="700" height="{bottom + 50}" font-family="sans-serif" font-size="12">',
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="700" height="{bottom + 50}"',
+        'font-family="sans-serif" font-size="12">',
         '<rect width="100%" height="100%" fill="white"/>',
         '<text x="12" y="22" font-size="15" font-weight="bold">How many times faster gatherfuse is</text>',
         f'<text x="12" y="{bottom + 40}" fill="#555">{caption}</text>',

@@ -93,7 +93,8 @@ class Benchmark:
                 "target": judged and f"{TARGETS[case]} {verdict(judged >= TARGETS[case])}",
                 **{f"x {peer}": ms[peer] / ours if peer in ms else None for peer in ("plain", "xtensor", "eigen")},
                 "% bandwidth": None if case == "tiny" else round(100 * record["traffic"] / ours / bandwidth),
-                "extra MiB": record["peak_bytes"] / MIB, "allowed MiB": record["allowance"] / MIB + self.options.threads,
+                "extra MiB": record["peak_bytes"] / MIB,
+                "allowed MiB": record["allowance"] / MIB + self.options.threads,
                 "_all_ms": ms,
             })  # fmt: skip
         large = [row for row in rows if row["case"] in LARGE]
@@ -173,7 +174,8 @@ class Benchmark:
                     "case": got["case"], "ranks": ranks,
                     "KiB sent": round(got["sent"] / 1024), "least": round(got["least_sent"] / 1024),
                     "peak MiB": got["memory"] / MIB, "least MiB": got["least_memory"] / MIB,
-                    **{f"{op} time / PETSc": got[f"{op}_ms"] / got[f"petsc_{op}_ms"] if ranks == 2 else None for op in ("gather", "add")},
+                    **{f"{op} time / PETSc": got[f"{op}_ms"] / got[f"petsc_{op}_ms"]
+                       for op in ("gather", "add") if ranks == 2},
                 })  # fmt: skip
         return sorted(rows, key=lambda row: str(row["case"]))
 

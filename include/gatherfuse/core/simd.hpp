@@ -64,12 +64,15 @@ GATHERFUSE_INLINE void prefetch_line(const void* address) {
     asm volatile("");  // GCC deletes loops and functions whose only effect is a prefetch.
 }
 
-/// Asks for the start of a row; the hardware follows a longer one by itself.
 GATHERFUSE_INLINE void prefetch_bytes(const void* start, int64_t bytes) {
     const auto* first = static_cast<const char*>(start);
-    const int64_t last = std::min(bytes, 16 * cache_line) - 1;
-    for (int64_t offset = 0; offset < last; offset += cache_line) prefetch_line(first + offset);
-    prefetch_line(first + last);
+    for (int64_t offset = 0; offset < bytes - 1; offset += cache_line) prefetch_line(first + offset);
+    prefetch_line(first + bytes - 1);
+}
+
+/// Asks for the start of a row that will be read in order; the hardware follows a longer one by itself.
+GATHERFUSE_INLINE void prefetch_row(const void* start, int64_t bytes) {
+    prefetch_bytes(start, std::min(bytes, 20 * cache_line));
 }
 
 inline constexpr int64_t stream_alignment = 16;

@@ -48,8 +48,8 @@ GATHERFUSE_INLINE void scatter_rows(const Program& program, const box<V>& part, 
                 look_ahead<Source>(at, part, [&](const point<V>& ahead) GATHERFUSE_INLINE_LAMBDA {
                     const int64_t key = program.key.value(ahead);
                     if (!owned.holds(key)) return;
-                    prefetch_bytes(program.out.row(ahead) + key * program.key_stride + run.begin * step,
-                                   (step == 1 ? run.size() : 1) * int64_t{sizeof(value_t<Program>)});
+                    prefetch_row(program.out.row(ahead) + key * program.key_stride + run.begin * step,
+                                 (step == 1 ? run.size() : 1) * int64_t{sizeof(value_t<Program>)});
                     program.source.template prefetch<V - 1, wanted{}>(ahead, run);
                 });
         const int64_t key = program.key.value(at);
@@ -70,19 +70,18 @@ template <class Program, size_t V>
     });
 }
 
-/// Lists the owned keys of a block without a branch, then updates them with their lines already on the way.
+/// Lists and prefetches the owned keys of a block without a branch, then updates them.
 template <class T, class Reduction, class Keys, class Values>
 GATHERFUSE_INLINE void scatter_far_elements(const Reduction& reduction, T* out, int64_t step, int64_t key_stride,
                                             const Keys& keys, const Values& values, interval run, interval owned) {
-    constexpr int64_t block = 2048;
-    constexpr size_t distance = 48;
+    constexpr int64_t block = 512;
     std::array<int64_t, block> offsets;
     std::array<std::uint16_t, block> positions;
     for (int64_t start = run.begin; start < run.end; start += block) {
         const int64_t stop = std::min(run.end, start + block);
         const int64_t first = keys.template at<false>(start);
         const auto near_first = [&](int64_t j) {
-            return std::abs(keys.template at<false>(j) - first) * std::abs(key_stride) < 4 * block;
+            return std::abs(keys.template at<false>(j) - first) * std::abs(key_stride) < 16 * block;
         };
         if (near_first(stop - 1) && near_first((start + stop) / 2)) {  // sorted, it seems: the hardware can follow
             for (int64_t j = start; j < stop; ++j) {
@@ -96,15 +95,14 @@ GATHERFUSE_INLINE void scatter_far_elements(const Reduction& reduction, T* out, 
         size_t count = 0;
         for (int64_t j = start; j < stop; ++j) {
             const int64_t key = keys.template at<false>(j);
+            const int64_t mine = owned.holds(key) ? 1 : 0;
             offsets[count] = j * step + key * key_stride;
             positions[count] = static_cast<std::uint16_t>(j - start);
-            count += owned.holds(key) ? 1U : 0U;
+            prefetch_line(out + (offsets[count] & -mine));
+            count += static_cast<size_t>(mine);
         }
-        for (size_t i = 0; i < std::min(count, distance); ++i) prefetch_line(out + offsets[i]);
-        for (size_t i = 0; i < count; ++i) {
-            if (i + distance < count) prefetch_line(out + offsets[i + distance]);
+        for (size_t i = 0; i < count; ++i)
             out[offsets[i]] = combine(reduction, out[offsets[i]], values.template at<false>(start + positions[i]));
-        }
     }
 }
 
@@ -115,6 +113,8 @@ GATHERFUSE_INLINE void scatter_elements(const Program& program, const box<V>& pa
     using Source = typename Program::source_type;
     const int64_t step = program.out.step();
     const bool dense = is_dense<V - 1>(program.key) && is_dense<V - 1>(program.source);
+    const bool fetches_rows = step == 0 && program.key_stride == 1 && program.out.strides[V - 2] != 0 &&
+                              program.keys >= 256 && worth_fetching_whole(program.keys, part[V - 1].size());
     for_each_row<Key, Source>(part, [&](const point<V>& at, interval run) GATHERFUSE_INLINE_LAMBDA {
         auto keys = read<V - 1>(program.key, at, run);
         auto values = read<V - 1>(program.source, at, run);
@@ -125,6 +125,7 @@ GATHERFUSE_INLINE void scatter_elements(const Program& program, const box<V>& pa
         };
         if (program.far)
             return scatter_far_elements(*program.reduction, out, step, program.key_stride, keys, values, run, owned);
+        if (fetches_rows) prefetch_bytes(out, program.keys * int64_t{sizeof(T)});
         int64_t j = run.begin;
         if (dense && step == 0 && program.key_stride == 1) {
             constexpr bool by_batch =

@@ -67,8 +67,11 @@ constexpr bool depends_on(variable_set variables) {
 /// The longest run that a kernel with a row buffer may be asked for.
 inline constexpr int64_t buffered_run = 256;
 
+/// Whether a row of `size` elements that gets `lookups` of them is best fetched whole, beforehand.
+constexpr bool worth_fetching_whole(int64_t size, int64_t lookups) { return size <= 8192 && 8 * lookups >= size; }
+
 /// Rows ahead of the current one whose memory is requested.
-inline constexpr int64_t prefetch_distance = 8;
+inline constexpr int64_t prefetch_distance = 12;
 
 /// Which leaves a prefetch is for.
 struct wanted {
@@ -78,6 +81,8 @@ struct wanted {
     variable_set picked = 0;
     /// Only indices and per-row values: they must arrive before the rows' addresses can be known.
     bool addresses = false;
+    /// The row will be read in no order, so all of it is wanted.
+    bool shuffled = false;
 };
 
 template <class T>

@@ -199,8 +199,10 @@ struct load_kernel {
             const T* start = data + dot < Uses & ~bit(Inner) > (at, strides);
             if constexpr (!is_row)
                 prefetch_line(start);
+            else if (strides[Inner] == 1 && Wanted.shuffled)
+                prefetch_bytes(start, run.size() * int64_t{sizeof(T)});
             else if (strides[Inner] == 1)
-                prefetch_bytes(start + run.begin, run.size() * int64_t{sizeof(T)});
+                prefetch_row(start + run.begin, run.size() * int64_t{sizeof(T)});
             else
                 prefetch_line(start + run.begin * strides[Inner]);
         }

@@ -89,6 +89,10 @@ struct pick_kernel {
             prefetch_picked<Inner, Wanted>(at, run);
         } else {
             index().template prefetch<Inner, Wanted>(at, run);
+            if constexpr (!depends_on<Body>(bit(Inner)) && depends_on<Body>(bit(Inner) - 1) &&
+                          !contains<Body>(has::lookup))
+                if (run.size() > 4 && worth_fetching_whole(size, run.size()))
+                    body().template prefetch<Slot, wanted{0, bit(Slot), false, true}>(with(at, 0), {0, size});
             // The lookups of a longer row overlap each other without help.
             if (Wanted.jumping == 0 && run.size() <= 4)
                 for (at[Inner] = run.begin; at[Inner] < run.end; ++at[Inner])
