@@ -87,7 +87,7 @@ configure() {
 }
 
 # One job a core: each takes up to 3 GB.
-compile() { ninja -C "$build" -j "$(nproc)" "$@" >&2; }
+compile() { ninja -C "$build" -j "$(nproc)" -k 0 "$@" >&2; }
 
 # For Open MPI, which refuses these by default; MPICH ignores them.
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1

@@ -56,6 +56,7 @@ TEST_CASE("shapes that do not fit") {
                    "elements of the destination overlap"));
     CHECK(SHAPE_ERROR(gf::zeros<float>(int64_t{1} << 32, int64_t{1} << 32)) ==
           "zeros: shape [4294967296, 4294967296] has more than 2^63 - 1 elements");
+    CHECK(SHAPE_ERROR(gf::lazy(x * vec{1, 2, 3})) == "xtensor: shapes [2, 2] and [1, 3] do not broadcast");
     CHECK(SHAPE_ERROR(gf::item(x)) == "item: shape [2, 2] has 4 elements, not 1");
     CHECK(SHAPE_ERROR(gf::amax(vec{})) == "amax: shape [0] has no elements, and needs at least 1");
     CHECK(std::isnan(gf::item(gf::mean(vec{}))));

@@ -73,6 +73,7 @@ TEST_CASE("a bad line gets its number and cause") {
     CHECK(contains(error("1,234 5,678\n"), "line 1: '234 5' is not"));
     CHECK(contains(error("1\t\t7\n"), "line 1: '' is not"));
     CHECK(contains(error("1 99999999999999999999\n"), "line 1: '99999999999999999999' is not"));
+    CHECK(contains(error("1,2\n#N/A,3\n"), "line 2: '#N/A' is a spreadsheet's error"));
     CHECK(contains(error("# nothing\n"), "no line holds an edge"));
 }
 

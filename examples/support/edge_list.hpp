@@ -100,6 +100,10 @@ inline edge_list parse_edges(std::string raw) {
         const std::size_t end = std::min(text.find_first_of("\r\n", start), text.size());
         const std::string_view line = trimmed(std::string_view(text).substr(start, end - start));
         start = end + (text.compare(end, 2, "\r\n") == 0 ? 2 : 1);
+        for (const std::string_view failure : {"#N/A", "#DIV/0!", "#REF!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!"})
+            if (trimmed(line, "\"").starts_with(failure))
+                throw std::runtime_error("line " + std::to_string(number) + ": '" + std::string(failure) +
+                                         "' is a spreadsheet's error, not a node id");
         split_fields(line, fields);
         if (fields.empty() || line.starts_with('%') || line.starts_with("//") || fields[0].starts_with('#')) continue;
         const auto place = [&] { return "line " + std::to_string(number) + ": "; };

@@ -112,6 +112,12 @@ GATHERFUSE_INLINE constexpr bool broadcast_into(extents<N>& result, const extent
     return fits;
 }
 
+template <size_t N, size_t K>
+GATHERFUSE_INLINE void broadcast_or_fail(const char* operation, extents<N>& result, const extents<K>& shape) {
+    extents<N> before = result;
+    if (!broadcast_into(result, shape)) fail(operation, "shapes ", before, " and ", shape, " do not broadcast");
+}
+
 template <size_t N>
 constexpr extents<N> filled(int64_t value) {
     extents<N> result{};

@@ -17,19 +17,12 @@ struct map_op : op_base<T, N> {
     [[nodiscard]] GATHERFUSE_INLINE extents<N> shape(const Children&... children) const {
         extents<N> result = filled<N>(1);
         if constexpr (((Children::rank > 0 ? 1 : 0) + ...) > 1) {
-            (widen_to(result, children.shape), ...);
+            (broadcast_or_fail(name, result, children.shape), ...);
             return checked_shape(name, result);
         } else {
             (broadcast_into(result, children.shape), ...);
             return result;
         }
-    }
-
-private:
-    template <size_t K>
-    GATHERFUSE_INLINE void widen_to(extents<N>& result, const extents<K>& shape) const {
-        const extents<N> before = result;
-        if (!broadcast_into(result, shape)) fail(name, "shapes ", before, " and ", shape, " do not broadcast");
     }
 };
 

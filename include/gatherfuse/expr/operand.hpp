@@ -31,14 +31,30 @@ GATHERFUSE_INLINE auto hold(E&& e) {
 template <class Holder>
 using held_t = std::remove_cvref_t<decltype(*std::declval<Holder&>())>;
 
+template <size_t N, class E>
+GATHERFUSE_INLINE extents<N> present_shape(const E& e) {
+    return shape_of<N>(e);
+}
+
+/// xtensor remembers the first shape that a lazy expression had, and has an error of its own for a bad one.
+template <size_t N, class Functor, class... Operands>
+extents<N> present_shape(const xt::xfunction<Functor, Operands...>& e) {
+    extents<N> result = filled<N>(1);
+    std::apply(
+        [&](const auto&... operands) { (broadcast_or_fail("xtensor", result, present_shape<N>(operands)), ...); },
+        e.arguments());
+    return result;
+}
+
 /// An xtensor expression of rank `N`, as the user gave it. Its address and shape are read at each evaluation.
 template <class Holder, size_t N>
 struct operand_op : op_base<typename held_t<Holder>::value_type, N> {
     Holder held;
 
     [[nodiscard]] GATHERFUSE_INLINE extents<N> shape() const {
-        if ((*held).dimension() != N) fail("ranked", "the operand has rank ", (*held).dimension(), ", not ", N);
-        return shape_of<N>(*held);
+        if constexpr (static_rank<held_t<Holder>> < 0)
+            if ((*held).dimension() != N) fail("ranked", "the operand has rank ", (*held).dimension(), ", not ", N);
+        return present_shape<N>(*held);
     }
 };
 
