@@ -78,9 +78,7 @@ void contest::time(double traffic, double allowance, const std::vector<contender
             const auto repeat = [&next](benchmark::State& state) {
                 while (state.KeepRunning()) next.run();
             };
-            benchmark::RegisterBenchmark(next.name.c_str(), repeat)
-                ->UseRealTime()
-                ->MinTime(rounds > 1 ? 0.004 : 1e-6);  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks)
+            benchmark::RegisterBenchmark(next.name.c_str(), repeat)->UseRealTime()->MinTime(rounds > 1 ? 0.004 : 1e-6);
         }
         benchmark::RunSpecifiedBenchmarks(&best, ".");
         benchmark::ClearRegisteredBenchmarks();

@@ -269,7 +269,7 @@ auto adjoint(const term<scatter_op<Addressing, Reduction, T, N>, Self, Index, So
         return joined(pull_if_varying(self, context, for_self), pull_if_varying(source, context, for_source));
     };
     // The cotangents are generic lambdas, so that one which is not needed is not compiled.
-    const auto g_of = [&](auto /*deferred*/) -> const G& { return g; };
+    const auto g_of = [&](auto /*deferred*/) { return g; };
 
     if constexpr (std::same_as<Reduction, overwrite>) {
         const auto winners =

@@ -54,6 +54,7 @@ template <class... Parts>
 
 // Parts are taken by value, so that a check costs its caller no stores until it fails.
 template <class Error = shape_error, class... Parts>
+// NOLINTNEXTLINE(performance-unnecessary-value-param)
 [[noreturn, gnu::cold, gnu::noinline]] void fail(const char* operation, Parts... parts) {
     throw Error(message(operation, ": ", parts...));
 }

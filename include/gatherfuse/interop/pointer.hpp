@@ -43,8 +43,7 @@ template <scalar T, std::integral... Extent>
 
 /// Elements at `data` with any strides, counted in elements: `gf::view(data, {rows, columns}, {1, rows})`.
 template <scalar T, std::integral Extent, std::integral Stride, std::size_t N>
-[[nodiscard]] auto view(T* data, const Extent (&shape)[N],
-                        const Stride (&strides)[N]) {  // NOLINT(*-avoid-c-arrays): braces deduce these
+[[nodiscard]] auto view(T* data, const Extent (&shape)[N], const Stride (&strides)[N]) {
     return detail::make_view(data, detail::extents_of<N>(shape), detail::extents_of<N>(strides));
 }
 

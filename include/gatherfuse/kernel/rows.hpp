@@ -65,10 +65,7 @@ GATHERFUSE_INLINE void accumulate_rows(const Reduction& reduction, T* out, int64
                 static_cast<void>(((int64_t{R} < batches && (action(R, int64_t{R} * width<T>), true)) && ...));
             }(std::make_index_sequence<registers>{});
         };
-        [[maybe_unused]] std::array<
-            typename std::conditional_t<vectorised, std::type_identity<batch<std::conditional_t<vectorised, T, float>>>,
-                                        std::type_identity<char>>::type,
-            registers> held{};
+        [[maybe_unused]] std::array<batch<std::conditional_t<vectorised, T, float>>, registers> held{};
         if constexpr (vectorised)
             each_register([&](size_t r, int64_t offset)
                               GATHERFUSE_INLINE_LAMBDA { held[r] = batch<T>::load_unaligned(start + offset); });
