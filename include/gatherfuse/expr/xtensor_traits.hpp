@@ -81,7 +81,7 @@ template <size_t N, class E>
 GATHERFUSE_INLINE extents<N> shape_of(const E& e) {
     const size_t missing = N - (static_rank<E> == std::ptrdiff_t{N} ? N : e.dimension());
     if (missing > N) fail("ranked", "the operand has rank ", e.dimension(), ", not ", N);
-    extents<N> shape{};
+    extents<N> shape = filled<N>(1);
     if constexpr (N > 0 && static_rank<E> != 0)
         unrolled<N>([&](size_t d) { shape[d] = d < missing ? 1 : static_cast<int64_t>(e.shape()[d - missing]); });
     return shape;
