@@ -2,19 +2,25 @@
 
 // Everything but interop/ and MPI.
 
-#include "gatherfuse/autodiff/grad.hpp"
-#include "gatherfuse/ops/eager.hpp"
-#include "gatherfuse/ops/elementwise.hpp"
-#include "gatherfuse/ops/evaluation.hpp"
-#include "gatherfuse/ops/gather.hpp"
-#include "gatherfuse/ops/index_plan.hpp"
-#include "gatherfuse/ops/nd.hpp"
-#include "gatherfuse/ops/operators.hpp"
-#include "gatherfuse/ops/reduce.hpp"
-#include "gatherfuse/ops/scatter.hpp"
-#include "gatherfuse/ops/segment.hpp"
-#include "gatherfuse/ops/shape.hpp"
+// Each comes before the headers that include it, which keeps the compiler's "included from" lines few.
+// clang-format off
 #include "gatherfuse/version.hpp"
+#include "gatherfuse/ops/expression.hpp"
+#include "gatherfuse/ops/operands.hpp"
+#include "gatherfuse/ops/evaluation.hpp"
+#include "gatherfuse/ops/elementwise.hpp"
+#include "gatherfuse/ops/operators.hpp"
+#include "gatherfuse/ops/shape.hpp"
+#include "gatherfuse/ops/reduce.hpp"
+#include "gatherfuse/ops/arguments.hpp"
+#include "gatherfuse/ops/gather.hpp"
+#include "gatherfuse/ops/scatter.hpp"
+#include "gatherfuse/ops/nd.hpp"
+#include "gatherfuse/ops/segment.hpp"
+#include "gatherfuse/ops/index_plan.hpp"
+#include "gatherfuse/ops/eager.hpp"
+#include "gatherfuse/autodiff/grad.hpp"
+// clang-format on
 
 #undef GATHERFUSE_INLINE
 #undef GATHERFUSE_INLINE_LAMBDA

@@ -37,16 +37,21 @@ constexpr bool fixed_shapes_agree(const extents<N>& left, const extents<N>& righ
     return true;
 }
 
+template <class Destination, class Tree>
+inline constexpr bool fits_rank =
+    static_rank<Destination> < 0 || static_rank<Destination> == std::ptrdiff_t{Tree::rank};
+
+// Asserted in two places, because one call less keeps the compiler's report short.
+#define GATHERFUSE_ASSERT_RANK(Destination)                                                                           \
+    constexpr bool equal_ranks = detail::fits_rank<Destination, Tree> || detail::is_rejected<Tree>;                   \
+    static_assert(equal_ranks, "gatherfuse: the destination has another rank than the expression; squeeze or expand " \
+                               "it")
+
 /// The checks that every way of assigning shares.
 template <class Destination, class Tree>
 GATHERFUSE_INLINE void assign_checked(const char* operation, Destination& out, const Tree& tree) {
-    constexpr std::ptrdiff_t rank = static_rank<Destination>;
-    if constexpr (is_rejected<Tree>) {
-    } else if constexpr (rank >= 0 && rank != std::ptrdiff_t{Tree::rank}) {
-        static_assert(rank == std::ptrdiff_t{Tree::rank},
-                      "gatherfuse: the destination has another rank than the expression; change it, or squeeze or "
-                      "expand the expression");
-    } else {
+    GATHERFUSE_ASSERT_RANK(Destination);
+    if constexpr (equal_ranks && !is_rejected<Tree>) {
         if constexpr (has_fixed_shape<Destination>)
             static_assert(
                 fixed_shapes_agree(fixed_extents<std::remove_const_t<typename Destination::shape_type>>::value,
@@ -170,7 +175,8 @@ public:
     /// xtensor's hook for `y = e`.
     template <class E>
     GATHERFUSE_INLINE void assign_to(xt::xexpression<E>& destination) const {
-        detail::assign_checked("assign", destination.derived_cast(), tree_);
+        GATHERFUSE_ASSERT_RANK(E);
+        if constexpr (equal_ranks) detail::assign_checked("assign", destination.derived_cast(), tree_);
     }
 
     [[nodiscard]] static constexpr xt::layout_type layout() noexcept { return static_layout; }
@@ -216,6 +222,7 @@ public:
     GATHERFUSE_FRIENDS(argmin)
 #undef GATHERFUSE_FRIENDS
 #undef GATHERFUSE_FRIEND
+#undef GATHERFUSE_ASSERT_RANK
 
 private:
     Tree tree_;
