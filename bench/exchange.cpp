@@ -58,7 +58,7 @@ void compare(const char* name, vector& x, const std::vector<int64_t>& index, int
     std::vector<double> ours(index.size());
     std::vector<double> theirs(index.size());
     std::optional<gf::mpi::exchange_plan<1>> plan;
-    const auto gather = [&] { gf::assign(gf::view(ours), gf::index_select<0>(x, *plan)); };
+    const auto gather = [&] { gf::index_select<0>(x, *plan, gf::view(ours)); };
     const double peak = bench::peak_bytes_of([&] {
         plan.emplace(x, gf::view(index));
         bytes_sent = 0;

@@ -56,7 +56,7 @@ void contest::write_shared(const std::string& stem, const std::string& type, std
                            std::span<const std::byte> bytes) {
     if (shared_folder.empty()) return;
     std::string name = shared_folder + "/" + stem + "." + type;
-    for (const std::size_t extent : shape) name += "." + std::to_string(extent);
+    for (const std::size_t extent : shape) name.append(".").append(std::to_string(extent));
     if (!std::ofstream(name, std::ios::binary)
              .write(reinterpret_cast<const char*>(bytes.data()), std::ssize(bytes))
              .flush())

@@ -4,7 +4,8 @@ if not catch2.found()
 endif
 python = find_program('python3')
 testing = declare_dependency(
-  link_whole: static_library('support', 'support/main.cpp', 'support/reference.cpp', dependencies: [developing, catch2]),
+  link_whole: static_library('support', 'support/main.cpp', 'support/reference.cpp', dependencies: [developing, catch2],
+    override_options: ['optimization=1']),
   dependencies: [developing, catch2, dependency('threads')])
 allocations = static_library('allocations', 'support/allocations.cpp')
 

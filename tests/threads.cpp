@@ -70,13 +70,13 @@ TEST_CASE("scatters of elements") {
         const auto self = random.reals(self_shape).as<float, 2>();
         const auto src = random.reals(shape).as<float, 2>();
         auto index = random.indices(shape, self_shape[dim]).as<int64_t, 2>();
-        if (sorted) std::sort(index.data(), index.data() + index.size());
+        if (sorted) index = gf::unsqueeze<0>(gf::arange(shape[1]) * 3 / 4);
         check_repeats(gf::scatter_add(self, dim, index, src), ref::scatter(self, dim, index, src, ref::reduction::sum),
                       strategy);
     };
     check({1, 100}, {1, 70'000}, 1, false, "private copies");
-    check({1, 270'000}, {1, 70'000}, 1, false, "ranges of the destination");
-    check({1, 270'000}, {1, 200'000}, 1, true, "ranges of the destination");
+    check({1, 2'100'000}, {1, 70'000}, 1, false, "ranges of the destination");
+    check({1, 2'100'000}, {1, 70'000}, 1, true, "ranges of the destination");
     check({200, 50}, {200, 300}, 1, false, "split along");
     check({50, 300}, {200, 300}, 0, false, "split along");
 }

@@ -97,6 +97,22 @@ TEST_CASE("each remote row crosses once, between neighbours only, and sums repea
         ref::near(gf::index_add<0>(table(MPI_COMM_WORLD, x.shape()), plan, src).local(), std::as_const(x).local(), 0));
 }
 
+TEST_CASE("a halo moves with no packing, in both directions") {
+    const int64_t rows = int64_t{4} * world.ranks;
+    table x(MPI_COMM_WORLD, {static_cast<size_t>(rows), 2});
+    const mat whole = gf::reshape(gf::arange(2 * rows), rows, 2);
+    gf::assign(x.local(), problem::part_of(whole, x));
+    const ivec halo = gf::arange(3) + (x.first_row() + 4) % rows;
+    const gf::mpi::exchange_plan plan(x, halo);
+    for (mat out : {mat(gf::zeros<double>(3, 2)), mat()}) {
+        gf::index_select<0>(x, plan, out);
+        CHECK_SAME(out, ref::index_select(whole, 0, halo));
+        CHECK_SAME(gf::index_add<0>(x, plan, out).local(),
+                   std::as_const(x).local() * gf::lazy(mat{{2}, {2}, {2}, {1}}));
+    }
+    CHECK_SAME(gf::index_select<0>(x, gf::mpi::exchange_plan(x, ivec{-1, 0}, gf::fill(9))), mat{{9, 9}, {0, 1}});
+}
+
 TEST_CASE("an error on one rank is thrown on all, and changes nothing") {
     const problem given;
     table x = given.shard();

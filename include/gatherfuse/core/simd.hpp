@@ -77,7 +77,7 @@ GATHERFUSE_INLINE void prefetch_row(const void* start, int64_t bytes) {
 
 inline constexpr int64_t stream_alignment = 16;
 
-/// Stores past the cache. 16 bytes at a time, because that is all the alignment malloc gives.
+/// Stores past the cache. Needs only the 16 bytes of alignment that malloc gives.
 template <class T>
 GATHERFUSE_INLINE void stream(T* destination, const batch<T>& values) {
 #ifdef __SSE2__
@@ -86,6 +86,8 @@ GATHERFUSE_INLINE void stream(T* destination, const batch<T>& values) {
         _mm_stream_si128(out, __m128i(values.data));
     } else if constexpr (sizeof(values) == 32) {
 #ifdef __AVX__
+        if (reinterpret_cast<std::uintptr_t>(out) % 32 == 0)
+            return _mm256_stream_si256(reinterpret_cast<__m256i*>(out), __m256i(values.data));
         _mm_stream_si128(out, _mm256_castsi256_si128(__m256i(values.data)));
         _mm_stream_si128(out + 1, _mm256_extractf128_si256(__m256i(values.data), 1));
 #endif

@@ -36,7 +36,9 @@ public:
         : program_(program), loops_(loops), facts_(facts), validate_(validate), space_(space), work_(facts.work) {}
 
     void run() {
-        program_.far = program_.keys * (Program::moves_rows ? loops_[V - 1] : 1) * element > near_bytes;
+        // Single elements overlap their own misses well enough until they outgrow the shared cache too.
+        program_.far = program_.keys * element * (Program::moves_rows ? loops_[V - 1] : 1) >
+                       (Program::moves_rows ? 1 : 8) * near_bytes;
         if (is_small(loops_, work_)) {
             program_.far = program_.far && size_of(loops_) > 256;
             return by_owners(1);

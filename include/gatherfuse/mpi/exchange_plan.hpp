@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <memory>
-#include <optional>
 #include <vector>
 
 #include "gatherfuse/mpi/sharded.hpp"
@@ -14,6 +13,8 @@ namespace detail {
 struct peer_rows {
     int rank;
     interval rows;
+    /// Served rows that lie side by side, and so need no packing.
+    bool adjacent = false;
 };
 
 /// This rank *needs* the distinct rows that its index names, and *serves* those of its own that any rank needs.
@@ -27,8 +28,12 @@ struct exchange_data {
     std::vector<int64_t> row_starts;
     std::vector<peer_rows> needed_from;
     std::vector<peer_rows> served_to;
-    /// For each entry of the index, its place among the needed rows.
-    std::optional<index_plan<K>> places;
+    int64_t needed = 0;
+    /// For each entry of the index, its place among the needed rows, or `dropped`.
+    std::shared_ptr<const xt::xtensor<int64_t, K, xt::layout_type::row_major>> places;
+    std::complex<long double> filler;
+    /// The index is the list of needed rows itself, as a halo's is.
+    bool in_order = false;
     /// Local row numbers.
     xt::xtensor<int64_t, 1> served;
     /// How many of the asking rank's entries each served row stands for.
@@ -40,14 +45,14 @@ template <size_t K>
 void send_to_owners(const exchange_data<K>& plan, const void* needed, void* served, int64_t row_bytes) {
     transfers messages(plan.comm.get());
     char* own = nullptr;
-    for (const auto& [peer, rows] : plan.served_to) {
+    for (const auto& [peer, rows, adjacent] : plan.served_to) {
         char* const start = static_cast<char*>(served) + rows.begin * row_bytes;
         if (peer == plan.rank)
             own = start;
         else
             messages.receive(peer, start, rows.size() * row_bytes);
     }
-    for (const auto& [peer, rows] : plan.needed_from) {
+    for (const auto& [peer, rows, adjacent] : plan.needed_from) {
         const char* const start = static_cast<const char*>(needed) + rows.begin * row_bytes;
         if (peer == plan.rank)
             std::copy_n(start, rows.size() * row_bytes, own);
@@ -82,6 +87,7 @@ public:
         MPI_Comm comm = data->comm.get();
         const std::vector<int64_t>& starts = data->row_starts = tensor.row_starts();
         std::vector<int64_t> needed;
+        xt::xtensor<int64_t, 1> multiplicity;
         std::vector<int64_t> counts(starts.size() - 1);
         detail::on_all_or_none(comm, [&] {
             auto keys =
@@ -90,9 +96,14 @@ public:
             std::erase(needed, detail::dropped);
             std::ranges::sort(needed);
             needed.erase(std::unique(needed.begin(), needed.end()), needed.end());
+            needed.shrink_to_fit();
             for (int64_t& key : keys.storage())
                 if (key != detail::dropped) key = std::ranges::lower_bound(needed, key) - needed.begin();
-            data->places.emplace(keys, needed.size(), gf::fill(bounds.template filler<std::complex<long double>>()));
+            data->needed = std::ssize(needed);
+            data->in_order = keys.size() == needed.size() && std::ranges::is_sorted(keys.storage());
+            data->filler = bounds.template filler<std::complex<long double>>();
+            multiplicity = gf::bincount(keys, needed.size(), skip);
+            data->places = std::make_shared<const decltype(keys)>(std::move(keys));
             for (std::size_t r = 0; r < counts.size(); ++r)
                 counts[r] =
                     std::ranges::lower_bound(needed, starts[r + 1]) - std::ranges::lower_bound(needed, starts[r]);
@@ -104,8 +115,10 @@ public:
             data->multiplicity = data->served = gf::zeros<int64_t>(std::reduce(counts.begin(), counts.end()));
         });
         detail::send_to_owners(*data, needed.data(), data->served.data(), sizeof(int64_t));
-        detail::send_to_owners(*data, data->places->counts().data(), data->multiplicity.data(), sizeof(int64_t));
+        detail::send_to_owners(*data, multiplicity.data(), data->multiplicity.data(), sizeof(int64_t));
         for (int64_t& row : data->served.storage()) row -= tensor.first_row();
+        for (detail::peer_rows& peer : data->served_to)
+            peer.adjacent = data->served(peer.rows.end - 1) - data->served(peer.rows.begin) == peer.rows.size() - 1;
         data_ = std::move(data);
     }
 

@@ -33,6 +33,20 @@ auto as_sum(const Option& option) {
         return option;
 }
 
+template <size_t K>
+auto places_of(const exchange_data<K>& plan) {
+    return wrap_tree(make_term(operand_op<decltype(plan.places), K>{{}, plan.places}));
+}
+
+/// The address of a tree's elements, if they are of type `T` and in row-major order in memory.
+template <class T, class Tree>
+auto packed_elements(const Tree& tree) -> const T* {
+    if constexpr (std::same_as<Tree, term<storage_op<const T, Tree::rank>>>)
+        if (is_same_tensor(tree, row_major(const_cast<T*>(tree.op.tensor.data), tree.shape)))
+            return tree.op.tensor.data;
+    return nullptr;
+}
+
 /// Combines this rank's contributions to each needed row, and gives what all ranks have for each served row.
 template <class T, size_t N, size_t K, class Source, class Reduction>
 auto collect_contributions(const char* operation, const exchange_data<K>& plan, const extents<N>& shape,
@@ -41,18 +55,69 @@ auto collect_contributions(const char* operation, const exchange_data<K>& plan, 
     constexpr bool sums = std::same_as<Reduction, sum_reduction>;
     tensor combined;
     tensor received;
+    const T* outgoing = nullptr;
     on_all_or_none(plan.comm.get(), [&] {
-        const auto start =
-            wrap_tree(make_fill(sums ? sum_reduction::identity<T> : T{}, with_rows(shape, plan.places->size())));
-        if constexpr (sums)
-            combined = put<by_slice, Reduction>(operation, start, dim_c<0>, *plan.places, source);
-        else
-            combined =
-                put<by_slice, overwrite>(operation, start, dim_c<0>, *plan.places, source, reduction, exclude_self);
+        const auto start = wrap_tree(make_fill(sums ? sum_reduction::identity<T> : T{}, with_rows(shape, plan.needed)));
+        const auto contributions = [&] {
+            if constexpr (sums)
+                return put<by_slice, Reduction>(operation, start, dim_c<0>, places_of(plan), source, skip);
+            else
+                return put<by_slice, overwrite>(operation, start, dim_c<0>, places_of(plan), source, skip, reduction,
+                                                exclude_self);
+        }();
+        if (plan.in_order) outgoing = packed_elements<T>(detail::bind(child<2>(contributions.tree())));
+        if (outgoing == nullptr) outgoing = (combined = contributions).data();
         received = allocate_tensor<tensor>(with_rows(shape, std::ssize(plan.served)));
     });
-    send_to_owners(plan, combined.data(), received.data(), size_of(with_rows(shape, 1)) * int64_t{sizeof(T)});
+    send_to_owners(plan, outgoing, received.data(), size_of(with_rows(shape, 1)) * int64_t{sizeof(T)});
     return received;
+}
+
+/// Writes the rows that this rank needs to `needed`.
+template <class T, size_t N, size_t K>
+void fetch_rows(const exchange_data<K>& plan, const strided<const T, N>& local, T* needed, T* scratch) {
+    const int64_t row = size_of(with_rows(local.shape, 1));
+    const auto pack = [&](T* start, interval rows) {
+        workspace space;
+        const auto picked =
+            make_gather(address<by_slice>("index_select", axis<0>{}, unchecked), make_storage(local),
+                        make_storage(row_major(plan.served.data() + rows.begin, extents<1>{rows.size()})));
+        evaluate_into<order::rows>(row_major(start, picked.shape), picked, space);
+    };
+    transfers messages(plan.comm.get());
+    T* own = nullptr;
+    for (const peer_rows& peer : plan.needed_from) {
+        if (peer.rank == plan.rank)
+            own = needed + peer.rows.begin * row;
+        else
+            messages.receive(peer.rank, needed + peer.rows.begin * row, peer.rows.size() * row * int64_t{sizeof(T)});
+    }
+    for (const peer_rows& peer : plan.served_to) {
+        if (peer.rank == plan.rank) continue;
+        if (!peer.adjacent) pack(scratch, peer.rows);
+        messages.send(peer.rank, peer.adjacent ? local.data + plan.served(peer.rows.begin) * row : scratch,
+                      peer.rows.size() * row * int64_t{sizeof(T)});
+        scratch += peer.rows.size() * row;
+    }
+    for (const peer_rows& peer : plan.served_to)
+        if (peer.rank == plan.rank) pack(own, peer.rows);
+    messages.finish();
+}
+
+/// Applies what `collect_contributions` gave, in rank order.
+template <class Local, class Received, size_t K, class... Options>
+void apply_contributions(const exchange_data<K>& plan, Local& local, const Received& received,
+                         const Options&... options) {
+    const auto reduction = reduction_of(reduce::sum, options...);
+    if (excludes_self<Options...> || !std::ranges::all_of(plan.served_to, &peer_rows::adjacent)) {
+        gf::index_reduce_<0>(local, plan.served, received, options..., unchecked);
+        return;
+    }
+    using T = typename Received::value_type;
+    const int64_t row = size_of(with_rows(shape_of<rank_v<Received>>(received), 1));
+    for (const peer_rows& peer : plan.served_to)
+        update_row(reduction, local.data() + plan.served(peer.rows.begin) * row, 1,
+                   buffer_reader<T>{received.data() + peer.rows.begin * row, 0}, {0, peer.rows.size() * row}, true);
 }
 
 }  // namespace detail
@@ -66,39 +131,33 @@ template <int Dim, class T, std::size_t N, std::size_t K>
 [[nodiscard]] auto index_select(const sharded<T, N>& input, const exchange_plan<K>& exchange) {
     const detail::exchange_data<K>& plan = exchange.data();
     detail::require_same_split<Dim>("index_select", input, plan);
-    const auto shape = detail::shape_of<N>(input.local());
-    const std::int64_t row = detail::size_of(detail::with_rows(shape, 1));
+    const auto local = detail::strided_of<N>(input.local());
     auto needed = detail::allocate_tensor<xt::xtensor<T, N, xt::layout_type::row_major>>(
-        detail::with_rows(shape, plan.places->size()));
-    const detail::buffer outgoing(exchange.rows_served() * row, sizeof(T));
-    const auto pack = [&](T* start, detail::interval rows) {
-        detail::workspace space;
-        const auto picked = detail::make_gather(
-            detail::address<detail::by_slice>("index_select", detail::axis<0>{}, unchecked),
-            detail::make_storage(detail::strided_of<N>(input.local())),
-            detail::make_storage(detail::row_major(plan.served.data() + rows.begin, detail::extents<1>{rows.size()})));
-        detail::evaluate_into<detail::order::rows>(detail::row_major(start, picked.shape), picked, space);
-    };
+        detail::with_rows(local.shape, plan.needed));
+    const detail::buffer scratch(detail::size_of(detail::with_rows(local.shape, exchange.rows_served())), sizeof(T));
+    detail::fetch_rows(plan, local, needed.data(), scratch.as<T>());
+    return gf::index_select<0>(std::move(needed), detail::places_of(plan), gf::fill(detail::convert<T>(plan.filler)));
+}
 
-    detail::transfers messages(plan.comm.get());
-    T* own = nullptr;
-    for (const auto& [peer, rows] : plan.needed_from) {
-        if (peer == plan.rank)
-            own = needed.data() + rows.begin * row;
-        else
-            messages.receive(peer, needed.data() + rows.begin * row, rows.size() * row * std::int64_t{sizeof(T)});
+/// `assign(out, index_select<Dim>(input, exchange))`. If the index is rising and `out` is contiguous, as for a halo,
+/// rows arrive in `out` with no copy. A shape that does not fit `out` is reported on that rank alone.
+template <int Dim, class T, std::size_t N, std::size_t K, operand Out>
+void index_select(const sharded<T, N>& input, const exchange_plan<K>& exchange, Out&& out) {
+    const detail::exchange_data<K>& plan = exchange.data();
+    const auto local = detail::strided_of<N>(input.local());
+    const auto tree = detail::tree_of(out);
+    const auto bound = detail::bind(tree);
+    const T* start = detail::packed_elements<T>(bound);
+    if (!plan.in_order || start == nullptr ||
+        bound.shape != detail::splice<1>(local.shape, 0, detail::shape_of<K>(*plan.places)) ||
+        detail::may_read<detail::reads::ever>(bound, local.memory())) {
+        gf::assign(out, mpi::index_select<Dim>(input, exchange));
+        return;
     }
-    T* next = outgoing.as<T>();
-    for (const auto& [peer, rows] : plan.served_to) {
-        if (peer == plan.rank) continue;
-        pack(next, rows);
-        messages.send(peer, next, rows.size() * row * std::int64_t{sizeof(T)});
-        next += rows.size() * row;
-    }
-    for (const auto& [peer, rows] : plan.served_to)
-        if (peer == plan.rank) pack(own, rows);
-    messages.finish();
-    return gf::index_select<0>(std::move(needed), *plan.places);
+    detail::require_same_split<Dim>("index_select", input, plan);
+    const detail::buffer scratch(detail::size_of(detail::with_rows(local.shape, exchange.rows_served())), sizeof(T));
+    detail::fetch_rows(plan, local, const_cast<T*>(start),
+                       scratch.as<T>());  // the `assign` above compiles only if it is writable
 }
 
 /// `index_reduce_` with each rank's `src`. Contributions to a row are combined before they are sent, and applied in
@@ -128,8 +187,8 @@ sharded<T, N>& index_reduce_(sharded<T, N>& self, const exchange_plan<K>& exchan
                                       counts.tree(), detail::with_rows(detail::filled<N>(1), shape[0]))),
                                   local));
     } else {
-        gf::index_reduce_<0>(local, plan.served, detail::collect_contributions<T>(name, plan, shape, src, reduction),
-                             options..., unchecked);
+        detail::apply_contributions(plan, local, detail::collect_contributions<T>(name, plan, shape, src, reduction),
+                                    options...);
     }
     return self;
 }

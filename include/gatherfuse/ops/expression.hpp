@@ -42,10 +42,11 @@ inline constexpr bool fits_rank =
     static_rank<Destination> < 0 || static_rank<Destination> == std::ptrdiff_t{Tree::rank};
 
 // Asserted in two places, because one call less keeps the compiler's report short.
-#define GATHERFUSE_ASSERT_RANK(Destination)                                                                           \
-    constexpr bool equal_ranks = detail::fits_rank<Destination, Tree> || detail::is_rejected<Tree>;                   \
-    static_assert(equal_ranks, "gatherfuse: the destination has another rank than the expression; squeeze or expand " \
-                               "it")
+#define GATHERFUSE_ASSERT_RANK(Destination)                                                              \
+    constexpr bool equal_ranks = detail::fits_rank<Destination, Tree> || detail::is_rejected<Tree>;      \
+    static_assert(equal_ranks,                                                                           \
+                  "gatherfuse: the destination has another rank than the expression; squeeze or expand " \
+                  "it")
 
 /// The checks that every way of assigning shares.
 template <class Destination, class Tree>
