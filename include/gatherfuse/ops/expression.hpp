@@ -41,17 +41,12 @@ template <class Destination, class Tree>
 inline constexpr bool fits_rank =
     static_rank<Destination> < 0 || static_rank<Destination> == std::ptrdiff_t{Tree::rank};
 
-// Asserted in two places, because one call less keeps the compiler's report short.
-#define GATHERFUSE_ASSERT_RANK(Destination)                                                              \
-    constexpr bool equal_ranks = detail::fits_rank<Destination, Tree> || detail::is_rejected<Tree>;      \
-    static_assert(equal_ranks,                                                                           \
-                  "gatherfuse: the destination has another rank than the expression; squeeze or expand " \
-                  "it")
-
 /// The checks that every way of assigning shares.
 template <class Destination, class Tree>
 GATHERFUSE_INLINE void assign_checked(const char* operation, Destination& out, const Tree& tree) {
-    GATHERFUSE_ASSERT_RANK(Destination);
+    constexpr bool equal_ranks = fits_rank<Destination, Tree> || is_rejected<Tree>;
+    static_assert(equal_ranks,
+                  "gatherfuse: the destination has another rank than the expression; squeeze or expand it");
     if constexpr (equal_ranks && !is_rejected<Tree>) {
         if constexpr (has_fixed_shape<Destination>)
             static_assert(
@@ -176,7 +171,10 @@ public:
     /// xtensor's hook for `y = e`.
     template <class E>
     GATHERFUSE_INLINE void assign_to(xt::xexpression<E>& destination) const {
-        GATHERFUSE_ASSERT_RANK(E);
+        // Asserted here too: xtensor's calls make the compiler's report long enough without one more.
+        constexpr bool equal_ranks = detail::fits_rank<E, Tree> || detail::is_rejected<Tree>;
+        static_assert(equal_ranks,
+                      "gatherfuse: the destination has another rank than the expression; squeeze or expand it");
         if constexpr (equal_ranks) detail::assign_checked("assign", destination.derived_cast(), tree_);
     }
 
@@ -223,7 +221,6 @@ public:
     GATHERFUSE_FRIENDS(argmin)
 #undef GATHERFUSE_FRIENDS
 #undef GATHERFUSE_FRIEND
-#undef GATHERFUSE_ASSERT_RANK
 
 private:
     Tree tree_;
