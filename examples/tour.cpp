@@ -20,7 +20,7 @@ void show(const char* text, const Call& call) {
 
 void tour(const std::vector<std::string>& /*arguments*/) {
     using index = integers<2>;
-    const reals<2> p = {{0.7786, 1.4472}, {0.6529, -0.0105}, {0.8745, 0.0016}, {-0.8376, -0.4966}};
+    reals<2> p = {{0.7786, 1.4472}, {0.6529, -0.0105}, {0.8745, 0.0016}, {-0.8376, -0.4966}};
     SHOW(p);
     SHOW(gf::gather<0>(p, index{{1, 0}}));
     SHOW(gf::gather<0>(p, index{{1, 0, 1}}));
@@ -30,7 +30,7 @@ void tour(const std::vector<std::string>& /*arguments*/) {
     SHOW(gf::gather<1>(p, index{{1}, {0}, {1}, {1}, {1}}));
 
     reals<2> x = gf::zeros<double>(5, 3);
-    const index wide = gf::expand(integers<1>{1, 2, 2, 1}, 5, 4);
+    index wide = gf::expand(integers<1>{1, 2, 2, 1}, 5, 4);
     SHOW(x);
     SHOW(gf::scatter_<1>(x, index{{0}, {1}, {2}, {0}, {1}}, 1));
     SHOW(gf::scatter_<1>(x, index{{0, 1}, {1, 2}, {2, 0}, {0, 1}, {1, 2}}, 1));

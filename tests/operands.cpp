@@ -9,7 +9,8 @@ imat picks() { return {{2, 0}, {1, 1}}; }
 template <class E>
 void check_operand(E&& e) {
     const mat copy = e;
-    CHECK_SAME(gf::gather<1>(std::forward<E>(e), picks()), ref::gather(copy, 1, picks()));
+    const mat picked = gf::gather<1>(std::forward<E>(e), picks());
+    CHECK_SAME(picked, ref::gather(copy, 1, picks()));
 }
 }  // namespace
 

@@ -28,7 +28,9 @@ for line in pathlib.Path(__file__).with_name("cases.txt").read_text().splitlines
     command = [*sys.argv[1:], "-std=c++20", "-fsyntax-only", "-x", "c++", "-"]
     output = subprocess.run(command, input=PROGRAM % statement, capture_output=True, text=True, check=False).stderr
     errors = [text for text in output.splitlines() if "error" in text.split(": ")[1:2]]
-    short = "rank" not in sentence or len(output.splitlines()) < 25
+    # Clang spends three lines on each of the seven to ten calls inside xtensor's operator=, before any of ours.
+    limit = 40 if "clang" in sys.argv[1] and statement.startswith("v = ") else 25
+    short = "rank" not in sentence or len(output.splitlines()) < limit
     if len(errors) != 1 or f"gatherfuse: {sentence}" not in errors[0] or not short:
         failures += 1
         print(f"FAILED: {statement}\n{output}")

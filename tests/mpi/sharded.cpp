@@ -80,7 +80,8 @@ TEST_CASE("gathers and scatters match one process, also in split messages") {
 TEST_CASE("each remote row crosses once, between neighbours only, and sums repeat") {
     table x(MPI_COMM_WORLD, {static_cast<size_t>(4 * world.ranks), 3});
     const int next = (world.rank + 1) % world.ranks;
-    const ivec index = {4 * next, x.first_row(), 4 * next, 4 * next + 1, 4 * next};
+    const int64_t theirs = int64_t{4} * next;
+    const ivec index = {theirs, x.first_row(), theirs, theirs + 1, theirs};
     const gf::mpi::exchange_plan plan(x, index);
     const int64_t remote = world.ranks > 1 ? 2 : 0;
     const auto src = ref::generator(static_cast<unsigned>(world.rank)).reals({5, 3}).as<double, 2>();
