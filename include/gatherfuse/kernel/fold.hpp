@@ -45,6 +45,9 @@ struct fold_kernel {
     bool far;
     hana::basic_tuple<Body> children;
     local_scratch<value_type, buffered_run> results;
+    /// The point that the loop above last asked to have prefetched.
+    mutable point<Counter> upcoming{};
+    mutable bool has_upcoming = false;
 
     [[nodiscard]] GATHERFUSE_INLINE value_type value(const point<Counter>& at) const {
         value_type result;
@@ -63,12 +66,13 @@ struct fold_kernel {
         return true;
     }
 
-    /// Only the first rows: the fold looks ahead for the others itself.
+    /// Only noted: requests made in a burst are slow, so the fold spreads them over its last rows.
     template <size_t Inner, wanted Wanted>
-    GATHERFUSE_INLINE void prefetch(const point<Counter>& at, interval run) const {
-        if constexpr (Direction == fold_direction::across && !Wanted.addresses)
-            for (int64_t r = 0; r < std::min(extent, prefetch_distance); ++r)
-                child<0>(*this).template prefetch<Inner, Wanted>(with(at, r), run);
+    GATHERFUSE_INLINE void prefetch(const point<Counter>& at, interval /*run*/) const {
+        if constexpr (Direction == fold_direction::across && !Wanted.addresses) {
+            upcoming = at;
+            has_upcoming = true;
+        }
     }
 
 private:
@@ -140,8 +144,10 @@ private:
             using lane = typename Reducer::lane;
             const bool dense_rows = is_dense<Inner>(body);
             const auto look_ahead = [&](int64_t r) GATHERFUSE_INLINE_LAMBDA {
-                if (far && r + prefetch_distance < terms.end)
-                    body.template prefetch<Inner, wanted{}>(with(at, r + prefetch_distance), run);
+                const int64_t ahead = r + std::min(prefetch_distance, extent);
+                if (far && (ahead < extent || has_upcoming))
+                    body.template prefetch<Inner, wanted{}>(
+                        ahead < extent ? with(at, ahead) : with(upcoming, ahead - extent), run);
             };
             std::array<lane, buffered_run> storage;
             lane* const block = storage.data();
