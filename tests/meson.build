@@ -13,7 +13,7 @@ allocations = static_library('allocations', 'support/allocations.cpp')
 test('smoke', executable('smoke', 'worked_examples.cpp', 'operands.cpp', 'guest.cpp', dependencies: testing), timeout: 600)
 test('threads', executable('threads', 'threads.cpp', dependencies: testing), timeout: 900)
 
-foreach name : ['elementwise', 'errors', 'fusion', 'properties', 'differential', 'vocabulary', 'gradient_rules', 'gradient_indexing', 'interop', 'readers']
+foreach name : ['elementwise', 'errors', 'fusion', 'properties', 'differential', 'loops', 'vocabulary', 'gradient_rules', 'gradient_indexing', 'interop', 'readers']
   test(name, executable(name, name + '.cpp', link_whole: allocations, dependencies: [testing, eigen]), timeout: 600)
 endforeach
 test('large', executable('large', 'large.cpp', dependencies: testing, override_options: ['optimization=2'], build_by_default: false), suite: 'large', timeout: 1800)

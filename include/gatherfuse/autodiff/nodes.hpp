@@ -62,8 +62,8 @@ struct spread_op : op_base<T, N> {
         naming_bad_index(source, space, [&] {
             for_each_row<std::remove_const_t<decltype(kernel)>>(
                 whole(loop_extents<order::rows>(source.shape)), [&](const point<V>& at, interval run) {
-                    update_scalars(reduce::sum, out.row(at) + run.begin * out.step(), out.step(),
-                                   read<V - 1>(kernel, at, run), run);
+                    update_row(reduce::sum, out.row(at) + run.begin * out.step(), out.step(),
+                               read<V - 1>(kernel, at, run), run, false);
                 });
         });
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <concepts>
 #include <cstring>
 #include <utility>
@@ -59,10 +60,15 @@ GATHERFUSE_INLINE void keep_scalar() {
     if constexpr (simd_element<T>) asm volatile("");
 }
 
+/// Stops GCC from working out `position + 1`, `position + 2` and so on before a loop, and keeping them on the stack.
+GATHERFUSE_INLINE void hide_value(int64_t& position) { asm volatile("" : "+r"(position)); }
+
 GATHERFUSE_INLINE void prefetch_line(const void* address) {
     __builtin_prefetch(address);
     asm volatile("");  // GCC deletes loops and functions whose only effect is a prefetch.
 }
+
+GATHERFUSE_INLINE void prefetch_address(std::uintptr_t address) { prefetch_line(std::bit_cast<const void*>(address)); }
 
 GATHERFUSE_INLINE void prefetch_bytes(const void* start, int64_t bytes) {
     const auto* first = static_cast<const char*>(start);
@@ -79,7 +85,7 @@ GATHERFUSE_INLINE void prefetch_row(const void* start, int64_t bytes) {
     if (bytes > cache_line) prefetch_line(first + cache_line);
     if (bytes > 2 * cache_line) prefetch_line(first + 2 * cache_line);
     if (bytes > 3 * cache_line) prefetch_line(first + 3 * cache_line);
-    prefetch_line(first + bytes - 1);
+    if (bytes > int64_t{sizeof(double)}) prefetch_line(first + bytes - 1);
 }
 
 inline constexpr int64_t stream_alignment = 16;

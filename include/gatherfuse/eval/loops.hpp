@@ -145,10 +145,22 @@ GATHERFUSE_INLINE void for_each_row(const box<V>& part, const Visit& visit) {
     }
 }
 
-/// Such rows, in the cache, get a leaner loop: what counts there is the instructions between one row and the next.
+/// Such rows get leaner loops, for when the instructions between one row and the next are what counts.
 template <class Kernel, class T, size_t V>
 GATHERFUSE_INLINE bool has_unit_steps(const Kernel& kernel, const target<T, V>& out) {
-    return out.step() == 1 && is_dense < V - 1, bit(V - 1) | unit_steps > (kernel);
+    constexpr variable_set varying = bit(V - 1) | unit_steps;
+    return out.step() == 1 && is_dense<V - 1, varying>(kernel);
+}
+
+template <class Kernel, size_t V>
+GATHERFUSE_INLINE auto read_unit_steps(const Kernel& kernel, const point<V>& at, interval run) {
+    constexpr variable_set varying = bit(V - 1) | unit_steps;
+    return read<V - 1, varying>(kernel, at, run);
+}
+
+template <class T, size_t V>
+GATHERFUSE_INLINE bool is_one_register(const box<V>& part) {
+    return part[V - 1].begin == 0 && part[V - 1].end == width<T>;
 }
 
 /// Calls `visit` with the point some rows further on, if the box has one.

@@ -47,55 +47,116 @@ struct grouped_job {
     bool excludes_self;
 };
 
-/// Combines the entries at `slots` of the grouped order. A group that began before them goes to `spill` instead.
-template <class Program, class Position, size_t V>
-[[gnu::noinline]] void scatter_groups(const Program& shared, const grouped_job<Position, V> job, const point<V> origin,
-                                      const interval slots, value_t<Program>* spill) {
+/// Combines the entries at some slots of the grouped order. A group that began before them goes to `spill` instead.
+template <class Program, class Position>
+class group_combiner {
     using T = value_t<Program>;
     using Reduction = typename Program::reduction_type;
-    constexpr size_t usual = entry_counter<Program>;
-    constexpr size_t inner = Program::moves_rows ? V - 1 : no_variable;
-    Program program = shared;
-    const bool dense = program.dense();
-    const bool shuffled =
-        job.grouped.order != nullptr && job.grouped.entries() * job.columns * int64_t{sizeof(T)} > near_bytes;
-    const int64_t last_looking = shuffled || program.source_far ? slots.end - 3 * prefetch_distance : 0;
-    const interval row{0, job.columns};
-    const auto point_at = [&](int64_t slot) GATHERFUSE_INLINE_LAMBDA {
+    using Source = typename Program::source_type;
+    static constexpr size_t V = Program::variables;
+    static constexpr size_t usual = entry_counter<Program>;
+    static constexpr size_t inner = Program::moves_rows ? V - 1 : no_variable;
+
+public:
+    [[gnu::noinline]] static void run(const Program& program, const grouped_job<Position, V>& job,
+                                      const point<V>& origin, interval slots, T* spill) {
+        const bool shuffled =
+            job.grouped.order != nullptr && job.grouped.entries() * job.columns * int64_t{sizeof(T)} > near_bytes;
+        group_combiner self{
+            program, job, origin, slots, spill, shuffled || program.source_far, job.grouped.key_at(slots.begin)};
+        if constexpr (!Program::moves_rows)
+            self.combine_elements();
+        else if constexpr (contains<Source>(has::row_buffer))
+            self.combine_buffered_rows();
+        else
+            self.combine_rows();
+    }
+
+    Program program;
+    grouped_job<Position, V> job;
+    point<V> origin;
+    interval slots;
+    T* spill;
+    bool far;
+    int64_t key;
+
+private:
+    [[nodiscard]] GATHERFUSE_INLINE point<V> point_at(int64_t slot) const {
         return job.counters.template locate<usual>(origin, job.first_entry + job.grouped.entry(slot));
-    };
-    const auto request = [&](int64_t slot) GATHERFUSE_INLINE_LAMBDA {
-        if (slot >= last_looking) return;
-        program.source.template prefetch<inner, wanted{bit(usual), 0, true}>(point_at(slot + 3 * prefetch_distance),
-                                                                             row);
-        program.source.template prefetch<inner, wanted{bit(usual)}>(point_at(slot + prefetch_distance), row);
-    };
-    for (int64_t key = job.grouped.key_at(slots.begin), slot = slots.begin; slot < slots.end; ++key) {
-        const interval group{slot, std::min(slots.end, job.grouped.start(key + 1))};
-        if (group.size() == 0) continue;
-        slot = group.end;
-        const bool spills = job.grouped.start(key) < group.begin;
-        T* const out = spills ? spill : program.out.row(origin) + key * program.key_stride;
-        const int64_t step = spills ? 1 : program.out.step();
-        if constexpr (has_identity<Reduction, T>)
-            if (spills || job.excludes_self)
-                for (int64_t j = 0; j < job.columns; ++j) out[j * step] = Reduction::template identity<T>;
-        if constexpr (Program::moves_rows) {
-            const auto row_at = [&](int64_t at, interval columns) GATHERFUSE_INLINE_LAMBDA {
-                return read<inner>(program.source, point_at(at), columns);
-            };
-            accumulate_rows(*program.reduction, out, step, row, dense, group, row_at, request);
-        } else {
-            T total = *out;
-            for (int64_t at = group.begin; at < group.end; ++at) {
-                keep_scalar<T>();
-                request(at);
-                total = combine(*program.reduction, total, program.source.value(point_at(at)));
-            }
-            *out = total;
+    }
+
+    template <bool Addresses>
+    GATHERFUSE_INLINE void request(int64_t slot) const {
+        if (far && slot < slots.end)
+            program.source.template prefetch<inner, wanted{bit(usual), 0, Addresses}>(point_at(slot), {0, job.columns});
+    }
+
+    /// Calls `add(out, step, part)` for each group's part of `block`. Blocks must come in order.
+    template <class Add>
+    GATHERFUSE_INLINE void for_each_group(interval block, const Add& add) {
+        for (int64_t slot = block.begin; slot < block.end;) {
+            while (job.grouped.start(key + 1) <= slot) ++key;
+            const int64_t first = job.grouped.start(key);
+            const bool spills = first < slots.begin;
+            T* const out = spills ? spill : program.out.row(origin) + key * program.key_stride;
+            const int64_t step = spills ? 1 : program.out.step();
+            if constexpr (has_identity<Reduction, T>)
+                if (spills ? slot == slots.begin : job.excludes_self && slot == first)
+                    for (int64_t j = 0; j < job.columns; ++j) out[j * step] = Reduction::template identity<T>;
+            const interval part{slot, std::min(block.end, job.grouped.start(key + 1))};
+            add(out, step, part);
+            slot = part.end;
         }
     }
-}
+
+    GATHERFUSE_INLINE void combine_elements() {
+        for_each_group(slots, [&](T* out, int64_t /*step*/, interval part) GATHERFUSE_INLINE_LAMBDA {
+            T total = *out;
+            for (int64_t slot = part.begin; slot < part.end; ++slot) {
+                keep_scalar<T>();
+                request<true>(slot + 3 * prefetch_distance);
+                request<false>(slot + prefetch_distance);
+                total = combine(*program.reduction, total, program.source.value(point_at(slot)));
+            }
+            *out = total;
+        });
+    }
+
+    /// Such readers share one buffer, so they cannot be listed.
+    GATHERFUSE_INLINE void combine_buffered_rows() {
+        const bool dense = program.dense();
+        for_each_group(slots, [&](T* out, int64_t step, interval part) GATHERFUSE_INLINE_LAMBDA {
+            for (int64_t slot = part.begin; slot < part.end; ++slot)
+                for (int64_t j = 0; j < job.columns; j += buffered_run) {
+                    const interval run{j, std::min(job.columns, j + buffered_run)};
+                    update_row(*program.reduction, out + j * step, step,
+                               read<inner>(program.source, point_at(slot), run), run, dense);
+                }
+        });
+    }
+
+    GATHERFUSE_INLINE void combine_rows() {
+        constexpr int64_t block_size = 256;
+        const interval run{0, job.columns};
+        const bool dense = program.dense();
+        const int64_t ahead = far ? prefetch_distance : 0;
+        std::array<decltype(read<inner>(program.source, origin, run)), block_size + prefetch_distance> storage;
+        auto* const rows = storage.data();
+        for (int64_t first = slots.begin, listed = first; first < slots.end; first += block_size) {
+            const interval block{first, std::min(slots.end, first + block_size)};
+            std::copy_n(rows + block_size, listed - first, rows);
+            for (const int64_t stop = std::min(slots.end, block.end + ahead); listed < stop; ++listed) {
+                request<true>(listed + 3 * prefetch_distance);
+                list_row<inner>(rows + (listed - first), program.source, point_at(listed), run);
+            }
+            std::fill(rows + (listed - first), rows + block.size() + ahead, rows[0]);
+            for_each_group(block, [&](T* out, int64_t step, interval part) GATHERFUSE_INLINE_LAMBDA {
+                accumulate_rows(*program.reduction, out, step, run, dense, rows + (part.begin - first), part.size(),
+                                ahead);
+            });
+        }
+    }
+};
 
 /// Tasks take equal shares of the entries, whatever the groups' sizes, for each position of the other counters.
 template <class Program>
@@ -134,8 +195,8 @@ public:
         parallel_for(tasks(), threads(), [&](int64_t task, int /*worker*/) {
             const interval slots{edge(task % shares_), edge(task % shares_ + 1)};
             if (slots.size() > 0)
-                scatter_groups(program_, job, unravel(task / shares_, planes_), slots,
-                               spills == nullptr ? nullptr : spills + task * columns_);
+                group_combiner<Program, Position>::run(program_, job, unravel(task / shares_, planes_), slots,
+                                                       spills == nullptr ? nullptr : spills + task * columns_);
         });
         for (int64_t task = 0; splits_groups && shares_ > 1 && task < tasks(); ++task) {
             const int64_t slot = edge(task % shares_);

@@ -3,6 +3,7 @@
 // The loops that scatter in the index's own order.
 
 #include "gatherfuse/eval/loops.hpp"
+#include "gatherfuse/eval/scatter_far.hpp"
 #include "gatherfuse/kernel/fold.hpp"
 #include "gatherfuse/kernel/rows.hpp"
 
@@ -63,47 +64,34 @@ template <class Program, size_t V>
 [[gnu::noinline]] void scatter_unit_rows(const Program& shared, const box<V>& part) {
     Program program = shared;
     for_each_row<typename Program::source_type>(part, [&](const point<V>& at, interval run) GATHERFUSE_INLINE_LAMBDA {
+        run.begin = 0;
         const int64_t key = program.key.value(at);
         if (!decltype(program.key.bounds)::drops || key >= 0)
-            update_row(*program.reduction, program.out.row(at) + key * program.key_stride + run.begin, 1, read < V - 1,
-                       bit(V - 1) | unit_steps > (program.source, at, run), run, true);
+            update_row<4>(*program.reduction, program.out.row(at) + key * program.key_stride, 1,
+                          read_unit_steps(program.source, at, run), run, true);
     });
 }
 
-/// Lists and prefetches the owned keys of a block without a branch, then updates them.
-template <class T, class Reduction, class Keys, class Values>
-GATHERFUSE_INLINE void scatter_far_elements(const Reduction& reduction, T* out, int64_t step, int64_t key_stride,
-                                            const Keys& keys, const Values& values, interval run, interval owned) {
-    constexpr int64_t block = 512;
-    std::array<int64_t, block> offsets;
-    std::array<std::uint16_t, block> positions;
-    for (int64_t start = run.begin; start < run.end; start += block) {
-        const int64_t stop = std::min(run.end, start + block);
-        const int64_t first = keys.template at<false>(start);
-        const auto near_first = [&](int64_t j) {
-            return std::abs(keys.template at<false>(j) - first) * std::abs(key_stride) < 16 * block;
-        };
-        if (near_first(stop - 1) && near_first((start + stop) / 2)) {  // sorted, it seems: the hardware can follow
-            for (int64_t j = start; j < stop; ++j) {
-                const int64_t key = keys.template at<false>(j);
-                if (owned.holds(key))
-                    out[j * step + key * key_stride] =
-                        combine(reduction, out[j * step + key * key_stride], values.template at<false>(j));
-            }
-            continue;
-        }
-        size_t count = 0;
-        for (int64_t j = start; j < stop; ++j) {
-            const int64_t key = keys.template at<false>(j);
-            const int64_t mine = owned.holds(key) ? 1 : 0;
-            offsets[count] = j * step + key * key_stride;
-            positions[count] = static_cast<std::uint16_t>(j - start);
-            prefetch_line(out + (offsets[count] & -mine));
-            count += static_cast<size_t>(mine);
-        }
-        for (size_t i = 0; i < count; ++i)
-            out[offsets[i]] = combine(reduction, out[offsets[i]], values.template at<false>(start + positions[i]));
-    }
+template <class Program, size_t V>
+[[gnu::noinline]] void scatter_register_rows(const Program& shared, const box<V>& part, interval owned) {
+    using Source = typename Program::source_type;
+    constexpr interval run{0, width<value_t<Program>>};
+    Program program = shared;
+    const bool prefetches = program.far || program.source_far;
+    for_each_row<Source>(part, [&](const point<V>& at, interval /*run*/) GATHERFUSE_INLINE_LAMBDA {
+        if constexpr (!contains<typename Program::key_type>(has::observable | has::row_buffer))
+            if (prefetches)
+                look_ahead<Source>(at, part, [&](const point<V>& ahead) GATHERFUSE_INLINE_LAMBDA {
+                    const int64_t key = program.key.value(ahead);
+                    if (!owned.holds(key)) return;
+                    prefetch_line(program.out.row(ahead) + key * program.key_stride);
+                    program.source.template prefetch<V - 1, wanted{}>(ahead, run);
+                });
+        const int64_t key = program.key.value(at);
+        if (owned.holds(key))
+            update_row(*program.reduction, program.out.row(at) + key * program.key_stride, 1,
+                       read_unit_steps(program.source, at, run), run, true);
+    });
 }
 
 template <class Program, size_t V>
@@ -124,7 +112,8 @@ GATHERFUSE_INLINE void scatter_elements(const Program& program, const box<V>& pa
                 out[offset] = combine(*program.reduction, out[offset], value());
         };
         if (program.far)
-            return scatter_far_elements(*program.reduction, out, step, program.key_stride, keys, values, run, owned);
+            return scatter_far_elements(*program.reduction, far_target<T>{out, program.key_stride, program.keys, owned},
+                                        keys, values, run);
         if (fetches_rows) prefetch_bytes(out, program.keys * int64_t{sizeof(T)});
         int64_t j = run.begin;
         if (dense && step == 0 && program.key_stride == 1) {
@@ -154,9 +143,16 @@ GATHERFUSE_INLINE void scatter_elements(const Program& program, const box<V>& pa
 /// all.
 template <class Program, size_t V>
 [[gnu::noinline]] void scatter_box(const Program& shared, const box<V> part, const interval owned) {
-    if constexpr (Program::moves_rows)
-        if (!shared.far && !shared.source_far && !shared.by_ranges && has_unit_steps(shared.source, shared.out))
-            return scatter_unit_rows(shared, part);
+    using Source = typename Program::source_type;
+    if constexpr (Program::moves_rows && !contains<Source>(has::row_buffer)) {
+        if (has_unit_steps(shared.source, shared.out)) {
+            if constexpr (simd_float<value_t<Program>>)
+                if (is_one_register<value_t<Program>>(part)) return scatter_register_rows(shared, part, owned);
+            if constexpr (!contains<Source>(has::costly))
+                if (!shared.far && !shared.source_far && !shared.by_ranges && part[V - 1].begin == 0)
+                    return scatter_unit_rows(shared, part);
+        }
+    }
     Program program = shared;
     if constexpr (Program::moves_rows)
         scatter_rows(program, part, owned);

@@ -38,7 +38,8 @@ public:
     void run() {
         // Single elements overlap their own misses well enough until they outgrow the shared cache too.
         program_.far = program_.keys * element * (Program::moves_rows ? loops_[V - 1] : 1) >
-                       (Program::moves_rows ? 1 : 8) * near_bytes;
+                           (Program::moves_rows ? 1 : 8) * near_bytes &&
+                       (Program::moves_rows || program_.out.step() == 0);
         if (is_small(loops_, work_)) {
             program_.far = program_.far && size_of(loops_) > 256;
             return by_owners(1);

@@ -26,8 +26,24 @@ template <class T, size_t V, class Kernel>
     Kernel kernel = shared;
     target<T, V> out = destination;
     for_each_row<Kernel>(part, [&](const point<V>& at, interval run) GATHERFUSE_INLINE_LAMBDA {
-        write_row(out.row(at) + run.begin, 1, read < V - 1, bit(V - 1) | unit_steps > (kernel, at, run), run, true);
+        write_row<4>(out.row(at) + run.begin, 1, read_unit_steps(kernel, at, run), run, true);
     });
+}
+
+template <class T, size_t V, class Kernel>
+[[gnu::noinline]] void store_register_rows(const Kernel& shared, const target<T, V>& destination, const box<V>& part,
+                                           store_mode mode) {
+    constexpr interval run{0, width<T>};
+    Kernel kernel = shared;
+    target<T, V> out = destination;
+    for_each_row<Kernel>(part, [&](const point<V>& at, interval /*run*/) GATHERFUSE_INLINE_LAMBDA {
+        if (mode.prefetches)
+            look_ahead<Kernel>(at, part, [&](const point<V>& ahead) GATHERFUSE_INLINE_LAMBDA {
+                kernel.template prefetch<V - 1, wanted{}>(ahead, run);
+            });
+        write_row(out.row(at), 1, read_unit_steps(kernel, at, run), run, true, mode.streams);
+    });
+    if (mode.streams) finish_streaming();
 }
 
 template <class T, size_t V, class Kernel>
@@ -59,8 +75,14 @@ template <class T, size_t V, class Kernel>
 template <class T, size_t V, class Kernel>
 GATHERFUSE_INLINE void store_box(const Kernel& kernel, const target<T, V>& out, const box<V>& part,
                                  const store_mode& mode) {
-    if constexpr (contains<Kernel>(has::lookup) && !contains<Kernel>(has::costly | has::row_buffer))
-        if (!mode.prefetches && !mode.streams && has_unit_steps(kernel, out)) return store_unit_rows(kernel, out, part);
+    if constexpr (contains<Kernel>(has::lookup) && !contains<Kernel>(has::row_buffer)) {
+        if (has_unit_steps(kernel, out)) {
+            if constexpr (simd_float<T>)
+                if (is_one_register<T>(part)) return store_register_rows(kernel, out, part, mode);
+            if constexpr (!contains<Kernel>(has::costly))
+                if (!mode.prefetches && !mode.streams) return store_unit_rows(kernel, out, part);
+        }
+    }
     store_any_rows(kernel, out, part, mode);
 }
 

@@ -9,6 +9,10 @@
 
 namespace gf::detail {
 
+template <class Kernel, size_t V>
+inline constexpr bool may_run_down = contains<Kernel>(has::costly) && contains<Kernel>(has::lookup) &&
+                                     !contains<Kernel>(has::row_buffer) && depends_on<Kernel>(bit(V - 2));
+
 template <class Reducer, size_t V, class Kernel>
 [[gnu::noinline]] typename Reducer::state reduce_box(const Kernel& shared, const box<V> part,
                                                      const point<V> position_strides, bool prefetches) {
@@ -24,6 +28,22 @@ template <class Reducer, size_t V, class Kernel>
                 });
         total = Reducer::merge(total, reduce_row<Reducer>(read<inner>(kernel, at, run), run, dense,
                                                           dot<bit(inner) - 1>(at, position_strides)));
+    });
+    return total;
+}
+
+/// Rows of one element, such as picked labels, are read down the column, so that costly work on them gets SIMD.
+template <class Reducer, size_t V, class Kernel>
+[[gnu::noinline]] typename Reducer::state reduce_column(const Kernel& shared, box<V> part,
+                                                        const point<V> position_strides) {
+    constexpr size_t down = V - 2;
+    Kernel kernel = shared;
+    const interval run = std::exchange(part[down], {0, 1});
+    const bool dense = is_dense<down>(kernel);
+    typename Reducer::state total = Reducer::start();
+    for_each_row<Kernel>(part, [&](const point<V>& at, interval /*across*/) GATHERFUSE_INLINE_LAMBDA {
+        total = Reducer::merge(total, reduce_row<Reducer>(read<down>(kernel, at, run), run, dense,
+                                                          dot<bit(down) - 1>(at, position_strides)));
     });
     return total;
 }
@@ -50,6 +70,12 @@ value_t<Reducer> evaluate_total(const char* name, const Node& node, workspace& s
     auto* const partials = storage.data();
     naming_bad_index(node, space, [&] {
         parallel_for(tasks.count(), threads, [&](int64_t task, int /*worker*/) {
+            if constexpr (may_run_down<decltype(kernel), V>) {
+                if (loops[V - 1] == 1) {
+                    partials[task] = reduce_column<Reducer>(kernel, tasks[task], row_major_strides(loops));
+                    return;
+                }
+            }
             partials[task] = reduce_box<Reducer>(kernel, tasks[task], row_major_strides(loops), facts.far);
         });
     });

@@ -65,6 +65,8 @@ struct apply_reader<Function, T, std::index_sequence<I...>, Readers...> {
         else
             return Function::simd(load_batch<Lane>(nth<I>(children), j, picked...)...);
     }
+
+    GATHERFUSE_INLINE void prefetch(int64_t j, int64_t count) const { (nth<I>(children).prefetch(j, count), ...); }
 };
 
 template <class Function, class T>

@@ -21,6 +21,9 @@ struct either_reader {
     [[nodiscard]] GATHERFUSE_INLINE batch<Lane> simd(int64_t j, const Picked&... picked) const {
         return takes_second ? load_batch<Lane>(second, j, picked...) : load_batch<Lane>(first, j, picked...);
     }
+    GATHERFUSE_INLINE void prefetch(int64_t j, int64_t count) const {
+        takes_second ? second.prefetch(j, count) : first.prefetch(j, count);
+    }
 };
 
 /// One of two ways to the same value, chosen from sizes when the kernel is built: usually fused or stored.

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "gatherfuse/core/buffer.hpp"
-#include "gatherfuse/kernel/kernel.hpp"
-#include "gatherfuse/kernel/rows.hpp"
+#include "gatherfuse/kernel/fold_across.hpp"
+#include "gatherfuse/kernel/fold_along.hpp"
 
 namespace gf::detail {
 
@@ -101,70 +101,16 @@ private:
     }
 
     template <size_t Inner, fold_direction Way>
-    [[gnu::noinline]] void partial(const Body& body, const point<Counter>& at, interval run, interval terms,
-                                   state* __restrict states) const {
-        if (terms.size() == 0) {
+    GATHERFUSE_INLINE void partial(const Body& body, const point<Counter>& at, interval run, interval terms,
+                                   state* states) const {
+        if (terms.size() == 0)
             std::fill_n(states, run.size(), Reducer::start());
-        } else if constexpr (Way == fold_direction::along) {
-            const bool dense_rows = is_dense<Counter>(body);
-            point<Counter + 1> here = with(at, 0);
-            if constexpr (!contains<Body>(has::row_buffer | has::costly)) {
-                if (terms.size() < 8 && !far) return short_rows<Inner>(body, here, run, terms, states);
-            }
-            for (here[Inner] = run.begin; here[Inner] < run.end; ++here[Inner]) {
-                if constexpr (contains<Body>(has::lookup)) {
-                    point<Counter + 1> ahead = here;
-                    ahead[Inner] += prefetch_distance;
-                    if (far && ahead[Inner] < run.end) body.template prefetch<Counter, wanted{}>(ahead, terms);
-                }
-                *states++ = reduce_run<Reducer, Counter>(body, here, terms, dense_rows);
-            }
-        } else {
-            std::fill_n(states, run.size(), Reducer::start());
-            combine_rows<Inner>(body, at, run, terms, states);
-        }
-    }
-
-    /// Too short for SIMD, and for the rounding of a narrow sum to matter.
-    template <size_t Inner>
-    GATHERFUSE_INLINE static void short_rows(Body body, point<Counter + 1> here, interval run, interval terms,
-                                             state* states) {
-        for (here[Inner] = run.begin; here[Inner] < run.end; ++here[Inner]) {
-            auto row = read<Counter>(body, here, terms);
-            *states++ = reduce_few<Reducer>(row, terms);
-        }
-    }
-
-    template <size_t Inner>
-    GATHERFUSE_INLINE void combine_rows(const Body& body, const point<Counter>& at, interval run, interval terms,
-                                        state* states) const {
-        const auto row_at = [&](int64_t r, interval columns)
-                                GATHERFUSE_INLINE_LAMBDA { return read<Inner>(body, with(at, r), columns); };
-        if constexpr (requires { typename Reducer::monoid; }) {
-            using lane = typename Reducer::lane;
-            const bool dense_rows = is_dense<Inner>(body);
-            const auto look_ahead = [&](int64_t r) GATHERFUSE_INLINE_LAMBDA {
-                const int64_t ahead = r + std::min(prefetch_distance, extent);
-                if (far && (ahead < extent || has_upcoming))
-                    body.template prefetch<Inner, wanted{}>(
-                        ahead < extent ? with(at, ahead) : with(upcoming, ahead - extent), run);
-            };
-            std::array<lane, buffered_run> storage;
-            lane* const block = storage.data();
-            for (int64_t r = terms.begin; r < terms.end; r += terms_per_lane) {
-                std::fill_n(block, run.size(), Reducer::monoid::template identity<lane>);
-                accumulate_rows(typename Reducer::monoid{}, block, 1, run, dense_rows,
-                                {r, std::min(terms.end, r + terms_per_lane)}, row_at, look_ahead);
-                for (int64_t j = 0; j < run.size(); ++j)
-                    states[j] = Reducer::merge(states[j], Reducer::lift(block[j], 0));
-            }
-        } else {
-            for (int64_t r = terms.begin; r < terms.end; ++r) {
-                auto row = row_at(r, run);
-                for (int64_t j = 0; j < run.size(); ++j)
-                    states[j] = Reducer::merge(states[j], Reducer::lift(row.template at<false>(run.begin + j), r));
-            }
-        }
+        else if constexpr (Way == fold_direction::along)
+            fold_along<Reducer, Inner>(body, with(at, 0), run, terms, far, states);
+        else
+            fold_across<Reducer, Inner>(
+                body, at, run, terms,
+                {extent, has_upcoming ? upcoming : at, far ? std::min(prefetch_distance, extent) : 0}, states);
     }
 };
 

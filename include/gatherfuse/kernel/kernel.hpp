@@ -11,8 +11,8 @@
 //   dense()          whether that reader may be asked for SIMD batches;
 //   prefetch(at)     requests for the memory that a later point will read.
 //
-// Readers must end up in registers. So they are plain aggregates, and are never declared const, which would stop GCC
-// from taking them apart.
+// A reader has at(j), simd(j) and prefetch(j, count). Readers must end up in registers. So they are plain aggregates,
+// and are never declared const, which would stop GCC from taking them apart.
 
 #include <bit>
 
@@ -100,6 +100,7 @@ struct uniform_reader {
     [[nodiscard]] GATHERFUSE_INLINE batch<Lane> simd(int64_t /*j*/, const Picked&... /*picked*/) const {
         return batch<Lane>(value);
     }
+    static void prefetch(int64_t /*j*/, int64_t /*count*/) {}
 };
 
 /// The reader of `kernel` for `run` of variable `Inner`. `Varying` is `Inner` and the picked positions that change with

@@ -41,8 +41,10 @@ struct row_offset {
     static constexpr bool picks = slots != 0;
     /// The offset is just the counter, or just one picked position.
     static constexpr bool unit = (Varying & unit_steps) != 0 && std::has_single_bit(Uses & Varying);
+    struct none {};
     int64_t step;
-    extents<static_cast<size_t>(std::popcount(slots))> slot_strides;
+    [[no_unique_address]] std::conditional_t<picks, extents<static_cast<size_t>(std::popcount(slots))>, none>
+        slot_strides;
 
     template <size_t V>
     GATHERFUSE_INLINE static row_offset of(const point<V>& strides) {
@@ -84,6 +86,7 @@ struct ramp_reader {
     [[nodiscard]] GATHERFUSE_INLINE int64_t at(int64_t j, Picked... picked) const {
         return origin + offset.template at<false>(j, picked...);
     }
+    static void prefetch(int64_t /*j*/, int64_t /*count*/) {}
 };
 
 /// A linear function of the variables.
@@ -162,6 +165,14 @@ struct load_reader {
             if (offset.step == 0) [[unlikely]]
                 return batch<T>(*data);
         return batch<T>::load_unaligned(data + j);
+    }
+    GATHERFUSE_INLINE void prefetch([[maybe_unused]] int64_t j, [[maybe_unused]] int64_t count) const {
+        if constexpr (!Offset::picks) {
+            if (Offset::unit || offset.step == 1) [[likely]]
+                prefetch_row(data + j, count * int64_t{sizeof(T)});
+            else
+                prefetch_line(data + j * offset.step);
+        }
     }
 };
 

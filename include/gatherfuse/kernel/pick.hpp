@@ -34,6 +34,8 @@ struct pick_reader {
         });
         return body.template simd<Lane>(j, picked..., positions);
     }
+
+    GATHERFUSE_INLINE void prefetch(int64_t j, int64_t count) const { index.prefetch(j, count); }
 };
 
 /// A gather: `Body` with variable `Slot` set to the position that `Index` names.

@@ -7,7 +7,26 @@
 
 namespace gf::detail {
 
-template <class T, class Reader>
+/// Calls `visit(j)` for what a SIMD loop left of a row. The first `Straight` calls need no jump between them.
+template <class T, size_t Straight, class Visit>
+GATHERFUSE_INLINE void for_each_scalar(interval run, const Visit& visit) {
+    const int64_t count = run.size();
+    if constexpr (Straight > 0) {
+        if (count == 0) return;
+        hide_value(run.begin);
+        const bool more = [&]<int64_t... I>(std::integer_sequence<int64_t, I...>) GATHERFUSE_INLINE_LAMBDA {
+            return ((visit(run.begin + I), count > I + 1) && ...);
+        }(std::make_integer_sequence<int64_t, Straight>{});
+        if (!more) return;
+    }
+#pragma GCC unroll 1
+    for (int64_t j = run.begin + int64_t{Straight}; j < run.end; ++j) {
+        keep_scalar<T>();
+        visit(j);
+    }
+}
+
+template <size_t Straight = 0, class T, class Reader>
 GATHERFUSE_INLINE void write_row(T* out, int64_t step, const Reader& row, interval run, bool dense,
                                  bool streams = false) {
     int64_t j = run.begin;
@@ -20,68 +39,25 @@ GATHERFUSE_INLINE void write_row(T* out, int64_t step, const Reader& row, interv
                 values.store_unaligned(out + (j - run.begin));
         }
     }
-    for (; j < run.end; ++j) {
-        keep_scalar<T>();
-        out[(j - run.begin) * step] = convert<T>(row.template at<false>(j));
-    }
+    for_each_scalar<T, Straight>({j, run.end}, [&](int64_t k) GATHERFUSE_INLINE_LAMBDA {
+        out[(k - run.begin) * step] = convert<T>(row.template at<false>(k));
+    });
 }
 
-template <class T, class Reduction, class Reader>
-GATHERFUSE_INLINE void update_scalars(const Reduction& reduction, T* out, int64_t step, const Reader& row,
-                                      interval run) {
-    for (int64_t j = run.begin; j < run.end; ++j, out += step) {
-        keep_scalar<T>();
-        *out = combine(reduction, *out, convert<T>(row.template at<false>(j)));
-    }
-}
-
-template <class T, class Reduction, class Reader>
+template <size_t Straight = 0, class T, class Reduction, class Reader>
 GATHERFUSE_INLINE void update_row(const Reduction& reduction, T* out, int64_t step, const Reader& row, interval run,
                                   bool dense) {
-    if constexpr (combines_batches<Reduction, T>)
-        for (const int64_t last = dense ? run.end - width<T> : -1; run.begin <= last;
-             run.begin += width<T>, out += width<T>)
-            Reduction::simd(batch<T>::load_unaligned(out), load_batch<T>(row, run.begin)).store_unaligned(out);
-    update_scalars(reduction, out, step, row, run);
-}
-
-/// Combines rows `entries` into `out`, which stays in registers meanwhile, a tile of columns at a time.
-/// `row_at(entry, columns)` gives a reader; `look_ahead(entry)` is called once for each entry.
-template <class T, class Reduction, class RowAt, class LookAhead>
-GATHERFUSE_INLINE void accumulate_rows(const Reduction& reduction, T* out, int64_t step, interval run, bool dense,
-                                       interval entries, const RowAt& row_at, const LookAhead& look_ahead) {
-    constexpr bool vectorised = combines_batches<Reduction, T>;
-    constexpr size_t registers = 8;
-    constexpr int64_t tile = int64_t{registers} * width<T>;
-    for (interval columns{run.begin, run.begin}; columns.end < run.end;) {
-        const bool first = columns.end == run.begin;
-        const int64_t batches = vectorised && dense ? std::min(run.end - columns.end, tile) / width<T> : 0;
-        const int64_t tail = columns.end + batches * width<T>;
-        columns = {columns.end,
-                   run.end - tail < width<T> || batches == 0 ? std::min(run.end, tail + buffered_run) : tail};
-        T* const start = out + (columns.begin - run.begin) * step;
-        const auto each_register = [&](const auto& action) GATHERFUSE_INLINE_LAMBDA {
-            [&]<size_t... R>(std::index_sequence<R...>) GATHERFUSE_INLINE_LAMBDA {
-                static_cast<void>(((int64_t{R} < batches && (action(R, int64_t{R} * width<T>), true)) && ...));
-            }(std::make_index_sequence<registers>{});
-        };
-        [[maybe_unused]] std::array<batch<std::conditional_t<vectorised, T, float>>, registers> held{};
-        if constexpr (vectorised)
-            each_register([&](size_t r, int64_t offset)
-                              GATHERFUSE_INLINE_LAMBDA { held[r] = batch<T>::load_unaligned(start + offset); });
-        for (int64_t entry = entries.begin; entry < entries.end; ++entry) {
-            if (first) look_ahead(entry);
-            auto row = row_at(entry, columns);
-            if constexpr (vectorised)
-                each_register([&](size_t r, int64_t offset) GATHERFUSE_INLINE_LAMBDA {
-                    held[r] = Reduction::simd(held[r], load_batch<T>(row, columns.begin + offset));
-                });
-            update_scalars(reduction, start + (tail - columns.begin), step, row, {tail, columns.end});
+    int64_t j = run.begin;
+    if constexpr (combines_batches<Reduction, T>) {
+        for (const int64_t last = dense ? run.end - width<T> : -1; j <= last; j += width<T>) {
+            T* const place = out + (j - run.begin);
+            Reduction::simd(batch<T>::load_unaligned(place), load_batch<T>(row, j)).store_unaligned(place);
         }
-        if constexpr (vectorised)
-            each_register([&](size_t r, int64_t offset)
-                              GATHERFUSE_INLINE_LAMBDA { held[r].store_unaligned(start + offset); });
     }
+    for_each_scalar<T, Straight>({j, run.end}, [&](int64_t k) GATHERFUSE_INLINE_LAMBDA {
+        T& element = out[(k - run.begin) * step];
+        element = combine(reduction, element, convert<T>(row.template at<false>(k)));
+    });
 }
 
 /// Terms that one floating lane sums before it is added to a double.
@@ -107,6 +83,7 @@ GATHERFUSE_INLINE typename Reducer::state reduce_few(const Reader& row, interval
     if constexpr (requires { typename Reducer::monoid; }) {
         using lane = typename Reducer::lane;
         lane total = convert<lane>(row.template at<false>(run.begin));
+#pragma GCC unroll 1
         for (int64_t j = run.begin + 1; j < run.end; ++j) {
             keep_scalar<lane>();
             total = typename Reducer::monoid{}(total, convert<lane>(row.template at<false>(j)));
@@ -146,6 +123,7 @@ GATHERFUSE_INLINE typename Reducer::state reduce_row(const Reader& row, interval
             total = Reducer::merge(total, Reducer::of_block(block.data(), part.size()));
         }
     }
+#pragma GCC unroll 1
     for (; j < run.end; ++j) {
         keep_scalar<value_t<Reducer>>();
         total = Reducer::merge(total, Reducer::lift(row.template at<false>(j), origin + j));

@@ -1,0 +1,57 @@
+#pragma once
+
+// Combines many rows into one, which stays in registers meanwhile, a tile of columns at a time. The processor overlaps
+// only as many cache misses as fit in its window of instructions. So lookups are done beforehand, into a list of
+// readers, and each size of tile has a small loop of its own.
+
+#include <new>
+
+#include "gatherfuse/kernel/rows.hpp"
+
+namespace gf::detail {
+
+/// Builds a reader in its place: a copy would go through the stack, and wait there for its own stores.
+template <size_t Inner, variable_set Varying = bit(Inner), class Reader, class Kernel, size_t V>
+GATHERFUSE_INLINE void list_row(Reader* place, const Kernel& kernel, const point<V>& at, interval run) {
+    ::new (place) Reader(read<Inner, Varying>(kernel, at, run));
+}
+
+template <class Reduction, class T, class Reader, size_t... R>
+[[gnu::noinline]] void accumulate_tile(T* out, int64_t first, const Reader* row, const Reader* end, int64_t ahead,
+                                       std::index_sequence<R...> /*registers*/) {
+    std::array<batch<T>, sizeof...(R)> held{batch<T>::load_unaligned(out + int64_t{R} * width<T>)...};
+    for (; row != end; ++row) {
+        hide_value(first);
+        if (ahead != 0) row[ahead].prefetch(first, int64_t{sizeof...(R)} * width<T>);
+        ((held[R] = Reduction::simd(held[R], load_batch<T>(*row, first + int64_t{R} * width<T>))), ...);
+    }
+    (held[R].store_unaligned(out + int64_t{R} * width<T>), ...);
+}
+
+/// Combines columns `run` of `count` rows into `out`, in order. Unless `ahead` is 0, each prefetches the row that far
+/// on.
+template <class T, class Reduction, class Reader>
+GATHERFUSE_INLINE void accumulate_rows(const Reduction& reduction, T* out, int64_t step, interval run, bool dense,
+                                       const Reader* rows, int64_t count, int64_t ahead) {
+    if constexpr (combines_batches<Reduction, T>) {
+        const auto tiles_of = [&](auto registers) GATHERFUSE_INLINE_LAMBDA {
+            constexpr int64_t size = int64_t{registers.size()} * width<T>;
+            for (; run.size() >= size; run.begin += size, out += size)
+                accumulate_tile<Reduction>(out, run.begin, rows, rows + count, ahead, registers);
+        };
+        if (dense) {
+            tiles_of(std::make_index_sequence<8>{});
+            tiles_of(std::make_index_sequence<4>{});
+            tiles_of(std::make_index_sequence<2>{});
+            tiles_of(std::make_index_sequence<1>{});
+        }
+    }
+    if (run.size() == 0) return;
+    for (const Reader* next = rows; next != rows + count; ++next) {
+        if (ahead != 0) next[ahead].prefetch(run.begin, run.size());
+        Reader row = *next;
+        update_row(reduction, out, step, row, run, false);
+    }
+}
+
+}  // namespace gf::detail

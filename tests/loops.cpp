@@ -1,0 +1,96 @@
+// Rows get different loops by their width, and by whether their table fits in the cache. Each must be right.
+
+#include <cstring>
+
+#include "support/reference.hpp"
+
+namespace {
+
+using floats = tensor<float, 2>;
+
+/// On either side of a register, and of each size of tile, for any SIMD width.
+constexpr std::array<int64_t, 14> widths{1, 2, 3, 4, 5, 7, 8, 9, 16, 23, 32, 123, 247, 1031};
+
+/// Calls `check(x, index)` with small tables, and with tables past 1 MiB.
+template <class Check>
+void for_each_table(ref::generator& random, const ref::position& index_shape, const Check& check) {
+    for (const int64_t width : widths) {
+        for (const int64_t rows : {int64_t{9}, 270'000 / width + 1}) {
+            INFO("a table of " << rows << " by " << width);
+            floats x = gf::zeros<float>(rows, width);
+            for (size_t i = 0; i < x.size(); ++i) x.data()[i] = static_cast<float>(random.between(-3, 3));
+            check(x, random.indices(index_shape, rows));
+        }
+    }
+}
+
+ref::array product(const ref::array& a, const ref::array& b) { return ref::map(a, b, std::multiplies<>{}); }
+
+}  // namespace
+
+TEST_CASE("rows of every width are picked, scattered and multiplied") {
+    ref::generator random(50);
+    // More entries than one list of rows holds.
+    constexpr int64_t count = 300;
+    const auto w = random.values({count}).as<float, 1>();
+    const auto dst = random.indices({count}, 5).as<int64_t, 1>();
+    const gf::index_plan plan(dst, 7);
+    for_each_table(random, {count}, [&](const floats& x, const ref::array& index) {
+        const auto src = index.as<int64_t, 1>();
+        const auto self = random.values({7, static_cast<int64_t>(x.shape()[1])}).as<float, 2>();
+        const ref::array picked = ref::index_select(x, 0, index);
+        const ref::array expected = product(picked, ref::unsqueeze(w, 1));
+        const auto messages = gf::index_select<0>(x, src) * gf::unsqueeze<1>(w);
+        CHECK_SAME(messages, expected);
+        CHECK_SAME(gf::index_add<0>(self, dst, messages), ref::index_put(self, 0, dst, expected, ref::reduction::sum));
+        CHECK_SAME(gf::index_reduce<0>(self, plan, messages, gf::reduce::sum, gf::exclude_self),
+                   ref::index_put(self, 0, dst, expected, ref::reduction::sum, true));
+        CHECK_SAME(gf::sum<1>(messages), ref::reduce(expected, 1, ref::reduction::sum));
+    });
+}
+
+TEST_CASE("bags of every length and width") {
+    ref::generator random(51);
+    for (const int64_t length : {3, 45}) {
+        for_each_table(random, {4, length}, [&](const floats& x, const ref::array& index) {
+            const auto ids = index.as<int64_t, 2>();
+            CHECK_SAME(gf::sum<1>(gf::index_select<0>(x, ids)),
+                       ref::reduce(ref::index_select(x, 0, index), 1, ref::reduction::sum));
+        });
+    }
+}
+
+TEST_CASE("costly work on one picked element of each row") {
+    ref::generator random(52);
+    const auto p = random.reals({3, 4001, 5}).as<double, 3>();
+    const auto labels = random.indices({3, 4001, 1}, 5).as<int64_t, 3>();
+    const ref::array expected =
+        ref::reshape(ref::map(ref::gather(p, 2, labels), [](double v) { return std::log(v); }), {int64_t{3} * 4001});
+    const auto picked = gf::gather<2>(gf::log(p), labels);
+    CHECK(ref::near(gf::sum(picked), ref::reduce(expected, 0, ref::reduction::sum), 1e-10));
+    CHECK_SAME(gf::argmax(picked), ref::reduce(expected, 0, ref::reduction::argmax));
+}
+
+TEST_CASE("elements into a destination far larger than the cache") {
+    constexpr int64_t size = 2'200'000;
+    ref::generator random(53);
+    const auto self = gf::zeros<float>(size);
+    auto index = random.indices({40'000}, size).as<int, 1>();
+    auto src = random.values({40'000}).as<float, 1>();
+    index(10) = index(30'000);
+    src(10) = std::numeric_limits<float>::quiet_NaN();
+    src(30'000) = -src(10);
+    const auto on_threads = [&](int threads) {
+        const thread_count use(threads);
+        return gf::eval(gf::scatter_add<0>(self, index, src));
+    };
+    const auto alone = on_threads(1);
+    CHECK(std::memcmp(alone.data(), on_threads(3).data(), size * sizeof(float)) == 0);
+    CHECK(ref::near(alone, ref::scatter(ref::array({size}), 0, index, src, ref::reduction::sum), 0));
+
+    for (const int bad : {-1, int{size}}) {
+        index(39'000) = bad;
+        for (const int threads : {1, 3})
+            CHECK(contains(INDEX_ERROR(on_threads(threads)), "index " + std::to_string(bad) + " at [39000]"));
+    }
+}
