@@ -120,6 +120,16 @@ int threads_for_kernels(int64_t tasks) {
     return (contains<Kernels>(has::opaque) || ...) ? 1 : threads_for(tasks);
 }
 
+/// Calls `visit(run)`; in pieces, if a kernel has a row buffer.
+template <class... Kernels, class Visit>
+GATHERFUSE_INLINE void for_each_piece(interval run, const Visit& visit) {
+    if constexpr ((contains<Kernels>(has::row_buffer) || ...))
+        for (int64_t j = run.begin; j < run.end; j += buffered_run)
+            visit(interval{j, std::min(run.end, j + buffered_run)});
+    else
+        visit(run);
+}
+
 /// Calls `visit(at, run)` for each row of a box that is not empty; in pieces, if a kernel has a row buffer.
 template <class... Kernels, size_t V, class Visit>
 GATHERFUSE_INLINE void for_each_row(const box<V>& part, const Visit& visit) {
@@ -128,13 +138,8 @@ GATHERFUSE_INLINE void for_each_row(const box<V>& part, const Visit& visit) {
     const interval run = part[V - 1];
     const interval rows = part[V - 2];
     for (bool finished = false; !finished;) {
-        for (at[V - 2] = rows.begin; at[V - 2] < rows.end; ++at[V - 2]) {
-            if constexpr ((contains<Kernels>(has::row_buffer) || ...))
-                for (int64_t j = run.begin; j < run.end; j += buffered_run)
-                    visit(at, interval{j, std::min(run.end, j + buffered_run)});
-            else
-                visit(at, run);
-        }
+        for (at[V - 2] = rows.begin; at[V - 2] < rows.end; ++at[V - 2])
+            for_each_piece<Kernels...>(run, [&](interval piece) GATHERFUSE_INLINE_LAMBDA { visit(at, piece); });
         finished = true;
         unrolled<V - 2>([&](size_t i) {
             const size_t v = V - 3 - i;

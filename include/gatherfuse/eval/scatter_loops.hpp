@@ -2,97 +2,11 @@
 
 // The loops that scatter in the index's own order.
 
-#include "gatherfuse/eval/loops.hpp"
 #include "gatherfuse/eval/scatter_far.hpp"
+#include "gatherfuse/eval/scatter_rows.hpp"
 #include "gatherfuse/kernel/fold.hpp"
-#include "gatherfuse/kernel/rows.hpp"
 
 namespace gf::detail {
-
-/// At each point, `source` is combined into `out`, `key * key_stride` further on. A negative key is dropped.
-template <class T, size_t V, class Reduction, class Key, class Source>
-struct scatter_program {
-    using value_type = T;
-    using reduction_type = Reduction;
-    using key_type = Key;
-    using source_type = Source;
-    static constexpr size_t variables = V;
-    /// One key serves a whole row.
-    static constexpr bool moves_rows = !depends_on<Key>(bit(V - 1));
-
-    const Reduction* reduction;
-    Key key;
-    Source source;
-    target<T, V> out;
-    int64_t key_stride;
-    int64_t keys;
-    /// The destination is too large for the private caches.
-    bool far;
-    /// So is a table that the source looks things up in.
-    bool source_far;
-    /// Threads would each own a range of the keys, so the loop that filters them runs on one thread too.
-    bool by_ranges = false;
-
-    [[nodiscard]] bool dense() const { return out.step() == 1 && is_dense<V - 1>(source); }
-};
-
-template <class Program, size_t V>
-GATHERFUSE_INLINE void scatter_rows(const Program& program, const box<V>& part, interval owned) {
-    using Key = typename Program::key_type;
-    using Source = typename Program::source_type;
-    const bool dense = program.dense();
-    const bool prefetches = program.far || program.source_far;
-    const int64_t step = program.out.step();
-    for_each_row<Source>(part, [&](const point<V>& at, interval run) GATHERFUSE_INLINE_LAMBDA {
-        if constexpr (!contains<Key>(has::observable | has::row_buffer))
-            if (prefetches)
-                look_ahead<Source>(at, part, [&](const point<V>& ahead) GATHERFUSE_INLINE_LAMBDA {
-                    const int64_t key = program.key.value(ahead);
-                    if (!owned.holds(key)) return;
-                    prefetch_row(program.out.row(ahead) + key * program.key_stride + run.begin * step,
-                                 (step == 1 ? run.size() : 1) * int64_t{sizeof(value_t<Program>)});
-                    program.source.template prefetch<V - 1, wanted{}>(ahead, run);
-                });
-        const int64_t key = program.key.value(at);
-        if (owned.holds(key))
-            update_row(*program.reduction, program.out.row(at) + key * program.key_stride + run.begin * step, step,
-                       read<V - 1>(program.source, at, run), run, dense);
-    });
-}
-
-template <class Program, size_t V>
-[[gnu::noinline]] void scatter_unit_rows(const Program& shared, const box<V>& part) {
-    Program program = shared;
-    for_each_row<typename Program::source_type>(part, [&](const point<V>& at, interval run) GATHERFUSE_INLINE_LAMBDA {
-        run.begin = 0;
-        const int64_t key = program.key.value(at);
-        if (!decltype(program.key.bounds)::drops || key >= 0)
-            update_row<4>(*program.reduction, program.out.row(at) + key * program.key_stride, 1,
-                          read_unit_steps(program.source, at, run), run, true);
-    });
-}
-
-template <class Program, size_t V>
-[[gnu::noinline]] void scatter_register_rows(const Program& shared, const box<V>& part, interval owned) {
-    using Source = typename Program::source_type;
-    constexpr interval run{0, width<value_t<Program>>};
-    Program program = shared;
-    const bool prefetches = program.far || program.source_far;
-    for_each_row<Source>(part, [&](const point<V>& at, interval /*run*/) GATHERFUSE_INLINE_LAMBDA {
-        if constexpr (!contains<typename Program::key_type>(has::observable | has::row_buffer))
-            if (prefetches)
-                look_ahead<Source>(at, part, [&](const point<V>& ahead) GATHERFUSE_INLINE_LAMBDA {
-                    const int64_t key = program.key.value(ahead);
-                    if (!owned.holds(key)) return;
-                    prefetch_line(program.out.row(ahead) + key * program.key_stride);
-                    program.source.template prefetch<V - 1, wanted{}>(ahead, run);
-                });
-        const int64_t key = program.key.value(at);
-        if (owned.holds(key))
-            update_row(*program.reduction, program.out.row(at) + key * program.key_stride, 1,
-                       read_unit_steps(program.source, at, run), run, true);
-    });
-}
 
 template <class Program, size_t V>
 GATHERFUSE_INLINE void scatter_elements(const Program& program, const box<V>& part, interval owned) {
@@ -153,11 +67,12 @@ template <class Program, size_t V>
                     return scatter_unit_rows(shared, part);
         }
     }
-    Program program = shared;
-    if constexpr (Program::moves_rows)
-        scatter_rows(program, part, owned);
-    else
+    if constexpr (Program::moves_rows) {
+        scatter_rows(shared, part, owned);
+    } else {
+        Program program = shared;
         scatter_elements(program, part, owned);
+    }
 }
 
 /// Calls `visit(element)` on every element that `key` reaches, once for each time that it does.
