@@ -37,10 +37,15 @@ install_subdir('include/gatherfuse', install_dir: get_option('includedir'))
 subdir('packaging')
 
 if get_option('tests') or get_option('examples') or get_option('bench')
+  native = get_option('native') ? cpp.get_supported_arguments('-march=native') : []
   developing = declare_dependency(
-    compile_args: ['-Wall', '-Wextra', '-Wconversion', '-Wshadow'] + (get_option('native') ? cpp.get_supported_arguments('-march=native') : []),
+    compile_args: ['-Wall', '-Wextra', '-Wconversion', '-Wshadow'] + native,
     dependencies: gatherfuse_dep)
   eigen = dependency('eigen3', include_type: 'system', required: false, disabler: true)
+  if cpp.get_id() == 'gcc' and cpp.version().startswith('12.') and cpp.get_define('__AVX512F__', args: native) != ''
+    # GCC 12's false alarms about its own intrinsics, which Eigen uses.
+    eigen = declare_dependency(dependencies: eigen, compile_args: ['-Wno-uninitialized', '-Wno-maybe-uninitialized'])
+  endif
   mpi = dependency('mpi', language: 'cpp', include_type: 'system', required: get_option('mpi'), disabler: true)
 endif
 if get_option('examples') or get_option('tests')

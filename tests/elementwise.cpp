@@ -72,6 +72,20 @@ TEMPLATE_TEST_CASE("functions agree with the standard library, in SIMD lanes and
     check("where", gf::where(gf::lazy(x) > 1, x, 7), [](double v) { return v > 1 ? v : 7; });
 }
 
+TEST_CASE("float quotients and square roots are exactly rounded") {
+    ref::generator random(3);
+    auto a = random.reals({64}, 0, 100).as<float, 1>();
+    auto b = random.reals({64}, 0, 100).as<float, 1>();
+    a(1) = b(2) = std::numeric_limits<float>::infinity();
+    a(3) = b(3) = 1e-40F;
+    const auto quotients = gf::eval(gf::lazy(a) / b);
+    const auto roots = gf::eval(gf::sqrt(a));
+    for (size_t i = 0; i < a.size(); ++i) {
+        CHECK(quotients(i) == a(i) / b(i));
+        CHECK(roots(i) == std::sqrt(a(i)));
+    }
+}
+
 TEST_CASE("shape functions") {
     const imat x = gf::reshape(gf::arange(6), 2, -1);
     CHECK_SAME(x, imat{{0, 1, 2}, {3, 4, 5}});

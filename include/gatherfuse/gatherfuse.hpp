@@ -2,6 +2,13 @@
 
 // Everything but interop/ and MPI.
 
+// GCC 12 reports its own AVX-512 intrinsics as reading uninitialised values.
+#pragma GCC diagnostic push
+#if defined(__AVX512F__) && !defined(__clang__) && __GNUC__ == 12
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+
 // Each comes before the headers that include it, which keeps the compiler's "included from" lines few.
 // clang-format off
 #include "gatherfuse/version.hpp"
@@ -21,6 +28,8 @@
 #include "gatherfuse/ops/eager.hpp"
 #include "gatherfuse/autodiff/grad.hpp"
 // clang-format on
+
+#pragma GCC diagnostic pop
 
 #undef GATHERFUSE_INLINE
 #undef GATHERFUSE_INLINE_LAMBDA

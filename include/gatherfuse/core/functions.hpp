@@ -69,7 +69,7 @@ struct divides : observable_function {
     }
     template <simd_float T>
     GATHERFUSE_INLINE static batch<T> simd(const batch<T>& a, const batch<T>& b) {
-        return a / b;
+        return exact_quotient(a, b);
     }
 };
 
@@ -234,8 +234,7 @@ struct log : analytic<log> {
 struct sqrt : analytic<sqrt> {
     template <class V>
     static V of(V x) {
-        using std::sqrt;
-        return sqrt(x);
+        return exact_root(x);
     }
 };
 struct sin : analytic<sin> {
@@ -262,13 +261,13 @@ struct tanh : analytic<tanh> {
 struct rsqrt : analytic<rsqrt> {
     template <class V>
     static V of(V x) {
-        return V(1.0F) / sqrt::of(x);
+        return exact_quotient(V(1.0F), sqrt::of(x));
     }
 };
 struct sigmoid : analytic<sigmoid> {
     template <class V>
     static V of(V x) {
-        return V(1.0F) / (V(1.0F) + exp::of(-x));
+        return exact_quotient(V(1.0F), V(1.0F) + exp::of(-x));
     }
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <bit>
+#include <cmath>
 #include <concepts>
 #include <cstring>
 #include <utility>
@@ -52,6 +53,31 @@ GATHERFUSE_INLINE T sum_lanes(const batch<T>& values) {
 #else
     return xsimd::hadd(values);
 #endif
+}
+
+// With NEON, xsimd only estimates a float quotient or square root, and gets infinities wrong.
+template <class V>
+inline constexpr bool is_neon_float = XSIMD_WITH_NEON != 0 && std::same_as<V, batch<float>> && sizeof(V) == 16;
+
+template <class V>
+GATHERFUSE_INLINE V exact_quotient(const V& a, const V& b) {
+    if constexpr (is_neon_float<V>)
+        return V(a.data / b.data);
+    else
+        return a / b;
+}
+
+template <class V>
+GATHERFUSE_INLINE V exact_root(const V& x) {
+    using std::sqrt;
+    if constexpr (is_neon_float<V>)
+#ifdef __aarch64__
+        return V(vsqrtq_f32(x.data));
+#else
+        return V(sqrt(x.get(0)), sqrt(x.get(1)), sqrt(x.get(2)), sqrt(x.get(3)));
+#endif
+    else
+        return sqrt(x);
 }
 
 /// Stops the compiler from vectorising again a loop that only finishes what a SIMD loop left.
