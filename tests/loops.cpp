@@ -71,6 +71,15 @@ TEST_CASE("costly work on one picked element of each row") {
     CHECK_SAME(gf::argmax(picked), ref::reduce(expected, 0, ref::reduction::argmax));
 }
 
+TEST_CASE("long rows that are picked from, and scattered into, in no order") {
+    ref::generator random(54);
+    const auto x = random.values({70, 4001}).as<float, 2>();
+    const auto index = random.indices({70, 603}, 4001).as<int, 2>();
+    const floats picked = gf::gather<1>(x, index);
+    CHECK_SAME(picked, ref::gather(x, 1, index));
+    CHECK_SAME(gf::scatter_add<1>(x, index, picked), ref::scatter(x, 1, index, picked, ref::reduction::sum));
+}
+
 TEST_CASE("elements into a destination far larger than the cache") {
     constexpr int64_t size = 2'200'000;
     ref::generator random(53);

@@ -4,6 +4,7 @@
 
 #include "gatherfuse/eval/scatter_far.hpp"
 #include "gatherfuse/eval/scatter_rows.hpp"
+#include "gatherfuse/eval/sweeps.hpp"
 #include "gatherfuse/kernel/fold.hpp"
 
 namespace gf::detail {
@@ -15,8 +16,9 @@ GATHERFUSE_INLINE void scatter_elements(const Program& program, const box<V>& pa
     using Source = typename Program::source_type;
     const int64_t step = program.out.step();
     const bool dense = is_dense<V - 1>(program.key) && is_dense<V - 1>(program.source);
-    const bool fetches_rows = step == 0 && program.key_stride == 1 && program.out.strides[V - 2] != 0 &&
-                              program.keys >= 256 && worth_fetching_whole(program.keys, part[V - 1].size());
+    const bool adjacent = dense && step == 0 && program.key_stride == 1;
+    row_sweep<V> sweep(program.out.data, program.out.strides, program.keys,
+                       contains<Key>(has::row_buffer) || contains<Source>(has::row_buffer) ? 0 : part[V - 1].size());
     for_each_row<Key, Source>(part, [&](const point<V>& at, interval run) GATHERFUSE_INLINE_LAMBDA {
         auto keys = read<V - 1>(program.key, at, run);
         auto values = read<V - 1>(program.source, at, run);
@@ -28,21 +30,24 @@ GATHERFUSE_INLINE void scatter_elements(const Program& program, const box<V>& pa
         if (program.far)
             return scatter_far_elements(*program.reduction, far_target<T>{out, program.key_stride, program.keys, owned},
                                         keys, values, run);
-        if (fetches_rows) prefetch_bytes(out, program.keys * int64_t{sizeof(T)});
         int64_t j = run.begin;
-        if (dense && step == 0 && program.key_stride == 1) {
-            constexpr bool by_batch =
-                simd_element<T> && contains<Source>(has::costly) && !decltype(program.key.bounds)::drops;
-            constexpr int64_t count = by_batch ? width<T> : 4;
-            for (; j + count <= run.end; j += count) {
-                [[maybe_unused]] lanes<T> computed;
-                if constexpr (by_batch) computed = lanes_of(load_batch<T>(values, j));
-                unrolled<count>([&](size_t lane) GATHERFUSE_INLINE_LAMBDA {
-                    const int64_t key = keys.template at<true>(j + static_cast<int64_t>(lane));
-                    put(key, key, [&]() GATHERFUSE_INLINE_LAMBDA {
-                        return by_batch ? computed[lane] : values.template at<true>(j + static_cast<int64_t>(lane));
+        constexpr bool by_batch =
+            simd_element<T> && contains<Source>(has::costly) && !decltype(program.key.bounds)::drops;
+        constexpr int64_t count = by_batch ? width<T> : 4;
+        if (adjacent && run.size() >= count) {
+            sweep.start(at, part);
+            for (const int64_t piece = sweep.idle() ? run.size() : sweep_piece; j + count <= run.end;) {
+                sweep.step();
+                for (const int64_t stop = std::min(run.end, j + piece); j + count <= stop; j += count) {
+                    [[maybe_unused]] lanes<T> computed;
+                    if constexpr (by_batch) computed = lanes_of(load_batch<T>(values, j));
+                    unrolled<count>([&](size_t lane) GATHERFUSE_INLINE_LAMBDA {
+                        const int64_t key = keys.template at<true>(j + static_cast<int64_t>(lane));
+                        put(key, key, [&]() GATHERFUSE_INLINE_LAMBDA {
+                            return by_batch ? computed[lane] : values.template at<true>(j + static_cast<int64_t>(lane));
+                        });
                     });
-                });
+                }
             }
         }
         for (; j < run.end; ++j) {

@@ -5,6 +5,7 @@
 #include "gatherfuse/eval/check_indices.hpp"
 #include "gatherfuse/eval/loops.hpp"
 #include "gatherfuse/eval/panels.hpp"
+#include "gatherfuse/eval/sweeps.hpp"
 #include "gatherfuse/kernel/rows.hpp"
 #include "gatherfuse/rewrite/lower.hpp"
 
@@ -44,6 +45,22 @@ template <class T, size_t V, class Kernel>
         write_row(out.row(at), 1, read_unit_steps(kernel, at, run), run, true, mode.streams);
     });
     if (mode.streams) finish_streaming();
+}
+
+template <class T, size_t V, class Kernel>
+[[gnu::noinline]] void store_sweeping(const Kernel& shared, const target<T, V>& destination, const box<V>& part,
+                                      bool streams, row_sweep<V> sweep) {
+    Kernel kernel = shared;
+    target<T, V> out = destination;
+    for_each_row<Kernel>(part, [&](const point<V>& at, interval run) GATHERFUSE_INLINE_LAMBDA {
+        auto row = read_unit_steps(kernel, at, run);
+        sweep.start(at, part);
+        for (int64_t j = run.begin; j < run.end; j += sweep_piece) {
+            sweep.step();
+            write_row(out.row(at) + j, 1, row, {j, std::min(run.end, j + sweep_piece)}, true, streams);
+        }
+    });
+    if (streams) finish_streaming();
 }
 
 template <class T, size_t V, class Kernel>
@@ -141,6 +158,10 @@ template <class T, size_t V, class Kernel>
         const box<V> part = tasks[task];
         store_mode own = mode;
         own.streams = mode.streams && part[V - 1].begin * int64_t{sizeof(T)} % stream_alignment == 0;
+        if constexpr (picks_within_rows<Kernel, V - 1> && !contains<Kernel>(has::row_buffer))
+            if (const auto sweep = find_sweep<V>(kernel, part[V - 1].size());
+                !sweep.idle() && has_unit_steps(kernel, out))
+                return store_sweeping(kernel, out, part, own.streams, sweep);
         store_box(kernel, out, part, own);
     });
 }
