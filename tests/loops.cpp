@@ -1,6 +1,6 @@
 // Rows get different loops by their width, and by whether their table fits in the cache. Each must be right.
 
-#include <cstring>
+#include <bit>
 
 #include "support/reference.hpp"
 
@@ -23,6 +23,8 @@ void for_each_table(ref::generator& random, const ref::position& index_shape, co
         }
     }
 }
+
+std::uint32_t bits_of(float value) { return std::bit_cast<std::uint32_t>(value); }
 
 ref::array product(const ref::array& a, const ref::array& b) { return ref::map(a, b, std::multiplies<>{}); }
 
@@ -94,7 +96,8 @@ TEST_CASE("elements into a destination far larger than the cache") {
         return gf::eval(gf::scatter_add<0>(self, index, src));
     };
     const auto alone = on_threads(1);
-    CHECK(std::memcmp(alone.data(), on_threads(3).data(), size * sizeof(float)) == 0);
+    const auto shared = on_threads(3);
+    CHECK(std::ranges::equal(alone.storage(), shared.storage(), {}, bits_of, bits_of));
     CHECK(ref::near(alone, ref::scatter(ref::array({size}), 0, index, src, ref::reduction::sum), 0));
 
     for (const int bad : {-1, int{size}}) {

@@ -8,14 +8,17 @@
 
 namespace gf::detail {
 
-/// Whether some gather's index and its body both change along the row.
+/// Whether some gather's index changes with variable `Inner`, and its body with variable `Other`.
+template <class Kernel, size_t Inner, size_t Other>
+inline constexpr bool picks_along = false;
+template <template <class...> class Node, class... Children, size_t Inner, size_t Other>
+inline constexpr bool picks_along<Node<Children...>, Inner, Other> = (picks_along<Children, Inner, Other> || ...);
+template <size_t Slot, class Bounds, class Index, class Body, size_t Inner, size_t Other>
+inline constexpr bool picks_along<pick_kernel<Slot, Bounds, Index, Body>, Inner, Other> =
+    depends_on<Index>(bit(Inner)) && depends_on<Body>(bit(Other));
+
 template <class Kernel, size_t Inner>
-inline constexpr bool picks_columns = false;
-template <template <class...> class Node, class... Children, size_t Inner>
-inline constexpr bool picks_columns<Node<Children...>, Inner> = (picks_columns<Children, Inner> || ...);
-template <size_t Slot, class Bounds, class Index, class Body, size_t Inner>
-inline constexpr bool picks_columns<pick_kernel<Slot, Bounds, Index, Body>, Inner> =
-    depends_on<Index>(bit(Inner)) && depends_on<Body>(bit(Inner));
+inline constexpr bool picks_columns = picks_along<Kernel, Inner, Inner>;
 
 /// Calls `visit` on every node, parents first.
 template <class Kernel, class Visit>

@@ -51,12 +51,7 @@ private:
 };
 
 template <class Kernel, size_t Inner>
-inline constexpr bool picks_within_rows = false;
-template <template <class...> class Node, class... Children, size_t Inner>
-inline constexpr bool picks_within_rows<Node<Children...>, Inner> = (picks_within_rows<Children, Inner> || ...);
-template <size_t Slot, class Bounds, class Index, class Body, size_t Inner>
-inline constexpr bool picks_within_rows<pick_kernel<Slot, Bounds, Index, Body>, Inner> =
-    depends_on<Index>(bit(Inner)) && depends_on<Body>(bit(Inner - 1));
+inline constexpr bool picks_within_rows = picks_along<Kernel, Inner, Inner - 1>;
 
 /// The sweep of the first large table whose rows `kernel` picks elements from.
 template <size_t V, class Kernel>
