@@ -9,7 +9,7 @@ testing = declare_dependency(
   dependencies: [developing, catch2, dependency('threads')])
 allocations = static_library('allocations', 'support/allocations.cpp')
 
-# These two are the smoke set, and replace no allocator, which ThreadSanitizer would not allow.
+# These two are the smoke set. They replace no allocator, which ThreadSanitizer would not allow.
 test('smoke', executable('smoke', 'worked_examples.cpp', 'operands.cpp', 'guest.cpp', dependencies: testing), timeout: 600)
 test('threads', executable('threads', 'threads.cpp', dependencies: testing), timeout: 900)
 
