@@ -56,8 +56,12 @@ TEST_CASE("bags of every length and width") {
     for (const int64_t length : {3, 45}) {
         for_each_table(random, {4, length}, [&](const floats& x, const ref::array& index) {
             const auto ids = index.as<int64_t, 2>();
-            CHECK_SAME(gf::sum<1>(gf::index_select<0>(x, ids)),
-                       ref::reduce(ref::index_select(x, 0, index), 1, ref::reduction::sum));
+            const auto bags = gf::sum<1>(gf::index_select<0>(x, ids));
+            const ref::array expected = ref::reduce(ref::index_select(x, 0, index), 1, ref::reduction::sum);
+            CHECK_SAME(bags, expected);
+            const ivec groups = {1, 0, 1, 1};
+            CHECK_SAME(gf::segment_reduce<0>(bags, gf::index_plan(groups, 2), 2, gf::reduce::sum),
+                       ref::index_put(ref::array({2, expected.shape[1]}), 0, groups, expected, ref::reduction::sum));
         });
     }
 }

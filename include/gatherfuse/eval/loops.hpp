@@ -115,21 +115,6 @@ GATHERFUSE_INLINE bool is_small(const point<V>& loops, int64_t work) {
     return size_of(loops) < 2 * task_work && size_of(loops) * work < 2 * task_work;
 }
 
-template <class... Kernels>
-int threads_for_kernels(int64_t tasks) {
-    return (contains<Kernels>(has::opaque) || ...) ? 1 : threads_for(tasks);
-}
-
-/// Calls `visit(run)`; in pieces, if a kernel has a row buffer.
-template <class... Kernels, class Visit>
-GATHERFUSE_INLINE void for_each_piece(interval run, const Visit& visit) {
-    if constexpr ((contains<Kernels>(has::row_buffer) || ...))
-        for (int64_t j = run.begin; j < run.end; j += buffered_run)
-            visit(interval{j, std::min(run.end, j + buffered_run)});
-    else
-        visit(run);
-}
-
 /// Calls `visit(at, run)` for each row of a box that is not empty; in pieces, if a kernel has a row buffer.
 template <class... Kernels, size_t V, class Visit>
 GATHERFUSE_INLINE void for_each_row(const box<V>& part, const Visit& visit) {
@@ -153,14 +138,12 @@ GATHERFUSE_INLINE void for_each_row(const box<V>& part, const Visit& visit) {
 /// Such rows get leaner loops, for when the instructions between one row and the next are what counts.
 template <class Kernel, class T, size_t V>
 GATHERFUSE_INLINE bool has_unit_steps(const Kernel& kernel, const target<T, V>& out) {
-    constexpr variable_set varying = bit(V - 1) | unit_steps;
-    return out.step() == 1 && is_dense<V - 1, varying>(kernel);
+    return out.step() == 1 && is_dense<V - 1, unit_row<V - 1>>(kernel);
 }
 
 template <class Kernel, size_t V>
 GATHERFUSE_INLINE auto read_unit_steps(const Kernel& kernel, const point<V>& at, interval run) {
-    constexpr variable_set varying = bit(V - 1) | unit_steps;
-    return read<V - 1, varying>(kernel, at, run);
+    return read<V - 1, unit_row<V - 1>>(kernel, at, run);
 }
 
 template <class T, size_t V>

@@ -127,11 +127,10 @@ private:
         const bool dense = program.dense();
         for_each_group(slots, [&](T* out, int64_t step, interval part) GATHERFUSE_INLINE_LAMBDA {
             for (int64_t slot = part.begin; slot < part.end; ++slot)
-                for (int64_t j = 0; j < job.columns; j += buffered_run) {
-                    const interval run{j, std::min(job.columns, j + buffered_run)};
-                    update_row(*program.reduction, out + j * step, step,
+                for_each_piece<Source>({0, job.columns}, [&](interval run) GATHERFUSE_INLINE_LAMBDA {
+                    update_row(*program.reduction, out + run.begin * step, step,
                                read<inner>(program.source, point_at(slot), run), run, dense);
-                }
+                });
         });
     }
 

@@ -89,11 +89,10 @@ private:
         if (parts == 1) {
             partial<Inner, Way>(child<0>(*this), at, run, {0, extent}, states);
         } else {
-            parallel_for(parts, contains<Body>(has::opaque) ? 1 : threads_for(parts),
-                         [&](int64_t part, int /*worker*/) {
-                             partial<Inner, Way>(Body(child<0>(*this)), at, run, share_of(extent, parts, part),
-                                                 states + part * count);
-                         });
+            parallel_for(parts, threads_for_kernels<Body>(parts), [&](int64_t part, int /*worker*/) {
+                partial<Inner, Way>(Body(child<0>(*this)), at, run, share_of(extent, parts, part),
+                                    states + part * count);
+            });
             for (int64_t i = count; i < parts * count; ++i)
                 states[i % count] = Reducer::merge(states[i % count], states[i]);
         }

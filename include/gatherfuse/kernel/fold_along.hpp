@@ -26,12 +26,11 @@ template <class Reducer, size_t Inner, class Body, size_t V>
                                         typename Reducer::state* __restrict states) {
     using lane = typename Reducer::lane;
     using monoid = typename Reducer::monoid;
-    constexpr variable_set varying = bit(V - 1) | unit_steps;
     constexpr int64_t pair = 2 * width<lane>;
-    std::array<decltype(read<V - 1, varying>(body, here, run)), buffered_run + prefetch_distance> storage;
+    std::array<decltype(read<V - 1, unit_row<V - 1>>(body, here, run)), buffered_run + prefetch_distance> storage;
     auto* const rows = storage.data();
     for (here[Inner] = run.begin; here[Inner] < run.end; ++here[Inner])
-        list_row<V - 1, varying>(rows + (here[Inner] - run.begin), body, here, {0, length});
+        list_row<V - 1, unit_row<V - 1>>(rows + (here[Inner] - run.begin), body, here, {0, length});
     std::fill_n(rows + run.size(), prefetch_distance, rows[0]);
 
     for (const auto* row = rows; row != rows + run.size(); ++row) {
@@ -65,9 +64,8 @@ template <class Reducer, size_t Inner, class Body, size_t V>
     if constexpr (!contains<Body>(has::row_buffer | has::costly)) {
         if (terms.size() < 8 && !far) return fold_short_rows<Reducer, Inner>(body, here, run, terms, states);
         if constexpr (contains<Body>(has::lookup) && reduces_batches<Reducer>) {
-            constexpr variable_set varying = bit(counter) | unit_steps;
             if (terms.begin == 0 && terms.end >= 8 && terms.end <= longest_listed_row<typename Reducer::lane> &&
-                is_dense<counter, varying>(body))
+                is_dense<counter, unit_row<counter>>(body))
                 return fold_listed_rows<Reducer, Inner>(body, here, run, terms.end, far, states);
         }
     }

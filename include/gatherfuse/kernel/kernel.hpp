@@ -33,6 +33,9 @@ constexpr variable_set bit(size_t variable) { return variable_set{1} << variable
 
 /// Added to `Varying`, it asks for a reader that takes every step in memory to be 1; `dense` says if that is so.
 inline constexpr variable_set unit_steps = bit(no_variable);
+/// As `Varying`: a row along `Inner` with unit steps.
+template <size_t Inner>
+inline constexpr variable_set unit_row = bit(Inner) | unit_steps;
 
 template <size_t V>
 using point = extents<V>;
@@ -66,6 +69,21 @@ constexpr bool depends_on(variable_set variables) {
 
 /// The longest run that a kernel with a row buffer may be asked for.
 inline constexpr int64_t buffered_run = 256;
+
+/// Calls `visit(run)`; in pieces, if a kernel has a row buffer.
+template <class... Kernels, class Visit>
+GATHERFUSE_INLINE void for_each_piece(interval run, const Visit& visit) {
+    if constexpr ((contains<Kernels>(has::row_buffer) || ...))
+        for (int64_t j = run.begin; j < run.end; j += buffered_run)
+            visit(interval{j, std::min(run.end, j + buffered_run)});
+    else
+        visit(run);
+}
+
+template <class... Kernels>
+int threads_for_kernels(int64_t tasks) {
+    return (contains<Kernels>(has::opaque) || ...) ? 1 : threads_for(tasks);
+}
 
 /// Whether a row of `size` elements that gets `lookups` of them is best fetched whole, beforehand.
 constexpr bool worth_fetching_whole(int64_t size, int64_t lookups) { return size <= 8192 && 8 * lookups >= size; }

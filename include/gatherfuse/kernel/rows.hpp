@@ -83,11 +83,9 @@ GATHERFUSE_INLINE typename Reducer::state reduce_few(const Reader& row, interval
     if constexpr (requires { typename Reducer::monoid; }) {
         using lane = typename Reducer::lane;
         lane total = convert<lane>(row.template at<false>(run.begin));
-#pragma GCC unroll 1
-        for (int64_t j = run.begin + 1; j < run.end; ++j) {
-            keep_scalar<lane>();
+        for_each_scalar<lane, 0>({run.begin + 1, run.end}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
             total = typename Reducer::monoid{}(total, convert<lane>(row.template at<false>(j)));
-        }
+        });
         return Reducer::merge(Reducer::start(), Reducer::lift(total, 0));
     } else {
         typename Reducer::state total = Reducer::start();
@@ -123,11 +121,9 @@ GATHERFUSE_INLINE typename Reducer::state reduce_row(const Reader& row, interval
             total = Reducer::merge(total, Reducer::of_block(block.data(), part.size()));
         }
     }
-#pragma GCC unroll 1
-    for (; j < run.end; ++j) {
-        keep_scalar<value_t<Reducer>>();
-        total = Reducer::merge(total, Reducer::lift(row.template at<false>(j), origin + j));
-    }
+    for_each_scalar<value_t<Reducer>, 0>({j, run.end}, [&](int64_t k) GATHERFUSE_INLINE_LAMBDA {
+        total = Reducer::merge(total, Reducer::lift(row.template at<false>(k), origin + k));
+    });
     return total;
 }
 
@@ -137,10 +133,9 @@ GATHERFUSE_INLINE typename Reducer::state reduce_run(const Kernel& kernel, const
                                                      int64_t origin = 0) {
     if constexpr (contains<Kernel>(has::row_buffer)) {
         typename Reducer::state total = Reducer::start();
-        for (int64_t j = run.begin; j < run.end; j += buffered_run) {
-            const interval part{j, std::min(run.end, j + buffered_run)};
+        for_each_piece<Kernel>(run, [&](interval part) GATHERFUSE_INLINE_LAMBDA {
             total = Reducer::merge(total, reduce_row<Reducer>(read<Inner>(kernel, at, part), part, dense, origin));
-        }
+        });
         return total;
     } else {
         return reduce_row<Reducer>(read<Inner>(kernel, at, run), run, dense, origin);
