@@ -42,6 +42,7 @@ if get_option('tests') or get_option('examples') or get_option('bench')
     compile_args: ['-Wall', '-Wextra', '-Wconversion', '-Wshadow'] + native,
     dependencies: gatherfuse_dep)
   eigen = dependency('eigen3', include_type: 'system', required: false, disabler: true)
+  eigen_headers = eigen.get_variable('prefix') / 'include/eigen3'
   if cpp.get_id() == 'gcc' and cpp.version().startswith('12.') and cpp.get_define('__AVX512F__', args: native) != ''
     # GCC 12's false alarms about its own intrinsics, which Eigen uses.
     eigen = declare_dependency(dependencies: eigen, compile_args: ['-Wno-uninitialized', '-Wno-maybe-uninitialized'])

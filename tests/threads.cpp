@@ -1,5 +1,6 @@
 // Each parallel strategy is right, and gives the same bits on any number of threads.
 
+#include <cfenv>
 #include <cstring>
 #include <thread>
 
@@ -122,3 +123,28 @@ TEST_CASE("calls from the user's own threads and OpenMP region") {
     for (size_t t = 4; t < 8; ++t) results[t] = shared;
     for (const floats& result : results) CHECK(ref::near(result, expected, 0));
 }
+
+TEST_CASE("workers take the caller's floating-point mode, and give it back") {
+    const thread_count use(4);
+    const tensor<float, 1> x = gf::full(1.0F, 2'000'000);
+    const auto sums = gf::lazy(x) + 1e-10F;
+    const auto count_of_ones = [&] { return gf::item(gf::sum(gf::lazy(gf::eval(sums)) == 1)); };
+    CHECK(count_of_ones() == 2'000'000);
+    std::fesetround(FE_UPWARD);
+    const int64_t rounding_up = count_of_ones();
+    std::fesetround(FE_TONEAREST);
+    CHECK(rounding_up == 0);
+    CHECK(count_of_ones() == 2'000'000);
+}
+
+#ifdef _OPENMP
+TEST_CASE("no team starts inside a region of one thread") {
+    const thread_count use(4);
+    const auto team_size = gf::map([](int64_t) { return omp_get_num_threads(); }, gf::arange(1'000'000));
+    int largest = 0;
+#pragma omp parallel num_threads(1)
+    largest = gf::item(gf::amax(team_size));
+    CHECK(largest == 1);
+    CHECK(gf::item(gf::amax(team_size)) == 4);
+}
+#endif

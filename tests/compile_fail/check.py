@@ -26,7 +26,11 @@ failures = 0
 for line in pathlib.Path(__file__).with_name("cases.txt").read_text().splitlines()[1:]:
     statement, sentence = line.split(" => ")
     command = [*sys.argv[1:], "-std=c++20", "-fsyntax-only", "-x", "c++", "-"]
-    output = subprocess.run(command, input=PROGRAM % statement, capture_output=True, text=True, check=False).stderr
+    header = "eigen" if "Eigen" in statement else "mdspan"
+    source = PROGRAM % statement
+    if "gf::view" in statement:
+        source = f"#include <gatherfuse/interop/{header}.hpp>\n{source}"
+    output = subprocess.run(command, input=source, capture_output=True, text=True, check=False).stderr
     errors = [text for text in output.splitlines() if "error" in text.split(": ")[1:2]]
     # Clang spends three lines on each of the seven to ten calls inside xtensor's operator=, before any of ours.
     limit = 40 if "clang" in sys.argv[1] and statement.startswith("v = ") else 25

@@ -23,6 +23,7 @@ const session world;
 
 int64_t bytes_sent = 0;
 std::set<int> sent_to;
+int duplicates = 0;
 
 using table = gf::mpi::sharded<double, 2>;
 
@@ -56,6 +57,11 @@ extern "C" int MPI_Isend(const void* buf, int count, MPI_Datatype datatype, int 
     bytes_sent += count;
     sent_to.insert(dest);
     return PMPI_Isend(buf, count, datatype, dest, tag, comm, request);
+}
+
+extern "C" int MPI_Comm_dup(MPI_Comm comm, MPI_Comm* newcomm) {
+    ++duplicates;
+    return PMPI_Comm_dup(comm, newcomm);
 }
 
 TEST_CASE("gathers and scatters match one process, also in split messages") {
@@ -112,6 +118,41 @@ TEST_CASE("a halo moves with no packing, in both directions") {
                    std::as_const(x).local() * gf::lazy(mat{{2}, {2}, {2}, {1}}));
     }
     CHECK_SAME(gf::index_select<0>(x, gf::mpi::exchange_plan(x, ivec{-1, 0}, gf::fill(9))), mat{{9, 9}, {0, 1}});
+}
+
+TEST_CASE("a halo arrives in a tensor that was moved from on one rank") {
+    const int64_t rows = int64_t{2} * world.ranks;
+    table x(MPI_COMM_WORLD, {static_cast<size_t>(rows), 2});
+    gf::assign(x.local(), gf::full(world.rank + 1.0, 2, 2));
+    const gf::mpi::exchange_plan plan(x, ivec{(x.first_row() + 2) % rows});
+    mat out = {{0, 0}};
+    if (world.rank == 0) static_cast<void>(mat(std::move(out)));
+    gf::index_select<0>(x, plan, out);  // NOLINT(bugprone-use-after-move)
+    CHECK_SAME(out, gf::full((world.rank + 1) % world.ranks + 1.0, 1, 2));
+}
+
+TEST_CASE("plans share one communicator, and are refused on another order of ranks") {
+    const table::shape_type shape{static_cast<size_t>(world.ranks), 1};
+    MPI_Comm reversed = MPI_COMM_NULL;
+    MPI_Comm_split(MPI_COMM_WORLD, 0, -world.rank, &reversed);
+    table x(reversed, shape);
+    duplicates = 0;
+    std::vector<gf::mpi::exchange_plan<1>> plans;
+    for (int i = 0; i < 20; ++i) plans.emplace_back(x, ivec{0});
+    CHECK(duplicates == 1);
+    gf::index_add_<0>(x, plans[3], 1);
+    CHECK_SAME(gf::index_select<0>(x, plans[7]), gf::full(world.ranks, 1, 1));
+
+    table other(MPI_COMM_WORLD, shape);
+    if (world.ranks > 1) {
+        CHECK(contains(SHAPE_ERROR(gf::index_select<0>(other, plans[0])), "in another order"));
+        CHECK(contains(SHAPE_ERROR(gf::index_add_<0>(other, plans[0], 1)), "in another order"));
+    }
+    MPI_Comm same_order = MPI_COMM_NULL;
+    MPI_Comm_dup(reversed, &same_order);
+    MPI_Comm_free(&reversed);
+    CHECK_SAME(gf::index_select<0>(table(same_order, shape), plans[0]), mat{{0}});
+    MPI_Comm_free(&same_order);
 }
 
 TEST_CASE("an error on one rank is thrown on all, and changes nothing") {

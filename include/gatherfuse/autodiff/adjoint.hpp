@@ -11,7 +11,7 @@
 #include "gatherfuse/autodiff/nodes.hpp"
 #include "gatherfuse/autodiff/slopes.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 template <size_t Number, class Tree>
 struct contribution {
@@ -137,6 +137,11 @@ auto adjoint(const term<reshape_op<T, N>, Child>& node, const G& g, adjoint_cont
     return pull(child<0>(node), make_reshape(g, child<0>(node).shape), context);
 }
 
+template <class T, size_t N, class Child, class G>
+auto adjoint(const term<once_op<T, N>, Child>& node, const G& g, adjoint_context& context) {
+    return pull(child<0>(node), g, context);
+}
+
 template <class Node>
 inline constexpr bool maps_one_tensor = false;
 template <class Function, class T, size_t N, class... Children>
@@ -214,13 +219,19 @@ auto reduction_cotangent(const Source& source, const Out& out, const G& g, const
             static_cast<double>(size_of(source.shape)) / static_cast<double>(std::max<int64_t>(size_of(out.shape), 1));
         return make_expand(kept(m::div(g, m::number(count))), source.shape);
     } else if constexpr (std::same_as<Reducer, logsumexp_reducer<T>>) {
-        return m::chain(kept(g), m::template of<fn::exp>(m::sub(source, kept(out))));
+        const auto values = repeatable(source);
+        if constexpr (folds<Source>)
+            return m::chain(kept(g), m::template of<fn::exp>(m::sub(values, kept(again(Reducer{}, values)))));
+        else
+            return m::chain(kept(g), m::template of<fn::exp>(m::sub(values, kept(out))));
     } else if constexpr (std::same_as<Reducer, prod_reducer<T>>) {
-        return m::chain(kept(g), make_map("gradient", product_without{}, source,
-                                          kept(again(prod_reducer<T>{}, ones_for_zeros(source))),
-                                          kept(again(sum_reducer<T>{}, zero_flags(source)))));
+        const auto values = repeatable(source);
+        return m::chain(kept(g), make_map("gradient", product_without{}, values,
+                                          kept(again(prod_reducer<T>{}, ones_for_zeros(values))),
+                                          kept(again(sum_reducer<T>{}, zero_flags(values)))));
     } else {
-        const auto hits = make_map("gradient", attains{}, source, kept(out));
+        const auto values = comparable(source);
+        const auto hits = make_map("gradient", attains{}, values, kept(again(Reducer{}, values)));
         return m::chain(hits, kept(m::div(g, again(sum_reducer<T>{}, hits))));
     }
 }
@@ -298,8 +309,11 @@ auto adjoint(const term<scatter_op<Addressing, Reduction, T, N>, Self, Index, So
                                 make_map("gradient", product_without{}, source, picked(product), picked(zeros)));
             });
     } else {
-        const auto self_hits = make_map("gradient", attains{}, self, node);
-        const auto source_hits = make_map("gradient", attains{}, source, picked(node));
+        const auto old_values = comparable(self);
+        const auto values = comparable(source);
+        const auto best = make_scatter(how, node.op.reduction, old_values, index, values, flags);
+        const auto self_hits = make_map("gradient", attains{}, old_values, best);
+        const auto source_hits = make_map("gradient", attains{}, values, picked(best));
         const auto share = m::div(g, make_scatter(how, reduce::sum, self_hits, index, source_hits, flags));
         return both([&](auto /*later*/) { return if_included(m::chain(self_hits, share)); },
                     [&](auto /*later*/) { return m::chain(source_hits, picked(share)); });
@@ -325,4 +339,4 @@ auto adjoint(const term<custom_op<Forward, Backward, Call, T, N>, Children...>& 
     }(std::index_sequence_for<Children...>{});
 }
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

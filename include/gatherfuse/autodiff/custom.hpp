@@ -6,7 +6,7 @@
 #include "gatherfuse/autodiff/dependence.hpp"
 #include "gatherfuse/ops/operands.hpp"
 
-namespace gf {
+namespace gf::inline GATHERFUSE_BUILD {
 namespace detail {
 
 /// One call of an outside function: its arguments, which its adjoint needs too, and its result.
@@ -33,7 +33,7 @@ struct custom_op : op_base<T, N> {
 
     template <class... Children>
     void fill(const strided<T, N>& out, workspace& space, const Children&... children) const {
-        if (space.rehearsing()) return space.report({"custom", nullptr, size_of(out.shape)});
+        if (space.rehearsed({"custom", nullptr, size_of(out.shape)})) return;
         // Inside `grad` nothing can change between building a node and evaluating it.
         if constexpr ((mentions_variable<Children> || ...)) {
             evaluate_into<order::rows>(out, make_storage(strided_of<N>(first_call->result)), space);
@@ -67,4 +67,4 @@ template <class Forward, class Backward, operand... E>
                           detail::tree_of(std::forward<E>(e))...));
 }
 
-}  // namespace gf
+}  // namespace gf::inline GATHERFUSE_BUILD

@@ -6,7 +6,7 @@
 #include "gatherfuse/expr/markers.hpp"
 #include "gatherfuse/expr/operand.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// Whether an argument occurs anywhere in a tree, or in one of xtensor's expressions.
 template <class E>
@@ -16,16 +16,17 @@ inline constexpr bool mentions_variable<term<Op, Children...>> =
     mentions_variable<Op> || (mentions_variable<Children> || ...);
 template <size_t Number, bool Sparse, class T, size_t N>
 inline constexpr bool mentions_variable<marker_op<variable_mark<Number, Sparse>, T, N>> = true;
+
+template <class T>
+struct variable_test : deep_search<T>, std::false_type {};
+template <class T>
+    requires is_gatherfuse_expression<std::remove_cvref_t<T>>
+struct variable_test<T>
+    : deep_search<void>,
+      std::bool_constant<mentions_variable<std::remove_cvref_t<decltype(std::declval<T>().tree())>>> {};
+
 template <class E, size_t N>
-inline constexpr bool mentions_variable<opaque_op<E, N>> = mentions_variable<E>;
-template <class F, class... Operands>
-inline constexpr bool mentions_variable<xt::xfunction<F, Operands...>> =
-    (mentions_variable<std::decay_t<Operands>> || ...);
-template <own_expression E>
-inline constexpr bool mentions_variable<E> = mentions_variable<std::remove_cvref_t<decltype(std::declval<E>().tree())>>;
-template <class E>
-    requires requires { typename E::xexpression_type; }
-inline constexpr bool mentions_variable<E> = mentions_variable<std::decay_t<typename E::xexpression_type>>;
+inline constexpr bool mentions_variable<opaque_op<E, N>> = any_part<variable_test, E>;
 
 /// Whether a gradient flows through a node. None flows through integers, `bool` or `stop_gradient`.
 template <class Node>
@@ -51,4 +52,4 @@ template <class Addressing, class T, size_t N, class Input, class Index>
 inline constexpr bool misuses_sparse<term<gather_op<Addressing, T, N>, Input, Index>> =
     (!is_sparse_variable<Input> && misuses_sparse<Input>) || misuses_sparse<Index>;
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -6,7 +6,7 @@
 #include "gatherfuse/autodiff/adjoint.hpp"
 #include "gatherfuse/autodiff/sparse_tensor.hpp"
 
-namespace gf {
+namespace gf::inline GATHERFUSE_BUILD {
 namespace detail {
 
 template <class Tree>
@@ -150,13 +150,6 @@ auto differentiate(const F& f, const Use& use, const X&... arguments) {
     }(std::index_sequence_for<X...>{});
 }
 
-/// Checks every index of a tree whose value will not be computed.
-template <class Node>
-void check_every_index(const Node& node, workspace& space) {
-    hana::for_each(node.children, [&](const auto& below) { check_every_index(below, space); });
-    check_own_index(node, space);
-}
-
 template <class Bound>
 auto unit_cotangent(const Bound& bound) {
     static_assert(Bound::rank == 0,
@@ -222,4 +215,4 @@ template <class F, operand Cotangent, differentiable... X>
     return detail::differentiate(f, use, x...);
 }
 
-}  // namespace gf
+}  // namespace gf::inline GATHERFUSE_BUILD

@@ -4,7 +4,7 @@
 
 #include "gatherfuse/eval/evaluate.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// The kernel of a node that will not be run: nothing under it is evaluated.
 template <class Node, class Scope>
@@ -79,4 +79,4 @@ auto make_spread(const Rule& rule, const extents<N>& shape, const Cotangent& cot
         return spread;
 }
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -7,7 +7,7 @@
 
 #include "gatherfuse/expr/map.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// Arithmetic on trees, in type `T`.
 template <class T>
@@ -145,4 +145,4 @@ inline constexpr bool has_derivative<fn::where<T>> = true;
 template <class Function, class Derivative>
 inline constexpr bool has_derivative<fn::user<Function, Derivative>> = !std::same_as<Derivative, fn::no_derivative>;
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -9,7 +9,7 @@
 #include "gatherfuse/ops/scatter.hpp"
 #include "gatherfuse/ops/shape.hpp"
 
-namespace gf {
+namespace gf::inline GATHERFUSE_BUILD {
 
 /// A tensor of rank `N` that is 0 but for a list of entries, laid out as PyTorch's COO tensors are: the first `Sparse`
 /// dimensions are listed, and each entry is dense in the others. Entries at the same place add up.
@@ -114,4 +114,4 @@ private:
     values_type values_;
 };
 
-}  // namespace gf
+}  // namespace gf::inline GATHERFUSE_BUILD

@@ -6,7 +6,7 @@
 #include "gatherfuse/core/hana.hpp"
 #include "gatherfuse/core/shape.hpp"
 
-namespace gf {
+namespace gf::inline GATHERFUSE_BUILD {
 
 /// A dimension known at compile time: `1_c`, or any integral constant.
 template <class D>
@@ -56,4 +56,4 @@ GATHERFUSE_INLINE auto make_axis(const char* operation, D dim) {
 }
 
 }  // namespace detail
-}  // namespace gf
+}  // namespace gf::inline GATHERFUSE_BUILD

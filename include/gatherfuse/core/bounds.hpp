@@ -6,7 +6,7 @@
 
 #include "gatherfuse/core/element.hpp"
 
-namespace gf {
+namespace gf::inline GATHERFUSE_BUILD {
 namespace detail {
 
 inline constexpr int64_t dropped = -1;
@@ -93,7 +93,7 @@ struct fill_bounds : skip_bounds {
 
     template <class T>
     [[nodiscard]] constexpr T filler() const {
-        return convert<T>(value);
+        return fitted<T>("fill", value);
     }
 };
 
@@ -175,4 +175,4 @@ template <detail::integer Index>
     return detail::ignore_bounds<decltype(detail::widen(index))>{{}, detail::widen(index)};
 }
 
-}  // namespace gf
+}  // namespace gf::inline GATHERFUSE_BUILD

@@ -10,7 +10,7 @@
 
 #include "gatherfuse/core/shape.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// Huge pages spare large fresh storage most of its page faults and TLB misses. Only advice: it may be refused.
 inline void advise_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] size_t bytes) {
@@ -21,18 +21,25 @@ inline void advise_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] siz
 #endif
 }
 
+/// The bytes of `count` elements.
+/// @throws std::bad_alloc if no object can be that large.
+inline size_t allocation_bytes(int64_t count, size_t element_size) {
+    std::ptrdiff_t bytes = 0;
+    if (count < 0 || __builtin_mul_overflow(count, element_size, &bytes)) throw std::bad_alloc();
+    return static_cast<size_t>(bytes);
+}
+
 /// Uninitialised scratch storage that starts on a cache line.
 class buffer {
 public:
-    /// Small pages suit storage of which little will be touched.
-    enum class pages : std::uint8_t { huge, small };
+    /// Ordinary pages suit storage of which little will be touched.
+    enum class pages : std::uint8_t { huge, ordinary };
 
     buffer() = default;
 
     [[gnu::noinline]] buffer(int64_t count, size_t element_size, pages size = pages::huge) {
         constexpr size_t line = 64;
-        size_t bytes = 0;
-        if (__builtin_mul_overflow(count, element_size, &bytes) || bytes >> 63U != 0) throw std::bad_alloc();
+        const size_t bytes = allocation_bytes(count, element_size);
         // Small ones stay exact, so that scratch never outgrows a small index by its padding.
         size_t room = bytes < 64 * line ? bytes : bytes + line;
         block_.reset(::operator new(room));
@@ -67,4 +74,4 @@ struct local_scratch {
     mutable std::array<T, N> values;
 };
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -8,7 +8,7 @@
 
 #include "gatherfuse/core/shape.hpp"
 
-namespace gf {
+namespace gf::inline GATHERFUSE_BUILD {
 namespace detail {
 
 template <class T>
@@ -111,6 +111,18 @@ GATHERFUSE_INLINE constexpr To cast_value(const From& value) {
         return convert<To>(value);
 }
 
+/// A scalar that the user gave, as an element of type `To`.
+/// @throws std::overflow_error for an integer that `To` cannot hold.
+template <class To, class From>
+GATHERFUSE_INLINE constexpr To fitted(const char* operation, const From& value) {
+    if constexpr (integer<To> && integer<From>)
+        if (std::cmp_not_equal(widen(saturate<To>(value)), widen(value)))
+            fail<std::overflow_error>(operation, "the scalar ", widen(value), " is outside the element type's range [",
+                                      widen(std::numeric_limits<To>::lowest()), ", ",
+                                      widen(std::numeric_limits<To>::max()), "]");
+    return convert<To>(value);
+}
+
 /// Integers as unsigned ones, whose overflow wraps; other types as they are.
 template <class T>
 GATHERFUSE_INLINE constexpr auto wrapping(const T& value) {
@@ -121,4 +133,4 @@ GATHERFUSE_INLINE constexpr auto wrapping(const T& value) {
 }
 
 }  // namespace detail
-}  // namespace gf
+}  // namespace gf::inline GATHERFUSE_BUILD

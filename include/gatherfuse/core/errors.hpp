@@ -8,6 +8,8 @@
 #include <string>
 #include <type_traits>
 
+#include "gatherfuse/core/build.hpp"
+
 namespace gf {
 
 /// Shapes, a dimension or a destination that do not fit the operation.
@@ -22,7 +24,9 @@ public:
     using std::out_of_range::out_of_range;
 };
 
-namespace detail {
+}  // namespace gf
+
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 [[gnu::cold, gnu::noinline]] inline void append(std::string& text, const char* part) { text += part; }
 
@@ -66,5 +70,4 @@ struct bad_index_signal : index_error {
 
 [[noreturn, gnu::cold, gnu::noinline]] inline void signal_bad_index() { throw bad_index_signal(); }
 
-}  // namespace detail
-}  // namespace gf
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

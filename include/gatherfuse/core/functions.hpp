@@ -1,6 +1,7 @@
 #pragma once
 
-// Elementwise functions. `operator()` takes scalars of one type; `simd`, where there is one, takes batches.
+// Elementwise functions. `operator()` takes scalars of one type; `simd`, where there is one, takes batches. The two
+// give the same bits, so that an element's value does not depend on where it lies or on which loop computes it.
 
 #include <cmath>
 #include <functional>
@@ -8,8 +9,9 @@
 
 #include "gatherfuse/core/element.hpp"
 #include "gatherfuse/core/simd.hpp"
+#include "gatherfuse/core/transcendental.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// Dear enough that computing it once and storing it can beat computing it at every lookup.
 struct costly_function {};
@@ -37,15 +39,41 @@ struct ring_operator {
         return static_cast<T>(Operator{}(wrapping(first), wrapping(rest)...));
     }
     template <class T, class... Rest>
-        requires(simd_float<T> || !std::same_as<Operator, std::multiplies<>>)
     GATHERFUSE_INLINE static batch<T> simd(const batch<T>& first, const Rest&... rest) {
         return Operator{}(first, rest...);
     }
 };
 using plus = ring_operator<std::plus<>>;
 using minus = ring_operator<std::minus<>>;
-using multiplies = ring_operator<std::multiplies<>>;
-using negate = ring_operator<std::negate<>>;
+
+struct negate : ring_operator<std::negate<>> {
+    template <class T>
+    GATHERFUSE_INLINE static batch<T> simd(const batch<T>& values) {
+        // xsimd subtracts from 0, which gives the wrong sign at 0.
+        if constexpr (simd_float<T>)
+            return from_bits<T>(bits_of(values) ^ batch<word_t<T>>(sign_bit<T>));
+        else
+            return -values;
+    }
+};
+
+struct multiplies {
+    template <class T>
+    GATHERFUSE_INLINE T operator()(T a, T b) const {
+        if constexpr (is_complex<T>) {
+            // The language's own product recovers infinities from NaNs, but leaves its rounding to the compiler.
+            const T product(rounded(a.real() * b.real()) - rounded(a.imag() * b.imag()),
+                            rounded(a.real() * b.imag()) + rounded(a.imag() * b.real()));
+            return std::isnan(product.real()) && std::isnan(product.imag()) ? a * b : product;
+        } else {
+            return rounded(static_cast<T>(wrapping(a) * wrapping(b)));
+        }
+    }
+    template <simd_float T>
+    GATHERFUSE_INLINE static batch<T> simd(const batch<T>& a, const batch<T>& b) {
+        return rounded(a * b);
+    }
+};
 
 template <class T>
 GATHERFUSE_INLINE void require_divisor(const char* operation, T dividend, T divisor) {
@@ -65,11 +93,11 @@ struct divides : observable_function {
             require_divisor("divide", a, b);
             if (is_minus_one(b)) return negate{}(a);
         }
-        return static_cast<T>(a / b);
+        return rounded(static_cast<T>(a / b));  // a quotient by a power of two may become a product
     }
     template <simd_float T>
     GATHERFUSE_INLINE static batch<T> simd(const batch<T>& a, const batch<T>& b) {
-        return exact_quotient(a, b);
+        return rounded(exact_quotient(a, b));
     }
 };
 
@@ -200,74 +228,87 @@ struct floor {
     }
     template <simd_float T>
     GATHERFUSE_INLINE static batch<T> simd(const batch<T>& values) {
-        return xsimd::floor(values);
+        return xsimd::floor(values) | sign_of(values);  // without SSE4, xsimd drops the sign of -0.0
     }
 };
 
-/// A function with one formula, `Derived::of`, for scalars and batches.
+/// A function that `Derived::simd` defines. A scalar is one lane of that, so the two cannot disagree. Types that have
+/// no batches get `Derived::portable`.
 template <class Derived>
-struct analytic : costly_function {
+struct by_batches : costly_function {
+    template <class T>
+    T operator()(T value) const {
+        if constexpr (simd_float<T>)
+            return lanes_of(Derived::simd(batch<T>(value)))[0];
+        else
+            return Derived::portable(value);
+    }
+};
+
+struct exp : by_batches<exp> {
+    static auto portable(auto x) { return std::exp(x); }
+    template <simd_float T>
+    GATHERFUSE_INLINE static batch<T> simd(const batch<T>& x) {
+        return exp_of(x);
+    }
+};
+struct log : by_batches<log> {
+    static auto portable(auto x) { return std::log(x); }
+    template <simd_float T>
+    GATHERFUSE_INLINE static batch<T> simd(const batch<T>& x) {
+        return log_of(x);
+    }
+};
+struct sin : by_batches<sin> {
+    static auto portable(auto x) { return std::sin(x); }
+    template <simd_float T>
+    GATHERFUSE_INLINE static batch<T> simd(const batch<T>& x) {
+        return wave_of<wave::sine>(x);
+    }
+};
+struct cos : by_batches<cos> {
+    static auto portable(auto x) { return std::cos(x); }
+    template <simd_float T>
+    GATHERFUSE_INLINE static batch<T> simd(const batch<T>& x) {
+        return wave_of<wave::cosine>(x);
+    }
+};
+struct tanh : by_batches<tanh> {
+    static auto portable(auto x) { return std::tanh(x); }
+    template <simd_float T>
+    GATHERFUSE_INLINE static batch<T> simd(const batch<T>& x) {
+        return tanh_of(x);
+    }
+};
+struct sigmoid : by_batches<sigmoid> {
+    template <class T>
+    static T portable(T x) {
+        return std::real(x) < 0 ? std::exp(x) / (T(1) + std::exp(x)) : T(1) / (T(1) + std::exp(-x));
+    }
+    template <simd_float T>
+    GATHERFUSE_INLINE static batch<T> simd(const batch<T>& x) {
+        return sigmoid_of(x);
+    }
+};
+
+struct sqrt : costly_function {
     template <class T>
     GATHERFUSE_INLINE T operator()(T value) const {
-        return Derived::of(value);
+        return std::sqrt(value);
     }
     template <simd_float T>
     GATHERFUSE_INLINE static batch<T> simd(const batch<T>& values) {
-        return Derived::of(values);
+        return exact_root(values);
     }
 };
-
-struct exp : analytic<exp> {
-    template <class V>
-    static V of(V x) {
-        using std::exp;
-        return exp(x);
+struct rsqrt : costly_function {
+    template <class T>
+    GATHERFUSE_INLINE T operator()(T value) const {
+        return T(1) / std::sqrt(value);
     }
-};
-struct log : analytic<log> {
-    template <class V>
-    static V of(V x) {
-        using std::log;
-        return log(x);
-    }
-};
-struct sqrt : analytic<sqrt> {
-    template <class V>
-    static V of(V x) {
-        return exact_root(x);
-    }
-};
-struct sin : analytic<sin> {
-    template <class V>
-    static V of(V x) {
-        using std::sin;
-        return sin(x);
-    }
-};
-struct cos : analytic<cos> {
-    template <class V>
-    static V of(V x) {
-        using std::cos;
-        return cos(x);
-    }
-};
-struct tanh : analytic<tanh> {
-    template <class V>
-    static V of(V x) {
-        using std::tanh;
-        return tanh(x);
-    }
-};
-struct rsqrt : analytic<rsqrt> {
-    template <class V>
-    static V of(V x) {
-        return exact_quotient(V(1.0F), sqrt::of(x));
-    }
-};
-struct sigmoid : analytic<sigmoid> {
-    template <class V>
-    static V of(V x) {
-        return exact_quotient(V(1.0F), V(1.0F) + exp::of(-x));
+    template <simd_float T>
+    GATHERFUSE_INLINE static batch<T> simd(const batch<T>& values) {
+        return exact_quotient(batch<T>(1), exact_root(values));
     }
 };
 
@@ -282,14 +323,14 @@ struct pow : costly_function, observable_function {
     }
     template <simd_float T>
     GATHERFUSE_INLINE static batch<T> simd(const batch<T>& base, const batch<T>& exponent) {
-        if (xsimd::all(exponent == batch<T>(2))) return base * base;
+        if (xsimd::all(exponent == batch<T>(2))) return rounded(base * base);
         return by_lane(lanes_of(base), lanes_of(exponent));
     }
 
 private:
     template <class T, size_t N>
     [[gnu::noinline]] static batch<T> by_lane(std::array<T, N> base, const std::array<T, N>& exponent) {
-        for (size_t lane = 0; lane < N; ++lane) base[lane] = std::pow(base[lane], exponent[lane]);
+        for (size_t lane = 0; lane < N; ++lane) base[lane] = pow{}(base[lane], exponent[lane]);
         return batch<T>::load_unaligned(base.data());
     }
     template <class T>
@@ -308,11 +349,11 @@ private:
 struct chain {
     template <class T>
     GATHERFUSE_INLINE T operator()(T a, T b) const {
-        return a == T{} ? T{} : a * b;
+        return a == T{} ? T{} : rounded(a * b);
     }
     template <simd_float T>
     GATHERFUSE_INLINE static batch<T> simd(const batch<T>& a, const batch<T>& b) {
-        return xsimd::select(a == batch<T>(0), batch<T>(0), a * b);
+        return xsimd::select(a == batch<T>(0), batch<T>(0), rounded(a * b));
     }
 };
 
@@ -330,11 +371,11 @@ struct relu {
 struct leaky_relu {
     template <class T>
     GATHERFUSE_INLINE T operator()(T value, T slope) const {
-        return value > 0 ? value : value * slope;
+        return value > 0 ? value : rounded(value * slope);
     }
     template <simd_float T>
     GATHERFUSE_INLINE static batch<T> simd(const batch<T>& values, const batch<T>& slope) {
-        return xsimd::select(values > batch<T>(0), values, values * slope);
+        return xsimd::select(values > batch<T>(0), values, rounded(values * slope));
     }
 };
 
@@ -376,9 +417,11 @@ struct user : costly_function, observable_function {
 
     template <class... Values>
     GATHERFUSE_INLINE auto operator()(const Values&... values) const {
-        return function(values...);
+        auto result = function(values...);
+        if constexpr (scalar<decltype(result)>) result = rounded(result);
+        return result;
     }
 };
 
 }  // namespace fn
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

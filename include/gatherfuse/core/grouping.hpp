@@ -5,7 +5,7 @@
 #include "gatherfuse/core/simd.hpp"
 #include "gatherfuse/core/threads.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// Entries by destination: those of key k are `order[offsets[k]]` to `order[offsets[k + 1] - 1]`, in rising order.
 template <class Position>
@@ -57,23 +57,23 @@ groups<Position> group_entries(int64_t entries, int64_t keys, int64_t parts, Pos
     parallel_for(parts, [&](int64_t part, int /*worker*/) {
         // Stores that miss the cache retire one by one, so each waits in a ring while its line is fetched.
         constexpr size_t delay = 32;
-        std::array<Position*, delay> slots{};
+        std::array<Position*, delay> pending{};
         std::array<Position, delay> waiting{};
         Position unused{};
-        slots.fill(&unused);
+        pending.fill(&unused);
         size_t turn = 0;
         Position* next = cursors + part * keys;
         for_keys(share_of(entries, parts, part), [&](int64_t entry, int64_t key) {
             if (key < 0) return;
-            *slots[turn] = waiting[turn];
-            slots[turn] = order + next[key]++;
+            *pending[turn] = waiting[turn];
+            pending[turn] = order + next[key]++;
             waiting[turn] = static_cast<Position>(entry);
-            prefetch_line(slots[turn]);
+            prefetch_line(pending[turn]);
             turn = (turn + 1) % delay;
         });
-        for (size_t i = 0; i < delay; ++i) *slots[i] = waiting[i];
+        for (size_t i = 0; i < delay; ++i) *pending[i] = waiting[i];
     });
     return {offsets, order, keys};
 }
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

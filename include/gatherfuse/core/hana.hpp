@@ -10,7 +10,9 @@
 #include <boost/hana/transform.hpp>
 #include <boost/hana/unpack.hpp>
 
-namespace gf {
+#include "gatherfuse/core/build.hpp"
+
+namespace gf::inline GATHERFUSE_BUILD {
 
 namespace detail {
 namespace hana = boost::hana;
@@ -19,4 +21,4 @@ namespace hana = boost::hana;
 /// Hana's `1_c`, for `gather(x, 1_c, i)`.
 namespace literals = boost::hana::literals;
 
-}  // namespace gf
+}  // namespace gf::inline GATHERFUSE_BUILD

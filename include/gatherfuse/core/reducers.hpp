@@ -6,7 +6,7 @@
 
 #include "gatherfuse/core/reductions.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 template <class T>
 using double_t = std::conditional_t<is_complex<T>, std::complex<common_t<real_t<T>, double>>, common_t<T, double>>;
@@ -88,7 +88,7 @@ struct logsumexp_reducer {
     static state lift(Element value, int64_t /*position*/) { return {convert<value_type>(value), 1}; }
     static state merge(state a, state b) {
         if (b.top > a.top || std::isnan(b.top)) std::swap(a, b);
-        if (b.sum != 0 && std::isfinite(a.top)) a.sum += b.sum * static_cast<double>(std::exp(b.top - a.top));
+        if (b.sum != 0 && std::isfinite(a.top)) a.sum += rounded(b.sum * static_cast<double>(fn::exp{}(b.top - a.top)));
         return a;
     }
     static value_type finish(state total, int64_t /*count*/) {
@@ -110,12 +110,12 @@ struct logsumexp_reducer {
         if constexpr (simd_float<T>) {
             batch<T> sums(0);
             for (int64_t j = 0; j < whole; j += width<T>)
-                sums += xsimd::exp(batch<T>::load_unaligned(values + j) - batch<T>(block.top));
+                sums += fn::exp::simd(batch<T>::load_unaligned(values + j) - batch<T>(block.top));
             block.sum = sum_lanes(sums);
         }
-        for (int64_t j = whole; j < count; ++j) block.sum += static_cast<double>(std::exp(values[j] - block.top));
+        for (int64_t j = whole; j < count; ++j) block.sum += static_cast<double>(fn::exp{}(values[j] - block.top));
         return std::isfinite(block.top) ? block : state{block.top, 0};
     }
 };
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -7,7 +7,7 @@
 #include "gatherfuse/core/bounds.hpp"
 #include "gatherfuse/core/functions.hpp"
 
-namespace gf {
+namespace gf::inline GATHERFUSE_BUILD {
 namespace detail {
 
 struct builtin_reduction {};
@@ -78,4 +78,4 @@ inline constexpr detail::amin_reduction amin{};
 /// PyTorch's `include_self=False`: a position that the index reaches does not count its old value.
 inline constexpr detail::exclude_self_option exclude_self{};
 
-}  // namespace gf
+}  // namespace gf::inline GATHERFUSE_BUILD

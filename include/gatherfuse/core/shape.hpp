@@ -10,7 +10,7 @@
 #include "gatherfuse/core/errors.hpp"
 #include "gatherfuse/core/inline.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 using std::int64_t;
 using std::size_t;
@@ -92,11 +92,14 @@ template <size_t Removed, size_t N, size_t K>
 GATHERFUSE_INLINE constexpr extents<N + K - Removed> splice(const extents<N>& shape, size_t at,
                                                             const extents<K>& inserted) {
     extents<N + K - Removed> result{};
-    unrolled<N>([&](size_t d) {
-        if (d < at) result[d] = shape[d];
-        if (d >= at + Removed) result[d + K - Removed] = shape[d];
+    // Every subscript is in range whatever `at` is, so that the compiler has nothing to warn about.
+    unrolled<N - Removed>([&](size_t d) {
+        if (d < at)
+            result[d] = shape[d];
+        else
+            result[d + K] = shape[d + Removed];
     });
-    unrolled<K>([&](size_t d) { result[at + d] = inserted[d]; });
+    unrolled<K>([&](size_t d) { result[std::min(at, N - Removed) + d] = inserted[d]; });
     return result;
 }
 
@@ -132,4 +135,4 @@ GATHERFUSE_INLINE std::array<size_t, N> to_sizes(const extents<N>& shape) {
     return sizes;
 }
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

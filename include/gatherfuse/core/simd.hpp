@@ -7,9 +7,30 @@
 #include <utility>
 #include <xsimd/xsimd.hpp>
 
-#include "gatherfuse/core/shape.hpp"
+#include "gatherfuse/core/element.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
+
+#ifdef XSIMD_NO_SUPPORTED_ARCHITECTURE
+// xsimd then declares no batches. No SIMD code is instantiated either, but the names that it uses must exist.
+namespace xsimd {
+template <class T>
+struct batch;
+template <class T>
+struct batch_bool;
+template <class T>
+struct has_simd_register : std::false_type {};
+void abs(const auto&...);
+void all(const auto&...);
+void any(const auto&...);
+void floor(const auto&...);
+void fma(const auto&...);
+void hadd(const auto&...);
+void isnan(const auto&...);
+void reduce_add(const auto&...);
+void select(const auto&...);
+}  // namespace xsimd
+#endif
 
 template <class T>
 concept simd_float = (std::same_as<T, float> || std::same_as<T, double>) && xsimd::has_simd_register<T>::value;
@@ -80,6 +101,29 @@ GATHERFUSE_INLINE V exact_root(const V& x) {
         return sqrt(x);
 }
 
+/// `value`, which the compiler may not fuse or regroup with what follows. Left alone, it turns `a * b + c` into one
+/// instruction in some loops and two in others, and an element's last bit would depend on which loop computed it.
+template <class V>
+GATHERFUSE_INLINE V rounded(V value) {
+#if defined(__FMA__) || defined(__FMA4__) || defined(__ARM_FEATURE_FMA) || defined(__FP_FAST_FMA) || \
+    defined(__FAST_MATH__)
+    if constexpr (requires { value.data; }) {
+        value.data = rounded(value.data);
+    } else if constexpr (is_complex<V>) {
+        return {rounded(value.real()), rounded(value.imag())};
+    } else if constexpr (!std::integral<V> && !std::same_as<V, long double>) {
+#if defined(__SSE2__)
+        asm("" : "+v"(value));
+#elif defined(__aarch64__)
+        asm("" : "+w"(value));
+#else
+        asm("" : "+m"(value));
+#endif
+    }
+#endif
+    return value;
+}
+
 /// Stops the compiler from vectorising again a loop that only finishes what a SIMD loop left.
 template <class T>
 GATHERFUSE_INLINE void keep_scalar() {
@@ -148,4 +192,4 @@ inline void finish_streaming() {
 #endif
 }
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -8,7 +8,7 @@
 #include "gatherfuse/core/buffer.hpp"
 #include "gatherfuse/core/shape.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 struct byte_range {
     std::uintptr_t begin = 0;
@@ -116,4 +116,4 @@ void require_distinct_elements(const char* operation, const strided<T, N>& tenso
                          [&](int64_t i) { return tensor.offset_of(unravel(i, tensor.shape)); });
 }
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

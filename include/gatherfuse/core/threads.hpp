@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <cfenv>
 #include <exception>
 #include <stdexcept>
 
@@ -10,22 +11,23 @@
 
 #include "gatherfuse/core/shape.hpp"
 
-namespace gf {
-namespace detail {
+namespace gf::shared_detail {
 inline std::atomic<int> chosen_threads{0};
 }
+
+namespace gf::inline GATHERFUSE_BUILD {
 
 /// Sets the threads that later evaluations may use, in the whole process. 0 goes back to OpenMP's own setting.
 /// @throws std::invalid_argument if `count` is negative.
 inline void set_num_threads(int count) {
     if (count < 0) detail::fail<std::invalid_argument>("set_num_threads", count, " is below 0");
-    detail::chosen_threads.store(count, std::memory_order_relaxed);
+    shared_detail::chosen_threads.store(count, std::memory_order_relaxed);
 }
 
 /// The threads that an evaluation may use: always 1 without OpenMP.
 [[nodiscard]] inline int num_threads() {
 #ifdef _OPENMP
-    const int chosen = detail::chosen_threads.load(std::memory_order_relaxed);
+    const int chosen = shared_detail::chosen_threads.load(std::memory_order_relaxed);
     return chosen > 0 ? chosen : omp_get_max_threads();
 #else
     return 1;
@@ -34,14 +36,30 @@ inline void set_num_threads(int count) {
 
 namespace detail {
 
-/// Inside a parallel region, the user's or ours, the cores are taken already.
+/// Inside a parallel region, the user's or ours, the cores are taken already. A region of one thread counts too.
 inline int threads_for(int64_t tasks) {
 #ifdef _OPENMP
-    if (tasks > 1 && omp_in_parallel() == 0) return static_cast<int>(std::min<int64_t>(tasks, num_threads()));
+    if (tasks > 1 && omp_get_level() == 0) return static_cast<int>(std::min<int64_t>(tasks, num_threads()));
 #endif
     static_cast<void>(tasks);
     return 1;
 }
+
+/// Gives a worker the caller's rounding and flush-to-zero mode for a while. Pooled threads otherwise keep the mode that
+/// they were started in.
+class borrowed_float_mode {
+public:
+    explicit borrowed_float_mode(const std::fenv_t& mode) {
+        std::fegetenv(&own_);
+        std::fesetenv(&mode);
+    }
+    borrowed_float_mode(const borrowed_float_mode&) = delete;
+    borrowed_float_mode& operator=(const borrowed_float_mode&) = delete;
+    ~borrowed_float_mode() { std::fesetenv(&own_); }
+
+private:
+    std::fenv_t own_{};
+};
 
 using task_function = void (*)(const void* body, int64_t task, int worker);
 
@@ -54,17 +72,22 @@ using task_function = void (*)(const void* body, int64_t task, int worker);
     std::atomic<int64_t> next{0};
     int64_t failed_task = tasks;
     std::exception_ptr failure;
+    std::fenv_t mode{};
+    std::fegetenv(&mode);
 #pragma omp parallel num_threads(threads)
-    for (int64_t task = next++; task < tasks; task = next++) {
-        try {
-            run(body, task, omp_get_thread_num());
-        } catch (...) {
-            // Tasks start in order, so the earliest failure is among those already started.
-            next = tasks;
+    {
+        const borrowed_float_mode borrowed(mode);
+        for (int64_t task = next++; task < tasks; task = next++) {
+            try {
+                run(body, task, omp_get_thread_num());
+            } catch (...) {
+                // Tasks start in order, so the earliest failure is among those already started.
+                next = tasks;
 #pragma omp critical(gatherfuse_failure)
-            if (task < failed_task) {
-                failed_task = task;
-                failure = std::current_exception();
+                if (task < failed_task) {
+                    failed_task = task;
+                    failure = std::current_exception();
+                }
             }
         }
     }
@@ -105,4 +128,4 @@ constexpr interval share_of(int64_t count, int64_t parts, int64_t part) {
 }
 
 }  // namespace detail
-}  // namespace gf
+}  // namespace gf::inline GATHERFUSE_BUILD

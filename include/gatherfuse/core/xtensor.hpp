@@ -11,6 +11,7 @@
 #include <xtensor/containers/xtensor.hpp>
 #include <xtensor/core/xnoalias.hpp>
 #include <xtensor/io/xio.hpp>
+#include <xtensor/reducers/xreducer.hpp>
 #include <xtensor/views/xbroadcast.hpp>
 #else
 #include <xtensor/xstorage.hpp>
@@ -26,6 +27,7 @@ struct xt::rebind_container<X, xt::svector<T, N, std::allocator<T>, true> > {
 #include <xtensor/xbroadcast.hpp>
 #include <xtensor/xio.hpp>
 #include <xtensor/xnoalias.hpp>
+#include <xtensor/xreducer.hpp>
 #include <xtensor/xtensor.hpp>
 #endif
 

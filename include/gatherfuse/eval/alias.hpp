@@ -4,7 +4,7 @@
 
 #include "gatherfuse/rewrite/lower.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 template <class E>
 bool xtensor_may_read(const E& e, const byte_range& memory) {
@@ -61,4 +61,4 @@ bool reads_in_step(const Node& node, const strided<T, N>& destination) {
         return is_same_tensor(node, destination) || !may_read<reads::in_the_loop>(node, destination.memory());
 }
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

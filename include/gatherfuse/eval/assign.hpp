@@ -5,7 +5,7 @@
 #include "gatherfuse/eval/evaluate.hpp"
 #include "gatherfuse/rewrite/bind.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 template <class Destination>
 inline constexpr order order_of =
@@ -21,9 +21,7 @@ GATHERFUSE_INLINE bool has_shape(const Destination& out, const extents<N>& shape
 template <class Container, size_t N>
 [[gnu::noinline]] Container allocate_tensor(const extents<N>& shape,
                                             xt::layout_type layout = xt::layout_type::row_major) {
-    size_t bytes = 0;
-    if (__builtin_mul_overflow(size_of(shape), sizeof(typename Container::value_type), &bytes) || bytes >> 63U != 0)
-        throw std::bad_alloc();
+    const size_t bytes = allocation_bytes(size_of(shape), sizeof(typename Container::value_type));
     Container fresh;
     if constexpr (Container::static_layout == xt::layout_type::dynamic)
         fresh.resize(to_sizes(shape), layout == xt::layout_type::column_major ? layout : xt::layout_type::row_major);
@@ -113,4 +111,4 @@ GATHERFUSE_INLINE void assign_tree(const char* operation, Destination& out, cons
                          GATHERFUSE_INLINE_LAMBDA { assign_bound(operation, out, bound, space); });
 }
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

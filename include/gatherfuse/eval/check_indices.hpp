@@ -5,7 +5,7 @@
 #include "gatherfuse/eval/loops.hpp"
 #include "gatherfuse/rewrite/lower.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// Whether `count` adjacent indices are all in [0, size).
 template <integer Index>
@@ -79,6 +79,13 @@ void check_indices(const Node& node, workspace& space) {
     check_own_index(node, space);
 }
 
+/// Checks every index of a tree whose value will not be computed.
+template <class Node>
+void check_every_index(const Node& node, workspace& space) {
+    hana::for_each(node.children, [&](const auto& below) { check_every_index(below, space); });
+    check_own_index(node, space);
+}
+
 /// Runs `loop`, and turns its signal into the error that names the index.
 template <class Node, class Loop>
 GATHERFUSE_INLINE void naming_bad_index(const Node& node, workspace& space, const Loop& loop) {
@@ -90,4 +97,4 @@ GATHERFUSE_INLINE void naming_bad_index(const Node& node, workspace& space, cons
     }
 }
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -8,7 +8,7 @@
 #include "gatherfuse/eval/evaluate.hpp"
 #include "gatherfuse/rewrite/bind.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// The value of a bound tree that has one element.
 template <class Node>
@@ -124,4 +124,4 @@ private:
     std::shared_ptr<std::optional<element_reader<Node>>> reader_;
 };
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

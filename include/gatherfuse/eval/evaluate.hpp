@@ -8,7 +8,7 @@
 #include "gatherfuse/eval/total.hpp"
 #include "gatherfuse/rewrite/narrow.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 template <class Node>
 inline constexpr bool is_reshaped_scatter = false;
@@ -22,6 +22,8 @@ void evaluate_into(const strided<T, N>& out, const Node& node, workspace& space)
         if (space.find(node.op.id) != nullptr) return store<Order>(out, make_storage(stored(node, space)), space);
         evaluate_into<Order>(out, child<0>(node), space);
         scatter_into<Order>(out, node, contents::disposable, space);
+    } else if constexpr (is_once<Node>) {
+        evaluate_into<Order>(out, child<0>(node), space);
     } else if constexpr (self_filling<typename Node::op_type> && std::same_as<T, value_t<Node>>) {
         hana::unpack(node.children, [&](const auto&... children) { node.op.fill(out, space, children...); });
     } else {
@@ -89,4 +91,4 @@ GATHERFUSE_INLINE void evaluate_safely(const strided<T, N>& out, const Node& nod
         evaluate_into<Order>(out, node, space);
 }
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -8,7 +8,7 @@
 #include "gatherfuse/kernel/leaves.hpp"
 #include "gatherfuse/rewrite/scope.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// Where a loop writes.
 template <class T, size_t V>
@@ -41,7 +41,7 @@ struct target {
 
 struct loop_facts {
     int64_t work;
-    bool far;
+    bool exceeds_cache;
     /// Whether a leaf of the later kernels starts where the first kernel does.
     bool rereads_first;
 };
@@ -56,7 +56,7 @@ loop_facts simplify(point<V>& loops, Kernels&... kernels) {
     bool rereads = false;
     for (size_t i = 1; i < leaves.size(); ++i)
         rereads = rereads || (leaves[i].data != nullptr && leaves[i].data == leaves[0].data);
-    return {found.work, found.far, rereads};
+    return {found.work, found.exceeds_cache, rereads};
 }
 
 /// A range of each counter.
@@ -159,4 +159,4 @@ GATHERFUSE_INLINE void look_ahead(point<V> at, const box<V>& part, const Visit& 
     if (at[V - 2] < part[V - 2].end) visit(at);
 }
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -6,7 +6,7 @@
 #include "gatherfuse/eval/loops.hpp"
 #include "gatherfuse/kernel/pick.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// Whether some gather's index changes with variable `Inner`, and its body with variable `Other`.
 template <class Kernel, size_t Inner, size_t Other>
@@ -20,11 +20,13 @@ inline constexpr bool picks_along<pick_kernel<Slot, Bounds, Index, Body>, Inner,
 template <class Kernel, size_t Inner>
 inline constexpr bool picks_columns = picks_along<Kernel, Inner, Inner>;
 
-/// Calls `visit` on every node, parents first.
+/// Calls `visit` on every node that will run, parents first. A branch that is not taken has no memory behind it.
 template <class Kernel, class Visit>
 void visit_nodes(Kernel& kernel, const Visit& visit) {
     visit(kernel);
-    if constexpr (requires { kernel.children; })
+    if constexpr (requires { kernel.takes_second; })
+        kernel.takes_second ? visit_nodes(child<1>(kernel), visit) : visit_nodes(child<0>(kernel), visit);
+    else if constexpr (requires { kernel.children; })
         hana::for_each(kernel.children, [&](auto& below) { visit_nodes(below, visit); });
 }
 
@@ -97,4 +99,4 @@ void pack_tables(Kernel& kernel, const point<V>& loops, const box<V>& part, cons
     });
 }
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

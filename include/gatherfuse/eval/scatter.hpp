@@ -7,7 +7,7 @@
 #include "gatherfuse/eval/store.hpp"
 #include "gatherfuse/rewrite/lower.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// What a scatter may do to its destination before it knows that it will succeed.
 enum class contents : std::uint8_t {
@@ -60,9 +60,8 @@ void scatter_plainly(const strided<T, N>& destination, const Node& node, content
                 offsets[V],         keys, false,  false};
 
     point<V> loops = loop_extents<Order>(picked);
-    if (size_of(loops) == 0 || keys == 0) return check_indices(node, space);
     const loop_facts nest = simplify(loops, program.out, program.key, program.source);
-    program.source_far = nest.far;
+    program.source_exceeds_cache = nest.exceeds_cache;
 
     const byte_range memory = destination.memory();
     const int64_t size = size_of(destination.shape);
@@ -71,7 +70,7 @@ void scatter_plainly(const strided<T, N>& destination, const Node& node, content
     const int64_t span = memory.size() / int64_t{sizeof(T)};
     buffer aside;
     if (kept == contents::read_by_source) {
-        aside = buffer(span, sizeof(T), buffer::pages::small);
+        aside = buffer(span, sizeof(T), buffer::pages::ordinary);
         check_indices(node, space);
         program.out.data = aside.as<T>() + before_start;
     }
@@ -93,15 +92,17 @@ void scatter_plainly(const strided<T, N>& destination, const Node& node, content
     naming_bad_index(node, space, [&] {
         scatter_strategy strategy(program, loops, facts, validate, space);
         if constexpr (is_plan<Index>)
-            strategy.run(index.op.plan->grouped(), size_of(index.shape));
+            strategy.run(groups_of(*index.op.plan), size_of(index.shape));
         else
             strategy.run();
     });
     if (kept == contents::read_by_source) copy_reached(true);
 }
 
+/// A mean's sum is wider than its elements: a `float` sum would stop growing after 2^24 equal terms.
 template <class T>
-using mean_sum_t = std::conditional_t<std::integral<T> && !std::same_as<T, uint64_t>, int64_t, T>;
+using mean_sum_t =
+    std::conditional_t<std::integral<T>, std::conditional_t<std::same_as<T, uint64_t>, T, int64_t>, double_t<T>>;
 
 template <class T>
 struct mean_function {
@@ -113,7 +114,7 @@ struct mean_function {
         if constexpr (std::integral<T>)
             return static_cast<T>(fn::floor_divide{}(sum, static_cast<Sum>(count + self_count)));
         else
-            return sum / static_cast<real_t<T>>(count + self_count);
+            return convert<T>(sum / static_cast<real_t<Sum>>(count + self_count));
     }
 };
 
@@ -179,6 +180,7 @@ void scatter_without_identity(const strided<T, N>& destination, const Node& node
 template <order Order, class T, size_t N, class Node>
 void scatter_into(const strided<T, N>& destination, const Node& node, contents kept, workspace& space) {
     using Reduction = decltype(node.op.reduction);
+    if (size_of(destination.shape) == 0 || size_of(picked_shape_of(node)) == 0) return check_every_index(node, space);
     if constexpr (std::same_as<Reduction, mean_reduction>) {
         scatter_mean<Order>(destination, node, kept, space);
     } else {
@@ -188,4 +190,4 @@ void scatter_into(const strided<T, N>& destination, const Node& node, contents k
     }
 }
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

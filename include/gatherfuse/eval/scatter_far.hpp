@@ -5,7 +5,7 @@
 #include "gatherfuse/kernel/leaves.hpp"
 #include "gatherfuse/kernel/pick.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// The `keys` places of a destination, of which a thread writes those it owns.
 template <class T>
@@ -83,4 +83,4 @@ GATHERFUSE_INLINE void scatter_far_elements(const Reduction& reduction, const fa
     }
 }
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -5,7 +5,7 @@
 #include "gatherfuse/core/grouping.hpp"
 #include "gatherfuse/eval/scatter_loops.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// The counters that run over the index's entries: those along which the destination does not move.
 template <size_t V>
@@ -59,11 +59,16 @@ class group_combiner {
 
 public:
     [[gnu::noinline]] static void run(const Program& program, const grouped_job<Position, V>& job,
-                                      const point<V>& origin, interval slots, T* spill) {
+                                      const point<V>& origin, interval slot_range, T* spill) {
         const bool shuffled =
             job.grouped.order != nullptr && job.grouped.entries() * job.columns * int64_t{sizeof(T)} > near_bytes;
-        group_combiner self{
-            program, job, origin, slots, spill, shuffled || program.source_far, job.grouped.key_at(slots.begin)};
+        group_combiner self{program,
+                            job,
+                            origin,
+                            slot_range,
+                            spill,
+                            shuffled || program.source_exceeds_cache,
+                            job.grouped.key_at(slot_range.begin)};
         if constexpr (!Program::moves_rows)
             self.combine_elements();
         else if constexpr (contains<Source>(has::row_buffer))
@@ -75,9 +80,9 @@ public:
     Program program;
     grouped_job<Position, V> job;
     point<V> origin;
-    interval slots;
+    interval slot_range;
     T* spill;
-    bool far;
+    bool exceeds_cache;
     int64_t key;
 
 private:
@@ -87,7 +92,7 @@ private:
 
     template <bool Addresses>
     GATHERFUSE_INLINE void request(int64_t slot) const {
-        if (far && slot < slots.end)
+        if (exceeds_cache && slot < slot_range.end)
             program.source.template prefetch<inner, wanted{bit(usual), 0, Addresses}>(point_at(slot), {0, job.columns});
     }
 
@@ -97,11 +102,11 @@ private:
         for (int64_t slot = block.begin; slot < block.end;) {
             while (job.grouped.start(key + 1) <= slot) ++key;
             const int64_t first = job.grouped.start(key);
-            const bool spills = first < slots.begin;
+            const bool spills = first < slot_range.begin;
             T* const out = spills ? spill : program.out.row(origin) + key * program.key_stride;
             const int64_t step = spills ? 1 : program.out.step();
             if constexpr (has_identity<Reduction, T>)
-                if (spills ? slot == slots.begin : job.excludes_self && slot == first)
+                if (spills ? slot == slot_range.begin : job.excludes_self && slot == first)
                     for (int64_t j = 0; j < job.columns; ++j) out[j * step] = Reduction::template identity<T>;
             const interval part{slot, std::min(block.end, job.grouped.start(key + 1))};
             add(out, step, part);
@@ -110,7 +115,7 @@ private:
     }
 
     GATHERFUSE_INLINE void combine_elements() {
-        for_each_group(slots, [&](T* out, int64_t /*step*/, interval part) GATHERFUSE_INLINE_LAMBDA {
+        for_each_group(slot_range, [&](T* out, int64_t /*step*/, interval part) GATHERFUSE_INLINE_LAMBDA {
             T total = *out;
             for (int64_t slot = part.begin; slot < part.end; ++slot) {
                 keep_scalar<T>();
@@ -125,7 +130,7 @@ private:
     /// Such readers share one buffer, so they cannot be listed.
     GATHERFUSE_INLINE void combine_buffered_rows() {
         const bool dense = program.dense();
-        for_each_group(slots, [&](T* out, int64_t step, interval part) GATHERFUSE_INLINE_LAMBDA {
+        for_each_group(slot_range, [&](T* out, int64_t step, interval part) GATHERFUSE_INLINE_LAMBDA {
             for (int64_t slot = part.begin; slot < part.end; ++slot)
                 for_each_piece<Source>({0, job.columns}, [&](interval run) GATHERFUSE_INLINE_LAMBDA {
                     update_row(*program.reduction, out + run.begin * step, step,
@@ -138,13 +143,13 @@ private:
         constexpr int64_t block_size = 256;
         const interval run{0, job.columns};
         const bool dense = program.dense();
-        const int64_t ahead = far ? prefetch_distance : 0;
+        const int64_t ahead = exceeds_cache ? prefetch_distance : 0;
         std::array<decltype(read<inner>(program.source, origin, run)), block_size + prefetch_distance> storage;
         auto* const rows = storage.data();
-        for (int64_t first = slots.begin, listed = first; first < slots.end; first += block_size) {
-            const interval block{first, std::min(slots.end, first + block_size)};
+        for (int64_t first = slot_range.begin, listed = first; first < slot_range.end; first += block_size) {
+            const interval block{first, std::min(slot_range.end, first + block_size)};
             std::copy_n(rows + block_size, listed - first, rows);
-            for (const int64_t stop = std::min(slots.end, block.end + ahead); listed < stop; ++listed) {
+            for (const int64_t stop = std::min(slot_range.end, block.end + ahead); listed < stop; ++listed) {
                 request<true>(listed + 3 * prefetch_distance);
                 list_row<inner>(rows + (listed - first), program.source, point_at(listed), run);
             }
@@ -192,9 +197,9 @@ public:
             return splits_groups || slot == grouped.entries() ? slot : grouped.start(grouped.key_at(slot));
         };
         parallel_for(tasks(), threads(), [&](int64_t task, int /*worker*/) {
-            const interval slots{edge(task % shares_), edge(task % shares_ + 1)};
-            if (slots.size() > 0)
-                group_combiner<Program, Position>::run(program_, job, unravel(task / shares_, planes_), slots,
+            const interval slot_range{edge(task % shares_), edge(task % shares_ + 1)};
+            if (slot_range.size() > 0)
+                group_combiner<Program, Position>::run(program_, job, unravel(task / shares_, planes_), slot_range,
                                                        spills == nullptr ? nullptr : spills + task * columns_);
         });
         for (int64_t task = 0; splits_groups && shares_ > 1 && task < tasks(); ++task) {
@@ -253,4 +258,4 @@ template <size_t V, class Key>
                          for_keys);
 }
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

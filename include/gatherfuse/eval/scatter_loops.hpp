@@ -7,7 +7,7 @@
 #include "gatherfuse/eval/sweeps.hpp"
 #include "gatherfuse/kernel/fold.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 template <class Program, size_t V>
 GATHERFUSE_INLINE void scatter_elements(const Program& program, const box<V>& part, interval owned) {
@@ -27,7 +27,7 @@ GATHERFUSE_INLINE void scatter_elements(const Program& program, const box<V>& pa
             if (!decltype(program.key.bounds)::drops || key >= 0)
                 out[offset] = combine(*program.reduction, out[offset], value());
         };
-        if (program.far)
+        if (program.exceeds_cache)
             return scatter_far_elements(*program.reduction, far_target<T>{out, program.key_stride, program.keys, owned},
                                         keys, values, run);
         int64_t j = run.begin;
@@ -68,7 +68,8 @@ template <class Program, size_t V>
             if constexpr (simd_float<value_t<Program>>)
                 if (is_one_register<value_t<Program>>(part)) return scatter_register_rows(shared, part, owned);
             if constexpr (!contains<Source>(has::costly))
-                if (!shared.far && !shared.source_far && !shared.by_ranges && part[V - 1].begin == 0)
+                if (!shared.exceeds_cache && !shared.source_exceeds_cache && !shared.by_ranges &&
+                    part[V - 1].begin == 0)
                     return scatter_unit_rows(shared, part);
         }
     }
@@ -110,4 +111,4 @@ template <class Reduction, class T>
     });
 }
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -2,7 +2,7 @@
 
 #include "gatherfuse/eval/loops.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// At each point, `source` is combined into `out`, `key * key_stride` further on. A negative key is dropped.
 template <class T, size_t V, class Reduction, class Key, class Source>
@@ -22,13 +22,13 @@ struct scatter_program {
     int64_t key_stride;
     int64_t keys;
     /// The destination is too large for the private caches.
-    bool far;
+    bool exceeds_cache;
     /// So is a table that the source looks things up in.
-    bool source_far;
+    bool source_exceeds_cache;
     /// Threads would each own a range of the keys, so the loop that filters them runs on one thread too.
     bool by_ranges = false;
 
     [[nodiscard]] bool dense() const { return out.step() == 1 && is_dense<V - 1>(source); }
 };
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -5,7 +5,7 @@
 #include "gatherfuse/eval/scatter_program.hpp"
 #include "gatherfuse/kernel/rows.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 template <class T, size_t V>
 struct row_update {
@@ -23,7 +23,7 @@ template <class Program, class T, size_t V>
     const bool dense = shared.dense();
     const int64_t step = shared.out.step();
     constexpr int64_t distance = contains<Source>(has::row_buffer) ? 1 : prefetch_distance;
-    const int64_t last_looking = shared.far || shared.source_far ? listed - distance : 0;
+    const int64_t last_looking = shared.exceeds_cache || shared.source_exceeds_cache ? listed - distance : 0;
     for (int64_t i = 0; i < count; ++i) {
         if (i < last_looking) {
             const row_update<T, V>& ahead = updates[i + distance];
@@ -76,7 +76,7 @@ template <class Program, size_t V>
     using Source = typename Program::source_type;
     constexpr interval run{0, width<value_t<Program>>};
     Program program = shared;
-    const bool prefetches = program.far || program.source_far;
+    const bool prefetches = program.exceeds_cache || program.source_exceeds_cache;
     for_each_row<Source>(part, [&](const point<V>& at, interval /*run*/) GATHERFUSE_INLINE_LAMBDA {
         if constexpr (!contains<typename Program::key_type>(has::observable | has::row_buffer))
             if (prefetches)
@@ -93,4 +93,4 @@ template <class Program, size_t V>
     });
 }
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

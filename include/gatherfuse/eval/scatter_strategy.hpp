@@ -7,7 +7,7 @@
 #include "gatherfuse/eval/scatter_loops.hpp"
 #include "gatherfuse/rewrite/workspace.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// What a strategy needs to know besides the program.
 template <class T>
@@ -37,18 +37,19 @@ public:
 
     void run() {
         // Single elements overlap their own misses well enough until they outgrow the shared cache too.
-        program_.far = program_.keys * element * (Program::moves_rows ? loops_[V - 1] : 1) >
-                           (Program::moves_rows ? 1 : 8) * near_bytes &&
-                       (Program::moves_rows || program_.out.step() == 0);
+        program_.exceeds_cache = program_.keys * element * (Program::moves_rows ? loops_[V - 1] : 1) >
+                                     (Program::moves_rows ? 1 : 8) * near_bytes &&
+                                 (Program::moves_rows || program_.out.step() == 0);
         if (is_small(loops_, work_)) {
-            program_.far = program_.far && size_of(loops_) > 256;
+            program_.exceeds_cache = program_.exceeds_cache && size_of(loops_) > 256;
             return by_owners(1);
         }
         if (split() || by_private_copies()) return;
         if constexpr (Program::moves_rows)
-            if (program_.far && by_grouping()) return;
-        program_.by_ranges = program_.far || (Program::moves_rows && loops_[V - 1] * element >= 4 * cache_line &&
-                                              size_of(loops_) >= 16 * task_work);
+            if (program_.exceeds_cache && by_grouping()) return;
+        program_.by_ranges =
+            program_.exceeds_cache ||
+            (Program::moves_rows && loops_[V - 1] * element >= 4 * cache_line && size_of(loops_) >= 16 * task_work);
         by_owners(program_.by_ranges ? threads(program_.keys) : 1);
     }
 
@@ -70,10 +71,8 @@ private:
     }
 
     bool rehearsed(const char* what, int64_t scratch_bytes, int thread_count) const {
-        if (!space_.rehearsing()) return false;
         const bool simd = Program::moves_rows && combines_batches<Reduction, T> && program_.dense();
-        space_.report({what, nullptr, size_of(loops_), scratch_bytes, simd ? width<T> : 1, thread_count});
-        return true;
+        return space_.rehearsed({what, nullptr, size_of(loops_), scratch_bytes, simd ? width<T> : 1, thread_count});
     }
 
     void forget_self() const {
@@ -177,4 +176,4 @@ private:
     int64_t work_;
 };
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

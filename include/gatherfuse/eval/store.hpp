@@ -9,7 +9,7 @@
 #include "gatherfuse/kernel/rows.hpp"
 #include "gatherfuse/rewrite/lower.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 struct store_mode {
     bool dense = false;
@@ -119,9 +119,9 @@ void store_in_panels(const Kernel& kernel, const target<T, V>& out, const point<
     panels[V - 2] = 1;
     panels[V - 1] = ceil_div(loops[V - 1], plan.columns);
     const int threads = threads_for_kernels<Kernel>(size_of(panels));
-    if (space.rehearsing())
-        return space.report({"store, by panels of columns", nullptr, size_of(loops), threads * plan.bytes,
-                             mode.dense ? width<T> : 1, threads});
+    if (space.rehearsed({"store, by panels of columns", nullptr, size_of(loops), threads * plan.bytes,
+                         mode.dense ? width<T> : 1, threads}))
+        return;
     const buffer scratch(threads * plan.bytes, 1);
     mode.in_panel = mode.prefetches = true;
     mode.streams = mode.streams && rows_aligned(out, loops, cache_line);  // half-written lines stream slowly
@@ -139,7 +139,7 @@ void store_in_panels(const Kernel& kernel, const target<T, V>& out, const point<
 template <class T, size_t V, class Kernel>
 [[gnu::noinline]] void store_large(Kernel& kernel, target<T, V> out, point<V> loops, workspace& space) {
     const loop_facts facts = simplify(loops, out, kernel);
-    store_mode mode{out.step() == 1 && is_dense<V - 1>(kernel), facts.far};
+    store_mode mode{out.step() == 1 && is_dense<V - 1>(kernel), facts.exceeds_cache};
     const int64_t row_bytes = loops[V - 1] * int64_t{sizeof(T)};
     const tiling<V> tasks(loops, is_small(loops, facts.work) ? 0 : facts.work);
     // Ordinary stores into a line that is being streamed are slow, so rows must be long or leave no scalar tail.
@@ -151,17 +151,20 @@ template <class T, size_t V, class Kernel>
         if (const panel_plan plan = plan_panels(kernel, loops); plan.columns > 0)
             return store_in_panels(kernel, out, loops, plan, mode, space);
     const int threads = threads_for_kernels<Kernel>(tasks.count());
-    if (space.rehearsing())
-        return space.report({mode.streams ? "store, streaming" : "store", nullptr, size_of(loops), 0,
-                             mode.dense ? width<T> : 1, threads});
+    constexpr bool may_sweep = picks_within_rows<Kernel, V - 1> && !contains<Kernel>(has::row_buffer);
+    row_sweep<V> sweep;
+    if constexpr (may_sweep)
+        if (has_unit_steps(kernel, out)) sweep = find_sweep<V>(kernel, tasks[0][V - 1].size());
+    const char* what = !sweep.idle()  ? "store, sweeping each row into the cache"
+                       : mode.streams ? "store, streaming"
+                                      : "store";
+    if (space.rehearsed({what, nullptr, size_of(loops), 0, mode.dense ? width<T> : 1, threads})) return;
     parallel_for(tasks.count(), threads, [&](int64_t task, int /*worker*/) {
         const box<V> part = tasks[task];
         store_mode own = mode;
         own.streams = mode.streams && part[V - 1].begin * int64_t{sizeof(T)} % stream_alignment == 0;
-        if constexpr (picks_within_rows<Kernel, V - 1> && !contains<Kernel>(has::row_buffer))
-            if (const auto sweep = find_sweep<V>(kernel, part[V - 1].size());
-                !sweep.idle() && has_unit_steps(kernel, out))
-                return store_sweeping(kernel, out, part, own.streams, sweep);
+        if constexpr (may_sweep)
+            if (!sweep.idle()) return store_sweeping(kernel, out, part, own.streams, sweep);
         store_box(kernel, out, part, own);
     });
 }
@@ -170,10 +173,10 @@ template <class T, size_t V, class Kernel>
 template <order Order, class T, size_t N, class Node>
 GATHERFUSE_INLINE void store(const strided<T, N>& destination, const Node& node, workspace& space) {
     constexpr size_t V = counters<N>;
+    if (size_of(node.shape) == 0) return check_every_index(node, space);
     auto where = loop_scope<Order>(node.shape);
     auto kernel = lower_root(node, where, space);
     point<V> loops = loop_extents<Order>(node.shape);
-    if (size_of(loops) == 0) return check_indices(node, space);
     target<T, V> out{destination.data, ramp_in(where, destination.strides).strides};
     naming_bad_index(node, space, [&]() GATHERFUSE_INLINE_LAMBDA {
         if (size_of(loops) <= 256 && !contains<decltype(kernel)>(has::row_buffer) && !space.rehearsing())
@@ -183,4 +186,4 @@ GATHERFUSE_INLINE void store(const strided<T, N>& destination, const Node& node,
     });
 }
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -5,7 +5,7 @@
 
 #include "gatherfuse/eval/panels.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// The elements that are worked on between two steps of a sweep.
 inline constexpr int64_t sweep_piece = 64;
@@ -69,4 +69,4 @@ row_sweep<V> find_sweep(const Kernel& kernel, int64_t lookups) {
     return found;
 }
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -7,7 +7,7 @@
 #include "gatherfuse/kernel/rows.hpp"
 #include "gatherfuse/rewrite/lower.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 template <class Kernel, size_t V>
 inline constexpr bool may_run_down = contains<Kernel>(has::costly) && contains<Kernel>(has::lookup) &&
@@ -51,21 +51,19 @@ template <class Reducer, size_t V, class Kernel>
 template <class Reducer, class Node>
 value_t<Reducer> evaluate_total(const char* name, const Node& node, workspace& space) {
     constexpr size_t V = counters<Node::rank>;
-    auto kernel = lower_root(node, loop_scope<order::rows>(node.shape), space);
-    point<V> loops = loop_extents<order::rows>(node.shape);
     typename Reducer::state total = Reducer::start();
-    if (size_of(loops) == 0) {
-        check_indices(node, space);
+    if (size_of(node.shape) == 0) {
+        check_every_index(node, space);
         return Reducer::finish(total, 0);
     }
+    auto kernel = lower_root(node, loop_scope<order::rows>(node.shape), space);
+    point<V> loops = loop_extents<order::rows>(node.shape);
     const loop_facts facts = simplify(loops, kernel);
     const tiling<V> tasks(loops, is_small(loops, facts.work) ? 0 : facts.work);
     const int threads = threads_for_kernels<decltype(kernel)>(tasks.count());
-    if (space.rehearsing()) {
-        space.report({name, nullptr, size_of(loops), 0,
-                      reduces_batches<Reducer> && is_dense<V - 1>(kernel) ? width<value_t<Reducer>> : 1, threads});
+    if (space.rehearsed({name, nullptr, size_of(loops), 0,
+                         reduces_batches<Reducer> && is_dense<V - 1>(kernel) ? width<value_t<Reducer>> : 1, threads}))
         return {};
-    }
     std::array<typename Reducer::state, max_tasks> storage;
     auto* const partials = storage.data();
     naming_bad_index(node, space, [&] {
@@ -76,11 +74,11 @@ value_t<Reducer> evaluate_total(const char* name, const Node& node, workspace& s
                     return;
                 }
             }
-            partials[task] = reduce_box<Reducer>(kernel, tasks[task], row_major_strides(loops), facts.far);
+            partials[task] = reduce_box<Reducer>(kernel, tasks[task], row_major_strides(loops), facts.exceeds_cache);
         });
     });
     for (int64_t task = 0; task < tasks.count(); ++task) total = Reducer::merge(total, partials[task]);
     return Reducer::finish(total, size_of(loops));
 }
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

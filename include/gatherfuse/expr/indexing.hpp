@@ -6,7 +6,7 @@
 #include "gatherfuse/core/reductions.hpp"
 #include "gatherfuse/expr/leaves.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// `gather` and `scatter`: the index has the tensor's rank and one entry for each element moved.
 struct by_element {};
@@ -132,4 +132,4 @@ inline constexpr bool is_scatter = false;
 template <class Addressing, class Reduction, class T, size_t N, class... Children>
 inline constexpr bool is_scatter<term<scatter_op<Addressing, Reduction, T, N>, Children...>> = true;
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -1,14 +1,15 @@
 #pragma once
 
-#include <complex>
 #include <memory>
 
+#include "gatherfuse/core/element.hpp"
 #include "gatherfuse/core/grouping.hpp"
 #include "gatherfuse/core/strided.hpp"
 #include "gatherfuse/core/xtensor.hpp"
+#include "gatherfuse/expr/plan_data.hpp"
 #include "gatherfuse/expr/term.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// Elements in memory. `T` is const unless the node is a view that may be written through.
 template <class T, size_t N, bool Columns = false>
@@ -62,22 +63,30 @@ term<iota_op<N>> make_coordinate(const extents<N>& shape, size_t dim) {
     return make_term(iota_op<N>{{}, shape, steps});
 }
 
-/// What an `index_plan` holds. It never changes once built.
-template <size_t N>
-struct plan_data {
-    /// The index with its policy applied: in [0, size), or `dropped`.
-    xt::xtensor<int64_t, N> keys;
-    xt::xtensor<int64_t, 1> offsets;
-    xt::xtensor<int64_t, 1> counts;
-    xt::xtensor<int64_t, 1> order;
-    extents<N> shape{};
-    int64_t size = 0;
-    bool sorted = false;
-    /// Wide enough for any element exactly.
-    std::complex<long double> filler;
+using shared_detail::any_filler;
+using shared_detail::plan_data;
 
-    [[nodiscard]] groups<int64_t> grouped() const { return {offsets.data(), sorted ? nullptr : order.data(), size}; }
-};
+template <class Bounds>
+any_filler filler_of(const Bounds& bounds) {
+    any_filler filler{bounds.template filler<std::complex<long double>>()};
+    if constexpr (requires { requires integer<decltype(bounds.value)>; }) {
+        filler.is_integer = true;
+        filler.negative = std::min<int64_t>(saturate<int64_t>(bounds.value), 0);
+        filler.positive = saturate<uint64_t>(bounds.value);
+    }
+    return filler;
+}
+
+template <class T>
+T filler_as(const any_filler& filler) {
+    if (!filler.is_integer) return convert<T>(filler.number);
+    return filler.negative < 0 ? fitted<T>("fill", filler.negative) : fitted<T>("fill", filler.positive);
+}
+
+template <size_t N>
+groups<int64_t> groups_of(const plan_data<N>& plan) {
+    return {plan.offsets.data(), plan.sorted ? nullptr : plan.order.data(), plan.size};
+}
 
 template <size_t N>
 struct plan_op : op_base<int64_t, N> {
@@ -99,4 +108,4 @@ GATHERFUSE_INLINE void require_plan_size(const char* operation, const Index& ind
                  size);
 }
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

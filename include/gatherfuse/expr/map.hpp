@@ -5,7 +5,7 @@
 #include "gatherfuse/core/functions.hpp"
 #include "gatherfuse/expr/leaves.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// `function` of the children's elements, which broadcast as in NumPy.
 template <class Function, class T, size_t N>
@@ -65,4 +65,4 @@ constexpr extents<N> fixed_broadcast() {
 template <class Function, class T, size_t N, class... Children>
 inline constexpr extents<N> fixed_shape<term<map_op<Function, T, N>, Children...>> = fixed_broadcast<N, Children...>();
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -4,7 +4,7 @@
 
 #include "gatherfuse/expr/term.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 struct constant_mark {};
 
@@ -25,4 +25,4 @@ auto make_marker(Child source) {
     return make_term(marker_op<Mark, value_t<Child>, Child::rank>{}, std::move(source));
 }
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -5,7 +5,7 @@
 #include "gatherfuse/expr/leaves.hpp"
 #include "gatherfuse/expr/xtensor_traits.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// A copy of a view or of one of xtensor's lazy expressions, used like a pointer.
 template <class E>
@@ -15,17 +15,17 @@ struct by_value {
     E& operator*() { return value; }
 };
 
-/// Named containers are referred to, temporary ones are shared, and what only borrows is copied.
+/// Named containers are referred to. Everything else is copied or moved, and shared between the node's copies unless it
+/// is small. What is read once is always shared, because an evaluation knows it by its address.
 template <class E>
 GATHERFUSE_INLINE auto hold(E&& e) {
     using plain = std::remove_cvref_t<E>;
-    constexpr bool container = std::derived_from<plain, xt::xcontainer<plain>>;
-    if constexpr (std::is_lvalue_reference_v<E> && (container || !borrows<plain>))
+    if constexpr (std::is_lvalue_reference_v<E> && (!lazy_xtensor<plain> || owns_elements<plain>))
         return std::addressof(e);
-    else if constexpr (borrows<plain>)
+    else if constexpr (borrows<plain> && !is_read_once<plain>)
         return by_value<std::remove_reference_t<E>>{std::forward<E>(e)};
     else
-        return std::make_shared<plain>(std::forward<E>(e));
+        return std::make_shared<std::remove_reference_t<E>>(std::forward<E>(e));
 }
 
 template <class Holder>
@@ -76,4 +76,4 @@ struct opaque_op : op_base<typename E::value_type, N> {
     [[nodiscard]] extents<N> shape() const { return shape_of<N>(*source); }
 };
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -4,7 +4,7 @@
 #include "gatherfuse/core/reducers.hpp"
 #include "gatherfuse/expr/term.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// Reduces one dimension of a child of rank 2 or more.
 template <class Reducer, class Axis, size_t N>
@@ -49,4 +49,4 @@ auto make_reduce(const char* name, Axis axis, Child source, node_id id = fresh_i
                          std::move(source));
 }
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

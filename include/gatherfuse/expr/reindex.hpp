@@ -5,7 +5,7 @@
 #include "gatherfuse/core/axis.hpp"
 #include "gatherfuse/expr/term.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// A child's coordinate is `offset + scale * position[dim]`.
 struct link {
@@ -195,4 +195,4 @@ auto make_reshape(Child source, const extents<N>& target) {
     return make_term(reshape_op<value_t<Child>, N>{{}, target}, std::move(source));
 }
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

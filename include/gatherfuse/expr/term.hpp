@@ -7,7 +7,7 @@
 #include "gatherfuse/core/hana.hpp"
 #include "gatherfuse/core/shape.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// A node of the expression tree. `Op` gives its type, its rank and its shape rule; it holds no loop.
 template <class Op, class... Children>
@@ -89,4 +89,4 @@ auto make_composite(Recipe recipe, Children... children) {
 template <class Node>
 inline constexpr extents<Node::rank> fixed_shape = filled<Node::rank>(-1);
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -4,11 +4,32 @@
 
 #include <concepts>
 #include <type_traits>
+#include <vector>
 
 #include "gatherfuse/core/strided.hpp"
 #include "gatherfuse/core/xtensor.hpp"
 
-namespace gf::detail {
+namespace xt {
+template <class Functor, class Value, class Shape>
+class xgenerator;
+template <class Function, class Value>
+class xvectorizer;
+namespace detail {
+template <class Function>
+struct lambda_adapt;
+template <class... Parts>
+class concatenate_access;
+template <class Value, class Engine, class Distribution>
+struct random_impl;
+}  // namespace detail
+}  // namespace xt
+
+namespace gf::inline GATHERFUSE_BUILD {
+template <class Tree>
+class expression;
+}
+
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// The base of every gatherfuse expression.
 struct expression_marker {};
@@ -23,10 +44,53 @@ concept xtensor_expression = xt::is_xexpression<std::remove_cvref_t<E>>::value &
 template <class E>
 inline constexpr std::ptrdiff_t static_rank = xt::static_dimension<typename E::shape_type>::value;
 
-template <class E>
-concept in_memory = xt::has_data_interface<E>::value && xt::has_strides<E>::value && requires(const E& e) {
-    { e.data() } -> std::convertible_to<const typename E::value_type*>;
+/// Whether `Test` holds for `E`, or for any template argument of `E` at any depth. Those arguments are an xtensor
+/// expression's operands and storage. `Test<T>::searched` is the type to look into next, or void to stop.
+template <template <class> class Test, class E>
+inline constexpr bool any_argument = false;
+template <template <class> class Test, class E>
+inline constexpr bool any_part =
+    Test<std::remove_cv_t<E>>::value || any_argument<Test, typename Test<std::remove_cv_t<E>>::searched>;
+template <template <class> class Test, template <class...> class E, class... A>
+inline constexpr bool any_argument<Test, E<A...>> = (any_part<Test, A> || ...);
+template <template <class> class Test, template <class, class, xt::layout_type, class> class E, class Base, class Shape,
+          xt::layout_type L, class Storage>
+inline constexpr bool any_argument<Test, E<Base, Shape, L, Storage>> = any_part<Test, Base>;
+template <template <class> class Test, template <class, size_t, xt::layout_type, class> class E, class Storage,
+          size_t N, xt::layout_type L, class Tag>
+inline constexpr bool any_argument<Test, E<Storage, N, L, Tag>> = any_part<Test, Storage>;
+template <template <class> class Test, template <class, class, xt::layout_type> class E, class Stepper, class Shape,
+          xt::layout_type L>
+inline constexpr bool any_argument<Test, E<Stepper, Shape, L>> = any_part<Test, Stepper>;
+template <template <class> class Test, template <bool, class, class...> class E, bool Const, class... A>
+inline constexpr bool any_argument<Test, E<Const, A...>> = (any_part<Test, A> || ...);
+template <template <class> class Test, template <template <class...> class, class...> class E,
+          template <class...> class Access, class... A>
+inline constexpr bool any_argument<Test, E<Access, A...>> = (any_part<Test, A> || ...);
+
+/// Looks through references.
+template <class T>
+struct deep_search {
+    using searched = std::remove_cvref_t<T>;
 };
+
+/// Storage that is reached through iterators, though xtensor gives it a `data()`: what `xt::flatten` makes of anything
+/// that is not contiguous, and `vector<bool>`.
+template <class Storage>
+inline constexpr bool lacks_pointer = false;
+template <class Iterator, class ConstIterator>
+inline constexpr bool lacks_pointer<xt::xiterator_adaptor<Iterator, ConstIterator>> = !std::is_pointer_v<Iterator>;
+template <class Container, class Getter>
+inline constexpr bool lacks_pointer<xt::xiterator_owner_adaptor<Container, Getter>> =
+    !std::is_pointer_v<typename Getter::iterator>;
+template <class Allocator>
+inline constexpr bool lacks_pointer<std::vector<bool, Allocator>> = true;
+
+template <class E>
+concept in_memory = !lacks_pointer<std::remove_cvref_t<typename E::storage_type>> && xt::has_data_interface<E>::value &&
+                    xt::has_strides<E>::value && requires(const E& e) {
+                        { e.data() } -> std::convertible_to<const typename E::value_type*>;
+                    };
 
 /// xtensor and xarray: they own their elements and may be resized.
 template <class E>
@@ -66,15 +130,68 @@ template <class Pointer, class Allocator>
 inline constexpr bool borrows<xt::xbuffer_adaptor<Pointer, xt::no_ownership, Allocator>> = true;
 template <class Storage, size_t N, xt::layout_type L, class Tag>
 inline constexpr bool borrows<xt::xtensor_adaptor<Storage, N, L, Tag>> = borrows<Storage>;
+template <class Iterator, size_t N, xt::layout_type L, class Tag>
+inline constexpr bool
+    borrows<xt::xtensor_view<xt::xiterator_adaptor<Iterator*, const std::remove_const_t<Iterator>*>, N, L, Tag>> = true;
+template <class Functor, class T, class Shape>
+inline constexpr bool borrows<xt::xgenerator<Functor, T, Shape>> = std::is_trivially_copyable_v<Functor>;
 
-/// Whether one element of `E` may cost a whole reduction or scatter.
+/// A view, or an expression that computes its elements, as opposed to a container or an adaptor.
 template <class E>
-inline constexpr bool hides_loops = own_expression<E> || requires { typename E::reduce_functor_type; };
-template <class F, class... Operands>
-inline constexpr bool hides_loops<xt::xfunction<F, Operands...>> = (hides_loops<std::decay_t<Operands>> || ...);
+concept lazy_xtensor = (std::derived_from<E, xt::xview_semantic<E>> || !std::derived_from<E, xt::xsemantic_base<E>>) &&
+                       std::copy_constructible<E>;
+
+template <class T>
+inline constexpr bool is_owner = is_resizable<T>;
+template <class T, class Shape, xt::layout_type L, bool Sharable, class Tag>
+inline constexpr bool is_owner<xt::xfixed_container<T, Shape, L, Sharable, Tag>> = true;
+template <class Storage, size_t N, xt::layout_type L, class Tag>
+inline constexpr bool is_owner<xt::xtensor_adaptor<Storage, N, L, Tag>> = !borrows<Storage>;
+template <class Storage, xt::layout_type L, class Shape, class Tag>
+inline constexpr bool is_owner<xt::xarray_adaptor<Storage, L, Shape, Tag>> = !borrows<Storage>;
+
+/// Stops at references, and at the types that name a container without holding it.
+template <class T>
+struct owner_test : std::bool_constant<is_owner<T>> {
+    using searched = T;
+};
+template <class Iterator, class ConstIterator>
+struct owner_test<xt::xiterator_adaptor<Iterator, ConstIterator>> : owner_test<void> {};
+template <class Container, class Getter>
+struct owner_test<xt::xiterator_owner_adaptor<Container, Getter>>
+    : std::bool_constant<any_part<owner_test, Container>> {
+    using searched = void;
+};
+
+/// Whether `E` is a container, or has taken over a temporary one.
 template <class E>
-    requires requires { typename E::xexpression_type; } && (!requires { typename E::reduce_functor_type; })
-inline constexpr bool hides_loops<E> = hides_loops<std::decay_t<typename E::xexpression_type>>;
+inline constexpr bool owns_elements = any_part<owner_test, E>;
+
+template <class T>
+inline constexpr bool is_gatherfuse_expression = false;
+template <class Tree>
+inline constexpr bool is_gatherfuse_expression<expression<Tree>> = true;
+
+template <class T>
+struct gatherfuse_test : deep_search<T>, std::bool_constant<is_gatherfuse_expression<std::remove_cvref_t<T>>> {};
+
+/// Whether an xtensor expression reads a gatherfuse one.
+template <class E>
+inline constexpr bool reads_gatherfuse = any_part<gatherfuse_test, E>;
+
+template <class T>
+inline constexpr bool is_loop_or_draw = is_gatherfuse_expression<T>;
+template <class Functor, class Operand, class Axes, class Options>
+inline constexpr bool is_loop_or_draw<xt::xreducer<Functor, Operand, Axes, Options>> = true;
+template <class T, class Engine, class Distribution>
+inline constexpr bool is_loop_or_draw<xt::detail::random_impl<T, Engine, Distribution>> = true;
+
+template <class T>
+struct loop_or_draw_test : deep_search<T>, std::bool_constant<is_loop_or_draw<std::remove_cvref_t<T>>> {};
+
+/// Whether each element of `E` must be read just once: it may cost a whole reduction or scatter, or be a random draw.
+template <class E>
+inline constexpr bool is_read_once = any_part<loop_or_draw_test, E>;
 
 /// The shape of `e` as `N` extents; a lower rank gets leading ones.
 template <size_t N, class E>
@@ -101,4 +218,4 @@ GATHERFUSE_INLINE auto strided_of(E& e) {
     return tensor;
 }
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -11,11 +11,17 @@
 
 #include "gatherfuse/interop/pointer.hpp"
 
-namespace gf {
+namespace gf::inline GATHERFUSE_BUILD {
 namespace detail {
 
 // DLPack's type codes, not all of which its older headers name.
 inline constexpr std::array<const char*, 7> dlpack_kinds{"int", "uint", "float", "handle", "bfloat", "complex", "bool"};
+
+/// The device types that the CPU can read: itself, CUDA pinned, ROCm pinned and CUDA managed memory.
+inline constexpr std::array<int, 4> dlpack_host_devices{1, 3, 11, 13};
+
+/// Another major version may lay out its fields differently.
+inline constexpr unsigned dlpack_major_version = 1;
 
 template <class T>
 inline constexpr unsigned dlpack_code = std::same_as<T, bool>    ? 6
@@ -37,9 +43,9 @@ inline std::string dlpack_name(unsigned code, size_t bits, unsigned lanes) {
 template <scalar T, std::size_t N>
 [[nodiscard]] auto view(const DLTensor& tensor) {
     using std::invalid_argument;
-    constexpr int pinned_host = 3;
     constexpr unsigned code = detail::dlpack_code<std::remove_const_t<T>>;
-    if (const auto device = static_cast<int>(tensor.device.device_type); device != kDLCPU && device != pinned_host)
+    if (const auto device = static_cast<int>(tensor.device.device_type);
+        std::ranges::count(detail::dlpack_host_devices, device) == 0)
         detail::fail<invalid_argument>("view", "the DLPack tensor is on device type ", device,
                                        ", not on the CPU (1); copy it to the host");
     if (tensor.dtype.code != code || tensor.dtype.bits != 8 * sizeof(T) || tensor.dtype.lanes != 1)
@@ -59,10 +65,14 @@ template <scalar T, std::size_t N>
 }
 
 /// The tensor in a `DLManagedTensor` or a `DLManagedTensorVersioned`, which stays the caller's to delete.
-/// @throws std::invalid_argument also if it is marked read-only and `T` is not const.
+/// @throws std::invalid_argument also if it has another major version, or is marked read-only and `T` is not const.
 template <scalar T, std::size_t N, class Managed>
     requires std::same_as<decltype(Managed::dl_tensor), DLTensor>
 [[nodiscard]] auto view(const Managed& managed) {
+    if constexpr (requires { managed.version.major; })
+        if (managed.version.major != detail::dlpack_major_version)
+            detail::fail<std::invalid_argument>("view", "the DLPack tensor has major version ", managed.version.major,
+                                                ", not ", detail::dlpack_major_version);
     if constexpr (requires { managed.flags; })
         if (!std::is_const_v<T> && (managed.flags & 1U) != 0)
             detail::fail<std::invalid_argument>("view",
@@ -70,4 +80,4 @@ template <scalar T, std::size_t N, class Managed>
     return gf::view<T, N>(managed.dl_tensor);
 }
 
-}  // namespace gf
+}  // namespace gf::inline GATHERFUSE_BUILD

@@ -5,7 +5,7 @@
 
 #include "gatherfuse/gatherfuse.hpp"
 
-namespace gf {
+namespace gf::inline GATHERFUSE_BUILD {
 namespace detail {
 
 /// `Columns`: the first dimension is expected to be the contiguous one.
@@ -52,4 +52,4 @@ template <scalar T, std::integral Extent, std::integral Stride, std::size_t N>
     return detail::make_view(data, detail::extents_of<N>(shape), detail::extents_of<N>(strides));
 }
 
-}  // namespace gf
+}  // namespace gf::inline GATHERFUSE_BUILD

@@ -4,7 +4,7 @@
 
 #include "gatherfuse/interop/pointer.hpp"
 
-namespace gf {
+namespace gf::inline GATHERFUSE_BUILD {
 
 /// A span as rank 1, or in row-major order under the given extents, one of which may be -1.
 /// @throws shape_error if the extents do not give the span's size.
@@ -18,4 +18,4 @@ template <scalar T, std::size_t Size, std::integral... Extent>
     }
 }
 
-}  // namespace gf
+}  // namespace gf::inline GATHERFUSE_BUILD

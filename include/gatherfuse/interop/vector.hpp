@@ -4,7 +4,7 @@
 
 #include "gatherfuse/interop/span.hpp"
 
-namespace gf {
+namespace gf::inline GATHERFUSE_BUILD {
 
 /// A vector's elements, as for a span. Growing the vector invalidates the view.
 template <scalar T, class Allocator, std::integral... Extent>
@@ -23,4 +23,4 @@ template <scalar T, class Allocator, std::integral... Extent>
 template <class T, class Allocator, std::integral... Extent>
 void view(const std::vector<T, Allocator>&&, Extent...) = delete;
 
-}  // namespace gf
+}  // namespace gf::inline GATHERFUSE_BUILD

@@ -3,7 +3,7 @@
 #include "gatherfuse/core/functions.hpp"
 #include "gatherfuse/kernel/kernel.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 struct opaque_function : observable_function {};
 
@@ -126,4 +126,4 @@ GATHERFUSE_INLINE apply_kernel<Function, T, std::index_sequence_for<Children...>
         return {&function, hana::basic_tuple<Children...>(children...)};
 }
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

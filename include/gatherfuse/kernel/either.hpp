@@ -2,7 +2,7 @@
 
 #include "gatherfuse/kernel/kernel.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 template <class First, class Second>
 struct either_reader {
@@ -71,4 +71,4 @@ either_kernel<First, Second> make_either(bool takes_second, const First& first, 
     return {takes_second, hana::basic_tuple<First, Second>(first, second)};
 }
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -4,7 +4,7 @@
 #include "gatherfuse/kernel/fold_across.hpp"
 #include "gatherfuse/kernel/fold_along.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 template <class T>
 struct buffer_reader {
@@ -42,7 +42,7 @@ struct fold_kernel {
     static constexpr unsigned traits = Body::traits | has::row_buffer;
     int64_t extent;
     int64_t work;
-    bool far;
+    bool exceeds_cache;
     hana::basic_tuple<Body> children;
     local_scratch<value_type, buffered_run> results;
     /// The point that the loop above last asked to have prefetched.
@@ -105,11 +105,12 @@ private:
         if (terms.size() == 0)
             std::fill_n(states, run.size(), Reducer::start());
         else if constexpr (Way == fold_direction::along)
-            fold_along<Reducer, Inner>(body, with(at, 0), run, terms, far, states);
+            fold_along<Reducer, Inner>(body, with(at, 0), run, terms, exceeds_cache, states);
         else
             fold_across<Reducer, Inner>(
                 body, at, run, terms,
-                {extent, has_upcoming ? upcoming : at, far ? std::min(prefetch_distance, extent) : 0}, states);
+                {extent, has_upcoming ? upcoming : at, exceeds_cache ? std::min(prefetch_distance, extent) : 0},
+                states);
     }
 };
 
@@ -119,7 +120,7 @@ fold_kernel<Counter, Reducer, Direction, Body> make_fold(int64_t extent, Body bo
     surveyor{&found}(body);
     constexpr int64_t plenty = int64_t{1} << 24;
     const int64_t work = std::min(std::min(extent, plenty) * found.work, plenty);
-    return {extent, work, found.far, hana::basic_tuple<Body>(body), {}};
+    return {extent, work, found.exceeds_cache, hana::basic_tuple<Body>(body), {}};
 }
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -4,7 +4,7 @@
 
 #include "gatherfuse/kernel/tiles.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// The rows that follow a fold's present ones: the rest of its `extent`, then those of the point `next`.
 template <size_t V>
@@ -59,4 +59,4 @@ template <class Reducer, size_t Inner, class Body, size_t V>
     }
 }
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -5,7 +5,7 @@
 
 #include "gatherfuse/kernel/tiles.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// Too short for SIMD, and for the rounding of a narrow sum to matter.
 template <class Reducer, size_t Inner, class Body, size_t V>
@@ -22,7 +22,7 @@ inline constexpr int64_t longest_listed_row = 2 * terms_per_lane * width<Lane>;
 
 /// Rows with unit steps that are looked up. As in tiles.hpp, the lookups are done first.
 template <class Reducer, size_t Inner, class Body, size_t V>
-[[gnu::noinline]] void fold_listed_rows(Body body, point<V> here, interval run, int64_t length, bool far,
+[[gnu::noinline]] void fold_listed_rows(Body body, point<V> here, interval run, int64_t length, bool exceeds_cache,
                                         typename Reducer::state* __restrict states) {
     using lane = typename Reducer::lane;
     using monoid = typename Reducer::monoid;
@@ -38,13 +38,13 @@ template <class Reducer, size_t Inner, class Body, size_t V>
         batch<lane> odd = even;
         int64_t j = 0;
         for (; j + pair <= length; j += pair) {
-            for (int64_t line = 0; far && line < pair; line += cache_line / int64_t{sizeof(lane)})
+            for (int64_t line = 0; exceeds_cache && line < pair; line += cache_line / int64_t{sizeof(lane)})
                 row[prefetch_distance].prefetch(j + line, 1);
             even = monoid::simd(even, load_batch<lane>(*row, j));
             odd = monoid::simd(odd, load_batch<lane>(*row, j + width<lane>));
         }
-        if (far && j < length) row[prefetch_distance].prefetch(j, 1);
-        if (far) row[prefetch_distance].prefetch(length - 1, 1);
+        if (exceeds_cache && j < length) row[prefetch_distance].prefetch(j, 1);
+        if (exceeds_cache) row[prefetch_distance].prefetch(length - 1, 1);
         if (j + width<lane> <= length) {
             even = monoid::simd(even, load_batch<lane>(*row, j));
             j += width<lane>;
@@ -58,15 +58,15 @@ template <class Reducer, size_t Inner, class Body, size_t V>
 }
 
 template <class Reducer, size_t Inner, class Body, size_t V>
-[[gnu::noinline]] void fold_along(const Body& body, point<V> here, interval run, interval terms, bool far,
+[[gnu::noinline]] void fold_along(const Body& body, point<V> here, interval run, interval terms, bool exceeds_cache,
                                   typename Reducer::state* __restrict states) {
     constexpr size_t counter = V - 1;
     if constexpr (!contains<Body>(has::row_buffer | has::costly)) {
-        if (terms.size() < 8 && !far) return fold_short_rows<Reducer, Inner>(body, here, run, terms, states);
+        if (terms.size() < 8 && !exceeds_cache) return fold_short_rows<Reducer, Inner>(body, here, run, terms, states);
         if constexpr (contains<Body>(has::lookup) && reduces_batches<Reducer>) {
             if (terms.begin == 0 && terms.end >= 8 && terms.end <= longest_listed_row<typename Reducer::lane> &&
                 is_dense<counter, unit_row<counter>>(body))
-                return fold_listed_rows<Reducer, Inner>(body, here, run, terms.end, far, states);
+                return fold_listed_rows<Reducer, Inner>(body, here, run, terms.end, exceeds_cache, states);
         }
     }
     const bool dense = is_dense<counter>(body);
@@ -74,10 +74,10 @@ template <class Reducer, size_t Inner, class Body, size_t V>
         if constexpr (contains<Body>(has::lookup)) {
             point<V> ahead = here;
             ahead[Inner] += prefetch_distance;
-            if (far && ahead[Inner] < run.end) body.template prefetch<counter, wanted{}>(ahead, terms);
+            if (exceeds_cache && ahead[Inner] < run.end) body.template prefetch<counter, wanted{}>(ahead, terms);
         }
         *states++ = reduce_run<Reducer, counter>(body, here, terms, dense);
     }
 }
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -21,7 +21,7 @@
 #include "gatherfuse/core/threads.hpp"
 #include "gatherfuse/expr/term.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 using variable_set = uint64_t;
 
@@ -178,7 +178,7 @@ struct summary {
     /// Roughly how many plain elements' worth of work one value is.
     int64_t work = 1;
     /// Whether it looks things up in a large table.
-    bool far = false;
+    bool exceeds_cache = false;
     /// If set, the leaves are listed here, and it is left past the last one.
     leaf_entry* leaves = nullptr;
 };
@@ -205,7 +205,8 @@ struct surveyor {
     template <class Kernel>
     GATHERFUSE_INLINE void add(Kernel& kernel) const {
         if constexpr (requires { kernel.work; }) found->work = std::max(found->work, kernel.work);
-        if constexpr (requires { kernel.table_bytes; }) found->far = found->far || kernel.table_bytes > near_bytes;
+        if constexpr (requires { kernel.table_bytes; })
+            found->exceeds_cache = found->exceeds_cache || kernel.table_bytes > near_bytes;
         if constexpr (requires { kernel.children; }) {
             if constexpr (contains<Kernel>(has::costly)) found->work = std::max<int64_t>(found->work, 4);
             hana::unpack(kernel.children, *this);
@@ -218,4 +219,4 @@ struct surveyor {
     }
 };
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

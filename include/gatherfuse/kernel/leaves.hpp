@@ -2,7 +2,7 @@
 
 #include "gatherfuse/kernel/kernel.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 template <class T>
 struct constant_kernel {
@@ -36,21 +36,21 @@ inline constexpr size_t nth_variable<Variables, 0> = std::countr_zero(Variables)
 /// The part of an offset that varies along a row.
 template <size_t Inner, variable_set Varying, variable_set Uses>
 struct row_offset {
-    static constexpr variable_set slots = Uses & Varying & ~bit(Inner);
+    static constexpr variable_set picked_variables = Uses & Varying & ~bit(Inner);
     static constexpr bool steps = (Uses & bit(Inner)) != 0;
-    static constexpr bool picks = slots != 0;
+    static constexpr bool picks = picked_variables != 0;
     /// The offset is just the counter, or just one picked position.
     static constexpr bool unit = (Varying & unit_steps) != 0 && std::has_single_bit(Uses & Varying);
     struct none {};
     int64_t step;
-    [[no_unique_address]] std::conditional_t<picks, extents<static_cast<size_t>(std::popcount(slots))>, none>
+    [[no_unique_address]] std::conditional_t<picks, extents<static_cast<size_t>(std::popcount(picked_variables))>, none>
         slot_strides;
 
     template <size_t V>
     GATHERFUSE_INLINE static row_offset of(const point<V>& strides) {
         return [&]<size_t... I>(std::index_sequence<I...>) GATHERFUSE_INLINE_LAMBDA {
-            return row_offset{strides[Inner], {strides[nth_variable<slots, I>]...}};
-        }(std::make_index_sequence<static_cast<size_t>(std::popcount(slots))>{});
+            return row_offset{strides[Inner], {strides[nth_variable<picked_variables, I>]...}};
+        }(std::make_index_sequence<static_cast<size_t>(std::popcount(picked_variables))>{});
     }
 
     template <bool UnitStep, class... Picked>
@@ -67,8 +67,8 @@ private:
     [[nodiscard]] GATHERFUSE_INLINE int64_t picked_part(int64_t position, Rest... rest) const {
         constexpr variable_set slot = bit(nth_variable < Varying & ~bit(Inner), Argument >);
         int64_t offset = 0;
-        if constexpr ((slots & slot) != 0)
-            offset = unit ? position : position * std::get<std::popcount(slots & (slot - 1))>(slot_strides);
+        if constexpr ((picked_variables & slot) != 0)
+            offset = unit ? position : position * std::get<std::popcount(picked_variables & (slot - 1))>(slot_strides);
         if constexpr (sizeof...(Rest) > 0) offset += picked_part<Argument + 1>(rest...);
         return offset;
     }
@@ -220,4 +220,4 @@ struct load_kernel {
     }
 };
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

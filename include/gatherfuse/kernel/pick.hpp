@@ -4,7 +4,7 @@
 #include "gatherfuse/kernel/either.hpp"
 #include "gatherfuse/kernel/kernel.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// Reads a row whose index changes from element to element.
 template <class Bounds, class Index, class Body>
@@ -124,4 +124,4 @@ GATHERFUSE_INLINE pick_kernel<Slot, Bounds, Index, Body> make_pick(const Bounds&
     return {bounds, size, filler, hana::basic_tuple<Index, Body>(index, body)};
 }
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -5,7 +5,7 @@
 #include "gatherfuse/core/reducers.hpp"
 #include "gatherfuse/kernel/kernel.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// Calls `visit(j)` for what a SIMD loop left of a row. The first `Straight` calls need no jump between them.
 template <class T, size_t Straight, class Visit>
@@ -142,4 +142,4 @@ GATHERFUSE_INLINE typename Reducer::state reduce_run(const Kernel& kernel, const
     }
 }
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

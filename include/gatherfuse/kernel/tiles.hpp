@@ -8,7 +8,7 @@
 
 #include "gatherfuse/kernel/rows.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// Builds a reader in its place: a copy would go through the stack, and wait there for its own stores.
 template <size_t Inner, variable_set Varying = bit(Inner), class Reader, class Kernel, size_t V>
@@ -54,4 +54,4 @@ GATHERFUSE_INLINE void accumulate_rows(const Reduction& reduction, T* out, int64
     }
 }
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -10,12 +10,13 @@
 #include <mpi.h>
 
 #include <exception>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "gatherfuse/gatherfuse.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 inline void require_success(int status) {
     if (status == MPI_SUCCESS) return;
@@ -54,6 +55,35 @@ public:
 private:
     MPI_Comm comm_ = MPI_COMM_NULL;
 };
+
+/// The private copy of `comm` that all plans share, since MPI may allow as few as 2,048 communicators. It is kept as an
+/// attribute of `comm`, and freed after that and the last plan. Collective, the first time.
+inline std::shared_ptr<const own_communicator> private_copy_of(MPI_Comm comm) {
+    using handle = std::shared_ptr<const own_communicator>;
+    static const int key = [] {
+        const auto release = [](MPI_Comm /*comm*/, int /*key*/, void* kept, void* /*extra*/) {
+            delete static_cast<handle*>(kept);
+            return int{MPI_SUCCESS};
+        };
+        int created = MPI_KEYVAL_INVALID;
+        require_success(MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, release, &created, nullptr));
+        return created;
+    }();
+    handle* kept = nullptr;
+    int found = 0;
+    require_success(MPI_Comm_get_attr(comm, key, static_cast<void*>(&kept), &found));
+    if (found != 0) return *kept;
+    auto fresh = std::make_unique<handle>(std::make_shared<own_communicator>(comm));
+    require_success(MPI_Comm_set_attr(comm, key, fresh.get()));
+    return *fresh.release();
+}
+
+/// Whether two communicators have the same processes in the same order.
+inline bool same_ranks(MPI_Comm first, MPI_Comm second) {
+    int relation = MPI_UNEQUAL;
+    require_success(MPI_Comm_compare(first, second, &relation));
+    return relation == MPI_IDENT || relation == MPI_CONGRUENT;
+}
 
 /// Runs `work`. If it throws on any rank, every rank throws what the lowest such rank did.
 template <class Work>
@@ -130,4 +160,4 @@ private:
     std::vector<MPI_Request> requests_;
 };
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -6,7 +6,7 @@
 
 #include "gatherfuse/mpi/sharded.hpp"
 
-namespace gf {
+namespace gf::inline GATHERFUSE_BUILD {
 namespace detail {
 
 /// The rows in a list that belong to, or go to, one rank.
@@ -21,9 +21,9 @@ struct peer_rows {
 /// Both lists are in rank order, and include this rank's own part.
 template <size_t K>
 struct exchange_data {
-    explicit exchange_data(MPI_Comm parent) : comm(parent), rank(rank_in(parent)) {}
+    explicit exchange_data(MPI_Comm parent) : comm(private_copy_of(parent)), rank(rank_in(parent)) {}
 
-    own_communicator comm;
+    std::shared_ptr<const own_communicator> comm;
     int rank;
     std::vector<int64_t> row_starts;
     std::vector<peer_rows> needed_from;
@@ -31,7 +31,7 @@ struct exchange_data {
     int64_t needed = 0;
     /// For each entry of the index, its place among the needed rows, or `dropped`.
     std::shared_ptr<const xt::xtensor<int64_t, K, xt::layout_type::row_major>> places;
-    std::complex<long double> filler;
+    any_filler filler;
     /// The index is the list of needed rows itself, as a halo's is.
     bool in_order = false;
     /// Local row numbers.
@@ -43,7 +43,7 @@ struct exchange_data {
 /// Sends each owner its part of `needed`, a list of `row_bytes` for each needed row; `served` gets what arrives.
 template <size_t K>
 void send_to_owners(const exchange_data<K>& plan, const void* needed, void* served, int64_t row_bytes) {
-    transfers messages(plan.comm.get());
+    transfers messages(plan.comm->get());
     char* own = nullptr;
     for (const auto& [peer, rows, adjacent] : plan.served_to) {
         char* const start = static_cast<char*>(served) + rows.begin * row_bytes;
@@ -84,7 +84,7 @@ public:
     exchange_plan(const sharded<T, N>& tensor, I&& index, Bounds bounds = {}) {
         using std::int64_t;
         auto data = std::make_shared<detail::exchange_data<K>>(tensor.communicator());
-        MPI_Comm comm = data->comm.get();
+        MPI_Comm comm = data->comm->get();
         const std::vector<int64_t>& starts = data->row_starts = tensor.row_starts();
         std::vector<int64_t> needed;
         xt::xtensor<int64_t, 1> multiplicity;
@@ -101,7 +101,7 @@ public:
                 if (key != detail::dropped) key = std::ranges::lower_bound(needed, key) - needed.begin();
             data->needed = std::ssize(needed);
             data->in_order = keys.size() == needed.size() && std::ranges::is_sorted(keys.storage());
-            data->filler = bounds.template filler<std::complex<long double>>();
+            data->filler = detail::filler_of(bounds);
             multiplicity = gf::bincount(keys, needed.size(), skip);
             data->places = std::make_shared<const decltype(keys)>(std::move(keys));
             for (std::size_t r = 0; r < counts.size(); ++r)
@@ -160,4 +160,4 @@ template <class T, std::size_t N, operand I, class... Bounds>
 exchange_plan(const sharded<T, N>&, I&&, Bounds...) -> exchange_plan<rank_v<I>>;
 
 }  // namespace mpi
-}  // namespace gf
+}  // namespace gf::inline GATHERFUSE_BUILD

@@ -4,7 +4,7 @@
 
 #include "gatherfuse/mpi/exchange_plan.hpp"
 
-namespace gf {
+namespace gf::inline GATHERFUSE_BUILD {
 namespace detail {
 
 /// Every rank knows both splits, so all reach the same verdict without a message.
@@ -13,6 +13,11 @@ void require_same_split(const char* operation, const mpi::sharded<T, N>& tensor,
     static_assert(Dim == 0 || Dim == -static_cast<int>(N),
                   "gatherfuse: a sharded tensor is indexed along dimension 0; use local() for the others");
     const std::vector<int64_t>& starts = tensor.row_starts();
+    if (starts.empty()) fail(operation, "the sharded tensor was moved from");
+    if (!same_ranks(tensor.communicator(), plan.comm->get()))
+        fail(operation,
+             "the plan was built on a communicator with other ranks than the tensor's, or in another order; build one "
+             "from this tensor");
     if (starts == plan.row_starts) return;
     fail(operation, "the plan was built for ", plan.row_starts.back(), " rows on ", plan.row_starts.size() - 1,
          " ranks, and the tensor's ", starts.back(), " rows on ", starts.size() - 1, " ranks are split differently");
@@ -47,6 +52,20 @@ auto packed_elements(const Tree& tree) -> const T* {
     return nullptr;
 }
 
+/// Where `out` can take arriving rows of this `shape` as they are, or null. It never throws: a rank whose `out` is
+/// unusable must still take part in the exchange, or the others would wait for ever.
+template <class T, class Out, size_t N>
+T* receiving_address(Out& out, const extents<N>& shape, const byte_range& sent) noexcept {
+    try {
+        const auto tree = tree_of(out);
+        const auto bound = detail::bind(tree);
+        if (bound.shape != shape || may_read<reads::ever>(bound, sent)) return nullptr;
+        return const_cast<T*>(packed_elements<T>(bound));
+    } catch (...) {
+        return nullptr;
+    }
+}
+
 /// Combines this rank's contributions to each needed row, and gives what all ranks have for each served row.
 template <class T, size_t N, size_t K, class Source, class Reduction>
 auto collect_contributions(const char* operation, const exchange_data<K>& plan, const extents<N>& shape,
@@ -56,7 +75,7 @@ auto collect_contributions(const char* operation, const exchange_data<K>& plan, 
     tensor combined;
     tensor received;
     const T* outgoing = nullptr;
-    on_all_or_none(plan.comm.get(), [&] {
+    on_all_or_none(plan.comm->get(), [&] {
         const auto start = wrap_tree(make_fill(sums ? sum_reduction::identity<T> : T{}, with_rows(shape, plan.needed)));
         const auto contributions = [&] {
             if constexpr (sums)
@@ -84,7 +103,7 @@ void fetch_rows(const exchange_data<K>& plan, const strided<const T, N>& local, 
                         make_storage(row_major(plan.served.data() + rows.begin, extents<1>{rows.size()})));
         evaluate_into<order::rows>(row_major(start, picked.shape), picked, space);
     };
-    transfers messages(plan.comm.get());
+    transfers messages(plan.comm->get());
     T* own = nullptr;
     for (const peer_rows& peer : plan.needed_from) {
         if (peer.rank == plan.rank)
@@ -136,7 +155,7 @@ template <int Dim, class T, std::size_t N, std::size_t K>
         detail::with_rows(local.shape, plan.needed));
     const detail::buffer scratch(detail::size_of(detail::with_rows(local.shape, exchange.rows_served())), sizeof(T));
     detail::fetch_rows(plan, local, needed.data(), scratch.as<T>());
-    return gf::index_select<0>(std::move(needed), detail::places_of(plan), gf::fill(detail::convert<T>(plan.filler)));
+    return gf::index_select<0>(std::move(needed), detail::places_of(plan), gf::fill(detail::filler_as<T>(plan.filler)));
 }
 
 /// `assign(out, index_select<Dim>(input, exchange))`. If the index is rising and `out` is contiguous, as for a halo,
@@ -144,20 +163,16 @@ template <int Dim, class T, std::size_t N, std::size_t K>
 template <int Dim, class T, std::size_t N, std::size_t K, operand Out>
 void index_select(const sharded<T, N>& input, const exchange_plan<K>& exchange, Out&& out) {
     const detail::exchange_data<K>& plan = exchange.data();
+    detail::require_same_split<Dim>("index_select", input, plan);
     const auto local = detail::strided_of<N>(input.local());
-    const auto tree = detail::tree_of(out);
-    const auto bound = detail::bind(tree);
-    const T* start = detail::packed_elements<T>(bound);
-    if (!plan.in_order || start == nullptr ||
-        bound.shape != detail::splice<1>(local.shape, 0, detail::shape_of<K>(*plan.places)) ||
-        detail::may_read<detail::reads::ever>(bound, local.memory())) {
-        gf::assign(out, mpi::index_select<Dim>(input, exchange));
+    T* const start = detail::receiving_address<T>(
+        out, detail::splice<1>(local.shape, 0, detail::shape_of<K>(*plan.places)), local.memory());
+    if (!plan.in_order || start == nullptr) {
+        gf::assign(out, mpi::index_select<Dim>(input, exchange));  // this compiles only if `out` is writable
         return;
     }
-    detail::require_same_split<Dim>("index_select", input, plan);
     const detail::buffer scratch(detail::size_of(detail::with_rows(local.shape, exchange.rows_served())), sizeof(T));
-    detail::fetch_rows(plan, local, const_cast<T*>(start),
-                       scratch.as<T>());  // the `assign` above compiles only if it is writable
+    detail::fetch_rows(plan, local, start, scratch.as<T>());
 }
 
 /// `index_reduce_` with each rank's `src`. Contributions to a row are combined before they are sent, and applied in
@@ -219,4 +234,4 @@ using mpi::index_reduce;
 using mpi::index_reduce_;
 using mpi::index_select;
 
-}  // namespace gf
+}  // namespace gf::inline GATHERFUSE_BUILD

@@ -11,7 +11,7 @@
 
 #include "gatherfuse/mpi/communicator.hpp"
 
-namespace gf::mpi {
+namespace gf::inline GATHERFUSE_BUILD::mpi {
 
 /// A tensor whose rows, along dimension 0, are split between the ranks of a communicator in rank order.
 /// Constructors are collective, and throw the same error on every rank. The communicator must outlive the tensor.
@@ -97,4 +97,4 @@ private:
     xt::xtensor<T, N, xt::layout_type::row_major> rows_;
 };
 
-}  // namespace gf::mpi
+}  // namespace gf::inline GATHERFUSE_BUILD::mpi

@@ -4,7 +4,7 @@
 
 #include "gatherfuse/ops/operands.hpp"
 
-namespace gf {
+namespace gf::inline GATHERFUSE_BUILD {
 
 /// A built-in reduction or the user's function, `gf::exclude_self`, or a bounds policy.
 template <class Option>
@@ -95,6 +95,15 @@ GATHERFUSE_INLINE auto at_least_rank_1(Tree tree) {
         return tree;
 }
 
+/// A scatter's source, with elements of type `T`.
+template <class T, class V>
+GATHERFUSE_INLINE auto source_as(const char* name, V&& source) {
+    if constexpr (single_value<V>)
+        return make_fill(fitted<T>(name, tree_of(source).op.value));
+    else
+        return converted<T>(tree_of(std::forward<V>(source)));
+}
+
 /// The position in [0, size) that each entry of `index` means, or `dropped`.
 template <class Bounds, class Index>
 auto make_keys(const char* name, size_t dim, int64_t size, const Bounds& bounds, Index index) {
@@ -114,4 +123,4 @@ concept scatterable = gatherable<S, I> && source_argument<V> && detail::usable<I
                       (detail::single_value<V> || detail::equal_ranks<I, V>) &&
                       detail::kind_of<detail::element_t<V>> <= detail::kind_of<detail::element_t<S>>;
 
-}  // namespace gf
+}  // namespace gf::inline GATHERFUSE_BUILD

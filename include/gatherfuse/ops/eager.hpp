@@ -21,6 +21,9 @@ enum class sort_order : std::uint8_t { ascending, descending };
 inline constexpr sort_order ascending = sort_order::ascending;
 inline constexpr sort_order descending = sort_order::descending;
 
+}  // namespace gf
+
+namespace gf::inline GATHERFUSE_BUILD {
 namespace detail {
 
 /// A row-major tensor as `count` lines along one dimension.
@@ -31,7 +34,7 @@ struct lines {
 
     template <size_t N>
     lines(const extents<N>& shape, size_t dim) : length(shape[dim]), stride(row_major_strides(shape)[dim]) {
-        count = size_of(splice<1>(shape, dim, extents<0>{}));
+        count = length == 0 ? 0 : size_of(splice<1>(shape, dim, extents<0>{}));
     }
 
     /// Where a line starts, in a tensor whose lines have `extent` elements.
@@ -191,4 +194,4 @@ template <class E>
     return result;
 }
 
-}  // namespace gf
+}  // namespace gf::inline GATHERFUSE_BUILD

@@ -4,7 +4,7 @@
 
 #include "gatherfuse/ops/operands.hpp"
 
-namespace gf {
+namespace gf::inline GATHERFUSE_BUILD {
 namespace detail {
 
 template <class... E>
@@ -21,13 +21,19 @@ struct joint_element {
 template <class... E>
 using joint_t = typename joint_element<E...>::type;
 
-/// A scalar is converted once, here; one beyond `T`'s range wraps, or saturates if `Saturates`.
-template <class T, bool Saturates = false, class E>
-GATHERFUSE_INLINE auto tree_as(E&& e) {
-    if constexpr (scalar<E>)
-        return make_fill(Saturates ? cast_value<T>(e) : convert<T>(e));
-    else
+/// A scalar is converted once, here. An integer that `T` cannot hold is refused, unless `Function` gives the right
+/// value with the nearest one that it can: a limit that no element reaches.
+template <class T, class Function = void, class E>
+GATHERFUSE_INLINE auto tree_as(const char* name, E&& e) {
+    if constexpr (!scalar<E>) {
         return tree_of(std::forward<E>(e));
+    } else {
+        if constexpr (integer<element_t<E>>)
+            if (std::same_as<Function, fn::clip> ||
+                (e > 0 ? std::same_as<Function, fn::minimum> : std::same_as<Function, fn::maximum>))
+                return make_fill(cast_value<T>(e));
+        return make_fill(fitted<T>(name, e));
+    }
 }
 
 template <class Tree>
@@ -37,9 +43,9 @@ GATHERFUSE_INLINE expression<Tree> wrap_broadcast(Tree tree) {
     return expression<Tree>(std::move(tree));
 }
 
-template <class Function, class T, bool Saturates = false, class... E>
+template <class Function, class T, class... E>
 GATHERFUSE_INLINE auto elementwise(const char* name, E&&... e) {
-    return wrap_broadcast(make_typed_map<Function, T>(name, tree_as<T, Saturates>(std::forward<E>(e))...));
+    return wrap_broadcast(make_typed_map<Function, T>(name, tree_as<T, Function>(name, std::forward<E>(e))...));
 }
 
 template <class Function, class... E>
@@ -140,23 +146,23 @@ template <class L, class R>
 template <class L, class R>
     requires detail::elementwise_arguments<L, R>
 [[nodiscard]] auto minimum(L&& left, R&& right) {
-    return detail::elementwise<detail::fn::minimum, detail::joint_t<L, R>, true>("minimum", std::forward<L>(left),
-                                                                                 std::forward<R>(right));
+    return detail::elementwise<detail::fn::minimum, detail::joint_t<L, R>>("minimum", std::forward<L>(left),
+                                                                           std::forward<R>(right));
 }
 
 /// NaN if either is.
 template <class L, class R>
     requires detail::elementwise_arguments<L, R>
 [[nodiscard]] auto maximum(L&& left, R&& right) {
-    return detail::elementwise<detail::fn::maximum, detail::joint_t<L, R>, true>("maximum", std::forward<L>(left),
-                                                                                 std::forward<R>(right));
+    return detail::elementwise<detail::fn::maximum, detail::joint_t<L, R>>("maximum", std::forward<L>(left),
+                                                                           std::forward<R>(right));
 }
 
 /// `minimum(maximum(e, low), high)`.
 template <class E, class Low, class High>
     requires operand<E> && detail::elementwise_arguments<E, Low, High>
 [[nodiscard]] auto clip(E&& e, Low&& low, High&& high) {
-    return detail::elementwise<detail::fn::clip, detail::joint_t<E, Low, High>, true>(
+    return detail::elementwise<detail::fn::clip, detail::joint_t<E, Low, High>>(
         "clip", std::forward<E>(e), std::forward<Low>(low), std::forward<High>(high));
 }
 
@@ -167,7 +173,7 @@ template <class Condition, class A, class B>
     using T = detail::joint_t<A, B>;
     return detail::wrap_broadcast(detail::make_map(
         "where", detail::fn::where<T>{}, detail::tree_of(std::forward<Condition>(condition)),
-        detail::tree_as<T, true>(std::forward<A>(if_true)), detail::tree_as<T, true>(std::forward<B>(if_false))));
+        detail::tree_as<T>("where", std::forward<A>(if_true)), detail::tree_as<T>("where", std::forward<B>(if_false))));
 }
 
 /// To an integer type it saturates, and NaN gives the lowest value. From a complex type it takes the real part.
@@ -195,4 +201,4 @@ template <class Function, class Derivative, operand_or_scalar... E>
         detail::tree_of(std::forward<E>(e))...));
 }
 
-}  // namespace gf
+}  // namespace gf::inline GATHERFUSE_BUILD

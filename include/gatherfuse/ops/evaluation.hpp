@@ -5,7 +5,7 @@
 
 #include "gatherfuse/ops/operands.hpp"
 
-namespace gf {
+namespace gf::inline GATHERFUSE_BUILD {
 namespace detail {
 
 /// Whether `Destination&&` may be written, with the error if not.
@@ -25,7 +25,7 @@ GATHERFUSE_INLINE void write(const char* operation, Destination& out, const Tree
 template <class Tree, class E>
 void assign_to_view(expression<Tree>& view, const E& source) {
     if constexpr (scalar<E>)
-        detail::write("assign", view, make_fill(source, view.tree().shape));
+        detail::write("assign", view, make_fill(fitted<value_t<Tree>>("assign", source), view.tree().shape));
     else
         detail::write("assign", view, tree_of(source));
 }
@@ -90,4 +90,4 @@ std::ostream& operator<<(std::ostream& out, const expression<Tree>& e) {
     return out << detail::evaluate(e.tree());
 }
 
-}  // namespace gf
+}  // namespace gf::inline GATHERFUSE_BUILD

@@ -4,11 +4,7 @@
 
 #include "gatherfuse/eval/assign.hpp"
 #include "gatherfuse/eval/element.hpp"
-
-namespace gf {
-template <class Tree>
-class expression;
-}
+#include "gatherfuse/eval/traversal.hpp"
 
 template <class Tree>
 struct xt::xiterable_inner_types<gf::expression<Tree>> {
@@ -17,7 +13,7 @@ struct xt::xiterable_inner_types<gf::expression<Tree>> {
     using stepper = const_stepper;
 };
 
-namespace gf {
+namespace gf::inline GATHERFUSE_BUILD {
 namespace detail {
 
 /// Stands in for what a failed static_assert would have built, so that no second error follows.
@@ -160,12 +156,18 @@ public:
     [[nodiscard]] value_type element(Iterator first, Iterator last) const {
         detail::extents<rank> position{};
         for (std::size_t d = rank; d-- > 0 && last != first;) position[d] = static_cast<std::int64_t>(*--last);
-        return detail::element_reader<Tree>(tree_, 1)(position);
+        return detail::read_element(tree_, position);
     }
     template <class Position>
         requires requires(const Position& position) { position.begin(); }
     value_type operator[](const Position& position) const {
         return element(position.begin(), position.end());
+    }
+
+    /// As in xtensor, `e[i]` is `e(i)`.
+    template <std::integral Position>
+    value_type operator[](Position position) const {
+        return (*this)(position);
     }
 
     /// xtensor's hook for `y = e`.
@@ -227,7 +229,7 @@ private:
     mutable shape_type shape_;
 };
 
-}  // namespace gf
+}  // namespace gf::inline GATHERFUSE_BUILD
 
 /// xtensor takes this path, and not `assign_to`, for `noalias(view) = e` and `noalias(y) += e`.
 template <class Destination, class Tree, xt::layout_type Layout>

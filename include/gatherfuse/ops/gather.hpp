@@ -4,7 +4,7 @@
 
 #include "gatherfuse/ops/arguments.hpp"
 
-namespace gf {
+namespace gf::inline GATHERFUSE_BUILD {
 namespace detail {
 
 template <class Addressing>
@@ -24,8 +24,8 @@ struct take_along_recipe {
         input_shape[dim] = input.shape[dim];
         require_plan_size(how.name, index, dim, input.shape[dim]);
         if constexpr (is_plan<Index>)
-            return make_gather(how.with(fill(index.op.plan->filler)), make_expand(input, input_shape),
-                               make_expand(index, index_shape));
+            return make_gather(how.with(fill(filler_as<value_t<Input>>(index.op.plan->filler))),
+                               make_expand(input, input_shape), make_expand(index, index_shape));
         else
             return make_gather(how, make_expand(input, input_shape), make_expand(index, index_shape));
     }
@@ -127,4 +127,4 @@ template <scalar T = std::int64_t, index_argument I, std::integral Count, bounds
     }
 }
 
-}  // namespace gf
+}  // namespace gf::inline GATHERFUSE_BUILD

@@ -5,6 +5,32 @@
 
 #include "gatherfuse/ops/arguments.hpp"
 
+namespace gf::inline GATHERFUSE_BUILD::detail {
+
+/// Fills in the rest of a plan from its keys and its size.
+template <size_t N>
+void group_keys(plan_data<N>& plan) {
+    const auto allocate = [](int64_t count) { return allocate_tensor<xt::xtensor<int64_t, 1>>(extents<1>{count}); };
+    plan.shape = shape_of<N>(plan.keys);
+    const int64_t* keys = plan.keys.data();
+    const int64_t entries = size_of(plan.shape);
+    plan.counts = allocate(plan.size);
+    plan.offsets = allocate(plan.size + 1);
+    plan.order = allocate(entries - std::count(keys, keys + entries, dropped));
+    const int64_t parts = threads_for(entries / std::max(plan.size, task_work));
+    const buffer cursors(parts * plan.size, sizeof(int64_t));
+    const auto for_keys = [keys](interval part, const auto& visit) {
+        for (int64_t entry = part.begin; entry < part.end; ++entry) visit(entry, keys[entry]);
+    };
+    plan.sorted = group_entries(entries, plan.size, parts, cursors.as<int64_t>(), plan.offsets.data(),
+                                plan.order.data(), for_keys)
+                      .order == nullptr;
+    if (plan.sorted) std::iota(plan.order.data(), plan.order.data() + plan.order.size(), int64_t{0});
+    for (int64_t g = 0; g < plan.size; ++g) plan.counts.data()[g] = plan.offsets.data()[g + 1] - plan.offsets.data()[g];
+}
+
+}  // namespace gf::inline GATHERFUSE_BUILD::detail
+
 namespace gf {
 
 /// An index of rank `N` that has been copied, checked and grouped by value, once. It is accepted wherever that index
@@ -18,17 +44,19 @@ public:
 
     /// For dimensions of extent `size`. Takes time linear in that and in the index's size.
     /// @throws index_error for an index that `bounds` does not accept.
-    template <operand I, std::integral Count, bounds_policy Bounds = detail::checked_bounds>
+    template <operand I, std::integral Count, bounds_policy Bounds = detail::checked_bounds,
+              class Build = detail::this_build>
     index_plan(I&& index, Count size, Bounds bounds = {}) {
         if constexpr (!detail::usable<I>) {
             detail::refuse<I>();
         } else {
             auto data = std::make_shared<detail::plan_data<N>>();
             data->size = detail::to_extent("index_plan", size);
-            data->filler = bounds.template filler<std::complex<long double>>();
+            data->filler = detail::filler_of(bounds);
             detail::assign_checked("index_plan", data->keys,
                                    detail::make_keys("index_plan", 0, data->size, bounds, detail::tree_of(index)));
-            adopt(std::move(data));
+            detail::group_keys(*data);
+            data_ = std::move(data);
         }
     }
 
@@ -39,7 +67,7 @@ public:
 
     /// From CSR offsets: group `g` holds the positions from `offsets(g)` up to `offsets(g + 1)`.
     /// @throws shape_error if they do not start at 0, or fall.
-    template <operand Offsets>
+    template <operand Offsets, class Build = detail::this_build>
         requires(N == 1)
     [[nodiscard]] static index_plan from_offsets(Offsets&& offsets) {
         static_assert(detail::integer<detail::element_t<Offsets>> && detail::rank_of<Offsets> == 1,
@@ -53,11 +81,13 @@ public:
                              detail::widen(edges(g - 1)), " before it");
         auto data = std::make_shared<detail::plan_data<N>>();
         data->size = static_cast<std::int64_t>(edges.size()) - 1;
-        data->keys = allocate(detail::to_extent("from_offsets", edges(edges.size() - 1)));
+        data->keys = detail::allocate_tensor<decltype(data->keys)>(
+            detail::extents<1>{detail::to_extent("from_offsets", edges(edges.size() - 1))});
         for (std::size_t g = 0; g + 1 < edges.size(); ++g)
             std::fill(data->keys.data() + edges(g), data->keys.data() + edges(g + 1), static_cast<std::int64_t>(g));
+        detail::group_keys(*data);
         index_plan plan;
-        plan.adopt(std::move(data));
+        plan.data_ = std::move(data);
         return plan;
     }
 
@@ -73,40 +103,12 @@ public:
     [[nodiscard]] const xt::xtensor<std::int64_t, 1>& order() const { return data_->order; }
 
     /// For gatherfuse's own use.
-    [[nodiscard]] detail::term<detail::plan_op<N>> tree() const {
-        return detail::make_term(detail::plan_op<N>{{}, data_});
-    }
+    [[nodiscard]] const std::shared_ptr<const shared_detail::plan_data<N>>& data() const { return data_; }
 
 private:
     index_plan() = default;
 
-    static xt::xtensor<std::int64_t, 1> allocate(std::int64_t count) {
-        return detail::allocate_tensor<xt::xtensor<std::int64_t, 1>>(detail::extents<1>{count});
-    }
-
-    /// Groups `data`'s keys.
-    void adopt(std::shared_ptr<detail::plan_data<N>> data) {
-        data->shape = detail::shape_of<N>(data->keys);
-        const std::int64_t* keys = data->keys.data();
-        const std::int64_t entries = detail::size_of(data->shape);
-        data->counts = allocate(data->size);
-        data->offsets = allocate(data->size + 1);
-        data->order = allocate(entries - std::count(keys, keys + entries, detail::dropped));
-        const std::int64_t parts = detail::threads_for(entries / std::max(data->size, detail::task_work));
-        const detail::buffer cursors(parts * data->size, sizeof(std::int64_t));
-        const auto for_keys = [keys](detail::interval part, const auto& visit) {
-            for (std::int64_t entry = part.begin; entry < part.end; ++entry) visit(entry, keys[entry]);
-        };
-        data->sorted = detail::group_entries(entries, data->size, parts, cursors.as<std::int64_t>(),
-                                             data->offsets.data(), data->order.data(), for_keys)
-                           .order == nullptr;
-        if (data->sorted) std::iota(data->order.data(), data->order.data() + data->order.size(), std::int64_t{0});
-        for (std::int64_t g = 0; g < data->size; ++g)
-            data->counts.data()[g] = data->offsets.data()[g + 1] - data->offsets.data()[g];
-        data_ = std::move(data);
-    }
-
-    std::shared_ptr<const detail::plan_data<N>> data_;
+    std::shared_ptr<const shared_detail::plan_data<N>> data_;
 };
 
 template <operand I, class... Rest>

@@ -5,7 +5,7 @@
 #include "gatherfuse/ops/arguments.hpp"
 #include "gatherfuse/ops/evaluation.hpp"
 
-namespace gf {
+namespace gf::inline GATHERFUSE_BUILD {
 namespace detail {
 
 template <class... Indices>
@@ -131,7 +131,7 @@ template <operand S, class... Indices, source_argument V, scatter_option... Opti
         return detail::hana::unpack(where.indices, [&](const Indices&... indices) {
             return detail::wrap_tree(detail::make_composite(
                 recipe, detail::tree_of(std::forward<S>(self)),
-                detail::converted<detail::element_t<S>>(detail::tree_of(std::forward<V>(src))), indices...));
+                detail::source_as<detail::element_t<S>>("scatter_nd", std::forward<V>(src)), indices...));
         });
     }
 }
@@ -143,4 +143,4 @@ S scatter_nd_(S&& self, const detail::index_list<Indices...>& where, V&& src, Op
     return std::forward<S>(self);
 }
 
-}  // namespace gf
+}  // namespace gf::inline GATHERFUSE_BUILD

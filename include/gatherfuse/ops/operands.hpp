@@ -5,9 +5,11 @@
 #include "gatherfuse/ops/expression.hpp"
 
 namespace gf {
-
 template <std::size_t N>
 class index_plan;
+}
+
+namespace gf::inline GATHERFUSE_BUILD {
 
 /// A gatherfuse expression or an xtensor one.
 template <class E>
@@ -68,6 +70,8 @@ GATHERFUSE_INLINE auto tree_of(E&& e) {
         return make_fill(e.value);
     } else if constexpr (own_expression<E> && std::is_lvalue_reference_v<E>) {
         return refreshed(std::as_const(e).tree());
+    } else if constexpr (is_index_plan<std::remove_cvref_t<E>>) {
+        return make_term(plan_op<std::remove_cvref_t<E>::rank>{{}, e.data()});
     } else if constexpr (!xtensor_expression<E>) {
         return std::forward<E>(e).tree();
     } else if constexpr (rank_of<E> < 0) {
@@ -126,4 +130,4 @@ template <scalar T>
     return {value};
 }
 
-}  // namespace gf
+}  // namespace gf::inline GATHERFUSE_BUILD

@@ -6,7 +6,7 @@
 #include "gatherfuse/ops/elementwise.hpp"
 #include "gatherfuse/ops/evaluation.hpp"
 
-namespace gf {
+namespace gf::inline GATHERFUSE_BUILD {
 namespace detail {
 
 template <class L, class R>
@@ -61,8 +61,8 @@ GATHERFUSE_OPERATOR(>=, (detail::compare<std::greater_equal<>, L, R>))
 GATHERFUSE_OPERATOR(&, (detail::bitwise<std::bit_and<>, L, R>))
 GATHERFUSE_OPERATOR(|, (detail::bitwise<std::bit_or<>, L, R>))
 GATHERFUSE_OPERATOR(^, (detail::bitwise<std::bit_xor<>, L, R>))
-GATHERFUSE_OPERATOR(&&, (detail::elementwise<detail::fn::logic<std::logical_and<>>, bool, false, L, R>))
-GATHERFUSE_OPERATOR(||, (detail::elementwise<detail::fn::logic<std::logical_or<>>, bool, false, L, R>))
+GATHERFUSE_OPERATOR(&&, (detail::elementwise<detail::fn::logic<std::logical_and<>>, bool, L, R>))
+GATHERFUSE_OPERATOR(||, (detail::elementwise<detail::fn::logic<std::logical_or<>>, bool, L, R>))
 GATHERFUSE_COMPOUND(+=, +)
 GATHERFUSE_COMPOUND(-=, -)
 GATHERFUSE_COMPOUND(*=, *)
@@ -99,4 +99,4 @@ template <class E>
     return detail::elementwise<detail::fn::complement, detail::element_t<E>>("operator~", std::forward<E>(e));
 }
 
-}  // namespace gf
+}  // namespace gf::inline GATHERFUSE_BUILD

@@ -2,7 +2,7 @@
 
 #include "gatherfuse/ops/elementwise.hpp"
 
-namespace gf {
+namespace gf::inline GATHERFUSE_BUILD {
 namespace detail {
 
 template <template <class> class Reducer, class E, class... Dim>
@@ -34,7 +34,8 @@ struct softmax_recipe {
     Axis dim;
 
     template <class Source>
-    auto operator()(node_id id, const Source& source) const {
+    auto operator()(node_id id, const Source& operand) const {
+        const auto source = repeatable(operand, id + 2);
         using T = floating_t<value_t<Source>>;
         const char* name = Logarithm ? "log_softmax" : "softmax";
         const auto top = make_marker<constant_mark>(reduce_keeping<shift_reducer>(name, dim, source, id));
@@ -109,4 +110,4 @@ template <int Dim, operand E>
     return detail::softmax_along<true>(std::forward<E>(e), detail::dim_c<Dim>);
 }
 
-}  // namespace gf
+}  // namespace gf::inline GATHERFUSE_BUILD

@@ -6,7 +6,7 @@
 #include "gatherfuse/ops/arguments.hpp"
 #include "gatherfuse/ops/evaluation.hpp"
 
-namespace gf {
+namespace gf::inline GATHERFUSE_BUILD {
 namespace detail {
 
 /// As a default: the caller must name a reduction.
@@ -64,9 +64,9 @@ GATHERFUSE_INLINE auto put(const char* name, S&& self, Dim dim, I&& index, V&& s
         using form = std::conditional_t<rank_v<I> == 0 && rank_v<V> == 0, by_slice, Form>;
         auto values = [&] {
             if constexpr (single_value<V>)
-                return make_fill(convert<element_t<S>>(tree_of(source).op.value));
+                return source_as<element_t<S>>(name, source);
             else
-                return lifted(converted<element_t<S>>(tree_of(std::forward<V>(source))));
+                return lifted(source_as<element_t<S>>(name, std::forward<V>(source)));
         }();
         auto result = make_scatter(
             address<form>(name, make_axis<lifted_rank<S>>(name, dim), without_filler(bounds_of(options...))),
@@ -140,4 +140,4 @@ template <index_argument I, std::integral Count, bounds_policy Bounds = detail::
         std::forward<I>(index), 1, bounds);
 }
 
-}  // namespace gf
+}  // namespace gf::inline GATHERFUSE_BUILD

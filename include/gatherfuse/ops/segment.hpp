@@ -6,7 +6,7 @@
 
 #include "gatherfuse/ops/arguments.hpp"
 
-namespace gf {
+namespace gf::inline GATHERFUSE_BUILD {
 namespace detail {
 
 /// The scatter and the gather that every segment function is made of.
@@ -55,7 +55,8 @@ enum class softmax_part : std::uint8_t { probability, logarithm, normaliser };
 template <softmax_part Part>
 struct segment_softmax_recipe {
     template <class Groups, class Source, class Index>
-    auto operator()(const Groups& groups, node_id id, const Source& source, const Index& index) const {
+    auto operator()(const Groups& groups, node_id id, const Source& operand, const Index& index) const {
+        const auto source = repeatable(operand, id + 2);
         using T = floating_t<value_t<Source>>;
         using limits = std::numeric_limits<T>;
         const char* name = groups.how.name;
@@ -84,27 +85,35 @@ struct segment_softmax_recipe {
     }
 };
 
-template <class Extreme>
-struct segment_arg_recipe {
-    static constexpr int64_t nowhere = std::numeric_limits<int64_t>::max();
+/// A reducer's way of merging its states, as the reduction of a scatter.
+template <class Reducer>
+struct merge_states {
+    using state = typename Reducer::state;
+    template <std::same_as<state>>
+    static constexpr state identity = Reducer::start();
 
-    struct position_if_best {
-        template <class T>
-        int64_t operator()(T value, T best, int64_t position) const {
-            return value == best || std::isnan(value) ? position : nowhere;
-        }
+    state operator()(const state& earlier, const state& later) const { return Reducer::merge(earlier, later); }
+};
+
+/// One scatter of each value with its position, so that no value is computed twice.
+template <template <class> class Reducer>
+struct segment_arg_recipe {
+    template <class T>
+    struct with_position {
+        auto operator()(T value, int64_t position) const { return Reducer<T>::lift(value, position); }
     };
-    struct or_minus_one {
-        int64_t operator()(int64_t position) const { return position == nowhere ? -1 : position; }
+    struct position_of {
+        int64_t operator()(const auto& best) const { return best.position; }
     };
 
     template <class Groups, class Source, class Index>
     auto operator()(const Groups& groups, node_id id, const Source& source, const Index& index) const {
+        using T = value_t<Source>;
         const char* name = groups.how.name;
-        const auto best = groups.reduce(id, Extreme{}, Extreme::template identity<value_t<Source>>, source, index);
-        const auto candidates = make_map(name, position_if_best{}, source, groups.spread(best, index, {}),
-                                         make_coordinate(source.shape, groups.how.axis()));
-        return make_map(name, or_minus_one{}, groups.reduce(id + 1, reduce::amin, nowhere, candidates, index));
+        const auto candidates =
+            make_map(name, with_position<T>{}, source, make_coordinate(source.shape, groups.how.axis()));
+        return make_map(name, position_of{},
+                        groups.reduce(id, merge_states<Reducer<T>>{}, Reducer<T>::start(), candidates, index));
     }
 };
 
@@ -175,8 +184,8 @@ GATHERFUSE_SEGMENT(segment_log_softmax, detail::segment_softmax_recipe<detail::s
 /// `log(sum(exp(src)))` of each group, without overflow; -inf for an empty one.
 GATHERFUSE_SEGMENT(segment_logsumexp, detail::segment_softmax_recipe<detail::softmax_part::normaliser>)
 /// The position along `dim` of each group's first extreme or NaN; -1 for an empty one.
-GATHERFUSE_SEGMENT(segment_argmax, detail::segment_arg_recipe<detail::amax_reduction>)
-GATHERFUSE_SEGMENT(segment_argmin, detail::segment_arg_recipe<detail::amin_reduction>)
+GATHERFUSE_SEGMENT(segment_argmax, detail::segment_arg_recipe<detail::argmax_reducer>)
+GATHERFUSE_SEGMENT(segment_argmin, detail::segment_arg_recipe<detail::argmin_reducer>)
 #undef GATHERFUSE_SEGMENT
 
-}  // namespace gf
+}  // namespace gf::inline GATHERFUSE_BUILD

@@ -6,7 +6,7 @@
 
 #include "gatherfuse/ops/operands.hpp"
 
-namespace gf {
+namespace gf::inline GATHERFUSE_BUILD {
 namespace detail {
 
 template <std::integral... Extent>
@@ -123,4 +123,4 @@ template <class Count>
     return detail::wrap_tree(detail::make_iota(detail::checked_shape("arange", detail::extents_from("arange", count))));
 }
 
-}  // namespace gf
+}  // namespace gf::inline GATHERFUSE_BUILD

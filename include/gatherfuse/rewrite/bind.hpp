@@ -11,7 +11,7 @@
 #include "gatherfuse/expr/operand.hpp"
 #include "gatherfuse/expr/reindex.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// Our function for one of xtensor's, which brings SIMD and the check for division by zero.
 template <class Functor>
@@ -136,4 +136,4 @@ GATHERFUSE_INLINE auto bind(const Node& node) {
     return bind_node(node);
 }
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -6,6 +6,7 @@
 #include "gatherfuse/expr/indexing.hpp"
 #include "gatherfuse/expr/map.hpp"
 #include "gatherfuse/expr/markers.hpp"
+#include "gatherfuse/expr/once.hpp"
 #include "gatherfuse/expr/operand.hpp"
 #include "gatherfuse/expr/reduce.hpp"
 #include "gatherfuse/kernel/apply.hpp"
@@ -15,7 +16,7 @@
 #include "gatherfuse/rewrite/scope.hpp"
 #include "gatherfuse/rewrite/workspace.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 // Lowering and evaluation call each other. These two are defined in eval/.
 template <order Order, class T, size_t N, class Node>
@@ -115,14 +116,14 @@ struct element_function : opaque_function {
 template <class E, size_t N, class Scope>
 auto lower(const term<opaque_op<E, N>>& node, const Scope& where, workspace& space) {
     const E& source = *node.op.source;
-    if constexpr (hides_loops<E>) {
+    if constexpr (is_read_once<E>) {
         const auto copy = [&](const auto& out) {
             if (!space.rehearsing())
                 std::copy_n(source.template begin<xt::layout_type::row_major>(), size_of(out.shape), out.data);
         };
-        return load_from(
-            stored_by(node, fresh_id(), "xtensor expression", "each of its elements may cost a loop", space, copy),
-            where);
+        return load_from(stored_by(node, reinterpret_cast<std::uintptr_t>(std::addressof(source)), "xtensor expression",
+                                   "each of its elements may cost a loop, or be a new random draw", space, copy),
+                         where);
     } else {
         return [&]<size_t... D>(std::index_sequence<D...>) {
             return make_apply<value_t<E>>(element_function<E>{}, constant_kernel<const E*>{std::addressof(source)},
@@ -248,7 +249,7 @@ GATHERFUSE_INLINE auto lower(const term<gather_op<Addressing, T, N>, Input, Inde
     const Index& index = child<1>(node);
     T filler = how.bounds.template filler<T>();
     if constexpr (is_plan<Index> && std::same_as<typename Addressing::bounds_type, checked_bounds>)
-        filler = convert<T>(index.op.plan->filler);
+        filler = filler_as<T>(index.op.plan->filler);
     auto values = lower_gathered(input, indexed_scope<Index::rank>(how, where, input.shape), space);
     return make_pick<Scope::variables>(without_filler(bounds_for(index, how.bounds)), input.shape[how.axis()], filler,
                                        lower(index, index_scope(how, where, index.shape), space), values);
@@ -304,4 +305,4 @@ auto lower_root(const term<reduce_op<Reducer, Axis, N>, Child>& node, const Scop
     return lower_fold<Reducer>(node.op.axis, child<0>(node), where, space);
 }
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -5,7 +5,7 @@
 
 #include "gatherfuse/expr/indexing.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 template <class Op>
 concept open_slice_op = requires(const Op& op) {
@@ -54,4 +54,4 @@ GATHERFUSE_INLINE auto with_narrowed(const Node& node, const Use& use) {
     return use(node);
 }
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

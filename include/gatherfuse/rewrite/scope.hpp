@@ -6,7 +6,7 @@
 #include "gatherfuse/expr/reindex.hpp"
 #include "gatherfuse/kernel/leaves.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// `offset + scale * variable`.
 struct coordinate {
@@ -140,4 +140,4 @@ GATHERFUSE_INLINE auto loop_scope(const extents<N>& shape) {
     return root;
 }
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

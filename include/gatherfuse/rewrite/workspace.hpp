@@ -7,7 +7,7 @@
 #include "gatherfuse/core/buffer.hpp"
 #include "gatherfuse/expr/term.hpp"
 
-namespace gf::detail {
+namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// One thing that an evaluation does: a loop, or a temporary when `reason` is set.
 struct step {
@@ -19,6 +19,10 @@ struct step {
     int threads = 1;
 };
 
+/// If set, it is told of each loop that evaluations on this thread run, the smallest aside. Tests use it to make sure
+/// that their inputs reach the loop that they are meant for.
+inline thread_local void (*loop_observer)(const step& next) = nullptr;
+
 /// The temporaries of one evaluation, by the id of the node that they hold.
 class workspace {
 public:
@@ -29,9 +33,16 @@ public:
     /// A workspace that allocates and runs nothing, and reports each step instead.
     workspace(listener listen, void* context) : listen_(listen), context_(context) {}
 
-    /// Whether to skip the step because this is a rehearsal.
     [[nodiscard]] bool rehearsing() const { return listen_ != nullptr; }
-    void report(const step& next) const { listen_(context_, next); }
+
+    /// Reports a step, and says whether to skip it.
+    [[nodiscard, gnu::noinline]] bool rehearsed(const step& next) const {
+        if (rehearsing())
+            listen_(context_, next);
+        else if (loop_observer != nullptr)
+            loop_observer(next);
+        return rehearsing();
+    }
 
     [[nodiscard]] const buffer* find(node_id id) const {
         for (const entry* it = first_.get(); it != nullptr; it = it->next.get())
@@ -40,9 +51,8 @@ public:
     }
 
     [[nodiscard]] buffer allocate(const char* what, const char* reason, int64_t count, size_t element_size) const {
-        if (!rehearsing()) return {count, element_size};
-        report({what, reason, count, count * static_cast<int64_t>(element_size)});
-        return {};
+        if (rehearsed({what, reason, count, static_cast<int64_t>(allocation_bytes(count, element_size))})) return {};
+        return {count, element_size};
     }
 
     [[gnu::noinline]] const buffer* keep(node_id id, buffer storage) {
@@ -88,4 +98,4 @@ private:
     std::array<total_entry, 32> totals_;
 };
 
-}  // namespace gf::detail
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

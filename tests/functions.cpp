@@ -1,0 +1,91 @@
+// Each elementwise function, on a sweep of every exponent: near <cmath>, and the same bits from every loop.
+
+#include <bit>
+#include <random>
+
+#include "support/catch.hpp"
+
+namespace {
+
+template <class T>
+using word = std::conditional_t<sizeof(T) == 4, std::int32_t, int64_t>;
+
+/// How many representable numbers apart two values are. Zeros of different sign count as far apart.
+template <class T>
+long double ulps(T a, T b) {
+    if (std::isnan(a) || std::isnan(b)) return std::isnan(a) && std::isnan(b) ? 0 : 1e9L;
+    if (std::signbit(a) != std::signbit(b) || std::isinf(a) != std::isinf(b)) return 1e9L;
+    return static_cast<long double>(std::abs(std::bit_cast<word<T>>(a) - std::bit_cast<word<T>>(b)));
+}
+
+/// Shuffled, so that each batch mixes ordinary values with extreme ones.
+template <class T>
+tensor<T, 1> sweep() {
+    using limits = std::numeric_limits<T>;
+    std::mt19937_64 bits(1);
+    const auto fraction = [&] { return static_cast<T>(static_cast<double>(bits() >> 11U) * 0x1p-53); };
+    std::vector<T> sizes = {0, limits::infinity(), limits::quiet_NaN(), limits::max(), limits::denorm_min()};
+    for (int exponent = limits::min_exponent - limits::digits; exponent < limits::max_exponent; ++exponent)
+        for (int i = 0; i < (std::abs(exponent) < 11 ? 500 : 8); ++i)
+            sizes.push_back(std::ldexp(i == 0 ? 1 : 1 + fraction(), exponent));
+    // Around where exp overflows and underflows, and around multiples of a quarter turn.
+    for (const T edge : {std::log(limits::max()), -std::log(limits::min()), -std::log(limits::denorm_min())})
+        sizes.insert(sizes.end(), {std::nextafter(edge, T{0}), edge, edge - T{0.2F}, edge + T{0.2F}});
+    for (int quarter = 1; quarter < 100'000; quarter += 1 + quarter / 50)
+        sizes.push_back(static_cast<T>(quarter * std::numbers::pi / 2));
+    auto values = tensor<T, 1>::from_shape({2 * sizes.size()});
+    for (size_t i = 0; i < values.size(); ++i) values(i) = i % 2 == 0 ? sizes[i / 2] : -sizes[i / 2];
+    std::shuffle(values.storage().begin(), values.storage().end(), bits);
+    return values;
+}
+
+template <class T, class Function, class Exact>
+void check_function(const char* name, const Function& function, const Exact& exact, long double allowed = 4) {
+    static const tensor<T, 1> x = sweep<T>();
+    const auto size = static_cast<int64_t>(x.size());
+    const tensor<T, 1> forwards = function(gf::view(x.data(), {size}, {1}));
+    // A step of -1 takes the scalar loop.
+    const tensor<T, 1> backwards = function(gf::view(x.data() + size - 1, {size}, {-1}));
+    size_t worst = 0;
+    int64_t differing = 0;
+    for (size_t i = 0; i < x.size(); ++i) {
+        if (ulps(forwards(i), exact(x(i))) > ulps(forwards(worst), exact(x(worst)))) worst = i;
+        differing += ulps(forwards(i), backwards(x.size() - 1 - i)) > 0 ? 1 : 0;
+    }
+    INFO(name << " of " << std::hexfloat << x(worst) << " is " << forwards(worst) << ", for " << exact(x(worst)));
+    CHECK(ulps(forwards(worst), exact(x(worst))) <= allowed);
+    CHECK(differing == 0);
+}
+
+}  // namespace
+
+#define CHECK_FUNCTION(ours, exact, ...) \
+    check_function<T>(#ours, [](const auto& x) { return ours; }, [](T x) { return static_cast<T>(exact); }, __VA_ARGS__)
+
+TEMPLATE_TEST_CASE("functions are right over their whole range, in every loop", "", float, double) {
+    using T = TestType;
+    CHECK_FUNCTION(gf::exp(x), std::exp(x), 4);
+    CHECK_FUNCTION(gf::log(x), std::log(x), 4);
+    CHECK_FUNCTION(gf::sin(x), std::sin(x), 4);
+    CHECK_FUNCTION(gf::cos(x), std::cos(x), 4);
+    CHECK_FUNCTION(gf::tanh(x), std::tanh(x), 4);
+    CHECK_FUNCTION(gf::sigmoid(x), 1 / (1 + std::exp(-static_cast<long double>(x))), 4);
+    CHECK_FUNCTION(gf::rsqrt(x), 1 / std::sqrt(static_cast<long double>(x)), 1);
+    CHECK_FUNCTION(gf::sqrt(x), std::sqrt(x), 0);
+    CHECK_FUNCTION(gf::floor(x), std::floor(x), 0);
+    CHECK_FUNCTION(-gf::abs(x), -std::abs(x), 0);
+    CHECK_FUNCTION(gf::pow(x, gf::floor(x)), std::pow(x, std::floor(x)), 1);
+    CHECK_FUNCTION(gf::clip(gf::relu(x), -1, 2), std::clamp<T>(x < 0 ? 0 : x, -1, 2), 0);
+    CHECK_FUNCTION(gf::leaky_relu(x, 0.25), x > 0 ? x : x / 4, 0);
+}
+
+TEMPLATE_TEST_CASE("a product is rounded before it is added", "", float, double) {
+    using T = TestType;
+    const auto product = [](T x) {
+        const volatile T stored = x * 3;
+        return T{stored};
+    };
+    check_function<T>(
+        "x * 3 - floor(x * 3)", [](const auto& x) { return x * 3 - gf::floor(x * 3); },
+        [&](T x) { return product(x) - std::floor(product(x)); }, 0);
+}
