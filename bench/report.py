@@ -4,12 +4,12 @@ import argparse
 import json
 import os
 import pathlib
+import resource
 import shlex
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from typing import Any
 
 from chart import write_chart
@@ -17,9 +17,9 @@ from chart import write_chart
 Row = dict[str, Any]
 
 HERE = pathlib.Path(__file__).resolve().parent
-PARTS = ["suite", "gradients", "sweep", "portable", "growth", "compile", "mpi"]
+PARTS = ["suite", "gradients", "sweep", "portable", "growth", "compile", "programs", "mpi"]
 FRAMEWORKS = ["torch", "compile", "jax", "numpy"]
-GRADIENTS = ["gnn_grad", "bag_grad", "nll_grad", "sparse_step_1m", "sparse_step_10m"]
+GRADIENTS = ["gnn_grad", "bag_grad", "nll_grad", "gat_step", "sparse_step_1m", "sparse_step_10m"]
 # Times faster than the fastest framework. Tiny's target is against the plain loop.
 TARGETS = {
     "gather_last": 1.7, "gather_first": 5, "gather_table": 1.1, "select_rows": 1.4, "scatter_last": 1.4,
@@ -41,6 +41,15 @@ def output_of(*command: object) -> list[str]:
     if done.returncode != 0:
         sys.exit(f"{command[0]} failed")
     return done.stdout.splitlines()
+
+
+def compile_seconds(name: str, output: object, *more: object) -> float:
+    """The processor time that it takes to build a file of compile_time/."""
+    compiler = shlex.split(os.environ.get("CXX", "c++") + " " + os.environ.get("CXXFLAGS", ""))
+    flags = ["-std=c++20", "-O2", "-march=native", "-fopenmp", f"-I{HERE.parent}/include"]
+    before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime
+    output_of(*compiler, *flags, HERE / "compile_time" / f"{name}.cpp", *more, "-o", output)
+    return resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime - before
 
 
 def verdict(met: bool) -> str:
@@ -148,22 +157,25 @@ class Benchmark:
         return rows
 
     def compile(self) -> list[Row]:
-        compiler = shlex.split(os.environ.get("CXX", "c++") + " " + os.environ.get("CXXFLAGS", ""))
-        flags = ["-std=c++20", "-O3", "-march=native", "-fopenmp", f"-I{HERE.parent}/include", "-c", "-o", os.devnull]
-        seconds: dict[str, float] = {}
-        for name in ["gatherfuse", "xtensor"] * 3:
-            start = time.perf_counter()
-            output_of(*compiler, *flags, HERE / "compile_time" / f"{name}.cpp")
-            seconds[name] = min(seconds.get(name, 1e9), time.perf_counter() - start)
-        ratio = seconds["gatherfuse"] / seconds["xtensor"]
-        return [
-            {
-                "gnn and nll, s": seconds["gatherfuse"],
-                "xtensor, s": seconds["xtensor"],
-                "ratio": ratio,
-                "limit 2": verdict(ratio <= 2),
-            }
-        ]
+        unit = min(compile_seconds("xtensor", os.devnull, "-c") for _ in range(3))
+        files = {"gnn and nll": "gatherfuse", "18 lines": "lines", "16 levels of reuse": "reuse"}
+        seconds = {name: compile_seconds(file, os.devnull, "-c") for name, file in files.items()}
+        return [{"file": name, "s": took, "xtensor files": took / unit} for name, took in seconds.items()]
+
+    def programs(self) -> list[Row]:
+        """A network of attention layers with its gradient, as it gets deeper."""
+        unit = min(compile_seconds("xtensor", os.devnull, "-c") for _ in range(3))
+        rows: list[Row] = []
+        with tempfile.TemporaryDirectory() as folder:
+            program = pathlib.Path(folder) / "layers"
+            for layers in (1, 2, 3, 10):
+                took = compile_seconds("layers", program, f"-DLAYERS={layers}", HERE / "memory.cpp")
+                ran = json.loads(output_of(program, self.options.scale)[0])
+                rows.append({
+                    "layers": layers, "compile s": took, "xtensor files": took / unit,
+                    "run ms": ran["ms"], "peak MiB": ran["peak_bytes"] / MIB,
+                })  # fmt: skip
+        return rows
 
     def mpi(self) -> list[Row]:
         rows: list[Row] = []

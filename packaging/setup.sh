@@ -21,7 +21,7 @@ describe() {
     case $1 in
         core) echo 'has meson && has ninja && has pkg-config && has_header xtensor/xtensor.hpp xtensor/containers/xtensor.hpp && has_header xsimd/xsimd.hpp && has_header boost/hana.hpp|meson ninja-build pkg-config libxtensor-dev libxsimd-dev libboost-dev|meson ninja pkg-config xtensor=0.27 xsimd=13 libboost-headers' ;;
         eigen) echo 'has_header eigen3/Eigen/Core|libeigen3-dev|eigen' ;;
-        tests) echo 'has python3 && has_header catch2/catch.hpp catch2/catch_all.hpp && has_header nlohmann/json.hpp && has_header dlpack/dlpack.h|python3 catch2 nlohmann-json3-dev libdlpack-dev|catch2=3 nlohmann_json dlpack' ;;
+        tests) echo 'has python3 && has_header catch2/catch.hpp catch2/catch_all.hpp && has_header nlohmann/json.hpp && has_header dlpack/dlpack.h && has_header oneapi/tbb.h|python3 catch2 nlohmann-json3-dev libdlpack-dev libtbb-dev|catch2=3 nlohmann_json dlpack tbb-devel' ;;
         bench) echo 'has python3 && has_header benchmark/benchmark.h|python3 libbenchmark-dev|benchmark' ;;
         mpi) echo 'has mpirun && has mpic++|libopenmpi-dev openmpi-bin|openmpi' ;;
         petsc) echo 'pkg-config --exists PETSc|libpetsc-real-dev|petsc' ;;

@@ -1,5 +1,7 @@
 // Nested expressions, fused, against the reference evaluated node by node.
 
+#include <vector>
+
 #include "support/reference.hpp"
 
 namespace {
@@ -48,6 +50,58 @@ void check_policy(Bounds bounds, const ref::policy& naive, double filler = 0) {
 std::optional<int64_t> skipping(int64_t k, int64_t size) {
     return k < 0 || k >= size ? std::nullopt : std::optional(k);
 }
+
+/// A random graph of operations on [rows, columns], built both lazily and node by node. Any node may feed several
+/// others.
+struct random_graph {
+    static constexpr int64_t nodes = 12;
+    ivec index;
+    std::vector<std::array<size_t, 3>> steps;
+
+    random_graph(ref::generator& random, int64_t rows) : index(random.indices({rows}, rows).as<int64_t, 1>()) {
+        const auto draw = [&](int64_t high) { return static_cast<size_t>(random.between(0, high)); };
+        for (int64_t node = 0; node < nodes; ++node) steps.push_back({draw(5), draw(node), draw(node)});
+    }
+
+    template <class E>
+    [[nodiscard]] auto lazily(const E& x) const {
+        std::vector values{gf::cache(x)};
+        for (const auto [operation, left, right] : steps) {
+            const auto a = values[left];
+            const auto b = values[right];
+            const auto mixed = gf::tanh(a - b * 0.5);
+            if (operation == 0) values.emplace_back(mixed * mixed + a);
+            if (operation == 1) values.emplace_back(gf::index_select<0>(a, index) * 0.5 + b);
+            if (operation == 2) values.emplace_back(gf::index_add<0>(a, index, mixed));
+            if (operation == 3) values.emplace_back(a - gf::unsqueeze<1>(gf::mean<1>(b)));
+            if (operation == 4) values.emplace_back(a - gf::mean<0>(b));
+            if (operation == 5)
+                values.emplace_back(gf::index_add<0>(gf::index_add<0>(b, index, mixed), index, -mixed * 2));
+        }
+        return values;
+    }
+
+    [[nodiscard]] std::vector<ref::array> naively(const ref::array& x) const {
+        using ref::reduction;
+        std::vector values{x};
+        for (const auto [operation, left, right] : steps) {
+            const ref::array a = values[left];
+            const ref::array b = values[right];
+            const auto plus = [](const ref::array& p, const ref::array& q, double factor) {
+                return ref::map(p, q, [&](double u, double v) { return u + factor * v; });
+            };
+            const ref::array mixed = ref::map(plus(a, b, -0.5), [](double v) { return std::tanh(v); });
+            if (operation == 0) values.push_back(plus(a, ref::map(mixed, mixed, std::multiplies<>()), 1));
+            if (operation == 1) values.push_back(plus(b, ref::index_select(a, 0, index), 0.5));
+            if (operation == 2) values.push_back(ref::index_put(a, 0, index, mixed, reduction::sum));
+            if (operation == 3) values.push_back(plus(a, ref::unsqueeze(ref::reduce(b, 1, reduction::mean), 1), -1));
+            if (operation == 4) values.push_back(plus(a, ref::reduce(b, 0, reduction::mean), -1));
+            if (operation == 5)
+                values.push_back(ref::index_put(b, 0, index, ref::map(mixed, std::negate<>()), reduction::sum));
+        }
+        return values;
+    }
+};
 
 }  // namespace
 
@@ -107,5 +161,41 @@ TEST_CASE("any node nests in any other") {
         CHECK(x_storage.read() == ref::index_put(x, 0, first_row,
                                                  ref::reduce(ref::index_select(x, 0, order), 1, reduction::sum),
                                                  reduction::sum));
+    }
+}
+
+TEST_CASE("random graphs: shared nodes, several results, and gradients") {
+    ref::generator random(22);
+    for (int trial = 0; trial < 60; ++trial) {
+        // Some are large enough for their loops to share passes, and threads.
+        const ref::position shape{trial % 15 == 0 ? 2001 : random.between(1, 150), random.between(1, 9)};
+        const random_graph graph(random, shape[0]);
+        const auto x = random.reals(shape, -1, 1).as<double, 2>();
+        const auto other = static_cast<size_t>(random.between(0, random_graph::nodes));
+        const auto values = graph.lazily(x);
+        const std::vector<ref::array> expected = graph.naively(x);
+        INFO("trial " << trial);
+
+        // Results overwrite the input in every other trial.
+        mat last = x;
+        mat earlier;
+        const auto rebuilt = graph.lazily(trial % 2 == 0 ? x : std::as_const(last));
+        gf::assign(std::tie(last, earlier), rebuilt.back(), rebuilt[other]);
+        CHECK(ref::near(last, expected.back(), 1e-10));
+        CHECK(ref::near(earlier, expected[other], 1e-10));
+        CHECK(ref::near(values.back(), last, 1e-10));
+
+        const auto loss = [&](auto v) {
+            const auto all = graph.lazily(v);
+            return gf::sum(all.back() * all[other]);
+        };
+        const auto direction = random.reals(shape, -1, 1).as<double, 2>();
+        const auto moved = [&](double step) {
+            const std::vector<ref::array> all = graph.naively(mat(x + step * direction));
+            return std::inner_product(all.back().data.begin(), all.back().data.end(), all[other].data.begin(), 0.0);
+        };
+        const double slope = (moved(1e-6) - moved(-1e-6)) / 2e-6;
+        CHECK(std::abs(gf::item(gf::sum(gf::lazy(gf::grad(loss, x)) * direction)) - slope) <
+              1e-5 * (1 + std::abs(slope)));
     }
 }

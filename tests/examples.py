@@ -107,10 +107,11 @@ class Examples(unittest.TestCase):
     def test_pagerank_on_ranks(self):
         self.assert_scores(run("pagerank_mpi", launcher=["mpirun", "-np", "3"]).stdout, pagerank(FRIENDS, 200))
 
-    def test_gcn_learns_the_karate_split(self):
-        lines = run("gcn").stdout.splitlines()
-        self.assertEqual(len(lines), 201)
-        self.assertGreaterEqual(float(lines[-1].removeprefix("test accuracy ")), 0.9)
+    def test_graph_networks_learn_the_karate_split(self):
+        for name in ["gcn", "gat"]:
+            lines = run(name).stdout.splitlines()
+            self.assertEqual(len(lines), 201)
+            self.assertGreaterEqual(float(lines[-1].removeprefix("test accuracy ")), 0.9)
 
     def test_poisson_is_second_order(self):
         text = run("poisson", self.scratch / "u.svg").stdout

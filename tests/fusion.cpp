@@ -38,6 +38,15 @@ TEST_CASE("nested gathers are one loop over the picked elements") {
     CHECK(calls == 1000);
 }
 
+TEST_CASE("small evaluations allocate nothing, planned or not") {
+    const mat x = gf::reshape(gf::cast<double>(gf::arange(64)), 8, 8);
+    const imat index = gf::reshape(gf::arange(64) * 5 % 8, 8, 8);
+    mat y = x;
+    CHECK(allocations_of([&] { gf::assign(y, gf::gather<1>(x, index)); }).count == 0);
+    CHECK_SAME(y, ref::gather(x, 1, index));
+    CHECK(allocations_of([&] { gf::assign(y, gf::scatter_add<0>(x, index, gf::softmax<1>(x))); }).count == 0);
+}
+
 TEST_CASE("fused lines allocate nothing that grows with the lookups, beyond one index") {
     constexpr int64_t count = 60'000;
     constexpr int64_t index_bytes = count * 8;

@@ -20,8 +20,8 @@ struct element_sizes {
 std::vector<element_sizes> large_sizes() {
     return {{{1100, 128}, {1100, 128}, 0, "by panels of columns", "split along another dimension"},
             {{40, 4000}, {40, 900}, 1, "sweeping each row", "split along another dimension"},
-            {{1, 100}, {1, 70'000}, 1, "store;", "private copies"},
-            {{1, 1'100'000}, {1, 40'000}, 1, "store;", "scatter"}};
+            {{1, 100}, {1, 70'000}, 1, "store, ", "private copies"},
+            {{1, 1'100'000}, {1, 40'000}, 1, "store, ", "scatter"}};
 }
 
 double dot(const mat& a, const mat& b) { return std::inner_product(a.data(), a.data() + a.size(), b.data(), 0.0); }
@@ -58,9 +58,11 @@ TEST_CASE("gradients of scatters and gathers of elements") {
         CHECK(contains(scatters(gf::reduce::sum), sizes.gather_loop));
         CHECK(contains(scatters(gf::reduce::sum, gf::exclude_self), sizes.gather_loop));
         CHECK(contains(scatters(), sizes.gather_loop));
-        CHECK(contains(scatters(gf::reduce::mean), sizes.gather_loop));
         CHECK(contains(scatters(gf::reduce::prod), sizes.gather_loop));
-        CHECK(contains(scatters(gf::reduce::amax), sizes.gather_loop));
+        // These two pick from shares that they compute, which reach the gather in blocks if it picks within rows.
+        const char* shares_loop = sizes.dim == 1 && sizes.table[0] > 1 ? "pass: " : sizes.gather_loop;
+        CHECK(contains(scatters(gf::reduce::mean), shares_loop));
+        CHECK(contains(scatters(gf::reduce::amax), shares_loop));
         const auto picks = [&](auto v) { return gf::gather(v, sizes.dim, index); };
         CHECK(contains(check_large_gradient(picks, table), sizes.scatter_loop));
     }

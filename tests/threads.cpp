@@ -1,10 +1,15 @@
 // Each parallel strategy is right, and gives the same bits on any number of threads.
 
+#include <atomic>
 #include <cfenv>
 #include <cstring>
 #include <thread>
 
 #include "support/reference.hpp"
+
+#ifdef GATHERFUSE_TEST_TBB
+#include <gatherfuse/interop/tbb.hpp>
+#endif
 
 namespace {
 
@@ -29,6 +34,46 @@ ref::array lopsided(ref::generator& random, int64_t count, int64_t size) {
     ref::array index = random.indices({count}, size);
     for (size_t i = 0; i < index.data.size(); i += 2) index.data[i] = 3;
     return index;
+}
+
+/// Starts threads for each call, and hands out the tasks from the last to the first.
+struct backwards_pool {
+    int workers;
+    int calls = 0;
+
+    [[nodiscard]] int concurrency() const { return workers; }
+    template <class Task>
+    void run(int64_t tasks, const Task& task) {
+        ++calls;
+        std::atomic<int64_t> left{tasks};
+        std::vector<std::jthread> threads;
+        threads.reserve(static_cast<size_t>(workers));
+        for (int worker = 0; worker < workers; ++worker)
+            threads.emplace_back([&, worker] {
+                for (int64_t next = --left; next >= 0; next = --left) task(next, worker);
+            });
+    }
+};
+
+/// A pass of several loops, panels, a scatter and a total.
+template <class Pool>
+void check_executor(Pool& pool) {
+    ref::generator random(35);
+    const auto x = random.reals({530, 517}).as<float, 2>();
+    auto index = random.indices({530, 517}, 530).as<int64_t, 2>();
+    const auto picked = gf::gather<0>(gf::softmax<1>(x), index);
+    const auto e = gf::scatter_add<0>(x, index, x) * gf::sum(picked) + picked;
+    const floats expected = e;
+    const gf::scoped_executor use(pool);
+    CHECK(gf::num_threads() == pool.concurrency());
+    CHECK(ref::near(e, expected, 0));
+    {
+        const gf::scoped_threads fewer(2);
+        CHECK(gf::num_threads() == 2);
+        CHECK(ref::near(e, expected, 0));
+    }
+    index(3, 4) = index(500, 0) = -1;
+    CHECK(contains(INDEX_ERROR(gf::eval(e)), "index -1 at [3, 4]"));
 }
 
 }  // namespace
@@ -91,7 +136,7 @@ TEST_CASE("gathers and reductions") {
     check_repeats(gf::exp(x), ref::map(x, [](double v) { return std::exp(v); }), "2 threads");
     check_repeats(gf::sum(x), ref::reduce(ref::reshape(x, {int64_t{530} * 517}), 0, ref::reduction::sum), "2 threads");
     const floats tall = gf::reshape(x, -1, 5);
-    check_repeats(gf::sum<0>(tall), ref::reduce(tall, 0, ref::reduction::sum), "store");
+    check_repeats(gf::sum<0>(tall), ref::reduce(tall, 0, ref::reduction::sum), "bytes of scratch");
 }
 
 TEST_CASE("a result larger than the cache is streamed") {
@@ -148,3 +193,47 @@ TEST_CASE("no team starts inside a region of one thread") {
     CHECK(gf::item(gf::amax(team_size)) == 4);
 }
 #endif
+
+TEST_CASE("a scope's threads hold for its own thread, until it ends") {
+    const thread_count use(5);
+    const int outside = gf::num_threads();
+    {
+        const gf::scoped_threads one(1);
+        int elsewhere = 0;
+        std::jthread([&] { elsewhere = gf::num_threads(); }).join();
+        CHECK((gf::num_threads() == 1 && elsewhere == outside));
+        CHECK(contains(gf::explain(gf::arange(1'000'000)), ", 1 thread"));
+    }
+    CHECK(gf::num_threads() == outside);
+    CHECK(thrown<std::invalid_argument>([] { const gf::scoped_threads none(0); }) == "scoped_threads: 0 is below 1");
+}
+
+TEST_CASE("an executor gives the same bits and the same errors") {
+    backwards_pool pool{3};
+    check_executor(pool);
+    const int calls = pool.calls;
+    CHECK(calls > 0);
+    CHECK(gf::item(gf::sum(gf::arange(1'000'000))) == 499'999'500'000);
+    CHECK(pool.calls == calls);
+}
+
+#ifdef GATHERFUSE_TEST_TBB
+TEST_CASE("so does oneTBB's") {
+    tbb::task_arena arena(3);
+    gf::tbb_executor pool(arena);
+    check_executor(pool);
+}
+#endif
+
+TEST_CASE("passes of several loops") {
+    ref::generator random(36);
+    const auto x = random.reals({20'000, 5}).as<float, 2>();
+    const auto i = random.indices({20'000}, 20'000).as<int64_t, 1>();
+    const auto g = gf::sqrt(x);
+    const ref::array roots = ref::map(x, [](double v) { return std::sqrt(v); });
+    const ref::array squares = ref::map(roots, roots, std::multiplies<>());
+    check_repeats(gf::sum(g * g), ref::reduce(ref::reshape(squares, {100'000}), 0, ref::reduction::sum),
+                  "pass: 2 loops");
+    check_repeats(gf::index_add<0>(x, i, g * g), ref::index_put(x, 0, i, squares, ref::reduction::sum),
+                  "pass: 2 loops");
+}

@@ -74,6 +74,7 @@ TEST_CASE("xtensor's walks by position run a scatter once, and see current value
     check(mat(xt::stack(xt::xtuple(reversed, x))), -1);
     check(mat(xt::vstack(xt::xtuple(gf::reshape(reversed, 50, 2), mat{{0, 0}}))), -1);
     CHECK_SAME(mat(xt::hstack(xt::xtuple(mat{{1}, {2}}, gf::lazy(mat{{3, 4}, {5, 6}})))), mat{{1, 3, 4}, {2, 5, 6}});
+    CHECK_SAME(mat(xt::stack(xt::xtuple(vec{1, 2}, gf::lazy(vec{3, 4})), 1)), mat{{1, 3}, {2, 4}});
     check(vec(xt::index_view(reversed, std::vector<size_t>{2, 0, 5})), 97);
     CHECK(reversed[1] == 98);
 }

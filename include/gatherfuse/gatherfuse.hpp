@@ -25,8 +25,12 @@
 #include "gatherfuse/ops/nd.hpp"
 #include "gatherfuse/ops/segment.hpp"
 #include "gatherfuse/ops/index_plan.hpp"
-#include "gatherfuse/ops/eager.hpp"
-#include "gatherfuse/autodiff/grad.hpp"
+#include "gatherfuse/ops/cache.hpp"
+#include "gatherfuse/ops/join.hpp"
+#include "gatherfuse/ops/mask.hpp"
+#include "gatherfuse/ops/scan.hpp"
+#include "gatherfuse/ops/sort.hpp"
+#include "gatherfuse/ops/grad.hpp"
 // clang-format on
 
 #pragma GCC diagnostic pop

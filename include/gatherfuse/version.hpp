@@ -1,7 +1,7 @@
 #pragma once
 
 #define GATHERFUSE_VERSION_MAJOR 0
-#define GATHERFUSE_VERSION_MINOR 1
+#define GATHERFUSE_VERSION_MINOR 2
 #define GATHERFUSE_VERSION_PATCH 0
 
 /// One number for `#if`: 1.2.3 is 10203.

@@ -34,6 +34,10 @@ int main() {
     plain_object.set_threads(3);
     check("the thread setting",
           plain_object.threads() == 1 && tuned_object.threads() == (tuned_object.has_openmp ? 3 : 1));
+    {
+        const gf::scoped_threads two(2);
+        check("a scope", tuned_object.threads() == (tuned_object.has_openmp ? 2 : 1));
+    }
     for (const object* picker : {&plain_object, &tuned_object}) {
         for (const object* planner : {&plain_object, &tuned_object})
             for (const size_t rows : {10U, 20'000U})

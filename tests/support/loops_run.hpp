@@ -4,15 +4,15 @@
 
 #include "catch.hpp"
 
-/// The names of the loops and temporaries that `work` runs, each followed by a semicolon.
+/// What `explain` would say of each program that `work` runs.
 template <class Work>
 std::string loops_run(const Work& work) {
     static std::string names;
     struct observing {
         observing() {
-            gf::detail::loop_observer = [](const gf::detail::step& next) { (names += next.what) += ';'; };
+            gf::detail::program_observer = [](const gf::detail::program& plan) { names += describe(plan); };
         }
-        ~observing() { gf::detail::loop_observer = nullptr; }
+        ~observing() { gf::detail::program_observer = nullptr; }
     } const scope;
     names.clear();
     work();

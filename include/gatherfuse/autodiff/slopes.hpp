@@ -1,103 +1,118 @@
 #pragma once
 
-// The derivative of each elementwise function: `pulled<I>(function, g, out, arguments...)` is the cotangent of argument
-// `I`, in the broadcast shape, given the cotangent `g` of the result `out`.
+// The derivative of each elementwise function. `pulled<I>(function, g, out, arguments...)` is the cotangent of argument
+// `I`, in the broadcast shape, given the cotangent `g` of the result `out`. A function with no rule here has no
+// derivative.
 
 #include <tuple>
 
+#include "gatherfuse/core/reducers.hpp"
 #include "gatherfuse/expr/map.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
+
+/// `1 - y * y` and `y * (1 - y)`: the slopes of tanh and sigmoid, from their results. One node reads `y` once.
+template <bool Tanh>
+struct saturating_slope {
+    template <class V>
+    GATHERFUSE_INLINE V operator()(const V& y) const {
+        return Tanh ? V(1) - rounded(y * y) : rounded(y * (V(1) - y));
+    }
+    template <simd_float T>
+    GATHERFUSE_INLINE static batch<T> simd(const batch<T>& y) {
+        return saturating_slope{}(y);
+    }
+};
 
 /// Arithmetic on trees, in type `T`.
 template <class T>
 struct algebra {
     template <class Function, class... Trees>
-    static auto of(const Trees&... trees) {
+    static auto of(Function /*function*/, const Trees&... trees) {
         return make_typed_map<Function, T>("gradient", trees...);
     }
     static auto number(double value) { return make_fill(static_cast<T>(value)); }
-    static auto add(const auto& a, const auto& b) { return of<fn::plus>(a, b); }
-    static auto sub(const auto& a, const auto& b) { return of<fn::minus>(a, b); }
-    static auto mul(const auto& a, const auto& b) { return of<fn::multiplies>(a, b); }
-    static auto div(const auto& a, const auto& b) { return of<fn::divides>(a, b); }
-    static auto chain(const auto& g, const auto& slope) { return of<fn::chain>(g, slope); }
-    static auto greater(const auto& a, const auto& b) { return of<fn::comparison<std::greater<>>>(a, b); }
-    static auto equal(const auto& a, const auto& b) { return of<fn::comparison<std::equal_to<>>>(a, b); }
+    static auto zeros_like(const auto& a) { return make_fill(T{}, a.shape); }
+    static auto add(const auto& a, const auto& b) { return of(fn::plus{}, a, b); }
+    static auto sub(const auto& a, const auto& b) { return of(fn::minus{}, a, b); }
+    static auto mul(const auto& a, const auto& b) { return of(fn::multiplies{}, a, b); }
+    static auto div(const auto& a, const auto& b) { return of(fn::divides{}, a, b); }
+    static auto negate(const auto& a) { return of(fn::negate{}, a); }
+    static auto chain(const auto& g, const auto& slope) { return of(fn::chain{}, g, slope); }
+    static auto greater(const auto& a, const auto& b) { return of(fn::comparison<std::greater<>>{}, a, b); }
+    static auto equal(const auto& a, const auto& b) { return of(fn::comparison<std::equal_to<>>{}, a, b); }
+    static auto is_positive(const auto& a) { return greater(a, number(0)); }
     static auto is_zero(const auto& a) { return equal(a, number(0)); }
     static auto where(const auto& condition, const auto& a, const auto& b) {
         return make_map("gradient", fn::where<T>{}, condition, a, b);
     }
     static auto only_if(const auto& condition, const auto& g) { return where(condition, g, number(0)); }
     static auto unless(const auto& condition, const auto& g) { return where(condition, number(0), g); }
+    /// All of `g`, or half of it in a tie.
+    static auto shared(const auto& g, const auto& a, const auto& b) {
+        return where(equal(a, b), mul(g, number(0.5)), g);
+    }
 };
 
-template <size_t I, class Function, class T, class G, class Out, class A>
-auto pulled(const in_type<Function, T>& /*function*/, const G& g, const Out& out, const A& a) {
-    using m = algebra<T>;
-    const auto one = m::number(1);
-    // clang-format off
-    if constexpr (std::same_as<Function, fn::identity>) return g;
-    else if constexpr (std::same_as<Function, fn::negate>) return m::template of<fn::negate>(g);
-    else if constexpr (std::same_as<Function, fn::exp>) return m::chain(g, out);
-    else if constexpr (std::same_as<Function, fn::log>) return m::chain(g, m::div(one, a));
-    else if constexpr (std::same_as<Function, fn::sqrt>) return m::chain(g, m::div(m::number(0.5), out));
-    else if constexpr (std::same_as<Function, fn::rsqrt>) return m::chain(g, m::div(m::mul(m::number(-0.5), out), a));
-    else if constexpr (std::same_as<Function, fn::sin>) return m::chain(g, m::template of<fn::cos>(a));
-    else if constexpr (std::same_as<Function, fn::cos>) return m::chain(g, m::template of<fn::negate>(m::template of<fn::sin>(a)));
-    else if constexpr (std::same_as<Function, fn::tanh>) return m::chain(g, m::sub(one, m::mul(out, out)));
-    else if constexpr (std::same_as<Function, fn::sigmoid>) return m::chain(g, m::mul(out, m::sub(one, out)));
-    else if constexpr (std::same_as<Function, fn::relu>) return m::only_if(m::greater(a, m::number(0)), g);
-    else if constexpr (std::same_as<Function, fn::abs>) return m::chain(m::sub(m::greater(a, m::number(0)), m::greater(m::number(0), a)), g);
-    else if constexpr (std::same_as<Function, fn::floor>) return make_fill(T{}, out.shape);
-    // clang-format on
-}
+/// The cotangent of argument `I` of `Function`, as a function of an `algebra`, `g`, `out` and the arguments.
+template <class Function, size_t I>
+struct slope;
 
-/// All of `g` if `mine` wins, and half of it in a tie.
-template <class Extreme, class T, class G, class Mine, class Other>
-auto share_of_extreme(const G& g, const Mine& mine, const Other& other) {
-    using m = algebra<T>;
-    const auto kept = m::where(m::equal(mine, other), m::mul(g, m::number(0.5)), g);
-    if constexpr (std::same_as<Extreme, fn::maximum>)
-        return m::unless(m::greater(other, mine), kept);
-    else
-        return m::unless(m::greater(mine, other), kept);
-}
+// NOLINTBEGIN(bugprone-macro-parentheses): the first parameter is a type's name.
+#define GATHERFUSE_SLOPE(function, argument, ...)                                                                 \
+    template <>                                                                                                   \
+    struct slope<fn::function, argument> {                                                                        \
+        static auto of([[maybe_unused]] auto m, [[maybe_unused]] const auto& g, [[maybe_unused]] const auto& out, \
+                       [[maybe_unused]] const auto& a, [[maybe_unused]] const auto& b,                            \
+                       [[maybe_unused]] const auto& c) {                                                          \
+            return __VA_ARGS__;                                                                                   \
+        }                                                                                                         \
+    }
+// NOLINTEND(bugprone-macro-parentheses)
+GATHERFUSE_SLOPE(identity, 0, g);
+GATHERFUSE_SLOPE(negate, 0, m.negate(g));
+GATHERFUSE_SLOPE(exp, 0, m.chain(g, out));
+GATHERFUSE_SLOPE(log, 0, m.chain(g, m.div(m.number(1), a)));
+GATHERFUSE_SLOPE(sqrt, 0, m.chain(g, m.div(m.number(0.5), out)));
+GATHERFUSE_SLOPE(rsqrt, 0, m.chain(g, m.div(m.mul(m.number(-0.5), out), a)));
+GATHERFUSE_SLOPE(sin, 0, m.chain(g, m.of(fn::cos{}, a)));
+GATHERFUSE_SLOPE(cos, 0, m.chain(g, m.negate(m.of(fn::sin{}, a))));
+GATHERFUSE_SLOPE(tanh, 0, m.chain(g, m.of(saturating_slope<true>{}, out)));
+GATHERFUSE_SLOPE(sigmoid, 0, m.chain(g, m.of(saturating_slope<false>{}, out)));
+GATHERFUSE_SLOPE(relu, 0, m.only_if(m.is_positive(a), g));
+GATHERFUSE_SLOPE(abs, 0, m.chain(m.sub(m.is_positive(a), m.greater(m.number(0), a)), g));
+GATHERFUSE_SLOPE(floor, 0, m.zeros_like(out));
+GATHERFUSE_SLOPE(plus, 0, g);
+GATHERFUSE_SLOPE(plus, 1, g);
+GATHERFUSE_SLOPE(minus, 0, g);
+GATHERFUSE_SLOPE(minus, 1, m.negate(g));
+GATHERFUSE_SLOPE(multiplies, 0, m.chain(g, b));
+GATHERFUSE_SLOPE(multiplies, 1, m.chain(g, a));
+GATHERFUSE_SLOPE(divides, 0, m.chain(g, m.div(m.number(1), b)));
+GATHERFUSE_SLOPE(divides, 1, m.chain(g, m.div(m.negate(out), b)));
+GATHERFUSE_SLOPE(modulus, 0, g);
+GATHERFUSE_SLOPE(modulus, 1, m.chain(g, m.div(m.sub(out, a), b)));
+GATHERFUSE_SLOPE(remainder, 0, g);
+GATHERFUSE_SLOPE(remainder, 1, m.chain(g, m.div(m.sub(out, a), b)));
+GATHERFUSE_SLOPE(floor_divide, 0, m.zeros_like(out));
+GATHERFUSE_SLOPE(floor_divide, 1, m.zeros_like(out));
+GATHERFUSE_SLOPE(pow, 0, m.chain(g, m.chain(b, m.of(fn::pow{}, a, m.sub(b, m.number(1))))));
+GATHERFUSE_SLOPE(pow, 1, m.chain(g, m.unless(m.is_zero(a), m.mul(out, m.of(fn::log{}, a)))));
+GATHERFUSE_SLOPE(leaky_relu, 0, m.mul(g, m.where(m.is_positive(a), m.number(1), b)));
+GATHERFUSE_SLOPE(maximum, 0, m.unless(m.greater(b, a), m.shared(g, a, b)));
+GATHERFUSE_SLOPE(maximum, 1, m.unless(m.greater(a, b), m.shared(g, a, b)));
+GATHERFUSE_SLOPE(minimum, 0, m.unless(m.greater(a, b), m.shared(g, a, b)));
+GATHERFUSE_SLOPE(minimum, 1, m.unless(m.greater(b, a), m.shared(g, a, b)));
+// At a limit itself, the value keeps its gradient.
+GATHERFUSE_SLOPE(clip, 0, m.unless(m.greater(m.of(fn::maximum{}, a, b), c), m.unless(m.greater(b, a), g)));
+GATHERFUSE_SLOPE(clip, 1, m.unless(m.greater(m.of(fn::maximum{}, a, b), c), m.only_if(m.greater(b, a), g)));
+GATHERFUSE_SLOPE(clip, 2, m.only_if(m.greater(m.of(fn::maximum{}, a, b), c), g));
+#undef GATHERFUSE_SLOPE
 
-template <size_t I, class Function, class T, class G, class Out, class A, class B>
-auto pulled(const in_type<Function, T>& /*function*/, const G& g, const Out& out, const A& a, const B& b) {
-    using m = algebra<T>;
-    const auto& mine = std::get<I>(std::tie(a, b));
-    const auto& other = std::get<1 - I>(std::tie(a, b));
-    const auto zero = m::number(0);
-    constexpr bool leaves_rest = std::same_as<Function, fn::modulus> || std::same_as<Function, fn::remainder>;
-    // clang-format off
-    if constexpr (std::same_as<Function, fn::plus> || (I == 0 && (std::same_as<Function, fn::minus> || leaves_rest))) return g;
-    else if constexpr (std::same_as<Function, fn::minus>) return m::template of<fn::negate>(g);
-    else if constexpr (std::same_as<Function, fn::multiplies>) return m::chain(g, other);
-    else if constexpr (std::same_as<Function, fn::divides> && I == 0) return m::chain(g, m::div(m::number(1), b));
-    else if constexpr (std::same_as<Function, fn::divides>) return m::chain(g, m::div(m::template of<fn::negate>(out), b));
-    else if constexpr (leaves_rest) return m::chain(g, m::div(m::sub(out, a), b));
-    else if constexpr (std::same_as<Function, fn::floor_divide>) return make_fill(T{}, out.shape);
-    else if constexpr (std::same_as<Function, fn::pow> && I == 0) return m::chain(g, m::chain(b, m::template of<fn::pow>(a, m::sub(b, m::number(1)))));
-    else if constexpr (std::same_as<Function, fn::pow>) return m::chain(g, m::unless(m::is_zero(a), m::mul(out, m::template of<fn::log>(a))));
-    else if constexpr (std::same_as<Function, fn::leaky_relu>) return m::where(m::greater(a, zero), g, m::mul(g, b));
-    else return share_of_extreme<Function, T>(g, mine, other);
-    // clang-format on
-}
-
-/// At a limit itself the value keeps its gradient, as in PyTorch.
-template <size_t I, class T, class G, class Out, class A, class Low, class High>
-auto pulled(const in_type<fn::clip, T>& /*function*/, const G& g, const Out& /*out*/, const A& a, const Low& low,
-            const High& high) {
-    using m = algebra<T>;
-    const auto cut = m::greater(m::template of<fn::maximum>(a, low), high);
-    if constexpr (I == 0)
-        return m::unless(cut, m::unless(m::greater(low, a), g));
-    else if constexpr (I == 1)
-        return m::unless(cut, m::only_if(m::greater(low, a), g));
-    else
-        return m::only_if(cut, g);
+template <size_t I, class Function, class T, class G, class Out, class A, class B = int, class C = int>
+auto pulled(const in_type<Function, T>& /*function*/, const G& g, const Out& out, const A& a, const B& b = {},
+            const C& c = {}) {
+    return slope<Function, I>::of(algebra<T>{}, g, out, a, b, c);
 }
 
 template <size_t I, class T, class G, class Out, class Condition, class A, class B>
@@ -139,10 +154,23 @@ auto pulled(const fn::user<Function, Derivative>& function, const G& g, const Ou
 template <class Function>
 inline constexpr bool has_derivative = false;
 template <class Function, std::floating_point T>
-inline constexpr bool has_derivative<in_type<Function, T>> = true;
+inline constexpr bool has_derivative<in_type<Function, T>> = requires { slope<Function, 0>{}; };
 template <std::floating_point T>
 inline constexpr bool has_derivative<fn::where<T>> = true;
 template <class Function, class Derivative>
 inline constexpr bool has_derivative<fn::user<Function, Derivative>> = !std::same_as<Derivative, fn::no_derivative>;
+
+template <class Type, class... Types>
+concept one_of = (std::same_as<Type, Types> || ...);
+
+/// `adjoint.hpp` has an overload for each of these.
+template <class Reducer, class T = typename Reducer::value_type>
+concept reducer_has_derivative =
+    std::floating_point<T> && one_of<Reducer, sum_reducer<T>, mean_reducer<T>, prod_reducer<T>, amax_reducer<T>,
+                                     amin_reducer<T>, logsumexp_reducer<T>>;
+
+template <class Reduction>
+concept combiner_has_derivative =
+    one_of<Reduction, overwrite, sum_reduction, mean_reduction, prod_reduction, amax_reduction, amin_reduction>;
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

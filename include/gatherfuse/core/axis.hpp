@@ -40,7 +40,7 @@ constexpr bool in_range() {
 }
 
 template <size_t Rank, dimension D>
-GATHERFUSE_INLINE auto make_axis(const char* operation, D dim) {
+inline auto make_axis(const char* operation, D dim) {
     constexpr auto rank = static_cast<int64_t>(Rank);
     if constexpr (!in_range<D, Rank>()) {
         static_assert(in_range<D, Rank>(), "gatherfuse: the dimension is out of range; use one in [-rank, rank)");

@@ -9,6 +9,7 @@
 #endif
 
 #include "gatherfuse/core/shape.hpp"
+#include "gatherfuse/core/tuning.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
@@ -38,7 +39,7 @@ public:
     buffer() = default;
 
     [[gnu::noinline]] buffer(int64_t count, size_t element_size, pages size = pages::huge) {
-        constexpr size_t line = 64;
+        constexpr size_t line = tuning::cache_line;
         const size_t bytes = allocation_bytes(count, element_size);
         // Small ones stay exact, so that scratch never outgrows a small index by its padding.
         size_t room = bytes < 64 * line ? bytes : bytes + line;
@@ -59,19 +60,6 @@ private:
     };
     std::unique_ptr<void, release> block_;
     void* start_ = nullptr;
-};
-
-/// Working space inside a loop's own copy of a node. Copies start empty.
-template <class T, size_t N>
-struct local_scratch {
-    // NOLINTBEGIN(modernize-use-equals-default): leaving the values uninitialised is the point.
-    local_scratch() {}
-    local_scratch(const local_scratch& /*other*/) {}
-    // NOLINTEND(modernize-use-equals-default)
-    local_scratch& operator=(const local_scratch&) = delete;
-    ~local_scratch() = default;
-
-    mutable std::array<T, N> values;
 };
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -185,9 +185,9 @@ struct extreme {
     template <class T>
     GATHERFUSE_INLINE static batch<T> simd(const batch<T>& a, const batch<T>& b) {
         if constexpr (simd_float<T>)
-            return xsimd::select(Beats{}(b, a) | xsimd::isnan(b), b, a);
+            return select_lanes(Beats{}(b, a) | xsimd::isnan(b), b, a);
         else
-            return xsimd::select(Beats{}(b, a), b, a);
+            return select_lanes(Beats{}(b, a), b, a);
     }
 };
 using maximum = extreme<std::greater<>>;
@@ -353,7 +353,7 @@ struct chain {
     }
     template <simd_float T>
     GATHERFUSE_INLINE static batch<T> simd(const batch<T>& a, const batch<T>& b) {
-        return xsimd::select(a == batch<T>(0), batch<T>(0), rounded(a * b));
+        return select_lanes(a == batch<T>(0), batch<T>(0), rounded(a * b));
     }
 };
 
@@ -364,7 +364,7 @@ struct relu {
     }
     template <class T>
     GATHERFUSE_INLINE static batch<T> simd(const batch<T>& values) {
-        return xsimd::select(values < batch<T>(0), batch<T>(0), values);
+        return select_lanes(values < batch<T>(0), batch<T>(0), values);
     }
 };
 
@@ -375,7 +375,7 @@ struct leaky_relu {
     }
     template <simd_float T>
     GATHERFUSE_INLINE static batch<T> simd(const batch<T>& values, const batch<T>& slope) {
-        return xsimd::select(values > batch<T>(0), values, rounded(values * slope));
+        return select_lanes(values > batch<T>(0), values, rounded(values * slope));
     }
 };
 

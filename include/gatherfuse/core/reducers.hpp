@@ -4,7 +4,7 @@
 // `merge` joins an earlier state with a later one, and `finish` gives the result. One with a `monoid` can
 // also be run in SIMD lanes of type `lane`.
 
-#include "gatherfuse/core/reductions.hpp"
+#include "gatherfuse/core/combiners.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 

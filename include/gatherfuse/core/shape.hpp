@@ -32,28 +32,28 @@ GATHERFUSE_INLINE constexpr void unrolled(Body body) {
 constexpr int64_t ceil_div(int64_t count, int64_t step) { return (count + step - 1) / step; }
 
 template <size_t N>
-GATHERFUSE_INLINE constexpr int64_t size_of(const extents<N>& shape) {
+constexpr int64_t size_of(const extents<N>& shape) {
     int64_t size = 1;
-    unrolled<N>([&](size_t d) { size *= shape[d]; });
+    for (size_t d = 0; d != N; ++d) size *= shape[d];
     return size;
 }
 
 template <size_t N>
-GATHERFUSE_INLINE constexpr bool same(const extents<N>& left, const extents<N>& right) {
+constexpr bool same(const extents<N>& left, const extents<N>& right) {
     bool equal = true;
-    unrolled<N>([&](size_t d) { equal = equal && left[d] == right[d]; });
+    for (size_t d = 0; d != N; ++d) equal = equal && left[d] == right[d];
     return equal;
 }
 
 /// Refuses negative extents, and shapes whose strides would not fit in 64 bits.
 template <size_t N>
-GATHERFUSE_INLINE extents<N> checked_shape(const char* operation, const extents<N>& shape) {
+inline extents<N> checked_shape(const char* operation, const extents<N>& shape) {
     int64_t size = 1;
-    unrolled<N>([&](size_t d) {
+    for (size_t d = 0; d != N; ++d) {
         if (shape[d] < 0) fail(operation, "shape ", shape, " has an extent below 0");
         if (__builtin_mul_overflow(size, std::max<int64_t>(shape[d], 1), &size))
             fail(operation, "shape ", shape, " has more than 2^63 - 1 elements");
-    });
+    }
     return shape;
 }
 
@@ -66,57 +66,56 @@ constexpr int64_t to_extent(const char* operation, Integer value) {
 }
 
 template <size_t N>
-GATHERFUSE_INLINE constexpr extents<N> row_major_strides(const extents<N>& shape) {
+constexpr extents<N> row_major_strides(const extents<N>& shape) {
     extents<N> strides{};
     int64_t stride = 1;
-    unrolled<N>([&](size_t i) {
+    for (size_t i = 0; i != N; ++i) {
         strides[N - 1 - i] = stride;
         stride *= shape[N - 1 - i];
-    });
+    }
     return strides;
 }
 
 template <size_t N>
-GATHERFUSE_INLINE constexpr extents<N> unravel(int64_t flat, const extents<N>& shape) {
+constexpr extents<N> unravel(int64_t flat, const extents<N>& shape) {
     extents<N> position{};
-    unrolled<N>([&](size_t i) {
+    for (size_t i = 0; i != N; ++i) {
         const size_t d = N - 1 - i;
         position[d] = d == 0 ? flat : flat % shape[d];
         if (d != 0) flat /= shape[d];
-    });
+    }
     return position;
 }
 
 /// `shape` with `Removed` extents at `at` replaced by `inserted`.
 template <size_t Removed, size_t N, size_t K>
-GATHERFUSE_INLINE constexpr extents<N + K - Removed> splice(const extents<N>& shape, size_t at,
-                                                            const extents<K>& inserted) {
+constexpr extents<N + K - Removed> splice(const extents<N>& shape, size_t at, const extents<K>& inserted) {
     extents<N + K - Removed> result{};
     // Every subscript is in range whatever `at` is, so that the compiler has nothing to warn about.
-    unrolled<N - Removed>([&](size_t d) {
+    for (size_t d = 0; d != N - Removed; ++d) {
         if (d < at)
             result[d] = shape[d];
         else
             result[d + K] = shape[d + Removed];
-    });
-    unrolled<K>([&](size_t d) { result[std::min(at, N - Removed) + d] = inserted[d]; });
+    }
+    for (size_t d = 0; d != K; ++d) result[std::min(at, N - Removed) + d] = inserted[d];
     return result;
 }
 
 /// Widens `result` to cover `shape`, by NumPy's rule.
 template <size_t N, size_t K>
-GATHERFUSE_INLINE constexpr bool broadcast_into(extents<N>& result, const extents<K>& shape) {
+constexpr bool broadcast_into(extents<N>& result, const extents<K>& shape) {
     bool fits = true;
-    unrolled<K>([&](size_t d) {
+    for (size_t d = 0; d != K; ++d) {
         int64_t& extent = result[N - K + d];
         if (extent == 1) extent = shape[d];
         fits = fits && (shape[d] == 1 || shape[d] == extent);
-    });
+    }
     return fits;
 }
 
 template <size_t N, size_t K>
-GATHERFUSE_INLINE void broadcast_or_fail(const char* operation, extents<N>& result, const extents<K>& shape) {
+inline void broadcast_or_fail(const char* operation, extents<N>& result, const extents<K>& shape) {
     extents<N> before = result;
     if (!broadcast_into(result, shape)) fail(operation, "shapes ", before, " and ", shape, " do not broadcast");
 }
@@ -124,14 +123,14 @@ GATHERFUSE_INLINE void broadcast_or_fail(const char* operation, extents<N>& resu
 template <size_t N>
 constexpr extents<N> filled(int64_t value) {
     extents<N> result{};
-    unrolled<N>([&](size_t d) { result[d] = value; });
+    for (size_t d = 0; d != N; ++d) result[d] = value;
     return result;
 }
 
 template <size_t N>
-GATHERFUSE_INLINE std::array<size_t, N> to_sizes(const extents<N>& shape) {
+inline std::array<size_t, N> to_sizes(const extents<N>& shape) {
     std::array<size_t, N> sizes{};
-    unrolled<N>([&](size_t d) { sizes[d] = static_cast<size_t>(shape[d]); });
+    for (size_t d = 0; d != N; ++d) sizes[d] = static_cast<size_t>(shape[d]);
     return sizes;
 }
 

@@ -8,6 +8,7 @@
 #include <xsimd/xsimd.hpp>
 
 #include "gatherfuse/core/element.hpp"
+#include "gatherfuse/core/tuning.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
@@ -48,8 +49,6 @@ inline constexpr int64_t width = 1;
 template <simd_element T>
 inline constexpr int64_t width<T> = batch<T>::size;
 
-inline constexpr int64_t cache_line = 64;
-
 /// One value for each lane of a batch of `T`.
 template <class T, class Value = T>
 using lanes = std::array<Value, static_cast<size_t>(width<T>)>;
@@ -65,6 +64,67 @@ GATHERFUSE_INLINE lanes<T> lanes_of(const batch<T>& values) {
     lanes<T> result;
     values.store_unaligned(result.data());
     return result;
+}
+
+template <class T>
+GATHERFUSE_INLINE batch<T> select_lanes(const xsimd::batch_bool<T>& condition, const batch<T>& chosen,
+                                        const batch<T>& otherwise) {
+#ifdef __AVX512F__
+    // xsimd 8's own does not compile for integers unless GCC optimises.
+    if constexpr (std::integral<T> && sizeof(T) == 4)
+        return _mm512_mask_blend_epi32(condition.data, otherwise.data, chosen.data);
+    else if constexpr (std::integral<T>)
+        return _mm512_mask_blend_epi64(condition.data, otherwise.data, chosen.data);
+    else
+#endif
+        return xsimd::select(condition, chosen, otherwise);
+}
+
+/// The position of a batch of which only the first `count` lanes exist: the end of a row.
+struct partial_batch {
+    int64_t first;
+    int64_t count;
+};
+
+template <class T>
+GATHERFUSE_INLINE batch<T> load_at(const T* data, int64_t first) {
+    return batch<T>::load_unaligned(data + first);
+}
+
+/// The missing lanes are 0, and their memory is not touched.
+template <class T>
+GATHERFUSE_INLINE batch<T> load_at(const T* data, partial_batch at) {
+    using whole = decltype(batch<T>::data);
+#if defined(__AVX512F__)
+    const unsigned mask = (1U << at.count) - 1;
+    if constexpr (sizeof(T) == 4)
+        return whole(_mm512_maskz_loadu_epi32(static_cast<__mmask16>(mask), data + at.first));
+    else
+        return whole(_mm512_maskz_loadu_epi64(static_cast<__mmask8>(mask), data + at.first));
+#elif defined(__AVX2__)
+    const __m256i mask = _mm256_cmpgt_epi32(_mm256_set1_epi32(static_cast<int>(at.count * (int64_t{sizeof(T)} / 4))),
+                                            _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+    return whole(_mm256_maskload_epi32(reinterpret_cast<const int*>(data + at.first), mask));
+#else
+    lanes<T> values{};
+    std::copy_n(data + at.first, at.count, values.data());
+    return std::bit_cast<whole>(values);
+#endif
+}
+
+/// Writes the first `count` lanes.
+template <class T>
+GATHERFUSE_INLINE void store_first(T* out, const batch<T>& values, int64_t count) {
+#if defined(__AVX512F__)
+    _mm512_mask_storeu_epi32(out, static_cast<__mmask16>((1U << count * (int64_t{sizeof(T)} / 4)) - 1),
+                             __m512i(values.data));
+#else
+    // A masked store is slow on some processors that have one.
+    const lanes<T> all = lanes_of(values);
+    unrolled<batch<T>::size - 1>([&](size_t lane) {
+        if (std::cmp_less(lane, count)) out[lane] = all[lane];
+    });
+#endif
 }
 
 template <class T>
@@ -142,15 +202,16 @@ GATHERFUSE_INLINE void prefetch_address(std::uintptr_t address) { prefetch_line(
 
 GATHERFUSE_INLINE void prefetch_bytes(const void* start, int64_t bytes) {
     const auto* first = static_cast<const char*>(start);
-    for (int64_t offset = 0; offset < bytes - 1; offset += cache_line) prefetch_line(first + offset);
+    for (int64_t offset = 0; offset < bytes - 1; offset += tuning::cache_line) prefetch_line(first + offset);
     prefetch_line(first + bytes - 1);
 }
 
 /// Asks for the start of a row that will be read in order; the hardware follows a longer one by itself.
 GATHERFUSE_INLINE void prefetch_row(const void* start, int64_t bytes) {
+    using tuning::cache_line;
     // Short rows get no loop, which measures about a tenth faster on rows of four lines.
     const auto* first = static_cast<const char*>(start);
-    if (bytes > 4 * cache_line) return prefetch_bytes(start, std::min(bytes, 20 * cache_line));
+    if (bytes > 4 * cache_line) return prefetch_bytes(start, std::min(bytes, tuning::longest_prefetch_bytes));
     prefetch_line(first);
     if (bytes > cache_line) prefetch_line(first + cache_line);
     if (bytes > 2 * cache_line) prefetch_line(first + 2 * cache_line);

@@ -31,14 +31,14 @@ struct strided {
     [[nodiscard]] strided<const T, N> as_const() const { return {data, shape, strides}; }
 
     /// Meaningless for an empty tensor, which nothing reads.
-    [[nodiscard]] GATHERFUSE_INLINE byte_range memory() const {
+    [[nodiscard]] byte_range memory() const {
         int64_t lowest = 0;
         int64_t highest = 0;
-        unrolled<N>([&](size_t d) {
+        for (size_t d = 0; d != N; ++d) {
             const int64_t reach = (shape[d] - 1) * strides[d];
             lowest += std::min<int64_t>(reach, 0);
             highest += std::max<int64_t>(reach, 0);
-        });
+        }
         const auto start = reinterpret_cast<std::uintptr_t>(data);
         return {start + static_cast<std::uintptr_t>(lowest) * sizeof(T),
                 start + static_cast<std::uintptr_t>(highest + 1) * sizeof(T)};
@@ -46,13 +46,13 @@ struct strided {
 
     [[nodiscard]] int64_t offset_of(const extents<N>& position) const {
         int64_t offset = 0;
-        unrolled<N>([&](size_t d) { offset += position[d] * strides[d]; });
+        for (size_t d = 0; d != N; ++d) offset += position[d] * strides[d];
         return offset;
     }
 };
 
 template <class T, size_t N>
-GATHERFUSE_INLINE strided<T, N> row_major(T* data, const extents<N>& shape) {
+inline strided<T, N> row_major(T* data, const extents<N>& shape) {
     return {data, shape, row_major_strides(shape)};
 }
 

@@ -3,7 +3,7 @@
 // The gather and scatter nodes.
 
 #include "gatherfuse/core/axis.hpp"
-#include "gatherfuse/core/reductions.hpp"
+#include "gatherfuse/core/combiners.hpp"
 #include "gatherfuse/expr/leaves.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
@@ -32,17 +32,17 @@ struct addressing {
 
     /// The shape that `index` picks from a tensor, which messages call `role`.
     template <size_t N, class Index>
-    [[nodiscard]] GATHERFUSE_INLINE auto picked_shape(const char* role, const extents<N>& tensor, const Index& index,
-                                                      const char* advice = "") const {
+    [[nodiscard]] auto picked_shape(const char* role, const extents<N>& tensor, const Index& index,
+                                    const char* advice = "") const {
         require_plan_size(name, index, named_dim, tensor[axis()]);
         if constexpr (slices) {
             return checked_shape(name, splice<1>(tensor, axis(), index.shape));
         } else {
-            unrolled<N>([&](size_t d) {
+            for (size_t d = 0; d != N; ++d) {
                 if (d != axis() && index.shape[d] > tensor[d])
                     fail(name, "index ", index.shape, " is larger than ", role, " ", tensor, " in dimension ", d,
                          " (only dimension ", axis(), " may be larger)", advice);
-            });
+            }
             return index.shape;
         }
     }
@@ -54,25 +54,27 @@ struct addressing {
 };
 
 template <class Form, class Axis, class Bounds>
-GATHERFUSE_INLINE addressing<Form, Axis, Bounds> address(const char* name, Axis axis, Bounds bounds) {
+inline addressing<Form, Axis, Bounds> address(const char* name, Axis axis, Bounds bounds) {
     return {name, axis, bounds};
 }
 
 /// Children: input, index.
 template <class Addressing, class T, size_t N>
-struct gather_op : op_base<T, N> {
+struct gather_op : op_base<kind::gather, T, N> {
     Addressing addressing;
+    /// A sparse gradient lists a lookup once, however often it is used. 0 for the gathers that need no such id.
+    node_id id;
 
     template <class Input, class Index>
-    [[nodiscard]] GATHERFUSE_INLINE extents<N> shape(const Input& input, const Index& index) const {
+    [[nodiscard]] extents<N> shape(const Input& input, const Index& index) const {
         return addressing.picked_shape("input", input.shape, index);
     }
 };
 
 template <class Addressing, class Input, class Index>
-GATHERFUSE_INLINE auto make_gather(const Addressing& how, Input input, Index index) {
+inline auto make_gather(const Addressing& how, Input input, Index index, node_id id = 0) {
     constexpr size_t rank = Addressing::template picked_rank<Input::rank, Index::rank>;
-    return make_term(gather_op<Addressing, value_t<Input>, rank>{{}, how}, std::move(input), std::move(index));
+    return make_term(gather_op<Addressing, value_t<Input>, rank>{{}, how, id}, std::move(input), std::move(index));
 }
 
 template <class Axis, class Bounds, class T, size_t N, class Input, class Index>
@@ -87,14 +89,14 @@ struct scatter_flags {
 
 /// Children: self, index, source. A source of rank 0 goes to every position.
 template <class Addressing, class Reduction, class T, size_t N>
-struct scatter_op : op_base<T, N> {
+struct scatter_op : op_base<kind::scatter, T, N> {
     Addressing addressing;
     Reduction reduction;
     scatter_flags flags;
     node_id id;
 
     template <class Self, class Index, class Source>
-    [[nodiscard]] GATHERFUSE_INLINE extents<N> shape(const Self& self, const Index& index, const Source& source) const {
+    [[nodiscard]] extents<N> shape(const Self& self, const Index& index, const Source& source) const {
         const auto picked = addressing.picked_shape("self", self.shape, index);
         if constexpr (Source::rank == 0 && !Addressing::slices) {
             const size_t d = addressing.axis();
@@ -102,10 +104,10 @@ struct scatter_op : op_base<T, N> {
                 fail(addressing.name, "index ", picked, " is larger than self ", self.shape, " in dimension ", d,
                      ", and a plain scalar src has self's shape; pass gf::splat(value) to give it the index's shape");
         } else if constexpr (!Addressing::slices) {
-            unrolled<N>([&](size_t d) {
+            for (size_t d = 0; d != N; ++d) {
                 if (picked[d] > source.shape[d])
                     fail(addressing.name, "index ", picked, " is larger than src ", source.shape, " in dimension ", d);
-            });
+            }
         } else if constexpr (Source::rank > 0) {
             if (!same(picked, source.shape))
                 fail(addressing.name, "src ", source.shape, " must have shape ", picked, ", which index ", index.shape,
@@ -116,8 +118,8 @@ struct scatter_op : op_base<T, N> {
 };
 
 template <class Addressing, class Reduction, class Self, class Index, class Source>
-GATHERFUSE_INLINE auto make_scatter(const Addressing& how, Reduction reduction, Self self, Index index, Source source,
-                                    scatter_flags flags = {}, node_id id = fresh_id()) {
+inline auto make_scatter(const Addressing& how, Reduction reduction, Self self, Index index, Source source,
+                         scatter_flags flags = {}, node_id id = fresh_id()) {
     using op = scatter_op<Addressing, Reduction, value_t<Self>, Self::rank>;
     return make_term(op{{}, how, std::move(reduction), flags, id}, std::move(self), std::move(index),
                      std::move(source));
@@ -127,9 +129,10 @@ template <class Addressing, class Reduction, class T, size_t N, class Self, clas
 inline constexpr extents<N> fixed_shape<term<scatter_op<Addressing, Reduction, T, N>, Self, Index, Source>> =
     fixed_shape<Self>;
 
+/// The shape of the elements that a scatter moves.
 template <class Node>
-inline constexpr bool is_scatter = false;
-template <class Addressing, class Reduction, class T, size_t N, class... Children>
-inline constexpr bool is_scatter<term<scatter_op<Addressing, Reduction, T, N>, Children...>> = true;
+inline auto picked_shape_of(const Node& node) {
+    return node.op.addressing.picked_shape("self", child<0>(node).shape, child<1>(node));
+}
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -3,7 +3,6 @@
 #include <memory>
 
 #include "gatherfuse/core/element.hpp"
-#include "gatherfuse/core/grouping.hpp"
 #include "gatherfuse/core/strided.hpp"
 #include "gatherfuse/core/xtensor.hpp"
 #include "gatherfuse/expr/plan_data.hpp"
@@ -11,9 +10,9 @@
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
-/// Elements in memory. `T` is const unless the node is a view that may be written through.
+/// A `gf::view`. `T` is const unless it may be written through.
 template <class T, size_t N, bool Columns = false>
-struct storage_op : op_base<std::remove_const_t<T>, N> {
+struct view_op : op_base<kind::view, std::remove_const_t<T>, N> {
     /// As a destination, it is best written down its first dimension.
     static constexpr bool by_columns = Columns;
     strided<T, N> tensor;
@@ -21,14 +20,42 @@ struct storage_op : op_base<std::remove_const_t<T>, N> {
     [[nodiscard]] extents<N> shape() const { return tensor.shape; }
 };
 
-template <class T, size_t N>
-GATHERFUSE_INLINE term<storage_op<const T, N>> make_storage(const strided<T, N>& tensor) {
-    return {{{}, tensor.as_const()}, {}, tensor.shape};
+struct planned_value;
+
+/// Whose elements a memory leaf reads.
+enum class owner : std::uint8_t {
+    /// The user's: a container, an adaptor or a view.
+    user,
+    /// The plan's, which may have no address until the plan runs.
+    plan,
+    /// The plan's, and a gradient flows into them...
+    gradient,
+    /// ...as a list of entries.
+    sparse_gradient
+};
+
+/// Elements in memory: what binding makes of every operand that has them, and planning of every node that it stores.
+template <class T, size_t N, owner Owner = owner::user>
+struct memory_op : op_base<kind::memory, T, N> {
+    static constexpr owner owned_by = Owner;
+    strided<const T, N> tensor;
+    planned_value* value;
+
+    [[nodiscard]] extents<N> shape() const { return tensor.shape; }
+};
+
+template <owner Owner = owner::user, class T, size_t N>
+inline term<memory_op<std::remove_const_t<T>, N, Owner>> make_memory(const strided<T, N>& tensor,
+                                                                     planned_value* value = nullptr) {
+    return {{{}, tensor.as_const(), value}, {}, tensor.shape};
 }
+
+template <class Node>
+concept planned_leaf = node_of<Node, kind::memory> && Node::op_type::owned_by != owner::user;
 
 /// One value everywhere.
 template <class T, size_t N>
-struct fill_op : op_base<T, N> {
+struct fill_op : op_base<kind::generated, T, N> {
     T value;
     extents<N> extent;
 
@@ -36,13 +63,13 @@ struct fill_op : op_base<T, N> {
 };
 
 template <class T, size_t N = 0>
-GATHERFUSE_INLINE term<fill_op<T, N>> make_fill(T value, const extents<N>& shape = {}) {
+inline term<fill_op<T, N>> make_fill(T value, const extents<N>& shape = {}) {
     return {{{}, value, shape}, {}, shape};
 }
 
 /// The dot product of each position with `steps`.
 template <size_t N>
-struct iota_op : op_base<int64_t, N> {
+struct iota_op : op_base<kind::generated, int64_t, N> {
     extents<N> extent;
     extents<N> steps;
 
@@ -83,25 +110,24 @@ T filler_as(const any_filler& filler) {
     return filler.negative < 0 ? fitted<T>("fill", filler.negative) : fitted<T>("fill", filler.positive);
 }
 
-template <size_t N>
-groups<int64_t> groups_of(const plan_data<N>& plan) {
-    return {plan.offsets.data(), plan.sorted ? nullptr : plan.order.data(), plan.size};
-}
-
-template <size_t N>
-struct plan_op : op_base<int64_t, N> {
-    std::shared_ptr<const plan_data<N>> plan;
+/// A user's tree shares the plan. A bound one only points to it, and so can be copied as plain bytes.
+template <size_t N, class Pointer = std::shared_ptr<const plan_data<N>>>
+struct plan_op : op_base<kind::plan, int64_t, N> {
+    Pointer plan;
 
     [[nodiscard]] extents<N> shape() const { return plan->shape; }
 };
 
 template <class Node>
-inline constexpr bool is_plan = false;
-template <size_t N>
-inline constexpr bool is_plan<term<plan_op<N>>> = true;
+concept is_plan = node_of<Node, kind::plan>;
+
+template <is_plan Node>
+inline auto borrowed_plan(const Node& node) {
+    return term<plan_op<Node::rank, const plan_data<Node::rank>*>>{{{}, &*node.op.plan}, {}, node.shape};
+}
 
 template <class Index>
-GATHERFUSE_INLINE void require_plan_size(const char* operation, const Index& index, size_t dim, int64_t size) {
+inline void require_plan_size(const char* operation, const Index& index, size_t dim, int64_t size) {
     if constexpr (is_plan<Index>)
         if (index.op.plan->size != size)
             fail(operation, "the plan was built for size ", index.op.plan->size, ", but dimension ", dim, " has size ",

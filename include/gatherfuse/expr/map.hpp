@@ -9,12 +9,12 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// `function` of the children's elements, which broadcast as in NumPy.
 template <class Function, class T, size_t N>
-struct map_op : op_base<T, N> {
+struct map_op : op_base<kind::map, T, N> {
     const char* name;
     Function function;
 
     template <class... Children>
-    [[nodiscard]] GATHERFUSE_INLINE extents<N> shape(const Children&... children) const {
+    [[nodiscard]] extents<N> shape(const Children&... children) const {
         extents<N> result = filled<N>(1);
         if constexpr (((Children::rank > 0 ? 1 : 0) + ...) > 1) {
             (broadcast_or_fail(name, result, children.shape), ...);
@@ -27,7 +27,7 @@ struct map_op : op_base<T, N> {
 };
 
 template <class Function, class... Children>
-GATHERFUSE_INLINE auto make_map(const char* name, Function function, Children... children) {
+inline auto make_map(const char* name, Function function, Children... children) {
     using result = std::remove_cvref_t<std::invoke_result_t<const Function&, value_t<Children>...>>;
     return make_term(map_op<Function, result, std::max({Children::rank...})>{{}, name, std::move(function)},
                      std::move(children)...);
@@ -35,12 +35,12 @@ GATHERFUSE_INLINE auto make_map(const char* name, Function function, Children...
 
 /// `Function` computed in type `T`.
 template <class Function, class T, class... Children>
-GATHERFUSE_INLINE auto make_typed_map(const char* name, Children... children) {
+inline auto make_typed_map(const char* name, Children... children) {
     return make_map(name, in_type<Function, T>{}, std::move(children)...);
 }
 
 template <class T, class Node>
-GATHERFUSE_INLINE auto converted(Node node) {
+inline auto converted(Node node) {
     if constexpr (std::same_as<T, value_t<Node>>)
         return node;
     else

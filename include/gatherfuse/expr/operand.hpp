@@ -18,7 +18,7 @@ struct by_value {
 /// Named containers are referred to. Everything else is copied or moved, and shared between the node's copies unless it
 /// is small. What is read once is always shared, because an evaluation knows it by its address.
 template <class E>
-GATHERFUSE_INLINE auto hold(E&& e) {
+inline auto hold(E&& e) {
     using plain = std::remove_cvref_t<E>;
     if constexpr (std::is_lvalue_reference_v<E> && (!lazy_xtensor<plain> || owns_elements<plain>))
         return std::addressof(e);
@@ -32,7 +32,7 @@ template <class Holder>
 using held_t = std::remove_cvref_t<decltype(*std::declval<Holder&>())>;
 
 template <size_t N, class E>
-GATHERFUSE_INLINE extents<N> present_shape(const E& e) {
+inline extents<N> present_shape(const E& e) {
     return shape_of<N>(e);
 }
 
@@ -48,10 +48,13 @@ extents<N> present_shape(const xt::xfunction<Functor, Operands...>& e) {
 
 /// An xtensor expression of rank `N`, as the user gave it. Its address and shape are read at each evaluation.
 template <class Holder, size_t N>
-struct operand_op : op_base<typename held_t<Holder>::value_type, N> {
+struct operand_op : op_base<kind::operand, typename held_t<Holder>::value_type, N> {
+    static constexpr bool is_computed = !in_memory<held_t<Holder>>;
     Holder held;
+    /// Only for what is read once.
+    node_id id = is_read_once<held_t<Holder>> ? fresh_id() : 0;
 
-    [[nodiscard]] GATHERFUSE_INLINE extents<N> shape() const {
+    [[nodiscard]] extents<N> shape() const {
         if constexpr (static_rank<held_t<Holder>> < 0)
             if ((*held).dimension() != N) fail("ranked", "the operand has rank ", (*held).dimension(), ", not ", N);
         return present_shape<N>(*held);
@@ -59,7 +62,7 @@ struct operand_op : op_base<typename held_t<Holder>::value_type, N> {
 };
 
 template <size_t N, class E>
-GATHERFUSE_INLINE auto make_operand(E&& e) {
+inline auto make_operand(E&& e) {
     return make_term(operand_op<decltype(hold(std::forward<E>(e))), N>{{}, hold(std::forward<E>(e))});
 }
 
@@ -70,8 +73,10 @@ inline constexpr extents<N> fixed_shape<term<operand_op<Holder, N>>> =
 
 /// An xtensor expression with no data pointer: a `keep` view, a generator, a reducer.
 template <class E, size_t N>
-struct opaque_op : op_base<typename E::value_type, N> {
+struct opaque_op : op_base<kind::opaque, typename E::value_type, N> {
+    using source_type = E;
     const E* source;
+    node_id id;
 
     [[nodiscard]] extents<N> shape() const { return shape_of<N>(*source); }
 };

@@ -8,7 +8,8 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// Reduces one dimension of a child of rank 2 or more.
 template <class Reducer, class Axis, size_t N>
-struct reduce_op : op_base<typename Reducer::value_type, N> {
+struct reduce_op : op_base<kind::reduce, typename Reducer::value_type, N> {
+    using reducer = Reducer;
     const char* name;
     Axis axis;
     node_id id;
@@ -23,7 +24,8 @@ struct reduce_op : op_base<typename Reducer::value_type, N> {
 
 /// Reduces every dimension.
 template <class Reducer>
-struct total_op : op_base<typename Reducer::value_type, 0> {
+struct total_op : op_base<kind::total, typename Reducer::value_type, 0> {
+    using reducer = Reducer;
     const char* name;
     node_id id;
 

@@ -20,19 +20,19 @@ using dimension_set = unsigned;
 constexpr dimension_set dimensions_in(size_t first, size_t last) { return (2U << last) - (1U << first); }
 
 /// A `Rule` gives the shape, the `link` of each dimension of the child, and at compile time the dimensions
-/// that this link may come from (`sources`).
+/// that this link may come from (`sources`). It says if it `broadcasts`, or only `takes_part` of the child.
 template <class Rule, class T, size_t N>
-struct reindex_op : op_base<T, N> {
+struct reindex_op : op_base<kind::reindex, T, N> {
     Rule rule;
 
     template <class Child>
-    [[nodiscard]] GATHERFUSE_INLINE extents<N> shape(const Child& source) const {
+    [[nodiscard]] extents<N> shape(const Child& source) const {
         return rule.shape(source.shape);
     }
 };
 
 template <class Rule, class Child>
-GATHERFUSE_INLINE auto make_reindex(Rule rule, Child source) {
+inline auto make_reindex(Rule rule, Child source) {
     constexpr size_t rank = std::tuple_size_v<decltype(rule.shape(source.shape))>;
     return make_term(reindex_op<Rule, value_t<Child>, rank>{{}, rule}, std::move(source));
 }
@@ -54,6 +54,7 @@ struct unsqueeze_rule {
 /// `select`, and `squeeze`, which selects the only position there is.
 template <class Axis>
 struct select_rule {
+    static constexpr bool takes_part = true;
     Axis axis;
     int64_t position;
     bool squeezes;
@@ -79,6 +80,7 @@ struct select_rule {
 /// Python's `start:stop:step` with a positive step: negative ends count from the end, and ends are clamped.
 template <class Axis>
 struct slice_rule {
+    static constexpr bool takes_part = true;
     Axis axis;
     int64_t start;
     int64_t stop;
@@ -130,6 +132,7 @@ private:
 /// Broadcasts rank `From` to `target`, where -1 keeps an extent.
 template <size_t From, size_t N>
 struct expand_rule {
+    static constexpr bool broadcasts = true;
     extents<N> target;
 
     [[nodiscard]] extents<N> shape(const extents<From>& source) const {
@@ -149,6 +152,7 @@ struct expand_rule {
 /// The leading corner of the child: what an index reaches of a larger source.
 template <size_t N>
 struct crop_rule {
+    static constexpr bool takes_part = true;
     extents<N> corner;
 
     [[nodiscard]] extents<N> shape(const extents<N>& /*source*/) const { return corner; }
@@ -157,7 +161,7 @@ struct crop_rule {
 };
 
 template <class Axis, class Child>
-GATHERFUSE_INLINE auto make_unsqueeze(Axis axis, Child source) {
+inline auto make_unsqueeze(Axis axis, Child source) {
     return make_reindex(unsqueeze_rule<Axis>{axis}, std::move(source));
 }
 
@@ -173,7 +177,7 @@ auto make_expand(Child source, const extents<N>& target) {
 
 /// The child's elements in row-major order under `target`, one extent of which may be -1.
 template <class T, size_t N>
-struct reshape_op : op_base<T, N> {
+struct reshape_op : op_base<kind::reshape, T, N> {
     extents<N> target;
 
     template <class Child>

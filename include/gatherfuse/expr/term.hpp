@@ -9,7 +9,34 @@
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
-/// A node of the expression tree. `Op` gives its type, its rank and its shape rule; it holds no loop.
+/// What a node is. Every pass over a tree is written as cases of this.
+enum class kind : std::uint8_t {
+    /// Leaves. The first four are what the user's trees have; binding turns them into the others.
+    operand,
+    view,
+    handle,
+    nested,
+    memory,
+    opaque,
+    generated,
+    plan,
+    /// Nodes that one loop can fuse.
+    map,
+    reindex,
+    reshape,
+    gather,
+    marker,
+    choice,
+    /// Nodes that are a loop of their own.
+    reduce,
+    total,
+    scatter,
+    whole,
+    /// A recipe over other kinds, which binding expands.
+    composite
+};
+
+/// A node of the expression tree. `Op` gives its kind, its type, its rank and its shape rule; it holds no loop.
 template <class Op, class... Children>
 struct term {
     using op_type = Op;
@@ -22,18 +49,54 @@ struct term {
     extents<rank> shape;
 };
 
-template <class T, size_t Rank>
+template <kind Kind, class T, size_t Rank>
 struct op_base {
     using value_type = T;
+    static constexpr kind node_kind = Kind;
     static constexpr size_t rank = Rank;
     static_assert(Rank <= max_rank, "gatherfuse: ranks go up to 8; merge dimensions with reshape");
 };
 
+template <class Node, kind... Kinds>
+concept node_of = ((Node::op_type::node_kind == Kinds) || ...);
+
+/// A node that must be finished, at least in part, before a loop over its parent reads it.
+template <class Node>
+concept barrier_node = node_of<Node, kind::reduce, kind::total, kind::scatter, kind::whole>;
+
+/// Whether a tree has a node of any of these kinds.
+template <class Node, kind... Kinds>
+inline constexpr bool has_kind = false;
+template <class Op, class... Children, kind... Kinds>
+inline constexpr bool has_kind<term<Op, Children...>, Kinds...> =
+    ((Op::node_kind == Kinds) || ...) || (has_kind<Children, Kinds...> || ...);
+
 /// Builds a node, checking its shape rule.
 template <class Op, class... Children>
-GATHERFUSE_INLINE term<Op, Children...> make_term(Op op, Children... children) {
+inline term<Op, Children...> checked_term(Op op, Children... children) {
     extents<Op::rank> shape = op.shape(children...);
     return {std::move(op), hana::basic_tuple<Children...>(std::move(children)...), shape};
+}
+
+template <class Node>
+Node refreshed_throughout(const Node& node);
+
+/// `checked_term`, for children as the user's trees have them. A handle remembers the shape that it was built with,
+/// because asking again is a walk of all that lies under it. That walk is made only if the remembered shapes do not
+/// fit.
+template <class Op, class... Children>
+inline term<Op, Children...> make_term(Op op, Children... children) {
+    if constexpr ((has_kind<Children, kind::handle> || ...)) {
+        extents<Op::rank> shape{};
+        try {
+            shape = op.shape(children...);
+        } catch (const std::logic_error&) {
+            shape = op.shape(refreshed_throughout(children)...);
+        }
+        return {std::move(op), hana::basic_tuple<Children...>(std::move(children)...), shape};
+    } else {
+        return checked_term(std::move(op), std::move(children)...);
+    }
 }
 
 template <size_t I, class Node>
@@ -47,42 +110,32 @@ using child_t = std::remove_cvref_t<decltype(child<I>(std::declval<Node&>()))>;
 template <class Node>
 using value_t = typename Node::value_type;
 
-/// The same node over `pass(child)` for each child: the step that every rewrite shares.
+/// The same node over `pass(child)` for each child, from left to right: the step that every rewrite shares.
 template <class Op, class... Children, class Pass>
-GATHERFUSE_INLINE auto rebuild(const term<Op, Children...>& node, const Pass& pass) {
-    return [&]<size_t... I>(std::index_sequence<I...>) GATHERFUSE_INLINE_LAMBDA {
-        return make_term(node.op, pass(hana::at_c<I>(node.children))...);
-    }(std::index_sequence_for<Children...>{});
+inline auto rebuild(const term<Op, Children...>& node, const Pass& pass) {
+    return hana::unpack(node.children, [&](const Children&... children) {
+        term<Op, decltype(pass(children))...> result{
+            node.op, hana::basic_tuple<decltype(pass(children))...>{pass(children)...}, {}};
+        result.shape = hana::unpack(result.children, [&](const auto&... passed) { return result.op.shape(passed...); });
+        return result;
+    });
 }
 
-/// Copies of a node share its id, which lets one evaluation materialise it once for them all.
+/// Copies of a node share its id, which lets one evaluation compute it once for them all.
 using node_id = uint64_t;
 
 /// The first of 16 unused ids.
 inline node_id fresh_id() {
-    static std::atomic<node_id> next{0};
-    // The address tells apart the counters of shared libraries that each have their own.
-    return (reinterpret_cast<std::uintptr_t>(&next) << 28U) + next.fetch_add(16, std::memory_order_relaxed);
-}
-
-/// A node that is defined as `recipe(id, children...)`. It is expanded at each evaluation, so the recipe may
-/// read its children's shapes without their going stale.
-template <class Recipe, class T, size_t Rank>
-struct composite_op : op_base<T, Rank> {
-    Recipe recipe;
-    node_id id;
-
-    template <class... Children>
-    [[nodiscard]] extents<Rank> shape(const Children&... children) const {
-        return recipe(id, children...).shape;
+    // Each thread takes ids from the shared counter a batch at a time, since building a node must cost next to nothing.
+    constexpr node_id batch = node_id{1} << 16U;
+    static std::atomic<node_id> taken{0};
+    static thread_local node_id next = 0;
+    if (next % batch == 0) [[unlikely]] {
+        // The scrambled address tells apart the counters of objects and shared libraries that each have their own.
+        next = (reinterpret_cast<std::uintptr_t>(&taken) * node_id{0x9E3779B97F4A7C15}) / batch * batch +
+               taken.fetch_add(batch, std::memory_order_relaxed);
     }
-};
-
-template <class Recipe, class... Children>
-auto make_composite(Recipe recipe, Children... children) {
-    using expansion = decltype(recipe(node_id{}, children...));
-    return make_term(composite_op<Recipe, value_t<expansion>, expansion::rank>{{}, std::move(recipe), fresh_id()},
-                     std::move(children)...);
+    return std::exchange(next, next + 16);
 }
 
 /// The extents that a node's type fixes; -1 for the others.

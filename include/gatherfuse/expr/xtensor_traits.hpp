@@ -19,6 +19,8 @@ template <class Function>
 struct lambda_adapt;
 template <class... Parts>
 class concatenate_access;
+template <class... Parts>
+class stack_access;
 template <class Value, class Engine, class Distribution>
 struct random_impl;
 }  // namespace detail
@@ -193,29 +195,48 @@ struct loop_or_draw_test : deep_search<T>, std::bool_constant<is_loop_or_draw<st
 template <class E>
 inline constexpr bool is_read_once = any_part<loop_or_draw_test, E>;
 
+template <class T>
+struct draw_test : deep_search<T>, std::false_type {};
+template <class T, class Engine, class Distribution>
+struct draw_test<xt::detail::random_impl<T, Engine, Distribution>> : deep_search<void>, std::true_type {};
+
+template <class E>
+inline constexpr bool is_random = any_part<draw_test, E>;
+
 /// The shape of `e` as `N` extents; a lower rank gets leading ones.
 template <size_t N, class E>
-GATHERFUSE_INLINE extents<N> shape_of(const E& e) {
+inline extents<N> shape_of(const E& e) {
     const size_t missing = N - (static_rank<E> == std::ptrdiff_t{N} ? N : e.dimension());
     if (missing > N) fail("ranked", "the operand has rank ", e.dimension(), ", not ", N);
     extents<N> shape = filled<N>(1);
     if constexpr (N > 0 && static_rank<E> != 0)
-        unrolled<N>([&](size_t d) { shape[d] = d < missing ? 1 : static_cast<int64_t>(e.shape()[d - missing]); });
+        for (size_t d = 0; d != N; ++d) shape[d] = d < missing ? 1 : static_cast<int64_t>(e.shape()[d - missing]);
     return shape;
 }
 
 template <size_t N, class E>
-GATHERFUSE_INLINE auto strided_of(E& e) {
+inline auto strided_of(E& e) {
     const size_t missing = N - (static_rank<E> == std::ptrdiff_t{N} ? N : e.dimension());
     strided<std::remove_pointer_t<decltype(e.data())>, N> tensor{e.data(), shape_of<N>(e), {}};
     if constexpr (N > 0 && static_rank<E> != 0)
-        unrolled<N>(
-            [&](size_t d) { tensor.strides[d] = d < missing ? 0 : static_cast<int64_t>(e.strides()[d - missing]); });
+        for (size_t d = 0; d != N; ++d)
+            tensor.strides[d] = d < missing ? 0 : static_cast<int64_t>(e.strides()[d - missing]);
     if (tensor.data != nullptr) tensor.data += static_cast<std::ptrdiff_t>(e.data_offset());
     if constexpr (is_resizable<std::remove_const_t<E>>)  // as is one that was moved from
         if (static_cast<int64_t>(e.storage().size()) < size_of(tensor.shape))
             fail("operand", "a tensor of shape ", tensor.shape, " holds only ", e.storage().size(), " elements");
     return tensor;
+}
+
+/// The bytes that reading `e` may touch: all of memory, if that cannot be told.
+template <class E>
+byte_range memory_read_by(const E& e) {
+    if constexpr (in_memory<E> && static_rank<E> >= 0)
+        return strided_of<static_cast<size_t>(static_rank<E>)>(e).memory();
+    else if constexpr (requires { e.expression(); })
+        return memory_read_by(e.expression());
+    else
+        return {0, std::numeric_limits<std::uintptr_t>::max()};
 }
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

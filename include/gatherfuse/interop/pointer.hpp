@@ -21,7 +21,7 @@ auto make_view(T* data, const extents<N>& shape, const extents<N>& strides) {
             __builtin_add_overflow(reach, bytes, &reach))
             fail("view", "shape ", shape, " with strides ", strides, " spans more than 2^63 - 1 bytes");
     }
-    return wrap_tree(make_term(storage_op<T, N, Columns>{{}, {data, shape, strides}}));
+    return wrap_tree(make_term(view_op<T, N, Columns>{{}, {data, shape, strides}}));
 }
 
 template <size_t N, class Values>

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "gatherfuse/core/functions.hpp"
-#include "gatherfuse/kernel/kernel.hpp"
+#include "gatherfuse/kernel/survey.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
@@ -57,11 +57,11 @@ struct apply_reader<Function, T, std::index_sequence<I...>, Readers...> {
     }
 
     template <class Lane, class... Picked>
-    [[nodiscard]] GATHERFUSE_INLINE auto simd(int64_t j, const Picked&... picked) const {
+    [[nodiscard]] GATHERFUSE_INLINE auto simd(auto j, const Picked&... picked) const {
         if constexpr (std::same_as<Function, fn::where<Lane>>)
-            return xsimd::select(load_mask<Lane>(nth<0>(children), j, picked...),
-                                 load_batch<Lane>(nth<1>(children), j, picked...),
-                                 load_batch<Lane>(nth<2>(children), j, picked...));
+            return select_lanes(load_mask<Lane>(nth<0>(children), j, picked...),
+                                load_batch<Lane>(nth<1>(children), j, picked...),
+                                load_batch<Lane>(nth<2>(children), j, picked...));
         else
             return Function::simd(load_batch<Lane>(nth<I>(children), j, picked...)...);
     }
@@ -87,6 +87,7 @@ struct apply_kernel<Function, T, std::index_sequence<I...>, Children...> {
     using value_type = T;
     static constexpr variable_set uses = (variable_set{} | ... | Children::uses);
     static constexpr unsigned traits = (traits_of_function<Function, T>() | ... | Children::traits);
+    static constexpr size_t leaves = (size_t{} + ... + Children::leaves);
     /// In the expression, which outlives the kernel: threads copy kernels, and a user's function may be large.
     const Function* function;
     hana::basic_tuple<Children...> children;
@@ -103,14 +104,16 @@ struct apply_kernel<Function, T, std::index_sequence<I...>, Children...> {
             function, list_of(read<Inner, Varying>(hana::at_c<I>(children), at, run)...)};
     }
 
+    void survey(surveyor& found, const reached& through) { (hana::at_c<I>(children).survey(found, through), ...); }
+
     template <size_t Inner, variable_set Varying>
     [[nodiscard]] GATHERFUSE_INLINE bool dense() const {
         return (is_dense<Inner, Varying>(hana::at_c<I>(children)) && ...);
     }
 
-    template <size_t Inner, wanted Wanted, size_t V>
+    template <size_t Inner, prefetch_request Request, size_t V>
     GATHERFUSE_INLINE void prefetch([[maybe_unused]] const point<V>& at, [[maybe_unused]] interval run) const {
-        (hana::at_c<I>(children).template prefetch<Inner, Wanted>(at, run), ...);
+        (hana::at_c<I>(children).template prefetch<Inner, Request>(at, run), ...);
     }
 };
 
@@ -118,7 +121,7 @@ template <class Function>
 inline constexpr Function stateless{};
 
 template <class T, class Function, class... Children>
-GATHERFUSE_INLINE apply_kernel<Function, T, std::index_sequence_for<Children...>, Children...> make_apply(
+inline apply_kernel<Function, T, std::index_sequence_for<Children...>, Children...> make_apply(
     const Function& function, const Children&... children) {
     if constexpr (std::is_empty_v<Function> && std::is_trivially_default_constructible_v<Function>)
         return {&stateless<Function>, hana::basic_tuple<Children...>(children...)};

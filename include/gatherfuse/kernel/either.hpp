@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gatherfuse/kernel/kernel.hpp"
+#include "gatherfuse/kernel/survey.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
@@ -18,7 +18,7 @@ struct either_reader {
         return takes_second ? second.template at<Dense>(j, picked...) : first.template at<Dense>(j, picked...);
     }
     template <class Lane, class... Picked>
-    [[nodiscard]] GATHERFUSE_INLINE batch<Lane> simd(int64_t j, const Picked&... picked) const {
+    [[nodiscard]] GATHERFUSE_INLINE batch<Lane> simd(auto j, const Picked&... picked) const {
         return takes_second ? load_batch<Lane>(second, j, picked...) : load_batch<Lane>(first, j, picked...);
     }
     GATHERFUSE_INLINE void prefetch(int64_t j, int64_t count) const {
@@ -32,8 +32,14 @@ struct either_kernel {
     using value_type = value_t<First>;
     static constexpr variable_set uses = First::uses | Second::uses;
     static constexpr unsigned traits = First::traits | Second::traits;
+    static constexpr size_t leaves = std::max(First::leaves, Second::leaves);
     bool takes_second;
     hana::basic_tuple<First, Second> children;
+
+    /// The branch that is not taken has no memory behind it.
+    void survey(surveyor& found, const reached& through) {
+        takes_second ? child<1>(*this).survey(found, through) : child<0>(*this).survey(found, through);
+    }
 
     template <size_t V>
     [[nodiscard]] GATHERFUSE_INLINE value_type value(const point<V>& at) const {
@@ -57,12 +63,12 @@ struct either_kernel {
         return takes_second ? is_dense<Inner, Varying>(child<1>(*this)) : is_dense<Inner, Varying>(child<0>(*this));
     }
 
-    template <size_t Inner, wanted Wanted, size_t V>
+    template <size_t Inner, prefetch_request Request, size_t V>
     GATHERFUSE_INLINE void prefetch(const point<V>& at, interval run) const {
         if (takes_second)
-            child<1>(*this).template prefetch<Inner, Wanted>(at, run);
+            child<1>(*this).template prefetch<Inner, Request>(at, run);
         else
-            child<0>(*this).template prefetch<Inner, Wanted>(at, run);
+            child<0>(*this).template prefetch<Inner, Request>(at, run);
     }
 };
 

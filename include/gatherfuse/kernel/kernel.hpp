@@ -5,6 +5,7 @@
 //
 // Every kernel node has
 //   uses, traits     which variables it may depend on, and what it contains;
+//   leaves, survey   how many leaves it has at most, and a list of them for the runtime;
 //   value(at)        its value at one point;
 //   reader(at, run)  a function of the innermost counter and of the picked positions that vary with it,
 //                    with everything else worked out already;
@@ -16,10 +17,10 @@
 
 #include <bit>
 
+#include "gatherfuse/core/any_tensor.hpp"
 #include "gatherfuse/core/element.hpp"
 #include "gatherfuse/core/simd.hpp"
-#include "gatherfuse/core/threads.hpp"
-#include "gatherfuse/expr/term.hpp"
+#include "gatherfuse/expr/leaves.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
@@ -50,11 +51,10 @@ GATHERFUSE_INLINE point<V + 1> with(const point<V>& at, int64_t value) {
 
 namespace has {
 inline constexpr unsigned lookup = 1U << 0U;
-inline constexpr unsigned row_buffer = 1U << 1U;
-inline constexpr unsigned observable = 1U << 2U;
-inline constexpr unsigned costly = 1U << 3U;
+inline constexpr unsigned observable = 1U << 1U;
+inline constexpr unsigned costly = 1U << 2U;
 /// Reads an xtensor expression that may not be safe to share between threads.
-inline constexpr unsigned opaque = 1U << 4U;
+inline constexpr unsigned opaque = 1U << 3U;
 }  // namespace has
 
 template <class Kernel>
@@ -67,32 +67,8 @@ constexpr bool depends_on(variable_set variables) {
     return (Kernel::uses & variables) != 0;
 }
 
-/// The longest run that a kernel with a row buffer may be asked for.
-inline constexpr int64_t buffered_run = 256;
-
-/// Calls `visit(run)`; in pieces, if a kernel has a row buffer.
-template <class... Kernels, class Visit>
-GATHERFUSE_INLINE void for_each_piece(interval run, const Visit& visit) {
-    if constexpr ((contains<Kernels>(has::row_buffer) || ...))
-        for (int64_t j = run.begin; j < run.end; j += buffered_run)
-            visit(interval{j, std::min(run.end, j + buffered_run)});
-    else
-        visit(run);
-}
-
-template <class... Kernels>
-int threads_for_kernels(int64_t tasks) {
-    return (contains<Kernels>(has::opaque) || ...) ? 1 : threads_for(tasks);
-}
-
-/// Whether a row of `size` elements that gets `lookups` of them is best fetched whole, beforehand.
-constexpr bool worth_fetching_whole(int64_t size, int64_t lookups) { return size <= 8192 && 8 * lookups >= size; }
-
-/// Rows ahead of the current one whose memory is requested.
-inline constexpr int64_t prefetch_distance = 12;
-
 /// Which leaves a prefetch is for.
-struct wanted {
+struct prefetch_request {
     /// Variables that jump from one row to the next, so that the hardware cannot follow.
     variable_set jumping = 0;
     /// Variables that hold a looked-up position.
@@ -115,7 +91,7 @@ struct uniform_reader {
         return value;
     }
     template <class Lane, class... Picked>
-    [[nodiscard]] GATHERFUSE_INLINE batch<Lane> simd(int64_t /*j*/, const Picked&... /*picked*/) const {
+    [[nodiscard]] GATHERFUSE_INLINE batch<Lane> simd(auto /*j*/, const Picked&... /*picked*/) const {
         return batch<Lane>(value);
     }
     static void prefetch(int64_t /*j*/, int64_t /*count*/) {}
@@ -139,84 +115,45 @@ GATHERFUSE_INLINE bool is_dense(const Kernel& kernel) {
         return true;
 }
 
-/// Elements `j` onwards as a batch of `Lane`: by SIMD where the reader can, else lane by lane.
-template <class Lane, class Reader, class... Picked>
-GATHERFUSE_INLINE batch<Lane> load_batch(const Reader& reader, int64_t j, const Picked&... picked) {
+/// A batch of `value(j, lane)` for each lane that exists. The others are 0.
+template <class Lane, class Value>
+GATHERFUSE_INLINE batch<Lane> lane_by_lane(int64_t first, const Value& value) {
+    return batch_from<Lane>([&](size_t lane)
+                                GATHERFUSE_INLINE_LAMBDA { return value(first + static_cast<int64_t>(lane), lane); });
+}
+
+template <class Lane, class Value>
+GATHERFUSE_INLINE batch<Lane> lane_by_lane(partial_batch at, const Value& value) {
+    lanes<Lane> values{};
+#pragma GCC unroll 1
+    for (int64_t lane = 0; lane < at.count; ++lane)
+        values[static_cast<size_t>(lane)] = value(at.first + lane, static_cast<size_t>(lane));
+    return batch<Lane>::load_unaligned(values.data());
+}
+
+/// Elements `j` onwards as a batch of `Lane`: by SIMD where the reader can, else lane by lane. `j` may be a
+/// `partial_batch`.
+template <class Lane, class Reader, class Position, class... Picked>
+GATHERFUSE_INLINE batch<Lane> load_batch(const Reader& reader, Position j, const Picked&... picked) {
     if constexpr (!Reader::template native<Lane>)
-        return batch_from<Lane>([&](size_t lane) GATHERFUSE_INLINE_LAMBDA {
-            return convert<Lane>(reader.template at<true>(j + static_cast<int64_t>(lane), picked[lane]...));
+        return lane_by_lane<Lane>(j, [&](int64_t k, [[maybe_unused]] size_t lane) GATHERFUSE_INLINE_LAMBDA {
+            return convert<Lane>(reader.template at<true>(k, picked[lane]...));
         });
     else if constexpr (std::same_as<value_t<Reader>, bool>)
-        return xsimd::select(reader.template simd<Lane>(j, picked...), batch<Lane>(1), batch<Lane>(0));
+        return select_lanes(reader.template simd<Lane>(j, picked...), batch<Lane>(1), batch<Lane>(0));
     else
         return reader.template simd<Lane>(j, picked...);
 }
 
-template <class Lane, class Reader, class... Picked>
-GATHERFUSE_INLINE xsimd::batch_bool<Lane> load_mask(const Reader& reader, int64_t j, const Picked&... picked) {
+template <class Lane, class Reader, class Position, class... Picked>
+GATHERFUSE_INLINE xsimd::batch_bool<Lane> load_mask(const Reader& reader, Position j, const Picked&... picked) {
     if constexpr (Reader::template native<Lane> && std::same_as<value_t<Reader>, bool>)
         return reader.template simd<Lane>(j, picked...);
     else
-        return batch<Lane>(0) != batch_from<Lane>([&](size_t lane) GATHERFUSE_INLINE_LAMBDA {
-                   return convert<Lane>(
-                       convert<bool>(reader.template at<true>(j + static_cast<int64_t>(lane), picked[lane]...)));
+        return batch<Lane>(0) !=
+               lane_by_lane<Lane>(j, [&](int64_t k, [[maybe_unused]] size_t lane) GATHERFUSE_INLINE_LAMBDA {
+                   return convert<Lane>(convert<bool>(reader.template at<true>(k, picked[lane]...)));
                });
 }
-
-/// Tables up to this size stay in the private caches, where prefetching only costs time.
-inline constexpr int64_t near_bytes = int64_t{1} << 20;
-
-/// A leaf that has strides, with its type left behind.
-struct leaf_entry {
-    int64_t* strides;
-    variable_set uses;
-    const void* data;
-};
-
-/// What the choice of a loop needs to know about a kernel.
-struct summary {
-    /// Roughly how many plain elements' worth of work one value is.
-    int64_t work = 1;
-    /// Whether it looks things up in a large table.
-    bool exceeds_cache = false;
-    /// If set, the leaves are listed here, and it is left past the last one.
-    leaf_entry* leaves = nullptr;
-};
-
-template <class Kernel>
-inline constexpr size_t leaf_count = [] {
-    if constexpr (requires { Kernel::children; })
-        return []<class... Children>(hana::basic_tuple<Children...>*) {
-            return (size_t{} + ... + leaf_count<Children>);
-        }(static_cast<decltype(Kernel::children)*>(nullptr));
-    else
-        return size_t{1};
-}();
-
-/// The one walk that every loop needs. Others work on its results, and so are not compiled again for each kernel.
-struct surveyor {
-    summary* found;
-
-    template <class... Kernels>
-    GATHERFUSE_INLINE void operator()(Kernels&... kernels) const {
-        (add(kernels), ...);
-    }
-
-    template <class Kernel>
-    GATHERFUSE_INLINE void add(Kernel& kernel) const {
-        if constexpr (requires { kernel.work; }) found->work = std::max(found->work, kernel.work);
-        if constexpr (requires { kernel.table_bytes; })
-            found->exceeds_cache = found->exceeds_cache || kernel.table_bytes > near_bytes;
-        if constexpr (requires { kernel.children; }) {
-            if constexpr (contains<Kernel>(has::costly)) found->work = std::max<int64_t>(found->work, 4);
-            hana::unpack(kernel.children, *this);
-        } else if constexpr (requires { kernel.strides; }) {
-            if (found->leaves == nullptr) return;
-            *found->leaves = {kernel.strides.data(), Kernel::uses, nullptr};
-            if constexpr (requires { kernel.data; }) found->leaves->data = kernel.data;
-            ++found->leaves;
-        }
-    }
-};
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gatherfuse/kernel/kernel.hpp"
+#include "gatherfuse/kernel/survey.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
@@ -9,14 +9,28 @@ struct constant_kernel {
     using value_type = T;
     static constexpr variable_set uses = 0;
     static constexpr unsigned traits = 0;
+    static constexpr size_t leaves = 0;
     T constant;
+
+    static void survey(surveyor& /*found*/, const reached& /*through*/) {}
 
     template <size_t V>
     [[nodiscard]] GATHERFUSE_INLINE T value(const point<V>& /*at*/) const {
         return constant;
     }
-    template <size_t Inner, wanted Wanted, size_t V>
+    template <size_t Inner, prefetch_request Request, size_t V>
     void prefetch(const point<V>& /*at*/, interval /*run*/) const {}
+};
+
+/// The address of an xtensor expression that is read element by element, and the memory that it may touch.
+template <class E>
+struct opaque_kernel : constant_kernel<const E*> {
+    static constexpr size_t leaves = 1;
+    byte_range memory;
+
+    void survey(surveyor& found, const reached& through) {
+        found.add(nullptr, 0, 0, nullptr, 0, {nullptr, 0, memory}, through);
+    }
 };
 
 template <variable_set Variables, size_t V>
@@ -75,7 +89,7 @@ private:
 };
 
 template <class Offset>
-struct ramp_reader {
+struct affine_reader {
     using value_type = int64_t;
     template <class Lane>
     static constexpr bool native = false;
@@ -91,25 +105,30 @@ struct ramp_reader {
 
 /// A linear function of the variables.
 template <size_t V, variable_set Uses>
-struct ramp_kernel {
+struct affine_kernel {
     using value_type = int64_t;
     static constexpr variable_set uses = Uses;
     static constexpr unsigned traits = 0;
+    static constexpr size_t leaves = 1;
     int64_t origin;
     point<V> strides;
+
+    void survey(surveyor& found, const reached& through) {
+        found.add(strides.data(), V, Uses, nullptr, 0, {}, through);
+    }
 
     [[nodiscard]] GATHERFUSE_INLINE int64_t value(const point<V>& at) const { return origin + dot<Uses>(at, strides); }
 
     template <size_t Inner, variable_set Varying>
     [[nodiscard]] GATHERFUSE_INLINE auto reader(const point<V>& at, interval /*run*/) const {
         using offset = row_offset<Inner, Varying & ~unit_steps, Uses>;
-        return ramp_reader<offset>{origin + dot < Uses & ~Varying > (at, strides), offset::of(strides)};
+        return affine_reader<offset>{origin + dot < Uses & ~Varying > (at, strides), offset::of(strides)};
     }
     template <size_t Inner, variable_set Varying>
     [[nodiscard]] static bool dense() {
         return true;
     }
-    template <size_t Inner, wanted Wanted>
+    template <size_t Inner, prefetch_request Request>
     void prefetch(const point<V>& /*at*/, interval /*run*/) const {}
 };
 
@@ -130,7 +149,9 @@ struct slot_kernel {
     using value_type = int64_t;
     static constexpr variable_set uses = bit(Slot);
     static constexpr unsigned traits = 0;
+    static constexpr size_t leaves = 0;
 
+    static void survey(surveyor& /*found*/, const reached& /*through*/) {}
     [[nodiscard]] GATHERFUSE_INLINE static int64_t value(const point<Slot + 1>& at) { return at[Slot]; }
     template <size_t Inner, variable_set Varying>
     [[nodiscard]] static slot_reader reader(const point<Slot + 1>& /*at*/, interval /*run*/) {
@@ -160,11 +181,11 @@ struct load_reader {
         return data[offset.template at<(Dense && !Offset::picks && !may_repeat<T>)>(j, picked...)];
     }
     template <class Lane, class... Picked>
-    [[nodiscard]] GATHERFUSE_INLINE batch<T> simd(int64_t j, const Picked&... /*picked*/) const {
+    [[nodiscard]] GATHERFUSE_INLINE batch<T> simd(auto j, const Picked&... /*picked*/) const {
         if constexpr (may_repeat<T> && !Offset::unit)
             if (offset.step == 0) [[unlikely]]
                 return batch<T>(*data);
-        return batch<T>::load_unaligned(data + j);
+        return load_at(data, j);
     }
     GATHERFUSE_INLINE void prefetch([[maybe_unused]] int64_t j, [[maybe_unused]] int64_t count) const {
         if constexpr (!Offset::picks) {
@@ -182,10 +203,14 @@ struct load_kernel {
     using value_type = T;
     static constexpr variable_set uses = Uses;
     static constexpr unsigned traits = 0;
+    static constexpr size_t leaves = 1;
     const T* data;
     point<V> strides;
-    /// The tensor's size, if it is read through a gather.
-    int64_t table_bytes;
+    leaf_origin origin;
+
+    void survey(surveyor& found, const reached& through) {
+        found.add(strides.data(), V, Uses, static_cast<void*>(&data), sizeof(T), origin, through);
+    }
 
     [[nodiscard]] GATHERFUSE_INLINE T value(const point<V>& at) const { return data[dot<Uses>(at, strides)]; }
 
@@ -202,15 +227,15 @@ struct load_kernel {
         return offset::picks || strides[Inner] == 1 || (may_repeat<T> && strides[Inner] == 0);
     }
 
-    template <size_t Inner, wanted Wanted>
+    template <size_t Inner, prefetch_request Request>
     GATHERFUSE_INLINE void prefetch(const point<V>& at, interval run) const {
         constexpr bool is_row = (Uses & bit(Inner)) != 0;
-        constexpr bool jumps = (Uses & Wanted.jumping) != 0;
-        if constexpr (Wanted.addresses ? jumps && !is_row : (jumps && is_row) || (Uses & Wanted.picked) != 0) {
+        constexpr bool jumps = (Uses & Request.jumping) != 0;
+        if constexpr (Request.addresses ? jumps && !is_row : (jumps && is_row) || (Uses & Request.picked) != 0) {
             const T* start = data + dot < Uses & ~bit(Inner) > (at, strides);
             if constexpr (!is_row)
                 prefetch_line(start);
-            else if (strides[Inner] == 1 && Wanted.shuffled)
+            else if (strides[Inner] == 1 && Request.shuffled)
                 prefetch_bytes(start, run.size() * int64_t{sizeof(T)});
             else if (strides[Inner] == 1)
                 prefetch_row(start + run.begin, run.size() * int64_t{sizeof(T)});

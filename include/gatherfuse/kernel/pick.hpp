@@ -26,12 +26,18 @@ struct pick_reader {
     }
 
     template <class Lane, class... Picked>
-    [[nodiscard]] GATHERFUSE_INLINE auto simd(int64_t j, const Picked&... picked) const {
-        lanes<Lane, int64_t> positions;
-        unrolled<batch<Lane>::size>([&](size_t lane) GATHERFUSE_INLINE_LAMBDA {
-            positions[lane] =
-                bounds.resolve(index.template at<true>(j + static_cast<int64_t>(lane), picked[lane]...), size);
-        });
+    [[nodiscard]] GATHERFUSE_INLINE auto simd(auto j, const Picked&... picked) const {
+        lanes<Lane, int64_t> positions{};
+        const auto resolve = [&](int64_t k, size_t lane) GATHERFUSE_INLINE_LAMBDA {
+            positions[lane] = bounds.resolve(index.template at<true>(k, picked[lane]...), size);
+        };
+        if constexpr (std::same_as<decltype(j), partial_batch>) {
+#pragma GCC unroll 1
+            for (int64_t lane = 0; lane < j.count; ++lane) resolve(j.first + lane, static_cast<size_t>(lane));
+        } else {
+            unrolled<batch<Lane>::size>(
+                [&](size_t lane) GATHERFUSE_INLINE_LAMBDA { resolve(j + static_cast<int64_t>(lane), lane); });
+        }
         return body.template simd<Lane>(j, picked..., positions);
     }
 
@@ -43,13 +49,18 @@ template <size_t Slot, class Bounds, class Index, class Body>
 struct pick_kernel {
     static_assert(Slot < max_variables, "gatherfuse: gathers nest too deeply; gf::eval an inner one");
     using value_type = value_t<Body>;
-    static constexpr size_t slot = Slot;
     static constexpr variable_set uses = Index::uses | (Body::uses & ~bit(Slot));
     static constexpr unsigned traits = has::lookup | Index::traits | Body::traits;
+    static constexpr size_t leaves = Index::leaves + Body::leaves;
     Bounds bounds;
     int64_t size;
     value_type filler;
     hana::basic_tuple<Index, Body> children;
+
+    void survey(surveyor& found, const reached& through) {
+        child<0>(*this).survey(found, {true, through.picked_extent, through.index_uses});
+        child<1>(*this).survey(found, {through.as_index, size, Index::uses});
+    }
 
     [[nodiscard]] GATHERFUSE_INLINE value_type value(const point<Slot>& at) const {
         const int64_t position = bounds.resolve(index().value(at), size);
@@ -83,22 +94,23 @@ struct pick_kernel {
         return is_dense<Inner, Varying>(index()) && is_dense<Inner, below>(body());
     }
 
-    template <size_t Inner, wanted Wanted>
+    template <size_t Inner, prefetch_request Request>
     GATHERFUSE_INLINE void prefetch(point<Slot> at, interval run) const {
-        if constexpr (Wanted.addresses) {
-            index().template prefetch<Inner, Wanted>(at, run);
+        if constexpr (Request.addresses) {
+            index().template prefetch<Inner, Request>(at, run);
         } else if constexpr (!depends_on<Index>(bit(Inner))) {
-            prefetch_picked<Inner, Wanted>(at, run);
+            prefetch_picked<Inner, Request>(at, run);
         } else {
-            index().template prefetch<Inner, Wanted>(at, run);
+            index().template prefetch<Inner, Request>(at, run);
             if constexpr (!depends_on<Body>(bit(Inner)) && depends_on<Body>(bit(Inner) - 1) &&
                           !contains<Body>(has::lookup))
-                if (run.size() > 4 && worth_fetching_whole(size, run.size()))
-                    body().template prefetch<Slot, wanted{0, bit(Slot), false, true}>(with(at, 0), {0, size});
+                if (run.size() > tuning::few_lookups && size <= tuning::longest_whole_fetch &&
+                    tuning::sparsest_whole_fetch * run.size() >= size)
+                    body().template prefetch<Slot, prefetch_request{0, bit(Slot), false, true}>(with(at, 0), {0, size});
             // The lookups of a longer row overlap each other without help.
-            if (Wanted.jumping == 0 && run.size() <= 4)
+            if (Request.jumping == 0 && run.size() <= tuning::few_lookups)
                 for (at[Inner] = run.begin; at[Inner] < run.end; ++at[Inner])
-                    prefetch_picked<no_variable, Wanted>(at, run);
+                    prefetch_picked<no_variable, Request>(at, run);
         }
     }
 
@@ -106,21 +118,20 @@ private:
     [[nodiscard]] GATHERFUSE_INLINE const Index& index() const { return child<0>(*this); }
     [[nodiscard]] GATHERFUSE_INLINE const Body& body() const { return child<1>(*this); }
 
-    template <size_t Inner, wanted Wanted>
+    template <size_t Inner, prefetch_request Request>
     GATHERFUSE_INLINE void prefetch_picked(const point<Slot>& at, interval run) const {
-        if constexpr (!contains<Index>(has::observable | has::row_buffer)) {
+        if constexpr (!contains<Index>(has::observable)) {
             const auto position = index().value(at);
             if (within(position, size))
-                body().template prefetch<Inner, wanted{Wanted.jumping, Wanted.picked | bit(Slot)}>(
+                body().template prefetch<Inner, prefetch_request{Request.jumping, Request.picked | bit(Slot)}>(
                     with(at, static_cast<int64_t>(position)), run);
         }
     }
 };
 
 template <size_t Slot, class Bounds, class Index, class Body>
-GATHERFUSE_INLINE pick_kernel<Slot, Bounds, Index, Body> make_pick(const Bounds& bounds, int64_t size,
-                                                                   const value_t<Body>& filler, const Index& index,
-                                                                   const Body& body) {
+inline pick_kernel<Slot, Bounds, Index, Body> make_pick(const Bounds& bounds, int64_t size, const value_t<Body>& filler,
+                                                        const Index& index, const Body& body) {
     return {bounds, size, filler, hana::basic_tuple<Index, Body>(index, body)};
 }
 

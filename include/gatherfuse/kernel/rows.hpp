@@ -7,6 +7,24 @@
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
+/// Adjacent values, as a row.
+template <class T>
+struct array_reader {
+    using value_type = T;
+    template <class Lane>
+    static constexpr bool native = std::same_as<Lane, T>;
+    const T* values;
+
+    template <bool Dense>
+    [[nodiscard]] GATHERFUSE_INLINE T at(int64_t j) const {
+        return values[j];
+    }
+    template <class Lane>
+    [[nodiscard]] GATHERFUSE_INLINE batch<T> simd(auto j) const {
+        return load_at(values, j);
+    }
+};
+
 /// Calls `visit(j)` for what a SIMD loop left of a row. The first `Straight` calls need no jump between them.
 template <class T, size_t Straight, class Visit>
 GATHERFUSE_INLINE void for_each_scalar(interval run, const Visit& visit) {
@@ -26,7 +44,24 @@ GATHERFUSE_INLINE void for_each_scalar(interval run, const Visit& visit) {
     }
 }
 
-template <size_t Straight = 0, class T, class Reader>
+/// How a loop finishes the elements of a dense row that fill no batch.
+enum class tail : std::uint8_t {
+    scalar,
+    /// The same, with no jump between the first few: for short rows of cheap work.
+    unrolled,
+    /// As one partial batch: for costly work, of which one element takes as long as a batch.
+    batch
+};
+
+template <class Kernel, bool ShortRows = false>
+inline constexpr tail tail_for = contains<Kernel>(has::costly) ? tail::batch
+                                 : ShortRows                   ? tail::unrolled
+                                                               : tail::scalar;
+
+template <tail Tail>
+inline constexpr size_t straight_calls = Tail == tail::unrolled ? 4 : 0;
+
+template <tail Tail = tail::scalar, class T, class Reader>
 GATHERFUSE_INLINE void write_row(T* out, int64_t step, const Reader& row, interval run, bool dense,
                                  bool streams = false) {
     int64_t j = run.begin;
@@ -38,13 +73,17 @@ GATHERFUSE_INLINE void write_row(T* out, int64_t step, const Reader& row, interv
             else
                 values.store_unaligned(out + (j - run.begin));
         }
+        if constexpr (Tail == tail::batch && Reader::template native<T>)
+            if (dense && j < run.end)
+                return store_first(out + (j - run.begin), load_batch<T>(row, partial_batch{j, run.end - j}),
+                                   run.end - j);
     }
-    for_each_scalar<T, Straight>({j, run.end}, [&](int64_t k) GATHERFUSE_INLINE_LAMBDA {
+    for_each_scalar<T, straight_calls<Tail>>({j, run.end}, [&](int64_t k) GATHERFUSE_INLINE_LAMBDA {
         out[(k - run.begin) * step] = convert<T>(row.template at<false>(k));
     });
 }
 
-template <size_t Straight = 0, class T, class Reduction, class Reader>
+template <tail Tail = tail::scalar, class T, class Reduction, class Reader>
 GATHERFUSE_INLINE void update_row(const Reduction& reduction, T* out, int64_t step, const Reader& row, interval run,
                                   bool dense) {
     int64_t j = run.begin;
@@ -53,15 +92,24 @@ GATHERFUSE_INLINE void update_row(const Reduction& reduction, T* out, int64_t st
             T* const place = out + (j - run.begin);
             Reduction::simd(batch<T>::load_unaligned(place), load_batch<T>(row, j)).store_unaligned(place);
         }
+        if constexpr (Tail == tail::batch && Reader::template native<T>) {
+            if (const int64_t count = run.end - j; dense && count > 0) {
+                T* const place = out + (j - run.begin);
+                return store_first(place,
+                                   Reduction::simd(load_at(place, partial_batch{0, count}),
+                                                   load_batch<T>(row, partial_batch{j, count})),
+                                   count);
+            }
+        }
     }
-    for_each_scalar<T, Straight>({j, run.end}, [&](int64_t k) GATHERFUSE_INLINE_LAMBDA {
+    for_each_scalar<T, straight_calls<Tail>>({j, run.end}, [&](int64_t k) GATHERFUSE_INLINE_LAMBDA {
         T& element = out[(k - run.begin) * step];
         element = combine(reduction, element, convert<T>(row.template at<false>(k)));
     });
 }
 
-/// Terms that one floating lane sums before it is added to a double.
-inline constexpr int64_t terms_per_lane = 32;
+template <class Reducer>
+concept reduces_blocks = requires { Reducer::of_block(nullptr, 0); };
 
 template <class Reducer>
 concept reduces_batches = combines_batches<typename Reducer::monoid, typename Reducer::lane>;
@@ -107,13 +155,13 @@ GATHERFUSE_INLINE typename Reducer::state reduce_row(const Reader& row, interval
             // Two sums take turns, so that an addition need not wait for the one before.
             batch<lane> even(monoid::template identity<lane>);
             batch<lane> odd = even;
-            for (const int64_t last = std::min(run.end, j + 2 * terms_per_lane * width<lane>) - width<lane>; j <= last;
-                 j += width<lane>)
+            for (const int64_t last = std::min(run.end, j + 2 * tuning::terms_per_lane * width<lane>) - width<lane>;
+                 j <= last; j += width<lane>)
                 even = std::exchange(odd, monoid::simd(even, load_batch<lane>(row, j)));
             total = Reducer::merge(total, state_of_lanes<Reducer>(monoid::simd(even, odd)));
         }
-    } else if constexpr (requires { Reducer::of_block(nullptr, 0); }) {
-        constexpr int64_t block_size = 1024;
+    } else if constexpr (reduces_blocks<Reducer>) {
+        constexpr int64_t block_size = tuning::logsumexp_block;
         std::array<value_t<Reducer>, block_size> block;
         for (; j < run.end; j += block_size) {
             const interval part{j, std::min(run.end, j + block_size)};
@@ -125,21 +173,6 @@ GATHERFUSE_INLINE typename Reducer::state reduce_row(const Reader& row, interval
         total = Reducer::merge(total, Reducer::lift(row.template at<false>(k), origin + k));
     });
     return total;
-}
-
-/// `reduce_row` over a run of any length of variable `Inner`.
-template <class Reducer, size_t Inner, class Kernel, size_t V>
-GATHERFUSE_INLINE typename Reducer::state reduce_run(const Kernel& kernel, const point<V>& at, interval run, bool dense,
-                                                     int64_t origin = 0) {
-    if constexpr (contains<Kernel>(has::row_buffer)) {
-        typename Reducer::state total = Reducer::start();
-        for_each_piece<Kernel>(run, [&](interval part) GATHERFUSE_INLINE_LAMBDA {
-            total = Reducer::merge(total, reduce_row<Reducer>(read<Inner>(kernel, at, part), part, dense, origin));
-        });
-        return total;
-    } else {
-        return reduce_row<Reducer>(read<Inner>(kernel, at, run), run, dense, origin);
-    }
 }
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

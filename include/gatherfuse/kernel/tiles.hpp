@@ -30,17 +30,20 @@ template <class Reduction, class T, class Reader, size_t... R>
 
 /// Combines columns `run` of `count` rows into `out`, in order. Unless `ahead` is 0, each prefetches the row that far
 /// on.
-template <class T, class Reduction, class Reader>
+template <class Kernel, class T, class Reduction, class Reader>
 GATHERFUSE_INLINE void accumulate_rows(const Reduction& reduction, T* out, int64_t step, interval run, bool dense,
                                        const Reader* rows, int64_t count, int64_t ahead) {
-    if constexpr (combines_batches<Reduction, T>) {
+    // A costly function fills the window of instructions by itself, and gains nothing from tiles.
+    constexpr bool tiled = combines_batches<Reduction, T> && !contains<Kernel>(has::costly);
+    if constexpr (tiled) {
         const auto tiles_of = [&](auto registers) GATHERFUSE_INLINE_LAMBDA {
             constexpr int64_t size = int64_t{registers.size()} * width<T>;
             for (; run.size() >= size; run.begin += size, out += size)
                 accumulate_tile<Reduction>(out, run.begin, rows, rows + count, ahead, registers);
         };
         if (dense) {
-            tiles_of(std::make_index_sequence<8>{});
+            // Four registers of AVX-512 hold as much as eight of AVX.
+            if constexpr (sizeof(batch<T>) < 64) tiles_of(std::make_index_sequence<8>{});
             tiles_of(std::make_index_sequence<4>{});
             tiles_of(std::make_index_sequence<2>{});
             tiles_of(std::make_index_sequence<1>{});
@@ -50,7 +53,7 @@ GATHERFUSE_INLINE void accumulate_rows(const Reduction& reduction, T* out, int64
     for (const Reader* next = rows; next != rows + count; ++next) {
         if (ahead != 0) next[ahead].prefetch(run.begin, run.size());
         Reader row = *next;
-        update_row(reduction, out, step, row, run, false);
+        update_row<tail_for<Kernel>>(reduction, out, step, row, run, dense && !tiled);
     }
 }
 

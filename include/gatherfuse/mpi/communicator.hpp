@@ -88,25 +88,25 @@ inline bool same_ranks(MPI_Comm first, MPI_Comm second) {
 /// Runs `work`. If it throws on any rank, every rank throws what the lowest such rank did.
 template <class Work>
 void on_all_or_none(MPI_Comm comm, const Work& work) {
-    enum class kind : char { none, shape, index, domain, memory, other };
+    enum class failure : char { none, shape, index, domain, memory, other };
     std::string report;  // the kind, then the text
-    const auto note = [&](kind which, const char* text) {
+    const auto note = [&](failure which, const char* text) {
         report = static_cast<char>(which) + message(text, " (on rank ", rank_in(comm), ")");
     };
     try {
         work();
     } catch (const shape_error& error) {
-        note(kind::shape, error.what());
+        note(failure::shape, error.what());
     } catch (const index_error& error) {
-        note(kind::index, error.what());
+        note(failure::index, error.what());
     } catch (const std::domain_error& error) {
-        note(kind::domain, error.what());
+        note(failure::domain, error.what());
     } catch (const std::bad_alloc& error) {
-        note(kind::memory, error.what());
+        note(failure::memory, error.what());
     } catch (const std::exception& error) {
-        note(kind::other, error.what());
+        note(failure::other, error.what());
     } catch (...) {
-        note(kind::other, "an exception that is no std::exception");
+        note(failure::other, "an exception that is no std::exception");
     }
     constexpr int nobody = std::numeric_limits<int>::max();
     int first = report.empty() ? nobody : rank_in(comm);
@@ -117,14 +117,14 @@ void on_all_or_none(MPI_Comm comm, const Work& work) {
     report.resize(static_cast<size_t>(length));
     require_success(MPI_Bcast(report.data(), length, MPI_CHAR, first, comm));
     const char* text = report.c_str() + 1;
-    switch (static_cast<kind>(report[0])) {
-        case kind::shape:
+    switch (static_cast<failure>(report[0])) {
+        case failure::shape:
             throw shape_error(text);
-        case kind::index:
+        case failure::index:
             throw index_error(text);
-        case kind::domain:
+        case failure::domain:
             throw std::domain_error(text);
-        case kind::memory:
+        case failure::memory:
             throw std::bad_alloc();
         default:
             throw std::runtime_error(text);

@@ -46,9 +46,10 @@ auto places_of(const exchange_data<K>& plan) {
 /// The address of a tree's elements, if they are of type `T` and in row-major order in memory.
 template <class T, class Tree>
 auto packed_elements(const Tree& tree) -> const T* {
-    if constexpr (std::same_as<Tree, term<storage_op<const T, Tree::rank>>>)
-        if (is_same_tensor(tree, row_major(const_cast<T*>(tree.op.tensor.data), tree.shape)))
-            return tree.op.tensor.data;
+    if constexpr (needs_no_program<Tree>) {
+        if constexpr (std::same_as<bound_t<Tree>, term<memory_op<T, Tree::rank>>>)
+            if (const auto tensor = detail::bind(tree).op.tensor; erased(tensor).is_row_major()) return tensor.data;
+    }
     return nullptr;
 }
 
@@ -57,10 +58,11 @@ auto packed_elements(const Tree& tree) -> const T* {
 template <class T, class Out, size_t N>
 T* receiving_address(Out& out, const extents<N>& shape, const byte_range& sent) noexcept {
     try {
-        const auto tree = tree_of(out);
-        const auto bound = detail::bind(tree);
-        if (bound.shape != shape || may_read<reads::ever>(bound, sent)) return nullptr;
-        return const_cast<T*>(packed_elements<T>(bound));
+        const auto tree = root_of(out);
+        const T* const start = packed_elements<T>(tree);
+        return start == nullptr || tree.shape != shape || row_major(start, shape).memory().overlaps(sent)
+                   ? nullptr
+                   : const_cast<T*>(start);
     } catch (...) {
         return nullptr;
     }
@@ -84,7 +86,7 @@ auto collect_contributions(const char* operation, const exchange_data<K>& plan, 
                 return put<by_slice, overwrite>(operation, start, dim_c<0>, places_of(plan), source, skip, reduction,
                                                 exclude_self);
         }();
-        if (plan.in_order) outgoing = packed_elements<T>(detail::bind(child<2>(contributions.tree())));
+        if (plan.in_order) outgoing = packed_elements<T>(child<2>(contributions.tree()));
         if (outgoing == nullptr) outgoing = (combined = contributions).data();
         received = allocate_tensor<tensor>(with_rows(shape, std::ssize(plan.served)));
     });
@@ -97,11 +99,11 @@ template <class T, size_t N, size_t K>
 void fetch_rows(const exchange_data<K>& plan, const strided<const T, N>& local, T* needed, T* scratch) {
     const int64_t row = size_of(with_rows(local.shape, 1));
     const auto pack = [&](T* start, interval rows) {
-        workspace space;
         const auto picked =
-            make_gather(address<by_slice>("index_select", axis<0>{}, unchecked), make_storage(local),
-                        make_storage(row_major(plan.served.data() + rows.begin, extents<1>{rows.size()})));
-        evaluate_into<order::rows>(row_major(start, picked.shape), picked, space);
+            make_gather(address<by_slice>("index_select", axis<0>{}, unchecked), make_memory(local),
+                        make_memory(row_major(plan.served.data() + rows.begin, extents<1>{rows.size()})));
+        view_op<T, N> out{{}, row_major(start, picked.shape)};
+        assign_converted("index_select", out, picked);
     };
     transfers messages(plan.comm->get());
     T* own = nullptr;
@@ -136,7 +138,7 @@ void apply_contributions(const exchange_data<K>& plan, Local& local, const Recei
     const int64_t row = size_of(with_rows(shape_of<rank_v<Received>>(received), 1));
     for (const peer_rows& peer : plan.served_to)
         update_row(reduction, local.data() + plan.served(peer.rows.begin) * row, 1,
-                   buffer_reader<T>{received.data() + peer.rows.begin * row, 0}, {0, peer.rows.size() * row}, true);
+                   array_reader<T>{received.data() + peer.rows.begin * row}, {0, peer.rows.size() * row}, true);
 }
 
 }  // namespace detail

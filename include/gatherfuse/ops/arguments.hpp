@@ -17,7 +17,7 @@ concept reduction_option = !bounds_policy<Option> && !std::same_as<Option, exclu
 
 /// The first option that is `Wanted`, or `fallback`.
 template <bool... Wanted, class Fallback, class... Options>
-GATHERFUSE_INLINE auto find_option(Fallback fallback, const Options&... options) {
+inline auto find_option(Fallback fallback, const Options&... options) {
     static_assert((0 + ... + (Wanted ? 1 : 0)) <= 1,
                   "gatherfuse: two bounds policies or two reductions were given; keep one");
     if constexpr ((Wanted || ...)) {
@@ -29,12 +29,12 @@ GATHERFUSE_INLINE auto find_option(Fallback fallback, const Options&... options)
 }
 
 template <class... Options>
-GATHERFUSE_INLINE auto bounds_of(const Options&... options) {
+inline auto bounds_of(const Options&... options) {
     return find_option<bounds_policy<Options>...>(checked, options...);
 }
 
 template <class Fallback, class... Options>
-GATHERFUSE_INLINE auto reduction_of(Fallback fallback, const Options&... options) {
+inline auto reduction_of(Fallback fallback, const Options&... options) {
     return find_option<reduction_option<Options>...>(fallback, options...);
 }
 
@@ -88,7 +88,7 @@ constexpr bool fixed_index_fits() {
 }
 
 template <class Tree>
-GATHERFUSE_INLINE auto at_least_rank_1(Tree tree) {
+inline auto at_least_rank_1(Tree tree) {
     if constexpr (Tree::rank == 0)
         return make_reshape(std::move(tree), extents<1>{1});
     else
@@ -97,7 +97,7 @@ GATHERFUSE_INLINE auto at_least_rank_1(Tree tree) {
 
 /// A scatter's source, with elements of type `T`.
 template <class T, class V>
-GATHERFUSE_INLINE auto source_as(const char* name, V&& source) {
+inline auto source_as(const char* name, V&& source) {
     if constexpr (single_value<V>)
         return make_fill(fitted<T>(name, tree_of(source).op.value));
     else

@@ -24,7 +24,7 @@ using joint_t = typename joint_element<E...>::type;
 /// A scalar is converted once, here. An integer that `T` cannot hold is refused, unless `Function` gives the right
 /// value with the nearest one that it can: a limit that no element reaches.
 template <class T, class Function = void, class E>
-GATHERFUSE_INLINE auto tree_as(const char* name, E&& e) {
+inline auto tree_as(const char* name, E&& e) {
     if constexpr (!scalar<E>) {
         return tree_of(std::forward<E>(e));
     } else {
@@ -37,29 +37,29 @@ GATHERFUSE_INLINE auto tree_as(const char* name, E&& e) {
 }
 
 template <class Tree>
-GATHERFUSE_INLINE expression<Tree> wrap_broadcast(Tree tree) {
+inline expression<Tree> wrap_broadcast(Tree tree) {
     static_assert(std::ranges::count(fixed_shape<Tree>, -2) == 0,
                   "gatherfuse: these fixed shapes do not broadcast; make each pair of extents equal, or one of them 1");
     return expression<Tree>(std::move(tree));
 }
 
 template <class Function, class T, class... E>
-GATHERFUSE_INLINE auto elementwise(const char* name, E&&... e) {
+inline auto elementwise(const char* name, E&&... e) {
     return wrap_broadcast(make_typed_map<Function, T>(name, tree_as<T, Function>(name, std::forward<E>(e))...));
 }
 
 template <class Function, class... E>
-GATHERFUSE_INLINE auto arithmetic(const char* name, E&&... e) {
+inline auto arithmetic(const char* name, E&&... e) {
     return elementwise<Function, promoted_t<joint_t<E...>>>(name, std::forward<E>(e)...);
 }
 
 template <class Function, class E>
-GATHERFUSE_INLINE auto transcendental(const char* name, E&& e) {
+inline auto transcendental(const char* name, E&& e) {
     return elementwise<Function, floating_t<element_t<E>>>(name, std::forward<E>(e));
 }
 
 template <class Relation, class L, class R>
-GATHERFUSE_INLINE auto compare(const char* name, L&& left, R&& right) {
+inline auto compare(const char* name, L&& left, R&& right) {
     if constexpr (std::integral<element_t<L>> && std::integral<element_t<R>> &&
                   !std::same_as<element_t<L>, element_t<R>>)
         return wrap_broadcast(make_map(name, fn::integer_comparison<Relation>{}, tree_of(std::forward<L>(left)),
@@ -67,6 +67,12 @@ GATHERFUSE_INLINE auto compare(const char* name, L&& left, R&& right) {
     else
         return elementwise<fn::comparison<Relation>, joint_t<L, R>>(name, std::forward<L>(left),
                                                                     std::forward<R>(right));
+}
+
+/// It counts as named from the start, so that the function runs once for each element even if a copy is moved from.
+template <class Function, class... E>
+auto user_map(Function function, E&&... e) {
+    return wrap_broadcast(make_named(make_map("map", std::move(function), tree_of(std::forward<E>(e))...), fresh_id()));
 }
 
 template <class T, class Tree>
@@ -187,8 +193,7 @@ template <class T, class E>
 template <class Function, operand_or_scalar... E>
     requires detail::elementwise_arguments<E...>
 [[nodiscard]] auto map(Function function, E&&... e) {
-    return detail::wrap_broadcast(detail::make_map("map", detail::fn::user<Function>{{}, {}, std::move(function), {}},
-                                                   detail::tree_of(std::forward<E>(e))...));
+    return detail::user_map(detail::fn::user<Function>{{}, {}, std::move(function), {}}, std::forward<E>(e)...);
 }
 
 /// `map` that can be differentiated. `derivative` takes the same arguments, and returns the slope, or a tuple or array
@@ -196,9 +201,8 @@ template <class Function, operand_or_scalar... E>
 template <class Function, class Derivative, operand_or_scalar... E>
     requires(!operand_or_scalar<Derivative>) && detail::elementwise_arguments<E...>
 [[nodiscard]] auto map(Function function, Derivative derivative, E&&... e) {
-    return detail::wrap_broadcast(detail::make_map(
-        "map", detail::fn::user<Function, Derivative>{{}, {}, std::move(function), std::move(derivative)},
-        detail::tree_of(std::forward<E>(e))...));
+    return detail::user_map(detail::fn::user<Function, Derivative>{{}, {}, std::move(function), std::move(derivative)},
+                            std::forward<E>(e)...);
 }
 
 }  // namespace gf::inline GATHERFUSE_BUILD

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "gatherfuse/ops/operands.hpp"
+#include "gatherfuse/plan/explain.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD {
 namespace detail {
@@ -13,7 +14,7 @@ template <class Destination>
 inline constexpr bool writable = is_writable<std::remove_reference_t<Destination>>;
 
 template <class Destination, class Tree>
-GATHERFUSE_INLINE void write(const char* operation, Destination& out, const Tree& tree) {
+inline void write(const char* operation, Destination& out, const Tree& tree) {
     if constexpr (writable<Destination>)
         assign_checked(operation, out, tree);
     else
@@ -27,18 +28,7 @@ void assign_to_view(expression<Tree>& view, const E& source) {
     if constexpr (scalar<E>)
         detail::write("assign", view, make_fill(fitted<value_t<Tree>>("assign", source), view.tree().shape));
     else
-        detail::write("assign", view, tree_of(source));
-}
-
-[[gnu::cold]] inline void describe(void* context, const step& next) {
-    std::string& text = *static_cast<std::string*>(context);
-    if (next.reason != nullptr) {
-        text += message("temporary: ", next.what, ", ", next.bytes, " bytes, because ", next.reason, "\n");
-        return;
-    }
-    text += message("loop: ", next.what, ", ", next.elements, " elements, SIMD width ", next.simd_width, ", ",
-                    next.threads, next.threads == 1 ? " thread" : " threads");
-    text += next.bytes > 0 ? message(", ", next.bytes, " bytes of scratch\n") : "\n";
+        detail::write("assign", view, root_of(source));
 }
 
 }  // namespace detail
@@ -47,42 +37,83 @@ void assign_to_view(expression<Tree>& view, const E& source) {
 template <class E>
     requires operand<E>
 [[nodiscard]] auto eval(E&& e) {
-    return detail::evaluate(detail::tree_of(std::forward<E>(e)));
+    return detail::evaluate(detail::root_of(e));
+}
+
+/// A tuple of several results from one evaluation. They share their work, and one pass where their loops agree.
+template <operand... E>
+    requires(sizeof...(E) > 1)
+[[nodiscard]] auto eval(E&&... e) {
+    std::tuple<detail::tensor_t<detail::root_t<E>>...> results;
+    std::apply([&](auto&... outs) { detail::assign_trees("eval", std::tie(outs...), detail::tree_of(e)...); }, results);
+    return results;
 }
 
 /// Evaluates `e` into `destination`'s own storage, as if every operand were read first. A container is resized.
 /// @throws shape_error if a view, an adaptor or a fixed tensor has another shape, or elements that overlap.
 template <operand Destination, operand E>
-GATHERFUSE_INLINE Destination assign(Destination&& destination, E&& e) {
+inline Destination assign(Destination&& destination, E&& e) {
     if constexpr (detail::own_expression<E>)
         detail::write("assign", destination, std::as_const(e).tree());
     else
-        detail::write("assign", destination, detail::tree_of(e));
+        detail::write("assign", destination, detail::root_of(e));
     return std::forward<Destination>(destination);
+}
+
+/// Evaluates each of `e` into its destination, as if every operand were read before any is written:
+/// `assign(std::tie(y1, y2), e1, e2)`.
+/// @throws shape_error also if two destinations overlap.
+template <class... Destinations, operand... E>
+void assign(std::tuple<Destinations...> destinations, E&&... e) {
+    if constexpr (sizeof...(Destinations) != sizeof...(E)) {
+        static_assert(detail::never<E...>,
+                      "gatherfuse: assign needs one expression for each destination; add or drop some");
+    } else if constexpr (!(detail::writable<Destinations> && ...)) {
+        static_assert(detail::never<E...>,
+                      "gatherfuse: cannot update something const or computed in place; pass a mutable tensor or view, "
+                      "or use the lazy form");
+    } else if constexpr (!(detail::fits_rank<std::remove_cvref_t<Destinations>, detail::root_t<E>> && ...)) {
+        static_assert(detail::never<E...>,
+                      "gatherfuse: the destination has another rank than the expression; squeeze or expand it");
+    } else {
+        static_assert(((std::is_reference_v<Destinations> || !detail::owns_elements<Destinations>) && ...),
+                      "gatherfuse: this tuple holds copies of the destinations; make it with std::tie");
+        std::apply(
+            [&](auto&... outs) {
+                detail::assign_trees("assign", std::tie(detail::written_part(outs)...), detail::tree_of(e)...);
+            },
+            destinations);
+    }
 }
 
 /// The value of an expression that has one element.
 /// @throws shape_error if it has more or none.
 template <operand E>
 [[nodiscard]] detail::element_t<E> item(E&& e) {
-    return detail::with_bound(detail::tree_of(e), [](const auto& bound, detail::workspace& space) {
-        if (detail::size_of(bound.shape) != 1)
-            detail::fail("item", "shape ", bound.shape, " has ", detail::size_of(bound.shape), " elements, not 1");
-        return detail::only_value(bound, space);
-    });
+    const auto tree = detail::root_of(e);
+    using Tree = detail::root_t<E&>;
+    if constexpr (detail::needs_no_program<Tree>) {
+        if (detail::size_of(tree.shape) != 1)
+            detail::fail("item", "shape ", tree.shape, " has ", detail::size_of(tree.shape), " elements, not 1");
+        return detail::single_element(tree, {});
+    } else {
+        if constexpr (detail::is_plain_total<Tree>)
+            if (const auto total = detail::unplanned_total(tree)) return *total;
+        return detail::only_value<detail::element_t<E>, Tree::rank>(
+            [&](detail::program& plan) { return detail::add_tree(tree, plan); }, "item");
+    }
 }
 
-/// What `eval(e)` would do, a line for each loop and each temporary, in order. Reads no element.
+/// The plan that `eval(e)` would run: a line for each temporary, pass and loop, in order. Reads no element.
 template <operand E>
 [[nodiscard]] std::string explain(E&& e) {
-    std::string text;
-    detail::workspace rehearsal(detail::describe, &text);
-    detail::with_narrowed(detail::bind(detail::tree_of(e)), [&](const auto& bound) {
-        text = detail::message("result: shape ", bound.shape, "\n");
-        detail::evaluate_into<detail::order::rows>(
-            detail::row_major(static_cast<detail::element_t<E>*>(nullptr), bound.shape), bound, rehearsal);
-    });
-    return text;
+    const auto tree = detail::root_of(e);
+    detail::program plan(true);
+    const detail::value_view result = detail::add_tree(tree, plan);
+    const auto shape = detail::leading<detail::root_t<E&>::rank>(result.tensor.shape);
+    plan.deliver(result, detail::erased(detail::row_major(static_cast<detail::element_t<E>*>(nullptr), shape)));
+    detail::schedule(plan);
+    return detail::message("result: shape ", shape, "\n", detail::describe(plan));
 }
 
 template <class Tree>

@@ -2,9 +2,8 @@
 
 #include <ostream>
 
-#include "gatherfuse/eval/assign.hpp"
-#include "gatherfuse/eval/element.hpp"
-#include "gatherfuse/eval/traversal.hpp"
+#include "gatherfuse/ops/regions.hpp"
+#include "gatherfuse/plan/traversal.hpp"
 
 template <class Tree>
 struct xt::xiterable_inner_types<gf::expression<Tree>> {
@@ -39,7 +38,7 @@ inline constexpr bool fits_rank =
 
 /// The checks that every way of assigning shares.
 template <class Destination, class Tree>
-GATHERFUSE_INLINE void assign_checked(const char* operation, Destination& out, const Tree& tree) {
+inline void assign_checked(const char* operation, Destination& out, const Tree& tree) {
     constexpr bool equal_ranks = fits_rank<Destination, Tree> || is_rejected<Tree>;
     static_assert(equal_ranks,
                   "gatherfuse: the destination has another rank than the expression; squeeze or expand it");
@@ -62,13 +61,23 @@ inline constexpr bool is_writable<E> = requires(E& e, const size_t* position, ty
     e.element(position, position) = value;
 };
 template <class T, size_t N, bool Columns>
-inline constexpr bool is_writable<expression<term<storage_op<T, N, Columns>>>> = !std::is_const_v<T>;
+inline constexpr bool is_writable<expression<term<view_op<T, N, Columns>>>> = !std::is_const_v<T>;
 template <class Holder, size_t N>
 inline constexpr bool is_writable<expression<term<operand_op<Holder, N>>>> =
     is_writable<std::remove_reference_t<decltype(*std::declval<Holder&>())>>;
 
 template <class Tree, class E>
 void assign_to_view(expression<Tree>& view, const E& source);
+
+template <class E, class Handle>
+concept cacheable_as = node_of<Handle, kind::handle> && !std::same_as<std::remove_cvref_t<E>, expression<Handle>> &&
+                       xt::is_xexpression<std::remove_cvref_t<E>>::value &&
+                       std::same_as<typename std::remove_cvref_t<E>::value_type, value_t<Handle>> &&
+                       static_rank<std::remove_cvref_t<E>> == std::ptrdiff_t{Handle::rank};
+
+/// Defined with `cache`.
+template <class Handle, class E>
+Handle handle_for(E&& e);
 
 /// Defined with the reductions; see the friends of `expression`.
 template <template <class> class Reducer, class E, class... Dim>
@@ -101,28 +110,38 @@ public:
     static constexpr xt::layout_type static_layout = xt::layout_type::row_major;
     static constexpr bool contiguous_layout = false;
 
-    GATHERFUSE_INLINE explicit expression(Tree tree) : tree_(std::move(tree)), shape_(detail::to_sizes(tree_.shape)) {}
+    explicit expression(Tree tree) : tree_(std::move(tree)), shape_(detail::to_sizes(tree_.shape)) {}
+
+    /// For a `gf::cached`: an empty tensor, or any operand of its element type and rank.
+    expression()
+        requires detail::node_of<Tree, detail::kind::handle>
+        : expression(detail::make_handle<Tree::op_type::depends,
+                                         detail::separate_region<detail::term<detail::fill_op<value_type, rank>>>>(
+              detail::make_fill(value_type{}, detail::extents<rank>{}), detail::fresh_id())) {}
+    template <detail::cacheable_as<Tree> E>
+    expression(E&& source)
+        : expression(detail::handle_for<Tree>(std::forward<E>(source))) {
+    }  // NOLINT(bugprone-forwarding-reference-overload)
+
     expression(const expression&) = default;
     expression(expression&&) = default;  // NOLINT(performance-noexcept-move-constructor): as noexcept as the tree's
     ~expression() = default;
 
     /// A `gf::view` is assigned through, like a view of xtensor's. Any other expression is replaced.
     expression& operator=(const expression& other) {
-        if constexpr (requires {
-                          requires detail::is_writable<expression>;
-                          tree_.op.tensor;
-                      }) {
+        if constexpr (detail::node_of<Tree, detail::kind::view> && detail::is_writable<expression>) {
             detail::assign_to_view(*this, other);
         } else if (this != &other) {
             Tree copy = other.tree_;  // a tree may hold lambdas and references, which cannot be assigned
             std::destroy_at(&tree_);
             std::construct_at(&tree_, std::move(copy));
+            id_ = other.id_;
         }
         return *this;
     }
 
     template <class E>
-        requires(xt::is_xexpression<E>::value || scalar<E>) && requires(Tree tree) { tree.op.tensor; }
+        requires(xt::is_xexpression<E>::value || scalar<E>) && detail::node_of<Tree, detail::kind::view>
     expression& operator=(const E& source) {
         detail::assign_to_view(*this, source);
         return *this;
@@ -131,7 +150,7 @@ public:
     /// The shape for the operands' present shapes, or the last valid one if those no longer fit together.
     [[nodiscard]] const shape_type& shape() const noexcept {
         try {
-            const shape_type now = detail::to_sizes(detail::refreshed(tree_).shape);
+            const shape_type now = detail::to_sizes(detail::refreshed_throughout(tree_).shape);
             if (now != shape_) shape_ = now;
         } catch (...) {  // NOLINT(bugprone-empty-catch): xtensor terminates on a throw here; evaluation reports it.
         }
@@ -172,7 +191,7 @@ public:
 
     /// xtensor's hook for `y = e`.
     template <class E>
-    GATHERFUSE_INLINE void assign_to(xt::xexpression<E>& destination) const {
+    void assign_to(xt::xexpression<E>& destination) const {
         // Asserted here too: xtensor's calls make the compiler's report long enough without one more.
         constexpr bool equal_ranks = detail::fits_rank<E, Tree> || detail::is_rejected<Tree>;
         static_assert(equal_ranks,
@@ -204,6 +223,7 @@ public:
 
     /// For gatherfuse's own use.
     [[nodiscard]] const Tree& tree() const& { return tree_; }
+    [[nodiscard]] detail::node_id id() const { return id_; }
     [[nodiscard]] Tree& tree() & { return tree_; }
     [[nodiscard]] Tree&& tree() && { return std::move(tree_); }
 
@@ -227,6 +247,8 @@ public:
 private:
     Tree tree_;
     mutable shape_type shape_;
+    /// Copies share it, which is how an evaluation knows them for one. Only what has something to compute needs one.
+    detail::node_id id_ = Tree::arity > 0 || detail::computes<Tree> ? detail::fresh_id() : 0;
 };
 
 }  // namespace gf::inline GATHERFUSE_BUILD
@@ -250,7 +272,8 @@ public:
             if constexpr (rank == std::ptrdiff_t{Tree::rank})
                 if (detail::to_sizes(shape) == source_.shape())
                     return detail::assign_tree("assign", destination_, source_.tree());
-            detail::assign_tree("assign", destination_, detail::make_expand(detail::refreshed(source_.tree()), shape));
+            detail::assign_tree("assign", destination_,
+                                detail::make_expand(detail::refreshed_throughout(source_.tree()), shape));
         }
     }
 

@@ -7,6 +7,11 @@
 namespace gf::inline GATHERFUSE_BUILD {
 namespace detail {
 
+template <class X>
+inline node_id lookup_id() {
+    return dependence_of<root_t<X>>.sparse_argument != 0 ? fresh_id() : 0;
+}
+
 template <class Addressing>
 struct take_along_recipe {
     Addressing how;
@@ -36,7 +41,7 @@ struct take_along_recipe {
 /// `torch.gather`: for `dim` = 1, `out(i, j) = input(i, index(i, j))`.
 /// @throws shape_error if `index` is larger than `input` outside `dim`.
 template <operand X, dimension Dim, index_argument I, bounds_policy Bounds = detail::checked_bounds>
-[[nodiscard]] GATHERFUSE_INLINE auto gather(X&& input, Dim dim, I&& index, Bounds bounds = {}) {
+[[nodiscard]] auto gather(X&& input, Dim dim, I&& index, Bounds bounds = {}) {
     if constexpr (!detail::usable<I, X>) {
         return detail::refuse<I, X>();
     } else if constexpr (!detail::equal_ranks<X, I>) {
@@ -52,17 +57,17 @@ template <operand X, dimension Dim, index_argument I, bounds_policy Bounds = det
         auto how = detail::address<form>("gather", detail::make_axis<detail::lifted_rank<X>>("gather", dim), bounds);
         return detail::wrap_tree(detail::make_gather(how,
                                                      detail::at_least_rank_1(detail::tree_of(std::forward<X>(input))),
-                                                     detail::tree_of(std::forward<I>(index))));
+                                                     detail::tree_of(std::forward<I>(index)), detail::lookup_id<X>()));
     }
 }
 template <int Dim, operand X, index_argument I, bounds_policy Bounds = detail::checked_bounds>
-[[nodiscard]] GATHERFUSE_INLINE auto gather(X&& input, I&& index, Bounds bounds = {}) {
+[[nodiscard]] auto gather(X&& input, I&& index, Bounds bounds = {}) {
     return gf::gather(std::forward<X>(input), detail::dim_c<Dim>, std::forward<I>(index), bounds);
 }
 
 /// `numpy.take` along `dim`: the index's dimensions, however many, replace that one.
 template <operand X, dimension Dim, index_argument I, bounds_policy Bounds = detail::checked_bounds>
-[[nodiscard]] GATHERFUSE_INLINE auto index_select(X&& input, Dim dim, I&& index, Bounds bounds = {}) {
+[[nodiscard]] auto index_select(X&& input, Dim dim, I&& index, Bounds bounds = {}) {
     if constexpr (!detail::usable<I, X>) {
         return detail::refuse<I, X>();
     } else {
@@ -70,11 +75,11 @@ template <operand X, dimension Dim, index_argument I, bounds_policy Bounds = det
             "index_select", detail::make_axis<detail::lifted_rank<X>>("index_select", dim), bounds);
         return detail::wrap_tree(detail::make_gather(how,
                                                      detail::at_least_rank_1(detail::tree_of(std::forward<X>(input))),
-                                                     detail::tree_of(std::forward<I>(index))));
+                                                     detail::tree_of(std::forward<I>(index)), detail::lookup_id<X>()));
     }
 }
 template <int Dim, operand X, index_argument I, bounds_policy Bounds = detail::checked_bounds>
-[[nodiscard]] GATHERFUSE_INLINE auto index_select(X&& input, I&& index, Bounds bounds = {}) {
+[[nodiscard]] auto index_select(X&& input, I&& index, Bounds bounds = {}) {
     return gf::index_select(std::forward<X>(input), detail::dim_c<Dim>, std::forward<I>(index), bounds);
 }
 

@@ -17,11 +17,9 @@ void group_keys(plan_data<N>& plan) {
     plan.counts = allocate(plan.size);
     plan.offsets = allocate(plan.size + 1);
     plan.order = allocate(entries - std::count(keys, keys + entries, dropped));
-    const int64_t parts = threads_for(entries / std::max(plan.size, task_work));
+    const int64_t parts = threads_for(entries / std::max(plan.size, tuning::task_work));
     const buffer cursors(parts * plan.size, sizeof(int64_t));
-    const auto for_keys = [keys](interval part, const auto& visit) {
-        for (int64_t entry = part.begin; entry < part.end; ++entry) visit(entry, keys[entry]);
-    };
+    const auto for_keys = [keys](interval part, int64_t* block) { std::copy_n(keys + part.begin, part.size(), block); };
     plan.sorted = group_entries(entries, plan.size, parts, cursors.as<int64_t>(), plan.offsets.data(),
                                 plan.order.data(), for_keys)
                       .order == nullptr;
@@ -72,7 +70,7 @@ public:
     [[nodiscard]] static index_plan from_offsets(Offsets&& offsets) {
         static_assert(detail::integer<detail::element_t<Offsets>> && detail::rank_of<Offsets> == 1,
                       "gatherfuse: CSR offsets must be integers of rank 1");
-        const auto edges = detail::evaluate(detail::tree_of(offsets));
+        const auto edges = detail::evaluate(detail::root_of(offsets));
         if (edges.size() == 0) detail::fail("from_offsets", "there are no offsets; the first must be 0");
         if (edges(0) != 0) detail::fail("from_offsets", "offsets start at ", detail::widen(edges(0)), ", not at 0");
         for (std::size_t g = 1; g < edges.size(); ++g)

@@ -53,6 +53,7 @@ auto merged_addressing(const char* name, const Bounds& bounds) {
 
 template <class Bounds>
 struct gather_nd_recipe {
+    static constexpr bool reshapes = true;
     Bounds bounds;
 
     template <class Input, class... Indices>
@@ -65,6 +66,7 @@ struct gather_nd_recipe {
 
 template <class Bounds, class Reduction>
 struct scatter_nd_recipe {
+    static constexpr bool reshapes = true;
     Bounds bounds;
     Reduction reduction;
     scatter_flags flags;

@@ -62,14 +62,15 @@ inline constexpr bool never = false;
 
 inline rejected_tree rejected() { return make_marker<rejected_mark>(make_fill(0)); }
 
+/// The tree of anything that may be evaluated, as it stands.
 template <class E>
-GATHERFUSE_INLINE auto tree_of(E&& e) {
+inline auto root_of(E&& e) {
     if constexpr (scalar<E>) {
         return make_fill<element_t<E>>(e);
     } else if constexpr (single_value<E>) {
         return make_fill(e.value);
     } else if constexpr (own_expression<E> && std::is_lvalue_reference_v<E>) {
-        return refreshed(std::as_const(e).tree());
+        return refreshed_operands(std::as_const(e).tree());
     } else if constexpr (is_index_plan<std::remove_cvref_t<E>>) {
         return make_term(plan_op<std::remove_cvref_t<E>::rank>{{}, e.data()});
     } else if constexpr (!xtensor_expression<E>) {
@@ -84,10 +85,29 @@ GATHERFUSE_INLINE auto tree_of(E&& e) {
 }
 
 template <class E>
+using root_t = decltype(root_of(std::declval<E>()));
+
+/// The tree of `e` as part of a larger one. It is put behind a handle, or marked as named, if it needs to be.
+template <class E>
+inline auto tree_of(E&& e) {
+    if constexpr (!own_expression<E> || is_rejected<root_t<E>>) {
+        return root_of(std::forward<E>(e));
+    } else {
+        const node_id id = e.id();
+        if constexpr (compiled_apart<root_t<E>>)
+            return behind_handle(root_of(std::forward<E>(e)), id);
+        else if constexpr (std::is_lvalue_reference_v<E>)
+            return make_named(root_of(e), id);
+        else
+            return root_of(std::forward<E>(e));
+    }
+}
+
+template <class E>
 using tree_t = decltype(tree_of(std::declval<E>()));
 
 template <class Tree>
-GATHERFUSE_INLINE expression<Tree> wrap_tree(Tree tree) {
+inline expression<Tree> wrap_tree(Tree tree) {
     return expression<Tree>(std::move(tree));
 }
 

@@ -21,9 +21,9 @@ auto bitwise(const char* name, L&& left, R&& right) {
 
 /// `left = apply(left, right)`, in `left`'s own storage.
 template <class L, class R, class Apply>
-GATHERFUSE_INLINE void update(const char* name, L& left, R& right, const Apply& apply) {
+inline void update(const char* name, L& left, R& right, const Apply& apply) {
     if constexpr (rank_of<L> < 0)
-        left = apply(left, evaluate(tree_of(right)));
+        left = apply(left, evaluate(root_of(right)));
     else
         detail::write(name, left, apply(lazy(left), right).tree());
 }
@@ -33,7 +33,7 @@ GATHERFUSE_INLINE void update(const char* name, L& left, R& right, const Apply& 
 #define GATHERFUSE_OPERATOR(symbol, make)                                                 \
     template <class L, class R>                                                           \
         requires detail::operator_arguments<L, R>                                         \
-    [[nodiscard]] GATHERFUSE_INLINE auto operator symbol(L&& left, R&& right) {           \
+    [[nodiscard]] auto operator symbol(L&& left, R&& right) {                             \
         return (make)("operator" #symbol, std::forward<L>(left), std::forward<R>(right)); \
     }
 #define GATHERFUSE_COMPOUND(compound, symbol)                                        \

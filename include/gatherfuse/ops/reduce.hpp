@@ -35,12 +35,18 @@ struct softmax_recipe {
 
     template <class Source>
     auto operator()(node_id id, const Source& operand) const {
-        const auto source = repeatable(operand, id + 2);
+        const auto source = make_named(operand, id + 2);
         using T = floating_t<value_t<Source>>;
         const char* name = Logarithm ? "log_softmax" : "softmax";
         const auto top = make_marker<constant_mark>(reduce_keeping<shift_reducer>(name, dim, source, id));
         const auto shifted = make_typed_map<fn::minus, T>(name, source, top);
-        const auto powers = make_typed_map<fn::exp, T>(name, shifted);
+        // Along an inner dimension each line's powers are still in the cache when its total is known, so they are kept.
+        const auto powers = [&] {
+            if constexpr (Axis::first > 0 && !Logarithm)
+                return make_named(make_typed_map<fn::exp, T>(name, shifted), id + 3);
+            else
+                return make_typed_map<fn::exp, T>(name, shifted);
+        }();
         const auto total = reduce_keeping<sum_reducer>(name, dim, powers, id + 1);
         if constexpr (Logarithm)
             return make_typed_map<fn::minus, T>(name, shifted, make_typed_map<fn::log, T>(name, total));

@@ -22,8 +22,18 @@ constexpr bool fixed_slices_fit() {
     return true;
 }
 
+/// A scatter into a scatter stays one tree for longer than other nodes do, so that their sources can be seen to be
+/// shared.
+template <class S>
+inline auto self_tree_of(S&& self) {
+    if constexpr (node_of<root_t<S>, kind::scatter> && weight<root_t<S>> <= 2 * tuning::largest_fused_tree)
+        return root_of(std::forward<S>(self));
+    else
+        return tree_of(std::forward<S>(self));
+}
+
 template <class Form, class Default, class S, class Dim, class I, class V, class... Options>
-GATHERFUSE_INLINE auto put(const char* name, S&& self, Dim dim, I&& index, V&& source, const Options&... options) {
+inline auto put(const char* name, S&& self, Dim dim, I&& index, V&& source, const Options&... options) {
     constexpr bool slices = std::same_as<Form, by_slice>;
     using Reduction = decltype(reduction_of(Default{}, options...));
     if constexpr (!usable<I, S, V>) {
@@ -70,7 +80,7 @@ GATHERFUSE_INLINE auto put(const char* name, S&& self, Dim dim, I&& index, V&& s
         }();
         auto result = make_scatter(
             address<form>(name, make_axis<lifted_rank<S>>(name, dim), without_filler(bounds_of(options...))),
-            reduction_of(Default{}, options...), at_least_rank_1(tree_of(std::forward<S>(self))),
+            reduction_of(Default{}, options...), at_least_rank_1(self_tree_of(std::forward<S>(self))),
             lifted(tree_of(std::forward<I>(index))), std::move(values),
             {excludes_self<Options...>, scalar<V> && std::same_as<Reduction, overwrite>});
         if constexpr (rank_v<S> == 0)

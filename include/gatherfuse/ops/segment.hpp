@@ -56,7 +56,7 @@ template <softmax_part Part>
 struct segment_softmax_recipe {
     template <class Groups, class Source, class Index>
     auto operator()(const Groups& groups, node_id id, const Source& operand, const Index& index) const {
-        const auto source = repeatable(operand, id + 2);
+        const auto source = make_named(operand, id + 2);
         using T = floating_t<value_t<Source>>;
         using limits = std::numeric_limits<T>;
         const char* name = groups.how.name;

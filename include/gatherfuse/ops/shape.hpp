@@ -18,12 +18,12 @@ extents<sizeof...(Extent)> extents_from([[maybe_unused]] const char* operation, 
 
 /// Inserts an extent of 1, which becomes dimension `dim`.
 template <operand E, dimension Dim>
-[[nodiscard]] GATHERFUSE_INLINE auto unsqueeze(E&& e, Dim dim) {
+[[nodiscard]] auto unsqueeze(E&& e, Dim dim) {
     return detail::wrap_tree(detail::make_unsqueeze(detail::make_axis<detail::tree_t<E>::rank + 1>("unsqueeze", dim),
                                                     detail::tree_of(std::forward<E>(e))));
 }
 template <int Dim, operand E>
-[[nodiscard]] GATHERFUSE_INLINE auto unsqueeze(E&& e) {
+[[nodiscard]] auto unsqueeze(E&& e) {
     return gf::unsqueeze(std::forward<E>(e), detail::dim_c<Dim>);
 }
 

@@ -6,8 +6,10 @@
 
 #include <tuple>
 
+#include "gatherfuse/expr/composite.hpp"
 #include "gatherfuse/expr/indexing.hpp"
 #include "gatherfuse/expr/map.hpp"
+#include "gatherfuse/expr/markers.hpp"
 #include "gatherfuse/expr/operand.hpp"
 #include "gatherfuse/expr/reindex.hpp"
 
@@ -36,104 +38,140 @@ struct xtensor_function : observable_function {
     const Functor* functor;
 
     template <class... Values>
-    GATHERFUSE_INLINE T operator()(const Values&... values) const {
+    T operator()(const Values&... values) const {
         return static_cast<T>((*functor)(values...));
     }
 };
 
-template <class Node>
-GATHERFUSE_INLINE auto bind(const Node& node);
+/// One of our expressions inside one of xtensor's.
+template <class Tree>
+struct nested_op : op_base<kind::nested, value_t<Tree>, Tree::rank> {
+    using tree_type = Tree;
+    const Tree* tree;
+    node_id id;
+};
 
-/// An operand of dynamic rank is seen at rank `N`.
+/// An xtensor expression as a tree. An operand of dynamic rank is seen at rank `N`. `id` is that of the whole operand.
 template <size_t N, class E>
-GATHERFUSE_INLINE auto bind_xtensor(const E& e) {
+inline auto opened(const E& e, [[maybe_unused]] node_id id) {
     constexpr size_t rank = static_rank<E> < 0 ? N : static_cast<size_t>(static_rank<E>);
     if constexpr (own_expression<E>)
-        return detail::bind(e.tree());
+        return term<nested_op<std::remove_cvref_t<decltype(e.tree())>>>{{{}, &e.tree(), e.id()}, {}, {}};
     else if constexpr (in_memory<E>)
-        return make_storage(strided_of<rank>(e));
+        return make_memory(strided_of<rank>(e));
     else
-        return make_term(opaque_op<E, rank>{{}, std::addressof(e)});
+        return checked_term(
+            opaque_op<E, rank>{{}, std::addressof(e), id ^ reinterpret_cast<std::uintptr_t>(std::addressof(e)) << 20U});
 }
 
 template <size_t N, class T>
-auto bind_xtensor(const xt::xscalar<T>& e) {
+auto opened(const xt::xscalar<T>& e, node_id /*id*/) {
     return make_fill<std::remove_cvref_t<T>>(e());
 }
 
 template <size_t N, class Base, class Shape>
-auto bind_xtensor(const xt::xbroadcast<Base, Shape>& e);
+auto opened(const xt::xbroadcast<Base, Shape>& e, node_id id);
+
+/// A node whose shape is yet to be worked out, by binding it: its children's may be stale.
+template <class Op, class... Children>
+term<Op, Children...> unchecked_term(Op op, Children... children) {
+    return {std::move(op), hana::basic_tuple<Children...>(std::move(children)...), {}};
+}
 
 template <size_t N, class Functor, class... Operands>
-auto bind_xtensor(const xt::xfunction<Functor, Operands...>& e) {
+auto opened(const xt::xfunction<Functor, Operands...>& e, node_id id) {
     using T = typename xt::xfunction<Functor, Operands...>::value_type;
-    const auto map_over = [&](const auto&... operands) {
+    const auto function = [&] {
         if constexpr (requires { typename native_function<Functor>::type; })
-            return make_typed_map<typename native_function<Functor>::type, T>("xtensor", bind_xtensor<N>(operands)...);
+            return in_type<typename native_function<Functor>::type, T>{};
         else
-            return make_map("xtensor", xtensor_function<Functor, T>{{}, &e.functor()}, bind_xtensor<N>(operands)...);
+            return xtensor_function<Functor, T>{{}, &e.functor()};
+    }();
+    const auto map_over = [&](const auto&... operands) {
+        using op = typename decltype(make_map("", function, opened<N>(operands, id)...))::op_type;
+        return unchecked_term(op{{}, "xtensor", function}, opened<N>(operands, id)...);
     };
     return std::apply(map_over, e.arguments());
 }
 
 template <size_t N, class Base, class Shape>
-auto bind_xtensor(const xt::xbroadcast<Base, Shape>& e) {
+auto opened(const xt::xbroadcast<Base, Shape>& e, node_id id) {
     using E = xt::xbroadcast<Base, Shape>;
     constexpr size_t rank = static_rank<E> < 0 ? N : static_cast<size_t>(static_rank<E>);
-    return make_expand(bind_xtensor<rank>(e.expression()), shape_of<rank>(e));
+    using op = typename decltype(make_expand(opened<rank>(e.expression(), id), extents<rank>{}))::op_type;
+    return unchecked_term(op{{}, {shape_of<rank>(e)}}, opened<rank>(e.expression(), id));
 }
+
+template <node_of<kind::operand> Node>
+inline auto opened(const Node& node) {
+    if constexpr (static_rank<held_t<decltype(node.op.held)>> < 0) static_cast<void>(node.op.shape());
+    return opened<Node::rank>(*node.op.held, node.op.id);
+}
+
+/// An operand that is row-major and contiguous by its type, so that reshaping it only changes strides.
+template <class Node>
+concept packed_operand = node_of<Node, kind::operand> && in_memory<held_t<decltype(Node::op_type::held)>> &&
+                         held_t<decltype(Node::op_type::held)>::contiguous_layout &&
+                         held_t<decltype(Node::op_type::held)>::static_layout == xt::layout_type::row_major;
 
 template <class Node>
-GATHERFUSE_INLINE auto bind_node(const Node& node) {
-    return rebuild(node, [](const auto& below) GATHERFUSE_INLINE_LAMBDA { return detail::bind(below); });
+concept reshapes_packed_operand = node_of<Node, kind::reshape> && packed_operand<child_t<0, Node>>;
+
+/// For trees that have no handle.
+struct no_handles {};
+
+/// `leaf_of_handle(node)` gives the memory leaf for a handle, from the plan that is being made.
+template <class Node, class Handles = no_handles>
+inline auto bind(const Node& node, const Handles& leaf_of_handle = {}) {
+    if constexpr (node_of<Node, kind::operand>) {
+        if constexpr (in_memory<held_t<decltype(node.op.held)>>)
+            return opened(node);
+        else
+            return detail::bind(opened(node), leaf_of_handle);
+    } else if constexpr (node_of<Node, kind::nested>) {
+        return make_named(detail::bind(*node.op.tree, leaf_of_handle), node.op.id);
+    } else if constexpr (node_of<Node, kind::plan>) {
+        return borrowed_plan(node);
+    } else if constexpr (node_of<Node, kind::memory>) {
+        return node;
+    } else if constexpr (node_of<Node, kind::view>) {
+        return make_memory(node.op.tensor);
+    } else if constexpr (node_of<Node, kind::handle>) {
+        return leaf_of_handle(node);
+    } else if constexpr (node_of<Node, kind::composite>) {
+        // A recipe copies its children, and a bound tree may point into what it was bound from, so they are bound
+        // first.
+        const auto ingredient = [&]<class Child>(const Child& below) {
+            if constexpr (packed_operand<Child> && requires { requires decltype(node.op.recipe)::reshapes; })
+                return checked_term(below.op);  // for the sake of the rule for reshapes below
+            else
+                return detail::bind(below, leaf_of_handle);
+        };
+        return hana::unpack(node.children, [&](const auto&... children) {
+            if constexpr (requires { requires decltype(node.op.recipe)::reshapes; })
+                return detail::bind(node.op.recipe(node.op.id, ingredient(children)...));
+            else
+                return node.op.recipe(node.op.id, ingredient(children)...);
+        });
+    } else if constexpr (reshapes_packed_operand<Node>) {
+        const auto source = opened(child<0>(node));
+        return make_memory(row_major(source.op.tensor.data, node.op.shape(source)));
+    } else {
+        return rebuild(node, [&](const auto& below) { return detail::bind(below, leaf_of_handle); });
+    }
 }
 
+/// Whether a tree has a handle, perhaps inside one of xtensor's expressions.
+template <class Node>
+inline constexpr bool has_handles = false;
+template <class Op, class... Children>
+inline constexpr bool has_handles<term<Op, Children...>> =
+    Op::node_kind == kind::handle || (has_handles<Children> || ...);
+template <class Tree>
+inline constexpr bool has_handles<term<nested_op<Tree>>> = has_handles<Tree>;
 template <class Holder, size_t N>
-GATHERFUSE_INLINE auto bind_node(const term<operand_op<Holder, N>>& node) {
-    if constexpr (static_rank<held_t<Holder>> < 0) static_cast<void>(node.op.shape());
-    return bind_xtensor<N>(*node.op.held);
-}
-
-template <class T, size_t N, bool Columns>
-GATHERFUSE_INLINE auto bind_node(const term<storage_op<T, N, Columns>>& node) {
-    return make_storage(node.op.tensor);
-}
-
-/// The same tree with present shapes.
-template <class Node>
-Node refreshed(const Node& node) {
-    return rebuild(node, [](const auto& below) { return refreshed(below); });
-}
-
-/// A recipe copies its children, and a bound tree may point into what it was bound from, so they are bound first.
-/// One that is just memory stays as it is, for the sake of the rule for reshapes below.
-template <class Node>
-auto bind_ingredient(const Node& node) {
-    if constexpr (requires { requires in_memory<held_t<decltype(node.op.held)>>; })
-        return refreshed(node);
-    else
-        return detail::bind(node);
-}
-
-template <class Recipe, class T, size_t N, class... Children>
-auto bind_node(const term<composite_op<Recipe, T, N>, Children...>& node) {
-    return hana::unpack(node.children, [&](const Children&... children) {
-        return detail::bind(node.op.recipe(node.op.id, bind_ingredient(children)...));
-    });
-}
-
-/// Reshaping what is contiguous by type only changes strides.
-template <class T, size_t N, class Holder, size_t From>
-    requires in_memory<held_t<Holder>> &&
-             (held_t<Holder>::contiguous_layout && held_t<Holder>::static_layout == xt::layout_type::row_major)
-auto bind_node(const term<reshape_op<T, N>, term<operand_op<Holder, From>>>& node) {
-    const auto source = bind_node(child<0>(node));
-    return make_storage(row_major(source.op.tensor.data, node.op.shape(source)));
-}
-
-template <class Node>
-GATHERFUSE_INLINE auto bind(const Node& node) {
-    return bind_node(node);
-}
+    requires reads_gatherfuse<held_t<Holder>>
+inline constexpr bool has_handles<term<operand_op<Holder, N>>> =
+    has_handles<decltype(opened(std::declval<term<operand_op<Holder, N>>>()))>;
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

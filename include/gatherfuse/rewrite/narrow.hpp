@@ -8,10 +8,9 @@
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
 template <class Op>
-concept open_slice_op = requires(const Op& op) {
-    requires decltype(op.addressing)::slices;
-    requires decltype(op.addressing.axis)::first != decltype(op.addressing.axis)::last;
-};
+concept open_slice_op =
+    (Op::node_kind == kind::gather || Op::node_kind == kind::scatter) && decltype(Op::addressing)::slices &&
+    decltype(Op::addressing)::axis_type::first != decltype(Op::addressing)::axis_type::last;
 
 template <class Node>
 inline constexpr bool can_narrow = false;
@@ -39,7 +38,7 @@ auto narrow(const Node& node) {
         return node;
     else if constexpr (!open_slice_op<typename Node::op_type>)
         return rebuild(node, [](const auto& below) { return narrow(below); });
-    else if constexpr (is_scatter<Node>)
+    else if constexpr (node_of<Node, kind::scatter>)
         return make_scatter(narrowed(node.op.addressing), node.op.reduction, narrow(child<0>(node)),
                             narrow(child<1>(node)), narrow(child<2>(node)), node.op.flags, node.op.id);
     else
@@ -48,7 +47,7 @@ auto narrow(const Node& node) {
 
 /// Calls `use` with the narrowed tree if that is valid, else with `node`.
 template <class Node, class Use>
-GATHERFUSE_INLINE auto with_narrowed(const Node& node, const Use& use) {
+inline auto with_narrowed(const Node& node, const Use& use) {
     if constexpr (can_narrow<Node>)
         if (avoids_last_dimension(node)) return use(narrow(node));
     return use(node);

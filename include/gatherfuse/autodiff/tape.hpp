@@ -1,0 +1,86 @@
+#pragma once
+
+// Reverse mode has two levels. Within the tree of one step, `adjoint.hpp` derives the gradient at compile time. Between
+// steps, this tape goes back over them at run time, and sums each value's cotangent once however many steps read it.
+// Both only add steps to the program, which is then scheduled and run as a whole.
+
+#include <vector>
+
+#include "gatherfuse/plan/evaluate.hpp"
+
+namespace gf::inline GATHERFUSE_BUILD::detail {
+
+/// One gather from a `sparse_grad` argument.
+struct sparse_lookup {
+    node_id id;
+    const planned_value* table;
+    /// The leading dimensions that it lists, and for each entry its row-major position in those, or `dropped`.
+    size_t listed;
+    value_view places;
+    /// Stands for what it picked, whose cotangent holds the entries' values.
+    planned_value* picked;
+};
+
+class tape {
+public:
+    /// Adds the steps that take the cotangent of `value`, which `tree` computed, on to that tree's leaves.
+    using backward_function = void (*)(const void* tree, const value_view& value, const value_view& cotangent,
+                                       tape& past);
+
+    explicit tape(program& recorded) : plan(recorded) { plan.recording = this; }
+    tape(const tape&) = delete;
+    tape& operator=(const tape&) = delete;
+    ~tape() { plan.recording = nullptr; }
+
+    [[gnu::noinline, gnu::cold]] void record(planned_value* value, const void* tree, backward_function backward) {
+        value->recorded = true;
+        last_ = &plan.make<entry>(value, tree, backward, last_);
+    }
+
+    /// The cotangent so far, in the given shape, if there is one.
+    [[gnu::noinline, gnu::cold]] std::optional<value_view> cotangent_of(const planned_value* value,
+                                                                        const any_extents& shape) {
+        if (value->original->cotangent == nullptr) return std::nullopt;
+        return plan.reshaped(*value->original->cotangent, shape);
+    }
+
+    [[gnu::noinline, gnu::cold]] void replace_cotangent(const planned_value* value, const value_view& cotangent) {
+        value->original->cotangent = &plan.make<value_view>(cotangent);
+    }
+
+    /// Adds a contribution, which has the value's elements in row-major order under any shape.
+    template <class T>
+    [[gnu::noinline, gnu::cold]] void accumulate(const planned_value* value, value_view contribution) {
+        const any_extents flat = padded(extents<1>{contribution.tensor.size()}, 1);
+        if (const auto before = cotangent_of(value, flat)) {
+            const auto sum = make_typed_map<fn::plus, T>("gradient", leaf_of<T, 1>(*before),
+                                                         leaf_of<T, 1>(plan.reshaped(contribution, flat)));
+            contribution = cutter<>{plan}.add(sum, "it is a sum of cotangents");
+        }
+        replace_cotangent(value, contribution);
+    }
+
+    /// Goes back over every step that a cotangent has reached.
+    [[gnu::noinline, gnu::cold]] void backpropagate() {
+        for (const entry* it = last_; it != nullptr; it = it->earlier) {
+            const entry& next = *it;
+            if (const auto cotangent = cotangent_of(next.value, next.value->tensor.shape))
+                next.backward(next.tree, {next.value, next.value->tensor}, *cotangent, *this);
+        }
+    }
+
+    program& plan;
+    std::vector<sparse_lookup> lookups;
+
+private:
+    struct entry {
+        planned_value* value;
+        const void* tree;
+        backward_function backward;
+        const entry* earlier;
+    };
+
+    const entry* last_ = nullptr;
+};
+
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

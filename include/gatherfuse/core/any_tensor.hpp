@@ -1,0 +1,112 @@
+#pragma once
+
+// Shapes and tensors without their types, for the code that is compiled once for all expressions. They have
+// `max_rank` dimensions, of which the unused ones come last and have extent 1.
+
+#include <bit>
+#include <cstddef>
+#include "gatherfuse/core/strided.hpp"
+
+namespace gf::inline GATHERFUSE_BUILD::detail {
+
+using any_extents = extents<max_rank>;
+
+template <size_t N>
+inline any_extents padded(const extents<N>& values, int64_t rest) {
+    any_extents result = filled<max_rank>(rest);
+    for (size_t d = 0; d != N; ++d) result[d] = values[d];
+    return result;
+}
+
+template <size_t N, class T>
+GATHERFUSE_INLINE std::array<T, N> leading(const std::array<T, max_rank>& values) {
+    std::array<T, N> result;
+    unrolled<N>([&](size_t d) { result[d] = values[d]; });
+    return result;
+}
+
+/// `address` moved by a number of bytes. The result may lie outside its object, as the origin of a block does.
+inline std::byte* displaced(const void* address, int64_t bytes) {
+    return std::bit_cast<std::byte*>(reinterpret_cast<std::uintptr_t>(address) + static_cast<std::uintptr_t>(bytes));
+}
+
+struct any_tensor {
+    /// Null for a temporary that has no memory yet.
+    std::byte* data = nullptr;
+    int64_t element_size = 1;
+    any_extents shape{};
+    any_extents strides{};
+
+    [[nodiscard, gnu::noinline]] int64_t size() const { return size_of(shape); }
+
+    [[nodiscard, gnu::noinline]] byte_range memory() const {
+        if (data == nullptr || size() == 0) return {};
+        const byte_range elements = strided<std::byte, max_rank>{nullptr, shape, strides}.memory();
+        const auto start = reinterpret_cast<std::uintptr_t>(data);
+        const auto size = static_cast<std::uintptr_t>(element_size);
+        return {start + elements.begin * size, start + elements.end * size};
+    }
+
+    /// Whether the elements are evenly spaced in row-major order, with no gaps.
+    [[nodiscard, gnu::noinline]] bool is_row_major() const { return has_strides(row_major_strides(shape)); }
+
+    [[nodiscard, gnu::noinline]] bool has_strides(const any_extents& other) const {
+        for (size_t d = 0; d != max_rank; ++d)
+            if (shape[d] > 1 && strides[d] != other[d]) return false;
+        return true;
+    }
+
+    [[nodiscard]] bool is(const any_tensor& other) const {
+        return data == other.data && element_size == other.element_size && shape == other.shape &&
+               has_strides(other.strides);
+    }
+
+    /// The same elements under another shape, if strides can express that.
+    [[nodiscard, gnu::noinline, gnu::cold]] std::optional<any_tensor> with_shape(const any_extents& other) const {
+        if (other == shape) return *this;
+        const auto seen = reshaped(strided<std::byte, max_rank>{data, shape, strides}, other);
+        if (!seen) return std::nullopt;
+        return any_tensor{data, element_size, other, seen->strides};
+    }
+
+    template <class T, size_t N>
+    [[nodiscard]] strided<T, N> as() const {
+        return {reinterpret_cast<T*>(data), leading<N>(shape), leading<N>(strides)};
+    }
+};
+
+template <class T, size_t N>
+any_tensor erased(const strided<T, N>& tensor) {
+    return {displaced(tensor.data, 0), sizeof(T), padded(tensor.shape, 1), padded(tensor.strides, 0)};
+}
+
+/// The positions [begin, end).
+struct interval {
+    int64_t begin;
+    int64_t end;
+
+    [[nodiscard]] constexpr int64_t size() const { return end - begin; }
+    [[nodiscard]] constexpr bool holds(int64_t position) const {
+        return static_cast<uint64_t>(position - begin) < static_cast<uint64_t>(size());
+    }
+};
+
+/// Part `part` of [0, count), cut into `parts` nearly equal ones.
+constexpr interval share_of(int64_t count, int64_t parts, int64_t part) {
+    const auto edge = [&](int64_t k) { return count / parts * k + std::min(k, count % parts); };
+    return {edge(part), edge(part + 1)};
+}
+
+/// A range of each loop counter.
+template <size_t V>
+using box = std::array<interval, V>;
+using any_box = box<max_rank>;
+
+template <size_t V>
+inline any_box whole(const extents<V>& loops) {
+    any_box all;
+    for (size_t v = 0; v != V; ++v) all[v] = {0, loops[v]};
+    return all;
+}
+
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -1,0 +1,151 @@
+#pragma once
+
+// Every figure that was chosen by measuring, with its reason. Sizes and strides are compared with these to pick a loop.
+//
+// The constants may decide the order in which a sum is taken, and so its last bits: they are the same on every machine.
+// The functions at the end follow the machine's caches, and may only decide things that leave the bits alone.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+#if __has_include(<unistd.h>)
+#include <unistd.h>
+#endif
+
+#include "gatherfuse/core/build.hpp"
+
+namespace gf::inline GATHERFUSE_BUILD::detail::tuning {
+
+using std::int64_t;
+
+// Memory
+
+inline constexpr int64_t cache_line = 64;
+/// What a core's own caches are taken to hold. Lookups in a smaller table gain nothing from being prefetched.
+inline constexpr int64_t private_cache_bytes = int64_t{1} << 20;
+/// Updates of single elements overlap their own cache misses well enough until the destination outgrows this.
+inline constexpr int64_t shared_cache_bytes = 8 * private_cache_bytes;
+/// How many rows ahead of the current one memory is requested: enough to cover the latency of main memory.
+inline constexpr int64_t prefetch_distance = 12;
+/// The same for single elements, each of which takes less time than a row.
+inline constexpr int64_t element_prefetch_distance = 48;
+/// Only the start of a longer row is requested. The hardware follows the rest by itself.
+inline constexpr int64_t longest_prefetch_bytes = 20 * cache_line;
+/// The lookups of a row longer than this overlap each other without being prefetched one by one.
+inline constexpr int64_t few_lookups = 4;
+/// A row that is read in no order is fetched whole, beforehand, if at least one element in this many will be read...
+inline constexpr int64_t sparsest_whole_fetch = 8;
+/// ...and it has no more elements than this.
+inline constexpr int64_t longest_whole_fetch = 8192;
+/// A longer row is swept in a few lines at a time, one step for this many lookups. A burst would mostly be dropped.
+inline constexpr int64_t sweep_piece = 64;
+/// The row in use and the one being swept in must both stay cached.
+inline constexpr int64_t longest_sweep_bytes = private_cache_bytes / 8;
+/// A panel's width is a multiple of the first, so that it uses whole cache lines, up to the second.
+inline constexpr int64_t narrowest_panel = 16, widest_panel = 64;
+/// Ordinary stores into a line that is being streamed are slow, so a streamed row with a scalar tail must be this long.
+inline constexpr int64_t shortest_ragged_stream_bytes = 64 * cache_line;
+
+// Threads
+
+/// The least work, in plain elements, for which waking a thread pays.
+inline constexpr int64_t task_work = int64_t{1} << 14;
+/// A loop is cut into about half this many tasks, and never more: enough to even out the threads' shares.
+inline constexpr int64_t max_tasks = 128;
+/// Tasks that cut a row cut it at multiples of this, to keep batches and cache lines whole.
+inline constexpr int64_t task_alignment = 64;
+/// A scan of a stored index is so quick that it needs this many entries to be worth a second thread.
+inline constexpr int64_t least_threaded_scan = 4 * task_work;
+/// How many plain elements one transcendental or user's function is worth.
+inline constexpr int64_t costly_work = 4;
+
+// Reductions
+
+/// The terms that one floating lane sums before it is added to a double, which bounds the rounding error.
+inline constexpr int64_t terms_per_lane = 32;
+/// Rows with fewer terms are reduced without SIMD.
+inline constexpr int64_t fewest_batched_terms = 8;
+/// The results of a reduction that are worked on at once. Their states stay in the first-level cache.
+inline constexpr int64_t reduced_run = 256;
+/// A reduction with few results is also cut along its terms, into parts of at least this much work.
+inline constexpr int64_t reduction_part_work = 4 * task_work;
+/// `logsumexp` finds the largest of this many elements before it takes their exponentials.
+inline constexpr int64_t logsumexp_block = 1024;
+
+// Scatters
+
+/// The entries that are listed at once. The list stays in the first-level cache.
+inline constexpr int64_t listed_entries = 512;
+/// The same for keys alone. A longer list spends less of its time starting to prefetch.
+inline constexpr int64_t listed_keys = 2000;
+/// A counting sort holds back this many stores while their cache lines are fetched.
+inline constexpr std::size_t delayed_stores = 32;
+/// Fewer updates than this are not worth listing or prefetching.
+inline constexpr int64_t fewest_listed_updates = 256;
+/// Rows this wide are worth sharing out by ranges of the destination, though each thread then reads every key...
+inline constexpr int64_t wide_row_bytes = 4 * cache_line;
+/// ...if there is this much work.
+inline constexpr int64_t least_ranged_work = 16 * task_work;
+/// A scatter is split along an outer dimension only if that has this many positions.
+inline constexpr int64_t fewest_split_positions = 4;
+/// Split within its rows, each task gets this much of a row, so that it uses whole cache lines of index and source.
+inline constexpr int64_t split_element_bytes = 4 * cache_line, split_row_bytes = 32 * cache_line;
+/// Private copies must be filled and merged. Two pay from the first figure of updates to each of their elements, and
+/// more pay from the second.
+inline constexpr int64_t updates_for_two_copies = 8, updates_for_more_copies = 64;
+inline constexpr int64_t max_private_copies = 16;
+/// A grouped scatter is cut into at most this many shares of its entries, unless it has this many planes to share out.
+inline constexpr int64_t max_group_shares = 32, enough_planes = 8;
+/// The partial rows of groups that straddle two shares may take this much.
+inline constexpr int64_t spill_bytes = private_cache_bytes / 16;
+/// A scatter whose source reads its destination copies aside only what it reaches, if the destination is this many
+/// times larger.
+inline constexpr int64_t least_destination_for_a_partial_copy = 4;
+/// A plan costs a step for each key, so it is set aside when there are more than this many keys for each entry.
+inline constexpr int64_t most_keys_for_an_entry = 4;
+
+// Programs
+
+/// An expression with more nodes is compiled by itself when another uses it. This bounds the compile time of any loop.
+inline constexpr std::size_t largest_fused_tree = 24;
+/// The same for a cotangent. It is lower because the slope that multiplies it adds nodes of its own.
+inline constexpr std::size_t largest_fused_cotangent = 10;
+/// A single loop over at most this many elements is run on the spot, with no plan.
+inline constexpr int64_t unplanned_elements = 256;
+/// The costly input of a gather is stored if there are this many picks in all, and this many for each element.
+inline constexpr int64_t fewest_picks_to_store = 4096, picks_of_each_to_store = 4;
+/// The stack space in which a plan is built. Larger plans go on in the heap.
+inline constexpr std::size_t plan_stack_bytes = 16384;
+/// A temporary up to this size is kept whole, in the plan's own space: blocks of it would save nothing.
+inline constexpr int64_t small_temporary_bytes = 4096;
+/// Loops that share a pass take turns on blocks of about this many elements, which stay in the private caches.
+inline constexpr int64_t block_elements = int64_t{1} << 14;
+/// The blocks of a pass go on the stack up to this size. They are made that small unless they would be under...
+inline constexpr int64_t block_stack_bytes = 32768;
+/// ...this many elements, where the cost of starting each loop would show.
+inline constexpr int64_t fewest_block_elements = 512;
+/// A pass needs this many rows to share between threads, each with no more than this much of its temporaries.
+inline constexpr int64_t fewest_pass_rows = 8, largest_pass_row_bytes = private_cache_bytes / 4;
+/// The most loops in one pass. It also keeps planning linear in the length of a chain.
+inline constexpr std::size_t max_pass_loops = 32;
+/// A pass that ends in a scatter computes a slab of the source, on all threads, and then scatters it. There are at
+/// least this many slabs, of at most this size.
+inline constexpr int64_t fewest_slabs = 16, largest_slab_bytes = private_cache_bytes;
+
+// The machine's own caches
+
+/// Results this large are written past the cache, where they would only push out their own inputs.
+inline int64_t streaming_bytes() {
+    static const int64_t bytes = [] {
+        constexpr int64_t least = 4 * private_cache_bytes;
+        constexpr int64_t most = 16 * private_cache_bytes;  // a larger cache is shared with many other cores
+#ifdef _SC_LEVEL3_CACHE_SIZE
+        if (const int64_t size = sysconf(_SC_LEVEL3_CACHE_SIZE); size > 0) return std::clamp(size / 2, least, most);
+#endif
+        return most;
+    }();
+    return bytes;
+}
+
+}  // namespace gf::inline GATHERFUSE_BUILD::detail::tuning

@@ -1,0 +1,165 @@
+#pragma once
+
+// A handle is a leaf that stands for a whole expression, of which its type tells only the element type and the rank.
+// Handles are what keeps the type of a long program, and so its compile time, from growing with its length. The
+// expression behind one is a `region`; regions refer to each other through handles, and so form a graph.
+
+#include <memory>
+#include <vector>
+
+#include "gatherfuse/core/any_tensor.hpp"
+#include "gatherfuse/core/function_ref.hpp"
+#include "gatherfuse/expr/id_table.hpp"
+
+namespace gf::inline GATHERFUSE_BUILD::detail {
+
+class program;
+struct value_view;
+
+/// How a node depends on the arguments of `grad`.
+struct dependence {
+    bool varies = false;
+    /// A part that varies has no derivative.
+    bool lacks_derivative = false;
+    /// A `sparse_grad` argument is used other than as the input of a gather.
+    bool misuses_sparse = false;
+    /// For a `sparse_grad` argument itself, its number plus 1.
+    unsigned sparse_argument = 0;
+    /// For each such argument, four bits: how many dimensions its lookups list, less 1.
+    uint64_t listed_dimensions = 0;
+
+    constexpr bool operator==(const dependence&) const = default;
+};
+
+/// The present shapes of the regions that have been asked for theirs.
+class region_shapes {
+public:
+    [[nodiscard]] bool contains(node_id id) const { return shapes_.find(id) != nullptr; }
+    [[nodiscard]] const any_extents& at(node_id id) const { return *static_cast<const any_extents*>(shapes_.find(id)); }
+    void emplace(node_id id, const any_extents& shape) {
+        shapes_.set(id, ::new (memory_.allocate(sizeof shape)) any_extents(shape));
+    }
+
+private:
+    std::pmr::monotonic_buffer_resource memory_{std::pmr::new_delete_resource()};
+    id_table shapes_{memory_};
+};
+
+/// An expression with its type left behind. It never changes, so threads may share it.
+class region {
+public:
+    explicit region(node_id id) : id_(id) {}
+    region(const region&) = delete;
+    region& operator=(const region&) = delete;
+    virtual ~region() = default;
+
+    [[nodiscard]] node_id id() const { return id_; }
+
+    /// The shape for the operands' present shapes, given those of the regions under it.
+    [[nodiscard]] virtual any_extents present_shape(const region_shapes& below) const = 0;
+    /// Adds the steps that compute it to `plan`, which has those of the regions under it.
+    virtual void add_to(program& plan, value_view& result) const = 0;
+
+    /// Calls `finish` on this region and each one under it that is not `finished`, lower ones first, without recursion.
+    [[gnu::noinline, gnu::cold]] void visit_upwards(function_ref<bool(const region&)> finished,
+                                                    function_ref<void(const region&)> finish) const {
+        if (finished(*this)) return;
+        const auto unfinished_input = [&](const region& top) -> const region* {
+            for (const region* input : top.inputs_)
+                if (!finished(*input)) return input;
+            return nullptr;
+        };
+        if (unfinished_input(*this) == nullptr) return finish(*this);
+        for (std::vector<const region*> path(1, this); !path.empty();) {
+            const region& top = *path.back();
+            const region* const next = unfinished_input(top);
+            if (next != nullptr) {
+                path.push_back(next);
+            } else {
+                finish(top);
+                path.pop_back();
+            }
+        }
+    }
+
+    /// Destroying a region releases those under it. They wait in a list, so that a long chain needs no deep stack.
+    static void release(const region* unused) {
+        static thread_local const region* waiting = nullptr;
+        static thread_local bool releasing = false;
+        unused->next_waiting_ = std::exchange(waiting, unused);
+        if (std::exchange(releasing, true)) return;
+        while (waiting != nullptr) delete std::exchange(waiting, waiting->next_waiting_);
+        releasing = false;
+    }
+
+protected:
+    /// Notes the regions that `node`'s handles stand for.
+    template <class Node>
+    void add_inputs(const Node& node) {
+        if constexpr (node_of<Node, kind::handle>)
+            inputs_.push_back(node.op.target.get());
+        else if constexpr (has_kind<Node, kind::handle>)
+            hana::for_each(node.children, [this](const auto& below) { this->add_inputs(below); });
+    }
+
+private:
+    node_id id_;
+    std::vector<const region*> inputs_;
+    mutable const region* next_waiting_ = nullptr;
+};
+
+template <class T, size_t N, dependence Dependence = dependence{}>
+struct handle_op : op_base<kind::handle, T, N> {
+    static constexpr dependence depends = Dependence;
+    std::shared_ptr<const region> target;
+    /// The shape when it was last asked for.
+    extents<N> extent;
+
+    [[nodiscard]] extents<N> shape() const { return extent; }
+};
+
+/// The same tree with its operands' present shapes. Its handles get theirs from `shape_of_region`, unless that is null.
+template <class Node, class ShapeOf = std::nullptr_t>
+Node refreshed(const Node& node, const ShapeOf& shape_of_region = nullptr) {
+    if constexpr (node_of<Node, kind::handle> && !std::is_null_pointer_v<ShapeOf>)
+        return checked_term(
+            typename Node::op_type{{}, node.op.target, leading<Node::rank>(shape_of_region(*node.op.target))});
+    else
+        return rebuild(node, [&](const auto& below) { return refreshed(below, shape_of_region); });
+}
+
+using region_shape_source = function_ref<any_extents(const region&)>;
+
+[[gnu::noinline, gnu::cold]] inline any_extents shape_of_graph(const region& top, region_shapes& known) {
+    top.visit_upwards([&](const region& next) { return known.contains(next.id()); },
+                      [&](const region& next) { known.emplace(next.id(), next.present_shape(known)); });
+    return known.at(top.id());
+}
+
+/// `refreshed`, through handles too.
+template <class Node>
+Node refreshed_throughout(const Node& node) {
+    if constexpr (has_kind<Node, kind::handle>) {
+        region_shapes known;
+        const auto shape_of_region = [&](const region& top) { return shape_of_graph(top, known); };
+        return refreshed(node, region_shape_source(shape_of_region));
+    } else {
+        return refreshed(node);
+    }
+}
+
+/// `refreshed`, which asks the handles again only if the shapes that they remember do not fit.
+template <class Node>
+Node refreshed_operands(const Node& node) {
+    if constexpr (has_kind<Node, kind::handle> && Node::arity > 0) {
+        try {
+            return refreshed(node);
+        } catch (const std::logic_error&) {
+            return refreshed_throughout(node);
+        }
+    } else {
+        return refreshed(node);
+    }
+}
+
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

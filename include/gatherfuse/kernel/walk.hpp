@@ -1,0 +1,131 @@
+#pragma once
+
+// Walking the rows of a box, and requesting those that come next.
+
+#include "gatherfuse/kernel/leaves.hpp"
+
+namespace gf::inline GATHERFUSE_BUILD::detail {
+
+/// Where a loop writes.
+struct any_target {
+    std::byte* data;
+    /// One for each counter, in elements.
+    any_extents strides;
+};
+
+/// The strides of the counters that a loop does not have are left unset.
+template <size_t V>
+inline any_target target_at(const void* data, const point<V>& strides) {
+    any_target out;
+    out.data = displaced(data, 0);
+    for (size_t v = 0; v != V; ++v) out.strides[v] = strides[v];
+    return out;
+}
+
+template <class T, size_t V>
+struct target {
+    T* data;
+    point<V> strides;
+
+    GATHERFUSE_INLINE explicit target(const any_target& out)
+        : data(reinterpret_cast<T*>(out.data)), strides(leading<V>(out.strides)) {}
+
+    [[nodiscard]] GATHERFUSE_INLINE T* row(const point<V>& at) const { return data + dot<bit(V - 1) - 1>(at, strides); }
+    [[nodiscard]] GATHERFUSE_INLINE int64_t step() const { return strides[V - 1]; }
+};
+
+/// Calls `visit(at, run)` for each row of a box that is not empty.
+template <size_t V, class Visit>
+GATHERFUSE_INLINE void for_each_row(const box<V>& part, const Visit& visit) {
+    point<V> at;
+    unrolled<V>([&](size_t v) { at[v] = part[v].begin; });
+    const interval run = part[V - 1];
+    const interval rows = part[V - 2];
+    for (bool finished = false; !finished;) {
+        for (at[V - 2] = rows.begin; at[V - 2] < rows.end; ++at[V - 2]) visit(at, run);
+        finished = true;
+        unrolled<V - 2>([&](size_t i) {
+            const size_t v = V - 3 - i;
+            if (!finished) return;
+            finished = ++at[v] == part[v].end;
+            if (finished) at[v] = part[v].begin;
+        });
+    }
+}
+
+/// Calls `visit` with the point some rows further on, if the box has one.
+template <size_t V, class Visit>
+GATHERFUSE_INLINE void look_ahead(point<V> at, const box<V>& part, const Visit& visit) {
+    at[V - 2] += tuning::prefetch_distance;
+    if (at[V - 2] < part[V - 2].end) visit(at);
+}
+
+/// The rows of a tensor that are each read, or updated, in no order. That defeats the hardware's prefetcher, so the
+/// next row is swept into the cache, a few lines at a time, while the present one is used.
+struct swept_rows {
+    const std::byte* data = nullptr;
+    /// In bytes, for each outer counter.
+    any_extents strides{};
+    /// Of one row; 0 if nothing is swept.
+    int64_t bytes = 0;
+    /// The bytes to request for each `tuning::sweep_piece` lookups.
+    int64_t step = 0;
+};
+
+class row_sweep {
+public:
+    /// Aims at the row after `at`, if `part` has one.
+    template <size_t V>
+    GATHERFUSE_INLINE row_sweep(const swept_rows& rows, const point<V>& at, const box<V>& part)
+        : left_(at[V - 2] + 1 < part[V - 2].end ? rows.bytes : 0), step_(rows.step) {
+        if (left_ != 0)
+            end_ = rows.data + dot<bit(V - 1) - 1>(at, leading<V>(rows.strides)) + rows.strides[V - 2] + left_;
+    }
+
+    GATHERFUSE_INLINE void step() {
+        for (const int64_t stop = std::max<int64_t>(0, left_ - step_); left_ > stop; left_ -= tuning::cache_line)
+            prefetch_line(end_ - left_);
+    }
+
+private:
+    const std::byte* end_ = nullptr;
+    int64_t left_;
+    int64_t step_;
+};
+
+/// Whether some gather's index changes with variable `Inner`, and its body with variable `Other`.
+template <class Kernel, size_t Inner, size_t Other>
+inline constexpr bool picks_along = false;
+template <template <class...> class Node, class... Children, size_t Inner, size_t Other>
+inline constexpr bool picks_along<Node<Children...>, Inner, Other> = (picks_along<Children, Inner, Other> || ...);
+template <size_t Slot, class Bounds, class Index, class Body>
+struct pick_kernel;
+template <size_t Slot, class Bounds, class Index, class Body, size_t Inner, size_t Other>
+inline constexpr bool picks_along<pick_kernel<Slot, Bounds, Index, Body>, Inner, Other> =
+    depends_on<Index>(bit(Inner)) && depends_on<Body>(bit(Other));
+
+/// What a kernel's strides allow, for rows along one counter.
+struct row_facts {
+    /// It may be read in batches.
+    bool dense = false;
+    /// Every step in memory is 1.
+    bool unit = false;
+};
+
+template <size_t Inner, class Kernel>
+row_facts facts_of(const void* erased) {
+    const auto& kernel = *static_cast<const Kernel*>(erased);
+    return {is_dense<Inner>(kernel), is_dense<Inner, unit_row<Inner>>(kernel)};
+}
+
+template <size_t Inner, class Kernel, size_t V>
+using reader_t = decltype(read<Inner>(std::declval<const Kernel&>(), point<V>{}, interval{}));
+
+/// How many values of `T` a dense kernel computes with one instruction: 1 if its batches are put together lane by lane.
+template <class T, size_t Inner, class Kernel, size_t V>
+inline constexpr int64_t simd_width_of = 1;
+template <simd_element T, size_t Inner, class Kernel, size_t V>
+inline constexpr int64_t simd_width_of<T, Inner, Kernel, V> =
+    reader_t<Inner, Kernel, V>::template native<T> ? width<T> : 1;
+
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -1,0 +1,78 @@
+#pragma once
+
+// Evaluating trees into destinations.
+
+#include <tuple>
+
+#include "gatherfuse/plan/unplanned.hpp"
+
+namespace gf::inline GATHERFUSE_BUILD::detail {
+
+template <class Out, size_t N>
+[[gnu::noinline, gnu::cold]] void assign_planned(const char* operation, Out& out,
+                                                 function_ref<value_view(program&)> add) {
+    destination<Out, N> target(operation, out);
+    run_program([&](program& plan) {
+        const value_view result = add(plan);
+        plan.deliver(result, target.memory_for(result.tensor.shape));
+    });
+    target.commit();
+}
+
+/// `tree` with the destination's element type. Neither is copied if that is its own.
+template <class Out, class Tree>
+inline decltype(auto) converted_for(const Tree& tree) {
+    if constexpr (std::same_as<typename Out::value_type, value_t<Tree>>)
+        return (tree);
+    else
+        return converted<typename Out::value_type>(tree);
+}
+
+template <class Out, class Tree>
+inline void assign_converted(const char* operation, Out& out, const Tree& tree) {
+    constexpr order Order = order_of<Out>;
+    if constexpr (is_plain_store<Tree> || is_plain_scatter<Tree>)
+        if (ran_unplanned(operation, out, tree)) return;
+    assign_planned<Out, Tree::rank>(operation, out, [&](program& plan) { return add_tree<Order>(tree, plan); });
+}
+
+/// Evaluates as if every operand were read before `destination` is written.
+template <class Destination, class Tree>
+inline void assign_tree(const char* operation, Destination& destination, const Tree& tree) {
+    auto& out = written_part(destination);
+    assign_converted(operation, out, converted_for<std::remove_reference_t<decltype(out)>>(tree));
+}
+
+template <class Tree>
+tensor_t<Tree> evaluate(const Tree& tree) {
+    tensor_t<Tree> result;
+    // A small result gets its memory at once, so that it need not be planned.
+    if (needs_no_program<Tree> && size_of(tree.shape) <= tuning::unplanned_elements)
+        result = allocate_tensor<tensor_t<Tree>>(tree.shape);
+    assign_converted("eval", result, tree);
+    return result;
+}
+
+/// Several trees into as many destinations, as one program.
+template <class... Outs, class... Trees>
+void assign_trees(const char* operation, const std::tuple<Outs&...>& outs, const Trees&... trees) {
+    [&]<size_t... I>(std::index_sequence<I...>) {
+        std::tuple targets{destination<Outs, Trees::rank>(operation, std::get<I>(outs))...};
+        const std::array<footprint, sizeof...(I)> footprints{std::get<I>(targets).present_elements()...};
+        for (size_t a = 0; a < footprints.size(); ++a)
+            for (size_t b = 0; b < a; ++b) require_apart(operation, footprints[a], footprints[b]);
+        run_program([&](program& plan) {
+            using bound_trees =
+                hana::basic_tuple<decltype(converted<typename Outs::value_type>(bind_in(plan, trees)))...>;
+            const bound_trees bound{converted<typename Outs::value_type>(bind_in(plan, trees))...};
+            using shared = shared_parts<forest<std::remove_cvref_t<decltype(hana::at_c<I>(bound))>...>,
+                                        (has_handles<Trees> || ...)>;
+            const std::array results{cutter<no_gradients, shared>{plan}.template add<order_of<Outs>>(
+                hana::at_c<I>(bound), "it is a result that cannot be written in place")...};
+            (plan.deliver(results[I], std::get<I>(targets).memory_for(results[I].tensor.shape)), ...);
+        });
+        (std::get<I>(targets).commit(), ...);
+    }(std::index_sequence_for<Outs...>{});
+}
+
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -1,0 +1,214 @@
+#pragma once
+
+// Destinations: containers, views and adaptors, with what each allows.
+
+#include <optional>
+
+#include "gatherfuse/core/any_tensor.hpp"
+#include "gatherfuse/core/function_ref.hpp"
+#include "gatherfuse/expr/leaves.hpp"
+#include "gatherfuse/expr/operand.hpp"
+
+namespace gf::inline GATHERFUSE_BUILD::detail {
+
+template <class T, size_t N>
+using row_major_tensor = xt::xtensor<T, N, xt::layout_type::row_major>;
+
+template <class Node>
+using tensor_t = row_major_tensor<value_t<Node>, Node::rank>;
+
+template <size_t N, class Destination>
+inline bool has_shape(const Destination& out, const extents<N>& shape) {
+    if constexpr (is_resizable<Destination>)
+        if (static_cast<int64_t>(out.storage().size()) != size_of(shape)) return false;
+    return out.dimension() == N && same(shape_of<N>(out), shape);
+}
+
+template <class Container, size_t N>
+[[gnu::noinline, gnu::cold]] Container allocate_tensor(const extents<N>& shape,
+                                                       xt::layout_type layout = xt::layout_type::row_major) {
+    const size_t bytes = allocation_bytes(size_of(shape), sizeof(typename Container::value_type));
+    Container fresh;
+    if constexpr (Container::static_layout == xt::layout_type::dynamic)
+        fresh.resize(to_sizes(shape), layout == xt::layout_type::column_major ? layout : xt::layout_type::row_major);
+    else
+        fresh.resize(to_sizes(shape), true);
+    advise_huge_pages(fresh.data(), bytes);
+    return fresh;
+}
+
+template <size_t N>
+inline void require_shape(const char* operation, const extents<N>& out, const extents<N>& result) {
+    if (!same(out, result))
+        fail(operation, "the destination has shape ", out, " and cannot be resized to the result's ", result);
+}
+
+/// What is really written when `out` is: a `gf::view`'s op, or one of xtensor's expressions.
+template <class Destination>
+inline auto& written_part(Destination& out) {
+    if constexpr (!own_expression<Destination>) {
+        return out;
+    } else if constexpr (auto& tree = out.tree(); node_of<std::remove_cvref_t<decltype(tree)>, kind::view>) {
+        return tree.op;
+    } else {
+        static_cast<void>(tree.op.shape());
+        return *tree.op.held;
+    }
+}
+
+template <class Out>
+concept view_destination = Out::node_kind == kind::view;
+
+/// Whether a destination is best written down its first dimension.
+template <class Out>
+inline constexpr bool is_column_major = [] {
+    if constexpr (view_destination<Out>)
+        return Out::by_columns;
+    else
+        return Out::static_layout == xt::layout_type::column_major;
+}();
+
+/// The memory of a destination that is to take a result of this `shape`, or nothing if it must first be resized or has
+/// none.
+/// @throws shape_error if it cannot take the result.
+template <class Out, size_t N>
+inline std::optional<strided<typename Out::value_type, N>> memory_of(const char* operation, Out& out,
+                                                                     const extents<N>& shape) {
+    if constexpr (view_destination<Out>) {
+        require_shape(operation, out.tensor.shape, shape);
+        require_distinct_elements(operation, out.tensor);
+        return out.tensor;
+    } else {
+        if (!has_shape(out, shape)) [[unlikely]] {
+            if constexpr (is_resizable<Out>) return std::nullopt;
+            if (out.dimension() != N) fail(operation, "the destination has rank ", out.dimension(), ", not ", N);
+            require_shape(operation, shape_of<N>(out), shape);
+        }
+        if constexpr (in_memory<Out>) {
+            const auto tensor = strided_of<N>(out);
+            if constexpr (!Out::contiguous_layout) require_distinct_elements(operation, tensor);
+            return tensor;
+        } else {
+            return std::nullopt;
+        }
+    }
+}
+
+/// The elements that a destination has now.
+struct footprint {
+    const void* object;
+    /// Has no `data` if the elements are not evenly spaced.
+    any_tensor tensor;
+    byte_range memory;
+    function_ref<std::uintptr_t(int64_t)> address_of;
+};
+
+/// Whether two tensors take turns within one step, as columns of a matrix do, without meeting.
+[[gnu::cold]] inline bool interleaved(any_tensor a, any_tensor b) {
+    const auto remove_largest_step = [](any_tensor& tensor) {
+        size_t largest = 0;
+        const auto step = [&](size_t d) {
+            return tensor.shape[d] > 1 ? std::abs(tensor.strides[d]) * tensor.element_size : 0;
+        };
+        for (size_t d = 1; d != max_rank; ++d) largest = step(d) > step(largest) ? d : largest;
+        const int64_t bytes = step(largest);
+        tensor.shape[largest] = 1;
+        return bytes;
+    };
+    const int64_t period = remove_largest_step(a);
+    if (a.data == nullptr || b.data == nullptr || period == 0 || period != remove_largest_step(b)) return false;
+    const int64_t gap = (static_cast<std::intptr_t>(b.memory().begin - a.memory().begin) % period + period) % period;
+    return gap >= a.memory().size() && gap + b.memory().size() <= period;
+}
+
+[[gnu::cold]] inline void require_apart(const char* operation, const footprint& a, const footprint& b) {
+    bool apart = a.object != b.object;
+    if (apart && a.memory.overlaps(b.memory) && !interleaved(a.tensor, b.tensor)) {
+        std::vector<std::uintptr_t> starts(static_cast<size_t>(a.tensor.size()));
+        for (size_t i = 0; i < starts.size(); ++i) starts[i] = a.address_of(static_cast<int64_t>(i));
+        std::sort(starts.begin(), starts.end());
+        for (int64_t i = 0; apart && i < b.tensor.size(); ++i) {
+            const std::uintptr_t start = b.address_of(i);
+            const auto next = std::upper_bound(starts.begin(), starts.end(),
+                                               start - static_cast<std::uintptr_t>(a.tensor.element_size));
+            apart = next == starts.end() || *next >= start + static_cast<std::uintptr_t>(b.tensor.element_size);
+        }
+    }
+    if (!apart) fail(operation, "two destinations overlap in memory; give each result a tensor of its own");
+}
+
+/// A destination while a result of rank `N` is on its way to it. If it has no fitting memory, the result goes to new
+/// storage first, and the destination is untouched until `commit`.
+template <class Out, size_t N>
+class destination {
+    using T = typename Out::value_type;
+
+public:
+    destination(const char* operation, Out& out) : operation_(operation), out_(out) {}
+
+    [[gnu::noinline, gnu::cold]] any_tensor memory_for(const any_extents& erased_shape) {
+        const extents<N> shape = leading<N>(erased_shape);
+        if (const auto tensor = memory_of(operation_, out_, shape)) return erased(*tensor);
+        if constexpr (is_resizable<Out>) {
+            fresh_.emplace(allocate_tensor<Out>(shape, out_.layout()));
+        } else if constexpr (!is_evenly_spaced) {
+            require_distinct(operation_, size_of(shape), [&](int64_t i) { return static_cast<int64_t>((*this)(i)); });
+            fresh_.emplace(allocate_tensor<row_major_tensor<T, N>>(shape));
+        }
+        return erased(strided_of<N>(*fresh_));
+    }
+
+    void commit() {
+        if constexpr (is_resizable<Out>) {
+            if (fresh_) out_ = std::move(*fresh_);
+        } else if constexpr (!is_evenly_spaced) {
+            for (size_t i = 0; i < fresh_->size(); ++i) element_at(static_cast<int64_t>(i)) = fresh_->data()[i];
+        }
+    }
+
+    [[nodiscard]] footprint present_elements() const {
+        const any_tensor tensor = present_tensor();
+        if constexpr (is_evenly_spaced)
+            return {std::addressof(out_), tensor, tensor.memory(), *this};
+        else
+            return {std::addressof(out_), tensor, memory_read_by(out_), *this};
+    }
+
+    /// The address of the present element at a row-major position.
+    std::uintptr_t operator()(int64_t position) const {
+        if constexpr (is_evenly_spaced) {
+            const any_tensor tensor = present_tensor();
+            const any_extents at = unravel(position, tensor.shape);
+            return reinterpret_cast<std::uintptr_t>(
+                tensor.data +
+                std::inner_product(at.begin(), at.end(), tensor.strides.begin(), int64_t{0}) * tensor.element_size);
+        } else {
+            return reinterpret_cast<std::uintptr_t>(&element_at(position));
+        }
+    }
+
+private:
+    static constexpr bool is_evenly_spaced = view_destination<Out> || in_memory<Out>;
+
+    [[nodiscard]] any_tensor present_tensor() const {
+        if constexpr (view_destination<Out>)
+            return erased(out_.tensor);
+        else if constexpr (is_resizable<Out>)
+            return erased(row_major(out_.data(), extents<1>{static_cast<int64_t>(out_.storage().size())}));
+        else if constexpr (in_memory<Out>)
+            return erased(strided_of<N>(out_));
+        else
+            return {nullptr, sizeof(T), padded(shape_of<N>(out_), 1), {}};
+    }
+
+    [[nodiscard]] T& element_at(int64_t position) const {
+        const auto coordinates = to_sizes(unravel(position, shape_of<N>(out_)));
+        return out_.element(coordinates.begin(), coordinates.end());
+    }
+
+    const char* operation_;
+    Out& out_;
+    std::optional<std::conditional_t<is_resizable<Out>, Out, row_major_tensor<T, N>>> fresh_;
+};
+
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -1,0 +1,206 @@
+#pragma once
+
+// Which steps share a pass. If every reader of a value walks it in the order in which it is written, the steps can take
+// turns on blocks of rows. The value then never leaves the cache, and needs no temporary. That one mechanism serves a
+// reduction under other work, a subexpression that is used twice, several results, and the lines of a softmax.
+
+#include <numeric>
+
+#include "gatherfuse/plan/program.hpp"
+
+namespace gf::inline GATHERFUSE_BUILD::detail {
+
+/// Steps that are run together, when the last of them is reached. Most passes have one.
+struct pass {
+    /// In the order of the program.
+    step* first;
+    size_t position;
+    /// Each step's lead counter, and each value, is cut into this many equal rows.
+    int64_t rows;
+    size_t size = 1;
+    bool joining = false;
+
+    template <class Visit>
+    void for_each_step(const Visit& visit) const {
+        for (step* next = first; next != nullptr; next = next->next_in_pass) visit(*next);
+    }
+};
+
+/// Whether `strides` step through all of a row-major `value`, once, as the lead counter goes through its range.
+inline bool follows_lead(const nest& shape, const int64_t* strides, const planned_value& value) {
+    return strides != nullptr && strides[shape.lead()] * shape.loops[shape.lead()] == value.tensor.size();
+}
+
+[[gnu::noinline, gnu::cold]] inline bool can_share_pass(const step& next) {
+    return next.ends_as == step::fate::runs && !next.speculative && next.work->runs_in_blocks() &&
+           next.work->elements() > 0;
+}
+
+[[gnu::cold]] inline bool can_read_in_blocks(const reading& use, const planned_value& value) {
+    const step& reader = *use.reader;
+    if (use.leaf == nullptr || !can_share_pass(reader) || !follows_lead(reader.work->shape, use.leaf->strides, value))
+        return false;
+    // Taking blocks rules out a scatter's better strategies, which is worth it only to save a temporary as large as its
+    // source.
+    if (reader.does == step::role::update && value.tensor.size() < reader.work->elements()) return false;
+    // The indices of a pass that preserves are checked before any of it runs.
+    bool preserves = false;
+    reader.in->for_each_step([&](const step& next) { preserves = preserves || next.preserves; });
+    return !preserves || !use.leaf->through.as_index;
+}
+
+/// Whether a step of a joining pass can wait until `position`: nothing outside those passes needs its result before.
+[[gnu::cold]] inline bool can_wait(const step& next, size_t position, const planned_value* joined_by) {
+    if (next.result->in_pass || next.result == joined_by) return true;
+    // The copy that starts a scatter is needed by that scatter.
+    if (next.result->producer != &next) return next.result->producer->in->position > position;
+    for (const reading* use = next.result->readings; use != nullptr; use = use->next) {
+        const step& reader = *use->reader;
+        if (reader.ends_as == step::fate::spared || reader.in->position > position) continue;
+        const bool interleaves = use->leaf == nullptr && reader.in->joining && next.does == step::role::update &&
+                                 next.update().commutes_with(reader.update());
+        if (!interleaves) return false;
+    }
+    return true;
+}
+
+/// Makes one of several passes, unless that would be wrong or slow. `joined_by` is the value that they have in common.
+[[gnu::noinline, gnu::cold]] inline bool join_passes(std::span<pass* const> passes, const planned_value* joined_by) {
+    pass* last = passes[0];
+    int64_t rows = 0;
+    size_t size = 0;
+    for (pass* next : passes) {
+        next->joining = true;
+        if (next->position > last->position) last = next;
+        rows = std::gcd(rows, next->rows);
+        size += next->size;
+    }
+    bool fits = size <= tuning::max_pass_loops && rows >= tuning::fewest_pass_rows;
+    bool updates = false;
+    bool totals = false;
+    int64_t bytes = 0;
+    std::array<step*, tuning::max_pass_loops> members{};
+    step** end = members.data();
+    for (const pass* joining : passes) {
+        for (step* next = joining->first; fits && next != nullptr; next = next->next_in_pass) {
+            fits = can_wait(*next, last->position, joined_by);
+            updates = updates || next->does == step::role::update;
+            totals = totals || next->result->tensor.size() == 1;
+            if (next->result->in_pass || next->result == joined_by)
+                bytes += next->result->tensor.size() / rows * next->result->tensor.element_size;
+            // Insertion keeps the program's order.
+            step** place = end++;
+            for (; place != members.data() && place[-1]->position > next->position; --place) *place = place[-1];
+            *place = next;
+        }
+    }
+    for (pass* next : passes) next->joining = false;
+    // A total's tasks must be runs of rows, which the slabs of a scatter's pass would break up.
+    if (!fits || (updates && totals) || bytes > tuning::largest_pass_row_bytes) return false;
+    *last = {members[0], last->position, rows, size};
+    for (step** it = members.data(); it != end; ++it) {
+        (*it)->in = last;
+        (*it)->next_in_pass = it + 1 != end ? it[1] : nullptr;
+    }
+    return true;
+}
+
+/// Moves the step that computes a temporary into the pass of its readers, if all of them can take it in blocks.
+[[gnu::cold]] inline void join_readers(step& producer) {
+    planned_value& value = *producer.result;
+    if (producer.does == step::role::update || value.producer != &producer ||
+        value.where != planned_value::place::temporary || value.home != &value || value.pinned ||
+        producer.work->elements() <= tuning::unplanned_elements ||
+        !follows_lead(producer.work->shape, producer.work->out.strides.data(), value))
+        return;
+    std::array<pass*, tuning::max_pass_loops> passes{producer.in};
+    size_t count = 1;
+    for (const reading* use = value.readings; use != nullptr; use = use->next) {
+        if (count == passes.size() || !can_read_in_blocks(*use, value)) return;
+        if (std::count(passes.data(), passes.data() + count, use->reader->in) == 0) passes[count++] = use->reader->in;
+    }
+    value.in_pass = join_passes({passes.data(), count}, &value);
+    if (value.in_pass && value.tensor.size() * value.tensor.element_size > tuning::small_temporary_bytes)
+        value.where = planned_value::place::blocks;
+}
+
+/// Goes from the last step to the first, so that each finds its readers' passes made.
+[[gnu::cold]] inline void form_passes(program& plan) {
+    const step* later_result = nullptr;
+    for (size_t position = plan.steps.size(); position-- > 0;) {
+        step& next = *plan.steps[position];
+        const nest& shape = next.work->shape;
+        next.in = &plan.make<pass>(&next, position, shape.loops[shape.lead()]);
+        if (!can_share_pass(next)) continue;
+        if (next.result->home->where != planned_value::place::destination) {
+            join_readers(next);
+        } else if (next.does == step::role::compute && !next.preserves) {
+            // Results whose loops agree are written in one pass, which reads what they have in common while it is
+            // cached.
+            if (later_result != nullptr && later_result->work->shape.loops == shape.loops)
+                join_passes(std::array{later_result->in, next.in}, nullptr);
+            later_result = &next;
+        }
+    }
+}
+
+/// How a pass of several steps is cut up. It follows from sizes alone.
+struct pass_layout {
+    int64_t block_rows = 1;
+    /// The rows whose blocks are held at once: a slab of many if the pass scatters, else those of one block.
+    int64_t held_rows = 1;
+    int64_t held_bytes = 0;
+    /// For a pass that scatters, in each slab.
+    int64_t tasks = 1;
+    int threads = 1;
+    bool scatters = false;
+
+    [[nodiscard]] static int64_t row_bytes(const planned_value& value, const pass& steps) {
+        return value.where == planned_value::place::blocks
+                   ? value.tensor.size() / steps.rows * value.tensor.element_size
+                   : 0;
+    }
+    [[nodiscard]] int64_t bytes_for(const planned_value& value, const pass& steps) const {
+        return ceil_div(held_rows * row_bytes(value, steps), tuning::cache_line) * tuning::cache_line;
+    }
+
+    [[gnu::noinline, gnu::cold]] explicit pass_layout(const pass& steps) {
+        int64_t row_elements = 1;
+        int64_t row_work = 0;
+        int64_t all_bytes = 0;
+        int64_t most_bytes = 0;
+        bool opaque = false;
+        steps.for_each_step([&](const step& next) {
+            row_elements = std::max(row_elements, next.work->elements() / steps.rows);
+            row_work += next.work->elements() / steps.rows * next.work->shape.work();
+            all_bytes += row_bytes(*next.result, steps);
+            most_bytes = std::max(most_bytes, row_bytes(*next.result, steps));
+            scatters = scatters || next.does == step::role::update;
+            opaque = opaque || (next.work->shape.traits & has::opaque) != 0;
+        });
+        all_bytes = std::max<int64_t>(all_bytes, 1);
+        const int64_t fewest = ceil_div(tuning::fewest_block_elements, row_elements);
+        const int64_t on_stack =
+            (tuning::block_stack_bytes - static_cast<int64_t>(steps.size) * tuning::cache_line) / all_bytes;
+        block_rows = std::clamp<int64_t>(tuning::block_elements / row_elements, 1, std::max(on_stack, fewest));
+        // Whole batches, where a row is one element.
+        if (block_rows > tuning::task_alignment) block_rows -= block_rows % tuning::task_alignment;
+        held_rows = block_rows;
+        if (scatters)
+            held_rows =
+                std::max(fewest, std::min(tuning::largest_slab_bytes, steps.rows / tuning::fewest_slabs * most_bytes) /
+                                     all_bytes);
+        held_rows = std::min(held_rows, steps.rows);
+        steps.for_each_step([&](const step& next) { held_bytes += bytes_for(*next.result, steps); });
+        const int64_t shared_rows = scatters ? held_rows : steps.rows;
+        tasks = std::clamp<int64_t>(shared_rows / ceil_div(tuning::task_work, row_work), 1,
+                                    std::min(ceil_div(shared_rows, block_rows), tuning::max_tasks / 2));
+        threads = opaque ? 1 : threads_for(tasks);
+    }
+
+    [[nodiscard]] int64_t heap_bytes() const {
+        return scatters ? held_bytes : held_bytes > tuning::block_stack_bytes ? threads * held_bytes : 0;
+    }
+};
+
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

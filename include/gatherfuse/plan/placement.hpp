@@ -1,0 +1,164 @@
+#pragma once
+
+// Where each value lives. A plan starts with a temporary for every value, and a copy wherever one goes to a destination
+// or starts a scatter. This spares the copies that it safely can, and so is where aliasing is settled.
+
+#include "gatherfuse/plan/program.hpp"
+
+namespace gf::inline GATHERFUSE_BUILD::detail {
+
+/// Whether a leaf, or any leaf of a step, reads the user's memory in `range`.
+[[gnu::noinline, gnu::cold]] inline bool reads_outside(const leaf_entry& leaf, const byte_range& range) {
+    const planned_value* value = leaf.origin.value;
+    return (value == nullptr || value->where == planned_value::place::outside) && leaf.origin.memory.overlaps(range);
+}
+
+[[gnu::noinline, gnu::cold]] inline bool reads_outside(const step& next, const byte_range& range) {
+    return any_leaf(next.work->shape.leaves, [&](const leaf_entry& leaf) { return reads_outside(leaf, range); });
+}
+
+/// The strides of a step's counters in `tensor`, and that of its key.
+[[gnu::noinline, gnu::cold]] inline std::pair<any_extents, int64_t> counter_strides(const step& next,
+                                                                                    const any_tensor& tensor) {
+    std::pair<any_extents, int64_t> strides{};
+    for (size_t d = 0; d != max_rank; ++d) {
+        if (next.counters[d] == key_counter) strides.second = tensor.strides[d];
+        if (next.counters[d] < max_rank && tensor.shape[d] > 1) strides.first[next.counters[d]] = tensor.strides[d];
+    }
+    return strides;
+}
+
+/// Whether a step that writes `out` reads each of its elements only just before it writes that element, if at all.
+[[gnu::cold]] inline bool reads_in_step(const step& next, const any_tensor& out) {
+    const nest& shape = next.work->shape;
+    const any_extents strides = counter_strides(next, out).first;
+    const auto is_safe = [&](const leaf_entry& leaf) {
+        if (!reads_outside(leaf, out.memory())) return true;
+        if (leaf.strides == nullptr || leaf.variables != shape.counters || leaf.address() != out.data ||
+            leaf.element_size != out.element_size)
+            return false;
+        for (size_t v = 0; v < shape.counters; ++v)
+            if (shape.loops[v] > 1 && leaf.strides[v] != strides[v]) return false;
+        // A whole reduction has the same counters, but reads every element for its one result.
+        return shape.points() == out.size();
+    };
+    return !any_leaf(shape.leaves, [&](const leaf_entry& leaf) { return !is_safe(leaf); });
+}
+
+/// Lets the last step write straight over memory that the program also reads, if that is safe.
+[[gnu::cold]] inline bool write_in_place(step& last, const any_tensor& out) {
+    if (last.does == step::role::update) {
+        if (last.start->source.value->where != planned_value::place::outside || !last.start->source.tensor.is(out))
+            return false;
+        bool source_reads = false;
+        for (const leaf_entry& leaf : last.work->shape.leaves) {
+            if (!reads_outside(leaf, out.memory())) continue;
+            if (leaf.through.as_index) return false;
+            source_reads = true;
+        }
+        if (source_reads && last.work->elements() >= out.size() / tuning::least_destination_for_a_partial_copy)
+            return false;
+        last.update().through_copy = source_reads;
+        last.start->ends_as = step::fate::spared;
+    } else if (last.does == step::role::whole || !reads_in_step(last, out)) {
+        return false;
+    }
+    return last.preserves = true;
+}
+
+[[gnu::noinline, gnu::cold]] inline void note_reading(program& plan, planned_value& value, step& reader,
+                                                      const leaf_entry* leaf) {
+    value.needed = true;
+    value.readings = &plan.make<reading>(&reader, leaf, value.readings);
+}
+
+/// Adds the copies to the destinations. If the program reads any of those, no result is written before all is read.
+/// Gives whether it does.
+[[gnu::cold]] inline bool add_deliveries(program& plan) {
+    bool aliased = false;
+    for (const program::delivery* next : plan.deliveries) {
+        const byte_range range = next->destination.memory();
+        for (const step* earlier : plan.steps) aliased = aliased || reads_outside(*earlier, range);
+        for (const program::delivery* other : plan.deliveries)
+            aliased = aliased || other->result.tensor.memory().overlaps(range);
+    }
+    for (program::delivery* next : plan.deliveries)
+        if (aliased && next->result.value->where == planned_value::place::outside)
+            next->result = plan.copied(next->result, "the destination overlaps it");
+    for (const program::delivery* next : plan.deliveries) {
+        auto& out = plan.make<planned_value>("result", "", next->destination, planned_value::place::destination);
+        out.needed = true;
+        next->result.value->pinned |= aliased;
+        plan.add_copy(next->result, &out);
+    }
+    return aliased;
+}
+
+/// Finds the steps that no result needs, and who reads each value. An unneeded step's indices are still checked.
+[[gnu::cold]] inline void find_readings(program& plan) {
+    for (size_t position = plan.steps.size(); position-- > 0;) {
+        step& next = *plan.steps[position];
+        if (!next.result->needed || next.result->tensor.size() == 0) next.ends_as = step::fate::only_checks;
+        const bool reads_all = next.ends_as == step::fate::runs && next.work->elements() > 0;
+        if (!reads_all && next.does == step::role::update) next.ends_as = step::fate::only_checks;
+        for (const leaf_entry& leaf : next.work->shape.leaves)
+            if (leaf.origin.value != nullptr && (reads_all || leaf.through.as_index))
+                note_reading(plan, *leaf.origin.value, next, &leaf);
+    }
+}
+
+/// Spares a copy by having its source written to its result's memory in the first place.
+[[gnu::cold]] inline void spare_copy(program& plan, step& copy, bool aliased) {
+    planned_value& source = *copy.source.value;
+    planned_value& result = *copy.result;
+    if (source.where != planned_value::place::temporary || source.home != &source) return;
+    const auto placed = result.tensor.with_shape(source.tensor.shape);
+    const bool only_reader = source.readings->next == nullptr;
+    const bool is_updated = result.producer != &copy;
+    // Other readers have row-major strides in their kernels, and must not see the value change.
+    if (!placed || (!only_reader && is_updated)) return;
+    if ((!only_reader || source.producer->does == step::role::whole) && !placed->is_row_major()) return;
+    if (aliased && result.home->where == planned_value::place::destination) {
+        if (plan.deliveries.size() > 1 || !only_reader || source.producer->position + 1 != copy.position ||
+            !write_in_place(*source.producer, *placed))
+            return;
+        for (const step* earlier : plan.steps)
+            if (reads_outside(*earlier, placed->memory())) earlier->result->pinned = true;
+    }
+    source.tensor = *placed;
+    source.home = result.home;
+    copy.ends_as = step::fate::spared;
+    for (reading* it = source.readings; it != nullptr; it = it->next)
+        if (it->reader == &copy && is_updated) *it = {result.producer, nullptr, it->next};
+}
+
+/// Gives a step the strides of its result, and lets it settle its counters.
+[[gnu::cold]] inline void aim(step& next) {
+    loop& work = *next.work;
+    const auto [strides, key_stride] = counter_strides(next, next.result->tensor);
+    work.out = {next.result->tensor.data, strides};
+    if (next.does == step::role::update) {
+        next.update().destination = next.result->tensor;
+        next.update().key_stride = key_stride;
+    }
+    // A copy may go in any order, so it goes in the destination's.
+    for (size_t v = 1; next.does == step::role::copy && v < max_rank; ++v)
+        for (size_t at = v;
+             at > 0 && work.shape.loops[at] > 1 &&
+             (work.shape.loops[at - 1] == 1 || std::abs(work.out.strides[at - 1]) < std::abs(work.out.strides[at]));
+             --at)
+            work.shape.swap_counters(at - 1, at, work.out.strides);
+    work.simplify();
+}
+
+[[gnu::cold]] inline void place_values(program& plan) {
+    const bool aliased = add_deliveries(plan);
+    find_readings(plan);
+    for (size_t position = plan.steps.size(); position-- > 0;) {
+        step& next = *plan.steps[position];
+        if (next.does == step::role::copy && next.ends_as == step::fate::runs) spare_copy(plan, next, aliased);
+        if (next.ends_as == step::fate::runs) aim(next);
+    }
+}
+
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

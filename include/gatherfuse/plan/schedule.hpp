@@ -1,0 +1,34 @@
+#pragma once
+
+#include "gatherfuse/plan/passes.hpp"
+#include "gatherfuse/plan/placement.hpp"
+
+namespace gf::inline GATHERFUSE_BUILD::detail {
+
+/// Calls `visit` with the home of each value that a step writes or reads.
+[[gnu::noinline, gnu::cold]] inline void for_each_home(const step& next, function_ref<void(planned_value&)> visit) {
+    visit(*next.result->home);
+    for (const leaf_entry& leaf : next.work->shape.leaves)
+        if (leaf.origin.value != nullptr) visit(*leaf.origin.value->home);
+}
+
+/// Calls `visit` with each pass of a scheduled program, in the order in which they are run.
+inline void for_each_pass(const program& plan, function_ref<void(const pass&)> visit) {
+    for (const step* next : plan.steps)
+        if (next->in->position == next->position && next->ends_as != step::fate::spared) visit(*next->in);
+}
+
+/// Makes every decision about a program that has all its steps and deliveries. It runs nothing.
+[[gnu::noinline, gnu::cold]] inline void schedule(program& plan) {
+    place_values(plan);
+    form_passes(plan);
+    for_each_pass(plan, [](const pass& steps) {
+        steps.for_each_step([&](const step& next) {
+            if (next.ends_as == step::fate::runs && next.result->home->first_writer == nullptr)
+                next.result->home->first_writer = &next;
+            for_each_home(next, [&](planned_value& home) { home.last_use = steps.position; });
+        });
+    });
+}
+
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

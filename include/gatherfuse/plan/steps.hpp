@@ -1,0 +1,168 @@
+#pragma once
+
+// Turns the tree of one loop into a step. This is where types are left behind: each function here lowers its tree, and
+// hands the kernel to the runtime with a table of the few loops that were compiled for it.
+
+#include "gatherfuse/plan/check_indices.hpp"
+#include "gatherfuse/rewrite/narrow.hpp"
+#include "gatherfuse/rewrite/sharing.hpp"
+#include "gatherfuse/runtime/reduce_loop.hpp"
+#include "gatherfuse/runtime/scatter_loop.hpp"
+#include "gatherfuse/runtime/whole_loop.hpp"
+
+namespace gf::inline GATHERFUSE_BUILD::detail {
+
+template <class T, size_t N, owner Owner>
+value_view view_of(const term<memory_op<T, N, Owner>>& leaf, program& plan) {
+    return leaf.op.value != nullptr ? value_view{leaf.op.value, erased(leaf.op.tensor)}
+                                    : plan.add_outside(erased(leaf.op.tensor));
+}
+
+template <class T, size_t N, owner Owner = owner::plan>
+term<memory_op<T, N, Owner>> leaf_of(const value_view& view) {
+    return make_memory<Owner>(view.tensor.as<const T, N>(), view.value);
+}
+
+template <class Node>
+value_view temporary_for(const Node& node, program& plan, const char* name, const char* reason) {
+    return plan.add_temporary(name, reason, sizeof(value_t<Node>), padded(node.shape, 1));
+}
+
+template <order Order, size_t N>
+inline constexpr counter_map counters_of_dimensions = [] {
+    counter_map map{};
+    for (size_t d = 0; d != max_rank; ++d)
+        map[d] = d < N ? static_cast<std::uint8_t>(counter_of<Order, N>(d)) : no_counter;
+    return map;
+}();
+
+/// The kernel of a loop over all of `tree`.
+template <order Order, class Tree>
+inline auto lower_loop(const Tree& tree) {
+    return lower(tree, loop_scope<Order, has_costly_part<Tree>>(tree.shape));
+}
+
+/// Duplicates must be met in the index's row-major order.
+template <class Scatter, order Preferred>
+inline constexpr order scatter_order =
+    decltype(Scatter::op_type::addressing)::slices && child_t<1, Scatter>::rank > 1 ? order::rows : Preferred;
+
+/// The kernel of a scatter, in the scope of the elements that it moves.
+template <class Scatter, class Scope>
+auto lower_scatter(const Scatter& tree, const Scope& where) {
+    constexpr size_t V = Scope::variables;
+    const auto& how = tree.op.addressing;
+    const auto& index = child<1>(tree);
+    const auto& source = child<2>(tree);
+    auto key = make_pick<V>(without_filler(bounds_for(index, how.bounds)), tree.shape[how.axis()], dropped,
+                            lower(index, index_scope(how, where, index.shape)), slot_kernel<V>{});
+    auto values = lower(source, follow(where, window_rule<axis<0>>{}, source.shape));
+    return scatter_kernel<V, decltype(tree.op.reduction), decltype(key), decltype(values)>{key, values,
+                                                                                           &tree.op.reduction};
+}
+
+template <class Kernel, size_t V>
+[[gnu::noinline, gnu::cold]] nest nest_of(const Kernel& kernel, const point<V>& loops, program& plan) {
+    return plan.make<surveyed<Kernel>>(kernel).nest_for(loops);
+}
+
+// A kernel may point into its tree, at a user's function, so each of these has the program keep the tree first.
+
+template <order Order, class Tree>
+[[gnu::noinline, gnu::cold]] step& add_store(const Tree& given, program& plan, planned_value* result) {
+    using T = value_t<Tree>;
+    const Tree& tree = plan.make<Tree>(given);
+    const auto kernel = lower_loop<Order>(tree);
+    auto& work =
+        plan.make<store_loop>(nest_of(kernel, loop_extents<Order>(tree.shape), plan), int64_t{sizeof(T)},
+                              store_functions_for<T, counters<Tree::rank>, std::remove_const_t<decltype(kernel)>>);
+    return plan.add_step(step::role::compute, work, result, counters_of_dimensions<Order, Tree::rank>, check_of(tree));
+}
+
+template <class Reducer, class Tree>
+[[gnu::noinline, gnu::cold]] void add_total(const char* name, const Tree& given, program& plan, planned_value* result) {
+    const Tree& tree = plan.make<Tree>(given);
+    const auto kernel = lower_loop<order::rows>(tree);
+    auto* const states = reinterpret_cast<std::byte*>(plan.room_for<typename Reducer::state>(tuning::max_tasks));
+    auto& work = plan.make<total_loop>(
+        nest_of(kernel, loop_extents<order::rows>(tree.shape), plan), int64_t{sizeof(value_t<Reducer>)},
+        total_functions_for<Reducer, counters<Tree::rank>, std::remove_const_t<decltype(kernel)>>, name, states);
+    plan.add_step(step::role::compute, work, result, counters_of_dimensions<order::rows, 0>, check_of(tree));
+}
+
+template <class Reducer, class Axis, class Tree>
+[[gnu::noinline, gnu::cold]] void add_fold(const char* name, Axis dim, const Tree& given, program& plan,
+                                           planned_value* result) {
+    constexpr size_t last = Tree::rank - 1;
+    if constexpr (Axis::first < last && Axis::last == last) {
+        // The last dimension takes another loop than the rest.
+        if (dim() == last) return add_fold<Reducer>(name, axis<last>{}, given, plan, result);
+        add_fold<Reducer>(name, axis<Axis::first, last - 1>{dim()}, given, plan, result);
+    } else {
+        const Tree& tree = plan.make<Tree>(given);
+        const extents<last> shape = splice<1>(tree.shape, dim(), extents<0>{});
+        const auto kernel =
+            lower(tree, follow<adds::counter>(loop_scope<order::rows>(shape), binder_rule<Axis, 0>{dim}, tree.shape));
+        constexpr fold_direction direction = Axis::first == last ? fold_direction::along : fold_direction::across;
+        const bool terms_are_inner =
+            std::any_of(shape.data(), shape.data() + dim(), [](int64_t extent) { return extent > 1; });
+        auto& work = plan.make<fold_loop>(
+            nest_of(kernel, loop_extents<order::rows>(shape), plan), int64_t{sizeof(value_t<Reducer>)},
+            fold_functions_for<Reducer, direction, counters<last>, std::remove_const_t<decltype(kernel)>>, name,
+            tree.shape[dim()], terms_are_inner);
+        plan.add_step(step::role::compute, work, result, counters_of_dimensions<order::rows, last>, check_of(tree));
+    }
+}
+
+/// `given` is a scatter whose `self` is a leaf. The result starts as a copy of that, and is then updated.
+template <order Preferred, class Tree>
+[[gnu::noinline, gnu::cold]] void add_scatter(const Tree& given, program& plan, planned_value* result) {
+    using Index = child_t<1, Tree>;
+    constexpr order Order = scatter_order<Tree, Preferred>;
+    const Tree& tree = plan.make<Tree>(given);
+    const auto& how = tree.op.addressing;
+    const Index& index = child<1>(tree);
+    const auto picked = picked_shape_of(tree);
+    const auto where = loop_scope<Order>(picked);
+    const int64_t keys = tree.shape[how.axis()];
+    auto kernel = lower_scatter(tree, where);
+
+    counter_map map = counters_of_dimensions<Order, 0>;
+    const auto destination = indexed_scope<Index::rank>(how, where, tree.shape);
+    for (size_t d = 0; d != Tree::rank; ++d)
+        map[d] = d == how.axis() ? key_counter : static_cast<std::uint8_t>(destination.at[d].variable);
+    groups<int64_t> planned;
+    if constexpr (is_plan<Index>)
+        planned = {index.op.plan->offsets.data(), index.op.plan->sorted ? nullptr : index.op.plan->order.data(), keys};
+    const scatter_facts facts{size_of(index.shape) * int64_t{sizeof(value_t<Index>)}, size_of(index.shape), 0, false,
+                              is_plan<Index>};
+
+    step& start = plan.add_copy(view_of(child<0>(tree), plan), result);
+    auto& work = plan.make<scatter_loop>(
+        nest_of(kernel, loop_extents<Order>(picked), plan), int64_t{sizeof(value_t<Tree>)},
+        scatter_functions_for<decltype(kernel), is_plan<Index>>, keys, facts, planned, tree.op.flags.excludes_self);
+    plan.add_step(step::role::update, work, result, map, check_of(tree)).start = &start;
+}
+
+/// A step that calls `fill(state, out, inputs)` once, with whole tensors.
+[[gnu::noinline, gnu::cold]] inline void add_whole(whole_loop::function fill, const void* state,
+                                                   std::span<const value_view> inputs, program& plan,
+                                                   planned_value* result, byte_range also_read = {}) {
+    const std::span tensors(plan.room_for<any_tensor>(inputs.size()), inputs.size());
+    const std::span leaves(plan.room_for<leaf_entry>(inputs.size() + 1), inputs.size() + 1);
+    leaves.back() = {.origin = {nullptr, 0, also_read}};
+    for (size_t i = 0; i < inputs.size(); ++i) {
+        tensors[i] = inputs[i].tensor;
+        leaves[i] = {nullptr,
+                     0,
+                     0,
+                     static_cast<void*>(&tensors[i].data),
+                     tensors[i].element_size,
+                     {inputs[i].value, 0, tensors[i].memory()},
+                     {}};
+    }
+    plan.add_step(step::role::whole, plan.make<whole_loop>(result->name, fill, state, result->tensor, tensors, leaves),
+                  result, counters_of_dimensions<order::rows, 0>);
+}
+
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -1,0 +1,104 @@
+#pragma once
+
+// The scatters that are no plain function of two values, written in terms of those that are.
+
+#include "gatherfuse/core/reducers.hpp"
+#include "gatherfuse/expr/indexing.hpp"
+#include "gatherfuse/expr/map.hpp"
+#include "gatherfuse/expr/reindex.hpp"
+
+namespace gf::inline GATHERFUSE_BUILD::detail {
+
+/// A mean's sum is wider than its elements: a `float` sum would stop growing after 2^24 equal terms.
+template <class T>
+using mean_sum_t =
+    std::conditional_t<std::integral<T>, std::conditional_t<std::same_as<T, uint64_t>, T, int64_t>, double_t<T>>;
+
+template <class T>
+struct mean_function {
+    int64_t self_count;
+
+    template <class Sum>
+    T operator()(const Sum& sum, int64_t count, const T& self) const {
+        if (count == 0) return self;
+        if constexpr (std::integral<T>)
+            return static_cast<T>(fn::floor_divide{}(sum, static_cast<Sum>(count + self_count)));
+        else
+            return convert<T>(sum / static_cast<real_t<Sum>>(count + self_count));
+    }
+};
+
+/// How often the index reaches each element of `self`, in a shape that broadcasts to `self`'s.
+template <class Addressing, size_t N, class Index>
+auto make_counts(const Addressing& how, const extents<N>& self, const Index& index, node_id id) {
+    const auto one = make_fill(int64_t{1});
+    if constexpr (Addressing::slices) {
+        extents<N> shape = filled<N>(1);
+        shape[how.axis()] = self[how.axis()];
+        const addressing<by_slice, axis<0>, typename Addressing::bounds_type> flat{
+            how.name, {}, how.bounds, how.named_dim};
+        return make_reshape(
+            make_scatter(flat, reduce::sum, make_fill(int64_t{0}, extents<1>{self[how.axis()]}), index, one, {}, id),
+            shape);
+    } else {
+        return make_scatter(how, reduce::sum, make_fill(int64_t{0}, self), index, one, {}, id);
+    }
+}
+
+/// The id of a mean's counts, which its gradient needs too.
+constexpr node_id counts_id(node_id mean) { return mean + 8; }
+
+template <node_of<kind::scatter> Node>
+auto expanded_mean(const Node& node) {
+    using sum_type = mean_sum_t<value_t<Node>>;
+    const auto& self = child<0>(node);
+    return make_map("mean", mean_function<value_t<Node>>{node.op.flags.excludes_self ? 0 : 1},
+                    make_scatter(node.op.addressing, reduce::sum, converted<sum_type>(self), child<1>(node),
+                                 converted<sum_type>(child<2>(node)), node.op.flags),
+                    make_counts(node.op.addressing, self.shape, child<1>(node), counts_id(node.op.id)), self);
+}
+
+/// A user's function has no identity to start from, so `exclude_self` gives it one: the absent value.
+template <class T>
+struct maybe {
+    T value;
+    bool present;
+};
+
+template <class T, class Reduction>
+struct reduce_present {
+    Reduction reduction;
+
+    maybe<T> operator()(const maybe<T>& old, const maybe<T>& next) const {
+        return old.present ? maybe<T>{combine(reduction, old.value, next.value), true} : next;
+    }
+};
+
+struct make_present {
+    template <class T>
+    maybe<T> operator()(const T& value) const {
+        return {value, true};
+    }
+};
+
+struct present_or {
+    template <class T>
+    T operator()(const maybe<T>& reduced, const T& self) const {
+        return reduced.present ? reduced.value : self;
+    }
+};
+
+template <class Node, class Reduction = decltype(Node::op_type::reduction)>
+concept lacks_identity =
+    scalar<value_t<Node>> && !has_identity<Reduction, value_t<Node>> && !std::same_as<Reduction, overwrite>;
+
+template <node_of<kind::scatter> Node>
+auto expanded_without_self(const Node& node) {
+    using T = value_t<Node>;
+    const auto reduced = make_scatter(
+        node.op.addressing, reduce_present<T, decltype(node.op.reduction)>{node.op.reduction},
+        make_fill(maybe<T>{}, node.shape), child<1>(node), make_map("scatter", make_present{}, child<2>(node)));
+    return make_map("scatter", present_or{}, reduced, child<0>(node));
+}
+
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

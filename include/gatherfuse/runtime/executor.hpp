@@ -1,0 +1,224 @@
+#pragma once
+
+// Which threads run a loop's tasks: OpenMP's, or those of the user's executor. Nothing else starts threads.
+
+#include <atomic>
+#include <cfenv>
+#include <concepts>
+#include <exception>
+#include <mutex>
+#include <stdexcept>
+
+#ifdef _OPENMP
+#include <omp.h>
+#endif
+
+#include "gatherfuse/core/any_tensor.hpp"
+#include "gatherfuse/core/function_ref.hpp"
+
+namespace gf::shared_detail {
+
+/// What an executor is given to call.
+struct task_caller {
+    void (*call)(void* job, std::int64_t task, int worker);
+    void* job;
+
+    void operator()(std::int64_t task, int worker) const noexcept { call(job, task, worker); }
+};
+
+/// The settings that hold for one thread.
+struct thread_scope {
+    /// 0 if no `scoped_threads` is alive.
+    int limit = 0;
+    void* executor = nullptr;
+    int (*concurrency)(void* executor) = nullptr;
+    void (*run)(void* executor, std::int64_t tasks, task_caller task) = nullptr;
+    /// The thread is running one of our tasks, so the cores are taken already.
+    bool in_task = false;
+};
+
+inline std::atomic<int> chosen_threads{0};
+inline thread_local thread_scope current_scope;
+
+}  // namespace gf::shared_detail
+
+namespace gf {
+
+/// Something that calls `f(task, worker)` once for each of `tasks` tasks, in any order, and returns when all are done.
+/// `worker` is below `concurrency()`, and differs between calls that overlap in time. `f` does not throw, and tasks
+/// never wait for each other.
+template <class Pool>
+concept executor = requires(Pool& pool, std::int64_t tasks, shared_detail::task_caller task) {
+    { pool.concurrency() } -> std::convertible_to<int>;
+    pool.run(tasks, task);
+};
+
+/// Until the end of its scope, evaluations on this thread use `count` threads, or that many of an executor's at most.
+class scoped_threads {
+public:
+    /// @throws std::invalid_argument if `count` is below 1.
+    explicit scoped_threads(int count) : outer_(shared_detail::current_scope.limit) {
+        if (count < 1) detail::fail<std::invalid_argument>("scoped_threads", count, " is below 1");
+        shared_detail::current_scope.limit = count;
+    }
+    scoped_threads(const scoped_threads&) = delete;
+    scoped_threads& operator=(const scoped_threads&) = delete;
+    ~scoped_threads() { shared_detail::current_scope.limit = outer_; }
+
+private:
+    int outer_;
+};
+
+/// Until the end of its scope, evaluations on this thread run their tasks on `pool`, which must outlive it.
+class scoped_executor {
+public:
+    template <executor Pool>
+    explicit scoped_executor(Pool& pool) : outer_(shared_detail::current_scope) {
+        shared_detail::thread_scope& scope = shared_detail::current_scope;
+        scope.executor = const_cast<std::remove_const_t<Pool>*>(std::addressof(pool));
+        scope.concurrency = [](void* erased) -> int { return static_cast<Pool*>(erased)->concurrency(); };
+        scope.run = [](void* erased, std::int64_t tasks, shared_detail::task_caller task) {
+            static_cast<Pool*>(erased)->run(tasks, task);
+        };
+    }
+    scoped_executor(const scoped_executor&) = delete;
+    scoped_executor& operator=(const scoped_executor&) = delete;
+    ~scoped_executor() { shared_detail::current_scope = outer_; }
+
+private:
+    shared_detail::thread_scope outer_;
+};
+
+}  // namespace gf
+
+namespace gf::inline GATHERFUSE_BUILD {
+
+/// Sets the threads that later evaluations may use, in the whole process. 0 goes back to OpenMP's own setting.
+/// @throws std::invalid_argument if `count` is negative.
+inline void set_num_threads(int count) {
+    if (count < 0) detail::fail<std::invalid_argument>("set_num_threads", count, " is below 0");
+    shared_detail::chosen_threads.store(count, std::memory_order_relaxed);
+}
+
+/// The threads that an evaluation on this thread may use: 1 with neither OpenMP nor an executor.
+[[nodiscard]] inline int num_threads() {
+    const shared_detail::thread_scope& scope = shared_detail::current_scope;
+    if (scope.executor != nullptr) {
+        const int workers = std::max(scope.concurrency(scope.executor), 1);
+        return scope.limit > 0 ? std::min(scope.limit, workers) : workers;
+    }
+#ifdef _OPENMP
+    const int chosen = scope.limit > 0 ? scope.limit : shared_detail::chosen_threads.load(std::memory_order_relaxed);
+    return chosen > 0 ? chosen : omp_get_max_threads();
+#else
+    return 1;
+#endif
+}
+
+namespace detail {
+
+/// The threads for that many tasks. Inside a parallel region the cores are taken already, even if it has one thread.
+[[gnu::noinline]] inline int threads_for(int64_t tasks) {
+    if (tasks <= 1 || shared_detail::current_scope.in_task) return 1;
+#ifdef _OPENMP
+    if (shared_detail::current_scope.executor == nullptr && omp_get_level() > 0) return 1;
+#endif
+    return static_cast<int>(std::min<int64_t>(tasks, num_threads()));
+}
+
+/// `body(task, slot)`, where `slot` is below the number of threads and differs between calls that overlap in time.
+using task_body = function_ref<void(int64_t task, int slot)>;
+
+/// The tasks of one loop, while several threads work on them.
+class parallel_job {
+public:
+    parallel_job(int64_t tasks, task_body body) : tasks_(tasks), failed_task_(tasks), body_(body) {
+        std::fegetenv(&float_mode_);
+    }
+
+    void run_task(int64_t task, int slot) noexcept {
+        as_worker([&] { attempt(task, slot); });
+    }
+
+    /// Runs tasks until none is left.
+    void take_tasks(int slot) noexcept {
+        as_worker([&] {
+            for (int64_t task = next_++; task < tasks_; task = next_++) attempt(task, slot);
+        });
+    }
+
+    void rethrow_earliest_failure() const {
+        if (failure_) std::rethrow_exception(failure_);
+    }
+
+private:
+    /// A pooled thread keeps the rounding and flush-to-zero mode that it was started in, so it borrows the caller's.
+    void as_worker(function_ref<void()> work) const noexcept {
+        std::fenv_t own_mode{};
+        std::fegetenv(&own_mode);
+        std::fesetenv(&float_mode_);
+        const bool was_in_task = std::exchange(shared_detail::current_scope.in_task, true);
+        work();
+        shared_detail::current_scope.in_task = was_in_task;
+        std::fesetenv(&own_mode);
+    }
+
+    /// Tasks before a failed one still run, so the failure that is reported does not depend on timing.
+    [[gnu::noinline]] void attempt(int64_t task, int slot) noexcept {
+        if (task > failed_task_.load(std::memory_order_relaxed)) return;
+        try {
+            body_(task, slot);
+        } catch (...) {
+            const std::lock_guard lock(failure_mutex_);
+            if (task > failed_task_) return;
+            failed_task_ = task;
+            failure_ = std::current_exception();
+        }
+    }
+
+    int64_t tasks_;
+    std::atomic<int64_t> next_{0};
+    std::atomic<int64_t> failed_task_;
+    task_body body_;
+    std::fenv_t float_mode_{};
+    std::mutex failure_mutex_;
+    std::exception_ptr failure_;
+};
+
+/// Runs each task, on as many threads as `threads_for` gave, and rethrows what the earliest failing one threw.
+/// Results repeat because tasks are cut by size alone, and all run the same machine code.
+[[gnu::noinline]] inline void parallel_for(int64_t tasks, int threads, task_body body) {
+    if (threads <= 1) {
+        for (int64_t task = 0; task < tasks; ++task) body(task, 0);
+        return;
+    }
+    parallel_job job(tasks, body);
+    if (const shared_detail::thread_scope scope = shared_detail::current_scope; scope.executor != nullptr) {
+        if (threads == scope.concurrency(scope.executor)) {
+            const auto one_task = [](void* erased, int64_t task, int worker) {
+                static_cast<parallel_job*>(erased)->run_task(task, worker);
+            };
+            scope.run(scope.executor, tasks, {one_task, &job});
+        } else {
+            // With fewer threads than the executor has, it gets one task for each, and those share out ours.
+            const auto one_thread = [](void* erased, int64_t slot, int /*worker*/) {
+                static_cast<parallel_job*>(erased)->take_tasks(static_cast<int>(slot));
+            };
+            const auto own_task = [](void* erased, int64_t task, int /*worker*/) {
+                static_cast<parallel_job*>(erased)->run_task(task, static_cast<int>(task));
+            };
+            scope.run(scope.executor, threads, {threads == tasks ? +own_task : +one_thread, &job});
+        }
+    } else {
+#ifdef _OPENMP
+#pragma omp parallel num_threads(threads)
+        job.take_tasks(omp_get_thread_num());
+#endif
+    }
+    job.rethrow_earliest_failure();
+}
+
+inline void parallel_for(int64_t tasks, task_body body) { parallel_for(tasks, threads_for(tasks), body); }
+
+}  // namespace detail
+}  // namespace gf::inline GATHERFUSE_BUILD

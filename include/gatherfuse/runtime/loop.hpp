@@ -1,0 +1,80 @@
+#pragma once
+
+// What a plan knows of a loop. There is one class for each kind: store, reduce, total and scatter.
+
+#include "gatherfuse/runtime/nest.hpp"
+
+namespace gf::inline GATHERFUSE_BUILD::detail {
+
+struct monoid_functions;
+
+/// A loop, as it will be run.
+struct loop_report {
+    const char* what = "";
+    int64_t elements = 0;
+    int64_t scratch_bytes = 0;
+    int64_t simd_width = 1;
+    int threads = 1;
+};
+
+/// What a loop must do before its first write, once nothing else can fail.
+using write_guard = function_ref<void()>;
+
+/// Loops are made in a plan's arena and never destroyed, so they own nothing.
+class loop {
+public:
+    nest shape;
+    /// Its `data` is set when the result has memory.
+    any_target out{};
+    int64_t element_size;
+
+    loop(const nest& counters, int64_t element) : shape(counters), element_size(element) {}
+    loop(const loop&) = delete;
+    loop& operator=(const loop&) = delete;
+
+    /// Settles the counters, once `out` has its strides.
+    virtual void simplify() { shape.merge_counters(out.strides); }
+
+    /// The elements that the kernel is evaluated for.
+    [[nodiscard]] virtual int64_t elements() const { return shape.points(); }
+    [[nodiscard]] virtual loop_report report() const = 0;
+    virtual void run(write_guard guard) = 0;
+
+    /// Whether it loses nothing by being run on ranges of its lead counter, in turn with other loops.
+    [[nodiscard]] virtual bool runs_in_blocks() const = 0;
+    /// As it is run in a pass, whose threads it has unless it is a scatter.
+    [[nodiscard]] virtual loop_report report_in_blocks() const {
+        loop_report alone = report();
+        alone.scratch_bytes = 0;
+        return alone;
+    }
+    virtual void start_blocks(int64_t /*tasks*/) {}
+    /// Runs `part` as a part of `task`, with `kernel` and `data` in place of its own. A task's parts come in order.
+    virtual void run_block(const void* kernel, std::byte* data, const any_box& part, int64_t task) const = 0;
+    virtual void finish_blocks(int64_t /*tasks*/) {}
+
+protected:
+    ~loop() = default;
+};
+
+/// What a plan may ask of a scatter, besides what it asks of any loop.
+class updating_loop : public loop {
+public:
+    using loop::loop;
+
+    /// Set with `out`.
+    any_tensor destination;
+    int64_t key_stride = 0;
+    /// The source reads the destination. The elements that the index reaches are then updated in a copy, and copied
+    /// back.
+    bool through_copy = false;
+
+    /// Whether its updates may be interleaved with those of `other`, to the same destination.
+    [[nodiscard]] virtual bool commutes_with(const updating_loop& other) const = 0;
+    [[nodiscard]] virtual const monoid_functions* monoid() const = 0;
+
+protected:
+    ~updating_loop() = default;
+};
+
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

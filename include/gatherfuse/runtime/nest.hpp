@@ -1,0 +1,192 @@
+#pragma once
+
+// A loop nest with its types left behind: how it is simplified and cut into tasks.
+
+#include <span>
+
+#include "gatherfuse/kernel/walk.hpp"
+#include "gatherfuse/runtime/executor.hpp"
+
+namespace gf::inline GATHERFUSE_BUILD::detail {
+
+template <class Test>
+bool any_leaf(std::span<const leaf_entry> leaves, const Test& test) {
+    for (const leaf_entry& leaf : leaves)
+        if (test(leaf)) return true;
+    return false;
+}
+
+/// Counters, and a kernel over them. The kernel's bytes and its list of leaves belong to whoever made the nest.
+struct nest {
+    size_t counters;
+    any_extents loops;
+    std::span<std::byte> kernel;
+    std::span<leaf_entry> leaves;
+    unsigned traits;
+
+    [[nodiscard]] size_t inner() const { return counters - 1; }
+    [[nodiscard, gnu::noinline]] int64_t points() const { return size_of(loops); }
+    /// Roughly how many plain elements' worth of work one point is.
+    [[nodiscard]] int64_t work() const { return (traits & has::costly) != 0 ? tuning::costly_work : 1; }
+    [[nodiscard]] int threads(int64_t tasks) const { return (traits & has::opaque) != 0 ? 1 : threads_for(tasks); }
+
+    /// The outermost counter that has more than one value.
+    [[nodiscard, gnu::noinline]] size_t lead() const {
+        size_t v = 0;
+        while (v < inner() && loops[v] == 1) ++v;
+        return v;
+    }
+
+    /// Whether it looks things up in a table that the private caches cannot hold.
+    [[nodiscard, gnu::noinline, gnu::cold]] bool looks_past_cache() const {
+        return any_leaf(leaves, [](const leaf_entry& leaf) {
+            return leaf.through.picked_extent > 0 && leaf.origin.memory.size() > tuning::private_cache_bytes;
+        });
+    }
+
+    /// Merges counters over which every leaf and `out` are evenly spaced, and moves those of extent 1 outwards, so that
+    /// rows are as long as they can be. The order in which points are visited stays the same.
+    [[gnu::noinline, gnu::cold]] void merge_counters(any_extents& out) {
+        const auto for_each_strides = [&](function_ref<void(int64_t*, variable_set)> visit) {
+            visit(out.data(), ~variable_set{});
+            for (const leaf_entry& leaf : leaves)
+                if (leaf.strides != nullptr) visit(leaf.strides, leaf.uses);
+        };
+        size_t kept = inner();
+        for (size_t outer = kept; outer-- > 0;) {
+            if (loops[outer] == 1) continue;
+            bool merges = true;
+            for_each_strides([&](const int64_t* strides, variable_set uses) {
+                merges = merges && (loops[kept] == 1 ? strides[outer] == 0 || (uses & bit(kept)) != 0
+                                                     : strides[outer] == strides[kept] * loops[kept]);
+            });
+            if (!merges) --kept;
+            if (kept == outer) continue;
+            if (loops[kept] == 1)
+                for_each_strides([&](int64_t* strides, variable_set /*uses*/) { strides[kept] = strides[outer]; });
+            loops[kept] *= std::exchange(loops[outer], 1);
+        }
+    }
+
+    /// Exchanges two outer counters, which a kernel's type does not tell apart.
+    [[gnu::cold]] void swap_counters(size_t a, size_t b, any_extents& out) {
+        std::swap(loops[a], loops[b]);
+        std::swap(out[a], out[b]);
+        for (const leaf_entry& leaf : leaves)
+            if (leaf.strides != nullptr) std::swap(leaf.strides[a], leaf.strides[b]);
+    }
+};
+
+/// Makes a leaf read `address`.
+inline void point_leaf(const leaf_entry& leaf, const std::byte* address) {
+    std::memcpy(leaf.data, static_cast<const void*>(&address), sizeof address);
+}
+
+/// A task's own copy of a kernel, whose leaves it may point elsewhere.
+class kernel_copy {
+public:
+    /// Calls `use` with a copy on the stack.
+    [[gnu::noinline]] static void with(const nest& original, function_ref<void(const kernel_copy&)> use) {
+        auto* bytes = static_cast<std::byte*>(__builtin_alloca(original.kernel.size()));
+        std::memcpy(bytes, original.kernel.data(), original.kernel.size());
+        use(kernel_copy(original.kernel.data(), bytes));
+    }
+
+    [[nodiscard]] const void* kernel() const { return copy_; }
+
+    /// The copy's version of one of the original's leaves.
+    [[nodiscard]] leaf_entry own(leaf_entry leaf) const {
+        leaf.data = copy_ + (static_cast<std::byte*>(leaf.data) - original_);
+        leaf.strides = reinterpret_cast<int64_t*>(copy_ + (reinterpret_cast<std::byte*>(leaf.strides) - original_));
+        return leaf;
+    }
+
+private:
+    kernel_copy(const std::byte* original, std::byte* copy) : original_(original), copy_(copy) {}
+
+    const std::byte* original_;
+    std::byte* copy_;
+};
+
+/// Whether that many points, of that much work each, are too few for a second thread.
+constexpr bool is_small(int64_t points, int64_t work) {
+    return points < 2 * tuning::task_work && points * work < 2 * tuning::task_work;
+}
+
+/// Cuts a loop nest into at most `tuning::max_tasks` boxes, in row-major order, by its sizes alone.
+class tiling {
+public:
+    /// `work` is that of one point; 0 asks for a single box.
+    [[gnu::noinline]] tiling(const nest& shape, int64_t work) : loops_(shape.loops), cut_(shape.inner()) {
+        const int64_t size = shape.points();
+        if (work == 0 || is_small(size, work)) return;
+        const int64_t grain = std::max(ceil_div(tuning::task_work, work), ceil_div(size, tuning::max_tasks / 2));
+        int64_t below = 1;
+        for (; cut_ > 0 && below * loops_[cut_] < grain; --cut_) below *= loops_[cut_];
+        length_ = ceil_div(grain, below);
+        // Whole batches and cache lines, unless each element is a task's worth of work.
+        if (cut_ == shape.inner() && length_ > tuning::task_alignment)
+            length_ = ceil_div(length_, tuning::task_alignment) * tuning::task_alignment;
+        pieces_ = ceil_div(loops_[cut_], length_);
+        count_ = size / below / loops_[cut_] * pieces_;
+    }
+
+    [[nodiscard]] int64_t count() const { return count_; }
+
+    [[nodiscard, gnu::noinline]] any_box operator[](int64_t task) const {
+        any_box part = whole(loops_);
+        if (count_ == 1) return part;
+        const int64_t start = task % pieces_ * length_;
+        part[cut_] = {start, std::min(loops_[cut_], start + length_)};
+        task /= pieces_;
+        for (size_t v = cut_; v-- > 0; task /= loops_[v]) part[v] = {task % loops_[v], task % loops_[v] + 1};
+        return part;
+    }
+
+private:
+    any_extents loops_;
+    size_t cut_;
+    int64_t length_ = 1;
+    int64_t pieces_ = 1;
+    int64_t count_ = 1;
+};
+
+/// The first point of a box.
+[[gnu::noinline]] inline any_extents first_point(const any_box& part) {
+    any_extents at{};
+    for (size_t v = 0; v < max_rank; ++v) at[v] = part[v].begin;
+    return at;
+}
+
+/// Moves `at` to the next point of the first `counters` counters of `part`. False, and back at the first, after the
+/// last.
+inline bool advance(any_extents& at, const any_box& part, size_t counters) {
+    for (size_t v = counters; v-- > 0;) {
+        if (++at[v] < part[v].end) return true;
+        at[v] = part[v].begin;
+    }
+    return false;
+}
+
+inline int64_t offset_at(const any_extents& at, const any_extents& strides, size_t counters) {
+    int64_t offset = 0;
+    for (size_t v = 0; v < counters; ++v) offset += at[v] * strides[v];
+    return offset;
+}
+
+/// The sweep of a tensor's rows of `size` elements, for a loop that makes `lookups` in each. Idle unless it pays.
+[[gnu::noinline, gnu::cold]] inline swept_rows sweep_of(const std::byte* data, int64_t element_size,
+                                                        const int64_t* strides, size_t inner, int64_t size,
+                                                        int64_t lookups) {
+    swept_rows rows;
+    if (strides[inner - 1] == 0 || lookups < tuning::few_lookups * tuning::sweep_piece ||
+        tuning::sparsest_whole_fetch * lookups < size || size * element_size > tuning::longest_sweep_bytes)
+        return rows;
+    rows.data = data;
+    for (size_t v = 0; v < inner; ++v) rows.strides[v] = strides[v] * element_size;
+    rows.bytes = size * element_size;
+    rows.step = ceil_div(rows.bytes, lookups / tuning::sweep_piece * tuning::cache_line) * tuning::cache_line;
+    return rows;
+}
+
+}  // namespace gf::inline GATHERFUSE_BUILD::detail
