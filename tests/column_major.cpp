@@ -1,5 +1,9 @@
 // Built with column-major as xtensor's default layout. That changes xtensor's types, so it shares no test support.
 
+#ifndef XTENSOR_DEFAULT_LAYOUT
+#define XTENSOR_DEFAULT_LAYOUT xt::layout_type::column_major
+#endif
+
 #include <cstdio>
 #include <gatherfuse/gatherfuse.hpp>
 

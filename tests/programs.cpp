@@ -59,7 +59,7 @@ TEST_CASE("cost follows the nodes, and not the paths through them") {
     const auto deep = doubled_by_reuse<20>(counted(x), index);
     CHECK(gf::eval(deep)(77) == 1 << 20);
     CHECK(counted.taken() == 500);
-    CHECK(std::ranges::count(gf::explain(deep), '\n') < 3 * 20);
+    CHECK(std::ranges::count(gf::explain(deep), '\n') < 60);
     CHECK_SAME(gf::grad([&](auto v) { return gf::sum(doubled_by_reuse<20>(v, index)); }, x), gf::full(1 << 20, 500));
 }
 
@@ -148,7 +148,7 @@ TEST_CASE("a cache has one type, is lazy, and makes chains of any length") {
     model.state = x;
     for (int step = 0; step < 30'000; ++step) model.state = gf::gather<0>(model.state, index) + 1;
     x(0) = 3;
-    CHECK(gf::eval(tripled(model.state))(1) == 3 * 30'003);
+    CHECK(gf::eval(tripled(model.state))(1) == 90'009);
     model.state = gf::sum<0>(gf::unsqueeze<0>(gf::cache(gf::lazy(x) * 2)));
     STATIC_REQUIRE(std::same_as<decltype(gf::cache(model.state + 1)), gf::cached<double, 1>>);
 
@@ -164,7 +164,7 @@ TEST_CASE("temporaries are freed after their last use") {
     gf::cached<double, 1> h = x;
     for (int layer = 0; layer < 20; ++layer) h = gf::gather<0>(h, index) + 1;
     vec y = x;
-    CHECK(allocations_of([&] { gf::assign(y, h); }).peak_bytes < 3 * 800'000);
+    CHECK(allocations_of([&] { gf::assign(y, h); }).peak_bytes < int64_t{3} * 800'000);
     CHECK(y(5) == 21);
 }
 

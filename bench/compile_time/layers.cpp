@@ -48,4 +48,5 @@ int main(int count, char** arguments) {
         best = std::min<decltype(best)>(best, std::chrono::steady_clock::now() - start);
     }
     std::cout << R"({"ms": )" << best.count() << R"(, "peak_bytes": )" << peak_bytes << "}\n";
+    return 0;
 }

@@ -138,6 +138,7 @@ TEST_CASE("plans share one communicator, and are refused on another order of ran
     table x(reversed, shape);
     duplicates = 0;
     std::vector<gf::mpi::exchange_plan<1>> plans;
+    plans.reserve(20);
     for (int i = 0; i < 20; ++i) plans.emplace_back(x, ivec{0});
     CHECK(duplicates == 1);
     gf::index_add_<0>(x, plans[3], 1);

@@ -144,9 +144,12 @@ planned_value* lookup_of(const Node& node, tape& past) {
     const auto& how = node.op.addressing;
     const auto places = make_gather(how.with(yield(without_filler(how.bounds), dropped)),
                                     make_iota(splice<N - listed>(table.shape, listed, extents<0>{})), child<1>(node));
-    past.lookups.push_back({node.op.id, table.op.value, listed,
+    past.lookups.push_back({node.op.id,
+                            table.op.value,
+                            listed,
                             cutter<>{past.plan}.add(places, "a sparse gradient lists it"),
-                            temporary_for(node, past.plan, "lookup", "").value});
+                            temporary_for(node, past.plan, "lookup", "").value,
+                            {past.position, past.lookups.size()}});
     return past.lookups.back().picked;
 }
 

@@ -3,6 +3,7 @@
 // Which parts of a tree depend on the arguments being differentiated, and whether those parts have derivatives.
 
 #include "gatherfuse/autodiff/slopes.hpp"
+#include "gatherfuse/expr/handle.hpp"
 #include "gatherfuse/rewrite/bind.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {

@@ -19,6 +19,8 @@ struct sparse_lookup {
     value_view places;
     /// Stands for what it picked, whose cotangent holds the entries' values.
     planned_value* picked;
+    /// Rises with its step's place in the program, and from left to right within a step.
+    std::pair<int64_t, size_t> order;
 };
 
 class tape {
@@ -64,6 +66,7 @@ public:
     [[gnu::noinline, gnu::cold]] void backpropagate() {
         for (const entry* it = last_; it != nullptr; it = it->earlier) {
             const entry& next = *it;
+            --position;
             if (const auto cotangent = cotangent_of(next.value, next.value->tensor.shape))
                 next.backward(next.tree, {next.value, next.value->tensor}, *cotangent, *this);
         }
@@ -71,6 +74,8 @@ public:
 
     program& plan;
     std::vector<sparse_lookup> lookups;
+    /// Of the step that is being gone back over, counted from the end.
+    int64_t position = 0;
 
 private:
     struct entry {

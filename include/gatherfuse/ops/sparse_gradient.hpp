@@ -23,7 +23,7 @@ public:
         std::vector<sparse_lookup> lookups;
         std::ranges::copy_if(past.lookups, std::back_inserter(lookups),
                              [&](const sparse_lookup& next) { return next.table == table.value; });
-        std::ranges::sort(lookups, {}, &sparse_lookup::id);
+        std::ranges::sort(lookups, {}, &sparse_lookup::order);
         parts_.clear();
         int64_t places = 0;
         int64_t entries = 0;

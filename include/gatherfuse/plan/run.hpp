@@ -194,8 +194,8 @@ inline thread_local void (*program_observer)(const program& plan) = nullptr;
             schedule(plan);
             if (program_observer != nullptr) program_observer(plan);
             return runner(plan).run();
-        } catch (
-            const failed_speculation&) {  // NOLINT(bugprone-empty-catch): the fused loops will tell if it mattered.
+        } catch (const failed_speculation&) {
+            continue;  // the fused loops will tell if it mattered
         }
     }
 }

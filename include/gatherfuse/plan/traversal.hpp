@@ -101,7 +101,7 @@ struct joined_access {
     using value_type = xtl::promote_type_t<typename std::decay_t<Parts>::value_type...>;
 
     template <class Iterator>
-    [[nodiscard]] value_type access(const tuple_type& parts, size_t axis, Iterator first, Iterator last) const {
+    [[nodiscard]] value_type access(const tuple_type& parts, size_t axis, Iterator /*first*/, Iterator last) const {
         const size_t rank = std::get<0>(parts).dimension() + (Stacked ? 1 : 0);
         return access(parts, axis, xt::xindex(last - static_cast<std::ptrdiff_t>(rank), last));
     }

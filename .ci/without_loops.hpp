@@ -1,0 +1,16 @@
+#pragma once
+
+// For clang-tidy alone. Most of its time goes into the loops that a file's expressions instantiate, which are the same
+// code in every file. With this better match, a file's own code is checked and no loop is instantiated for it.
+
+#include <gatherfuse/gatherfuse.hpp>
+
+namespace gf::inline GATHERFUSE_BUILD::detail {
+
+template <order Order = order::rows, class Recorder = no_gradients, bool Partial = false, class Tree>
+    requires(Tree::rank <= max_rank)
+value_view add_tree(const Tree& /*tree*/, program& /*plan*/) {
+    return {};
+}
+
+}  // namespace gf::inline GATHERFUSE_BUILD::detail
