@@ -1,5 +1,5 @@
 example_programs = []
-foreach name : ['tour', 'pagerank', 'poisson', 'plasma', 'attention', 'kmeans', 'experts', 'npy', 'gat']
+foreach name : ['tour', 'pagerank', 'poisson', 'plasma', 'attention', 'kmeans', 'experts', 'npy', 'gat', 'decode', 'recommender', 'molecules']
   example_programs += executable(name, name + '.cpp', dependencies: developing)
 endforeach
 if eigen.found()

@@ -1,4 +1,5 @@
-// gather and scatter on NumPy's files, to compare with numpy.take_along_axis and numpy.put_along_axis.
+// gather and scatter on NumPy's files. Shapes follow PyTorch's rule, not numpy.take_along_axis's: the index may be
+// smaller than the input in the other dimensions, and nothing broadcasts.
 
 #include <gatherfuse/interop/pointer.hpp>
 
@@ -22,12 +23,22 @@ auto view_of(npy_array& array) {
     return gf::view(reinterpret_cast<T*>(array.bytes.data()), shape, strides);
 }
 
-npy_array as_int64(npy_array index) {
-    if (index.type == "<i8") return index;
-    if (index.type != "<i4") throw std::invalid_argument("the index has type " + index.type + ", not int32 or int64");
-    npy_array wide{"<i8", index.shape, index.fortran_order, std::vector<char>(2 * index.bytes.size())};
-    std::copy_n(reinterpret_cast<const std::int32_t*>(index.bytes.data()), index.bytes.size() / 4,
-                reinterpret_cast<int64_t*>(wide.bytes.data()));
+/// The index as `int64`. If it `wraps`, a negative one counts from the end of a dimension of that `size`.
+npy_array as_int64(const npy_array& index, bool wraps, int64_t size) {
+    if (index.type[1] != 'i' && index.type[1] != 'u')
+        throw std::invalid_argument("the index has type " + index.type + ", not an integer type");
+    const std::size_t width = index.element_size();
+    npy_array wide{"<i8", index.shape, index.fortran_order, std::vector<char>(index.bytes.size() / width * 8)};
+    for (std::size_t i = 0; i < index.bytes.size() / width; ++i) {
+        const char* const bytes = &index.bytes[i * width];
+        int64_t value = index.type[1] == 'i' && static_cast<signed char>(bytes[width - 1]) < 0 ? -1 : 0;
+        std::memcpy(&value, bytes, width);
+        if (value < 0 && index.type[1] == 'u')
+            throw std::invalid_argument("index " + std::to_string(static_cast<std::uint64_t>(value)) +
+                                        " is more than 2^63 - 1");
+        if (wraps && value < 0 && value >= -size) value += size;
+        std::memcpy(&wide.bytes[i * 8], &value, 8);
+    }
     return wide;
 }
 
@@ -49,7 +60,7 @@ npy_array at_rank(int64_t rank, int64_t dim, std::vector<npy_array>& arrays) {
     return rank == 3 ? move_elements<T, 3>(dim, arrays) : move_elements<T, 8>(dim, arrays);
 }
 
-npy_array compute(int64_t dim, std::vector<npy_array> arrays) {
+npy_array compute(int64_t dim, std::vector<npy_array> arrays, bool wraps = false) {
     const auto rank_of = [](const npy_array& array) { return std::max<int64_t>(std::ssize(array.shape), 1); };
     const int64_t rank = rank_of(arrays[0]);
     for (const npy_array& array : arrays)
@@ -61,10 +72,11 @@ npy_array compute(int64_t dim, std::vector<npy_array> arrays) {
                                     std::to_string(rank));
     if (arrays.size() == 3 && arrays[2].type != arrays[0].type)
         throw std::invalid_argument("src has type " + arrays[2].type + ", and self " + arrays[0].type);
-    arrays[1] = as_int64(std::move(arrays[1]));
     dim = (dim + rank) % rank;
-    return arrays[0].element_size() == 4 ? at_rank<std::int32_t>(rank, dim, arrays)
-                                         : at_rank<int64_t>(rank, dim, arrays);
+    arrays[1] =
+        as_int64(arrays[1], wraps, arrays[0].shape.empty() ? 1 : arrays[0].shape[static_cast<std::size_t>(dim)]);
+    const std::array by_size{at_rank<std::int8_t>, at_rank<std::int16_t>, at_rank<std::int32_t>, at_rank<int64_t>};
+    return by_size[static_cast<std::size_t>(std::countr_zero(arrays[0].element_size()))](rank, dim, arrays);
 }
 
 void demonstrate() {
@@ -81,13 +93,16 @@ void demonstrate() {
 }  // namespace
 
 int main(int count, char** arguments) {
-    return run("npy", count, arguments, [](const std::vector<std::string>& words) {
+    return run("npy", count, arguments, [](std::vector<std::string> words) {
+        const bool wraps = std::erase(words, "--wrap") > 0;
         if (words.empty()) return demonstrate();
         const auto dim = whole_number(words.size() > 1 ? words[1] : "");
         if (!dim || !((words[0] == "gather" && words.size() == 5) || (words[0] == "scatter" && words.size() == 6)))
-            throw std::invalid_argument("usage: npy gather DIM INPUT INDEX OUT, or npy scatter DIM SELF INDEX SRC OUT");
+            throw std::invalid_argument(
+                "usage: npy gather DIM INPUT INDEX OUT, or npy scatter DIM SELF INDEX SRC OUT; --wrap takes negative "
+                "indices. Shapes follow PyTorch's gather, not take_along_axis: nothing broadcasts");
         std::vector<npy_array> arrays;
         for (std::size_t i = 2; i + 1 < words.size(); ++i) arrays.push_back(read_npy(words[i]));
-        write_npy(words.back(), compute(*dim, std::move(arrays)));
+        write_npy(words.back(), compute(*dim, std::move(arrays), wraps));
     });
 }

@@ -1,6 +1,8 @@
 """usage: examples.py FOLDER_OF_PROGRAMS [DATA_FOLDER]. Checks each example against a result worked out here."""
 
 import ast
+import collections
+import itertools
 import math
 import pathlib
 import re
@@ -15,6 +17,7 @@ DATA = pathlib.Path(sys.argv[2]) if len(sys.argv) > 2 and sys.argv[2] else None
 KARATE = (pathlib.Path(__file__).parent / "../examples/support/karate.hpp").read_text()
 FRIENDS = [(int(a), int(b)) for a, b in re.findall(r"(\d+) (\d+)\\n", KARATE)]
 FRIENDS += [(b, a) for a, b in FRIENDS]
+CODES = {"<f4": "f", "<f2": "e", "|b1": "?", "|i1": "b", "<u2": "H", "<i4": "i", "<i8": "q"}
 
 
 def run(name, *arguments, launcher=(), check=True):
@@ -51,7 +54,7 @@ def pagerank(edges, steps):
 
 def save_npy(path, kind, shape, values, fortran=False):
     header = repr({"descr": kind, "fortran_order": fortran, "shape": shape}).encode() + b"\n"
-    data = struct.pack(f"<{len(values)}{ {'<f4': 'f', '<i4': 'i', '<i8': 'q'}[kind] }", *values)
+    data = struct.pack(f"<{len(values)}{ CODES[kind] }", *values)
     path.write_bytes(b"\x93NUMPY\x01\x00" + struct.pack("<H", len(header)) + header + data)
     return path
 
@@ -155,6 +158,59 @@ class Examples(unittest.TestCase):
             expected.append(mix([score for score, _ in best], answers))
         self.assert_rows("experts", expected)
 
+    def test_decode(self):
+        embedding, weights = wobbly(50, 8, 1), wobbly(24, 8, 2)
+        token, keys, values = 3, [], []
+        for step, line in zip(range(12), run("decode").stdout.splitlines(), strict=True):
+            query, key, value = (
+                [dot(embedding[token], column) / 2 for column in zip(*weights[first : first + 8], strict=True)]
+                for first in (0, 8, 16)
+            )
+            keys.append(struct.unpack("8e", struct.pack("8e", *key)))
+            values.append(struct.unpack("8e", struct.pack("8e", *value)))
+            mixed = []
+            for head in (slice(0, 4), slice(4, 8)):
+                mixed += mix([dot(k[head], query[head]) / 2 for k in keys], [v[head] for v in values])
+            best = sorted(((math.exp(dot(row, mixed)), word) for word, row in enumerate(embedding)), reverse=True)[:5]
+            chances = [weight / sum(w for w, _ in best) for weight, _ in best]
+            drawn = sum(sum(chances[: k + 1]) < 0.618 * (step + 1) % 1 for k in range(5))
+            token = best[drawn][1]
+            self.assertEqual(int(line.split()[2]), token)
+            self.assertAlmostEqual(float(line.split()[3]), chances[drawn], places=3)
+
+    def test_recommender(self):
+        tables, squares = [wobbly(100, 4, 1), wobbly(30, 4, 2)], collections.Counter()
+        ids = [[[7, 42], [7], [], [99, 3, 42], [15, 8, 3], [61]], [[0], [29, 4], [4], [11], [0], [29]]]
+        weights = [iter(wobbly(10, 1, 3)), iter(wobbly(7, 1, 4))]
+        bags = [[[(row, 1 + next(weights[k])[0] / 2) for row in bag] for bag in ids[k]] for k in (0, 1)]
+        losses = []
+        for _ in range(20):
+            loss, slopes = 0, collections.Counter()
+            for sample, clicked in enumerate([1, -1, 1, 1, -1, -1]):
+                pooled = [[sum(w * tables[k][r][c] for r, w in bags[k][sample]) for c in range(4)] for k in (0, 1)]
+                odds = math.exp(-clicked * dot(*pooled))
+                loss += math.log1p(odds) / 6
+                for k, c in itertools.product((0, 1), range(4)):
+                    for row, weight in bags[k][sample]:
+                        slopes[k, row, c] -= clicked * odds / (1 + odds) / 6 * weight * pooled[1 - k][c]
+            for (k, row, c), slope in slopes.items():
+                squares[k, row, c] += slope**2
+                tables[k][row][c] -= 0.1 * slope / (math.sqrt(squares[k, row, c]) + 1e-10)
+            losses.append([loss])
+        self.assert_rows("recommender", losses)
+        self.assertLess(losses[-1][0], losses[0][0] / 2)
+
+    def test_molecules_conserve_energy_and_momentum(self):
+        lines = [list(map(float, re.findall(r"-?\d\S*", line))) for line in run("molecules").stdout.splitlines()]
+        for before, after in zip(lines[::2], lines[1::2], strict=True):
+            self.assertAlmostEqual(after[1], before[1], delta=0.05)
+            self.assertLess(math.dist(after[2:], before[2:]), 1e-9)
+        places = [[1.2 * (i // digit % 3) for digit in (1, 3, 9)] for i in range(27)]
+        energy = sum(4 * (math.dist(*two) ** -12 - math.dist(*two) ** -6) for two in itertools.combinations(places, 2))
+        energy += sum((1 + i % 2) * 2 * dot(v, v) for i, v in enumerate(wobbly(27, 3, 1)))
+        self.assertAlmostEqual(lines[0][1], energy, places=7)
+        self.assertTrue(lines[0][0] == 27 > lines[-1][0] > 0)
+
     def test_npy(self):
         self.assertIn("{{30, 10},\n {50, 50}}", run("npy").stdout)
         x = save_npy(self.scratch / "x.npy", "<f4", (2, 3), [1, 4, 2, 5, 3, 6], fortran=True)
@@ -168,6 +224,23 @@ class Examples(unittest.TestCase):
         failed = run("npy", "gather", 1, x, save_npy(index, "<i8", (1, 1), [3]), out, check=False)
         self.assertEqual(failed.stderr, "npy: gather: index 3 at [0, 0] is out of range for dimension 1 of size 3\n")
         self.assertEqual((failed.returncode, out.read_bytes()), (1, before))
+
+    def test_npy_takes_narrow_types_and_wraps(self):
+        out = self.scratch / "out.npy"
+        index = save_npy(self.scratch / "i.npy", "|i1", (2,), [-1, 0])
+        for kind, values in [("<f2", [0.5, 2, -3]), ("|b1", [False, False, True]), ("<u2", [1, 2, 65535])]:
+            x = save_npy(self.scratch / "x.npy", kind, (3,), values)
+            run("npy", "gather", 0, x, index, out, "--wrap")
+            self.assertTrue(out.read_bytes().endswith(b"\n" + struct.pack(f"<2{CODES[kind]}", values[2], values[0])))
+        self.assertIn("index -1 at [0] is out of range", run("npy", "gather", 0, x, index, out, check=False).stderr)
+
+    def test_pagerank_prints_names_and_isolated_nodes(self):
+        path = self.scratch / "edges"
+        path.write_text('boss,clerk\n"Ng, A",B B\nB B,"Ng, A"\n')
+        lines = run("pagerank", path, "--columns", "boss,clerk").stdout.splitlines()
+        self.assertEqual(lines, ["Ng, A 5.000000000000e-01", "B B 5.000000000000e-01"])
+        path.write_text("%%MatrixMarket matrix coordinate pattern symmetric\n3 3 1\n2 1\n")
+        self.assert_scores(run("pagerank", path).stdout, {1: 20 / 43, 2: 20 / 43, 3: 3 / 43})
 
     @unittest.skipUnless((PROGRAMS / "libtorch").exists(), "needs libtorch")
     def test_libtorch(self):

@@ -57,8 +57,10 @@ TEST_CASE("gradients of scatters and gathers of elements") {
         };
         CHECK(contains(scatters(gf::reduce::sum), sizes.gather_loop));
         CHECK(contains(scatters(gf::reduce::sum, gf::exclude_self), sizes.gather_loop));
-        CHECK(contains(scatters(), sizes.gather_loop));
-        CHECK(contains(scatters(gf::reduce::prod), sizes.gather_loop));
+        // These two compare what they pick, which takes strips unless there are panels to pack.
+        const char* comparing_loop = sizes.dim == 1 ? "by strips" : sizes.gather_loop;
+        CHECK(contains(scatters(), comparing_loop));
+        CHECK(contains(scatters(gf::reduce::prod), comparing_loop));
         // These two pick from shares that they compute, which reach the gather in blocks if it picks within rows.
         const char* shares_loop = sizes.dim == 1 && sizes.table[0] > 1 ? "pass: " : sizes.gather_loop;
         CHECK(contains(scatters(gf::reduce::mean), shares_loop));
@@ -115,6 +117,6 @@ TEST_CASE("both ways of each lazy branch reach the loops that look into their op
     };
     check({1100, 128}, {1100, 128}, 0, false, "by panels of columns");
     check({1100, 128}, {4400, 128}, 0, true, "by panels of columns");
-    check({40, 4000}, {40, 600}, 1, false, "sweeping each row");
+    check({40, 4000}, {40, 600}, 1, false, "by strips");
     check({40, 4000}, {40, 16'000}, 1, true, "sweeping each row");
 }

@@ -30,6 +30,7 @@ groups = {
   'values': [['elementwise', 'errors', 'vocabulary', 'xtensor_forms', 'interop', 'readers', 'properties'], []],
   'planning': [['fusion', 'programs', 'differential'], []],
   'gradients': [['gradient_rules', 'gradient_indexing', 'large_gradients', 'one_value'], []],
+  'data': [['halves', 'masks', 'shapes'], []],
   'kernels': [['functions', 'loops'], optimised],
 }
 foreach group, parts : groups

@@ -178,7 +178,8 @@ TEST_CASE("explain gives the plan that is run, with its true SIMD widths") {
     };
     const std::string batched = "SIMD width " + std::to_string(gf::detail::width<double>) + ",";
     check(gf::lazy(x) * 2, batched);
-    check(gf::transpose<0, 1>(x) * 2, "SIMD width 1,");
+    check(gf::transpose<0, 1>(x) * 2, batched);
+    check(gf::transpose<0, 1>(x), "SIMD width 1,");
     check(gf::gather<1>(x, index), "SIMD width 1,");
     check(gf::map([](double v) { return v; }, x), "SIMD width 1,");
     check(gf::softmax<1>(x), "pass: 4 loops");

@@ -61,20 +61,65 @@ TEST_CASE("edge lists as people save them") {
         CHECK(edges.from == std::vector<int64_t>{1, 3});
         CHECK(edges.to == std::vector<int64_t>{20, 4});
     }
-    CHECK(example::parse_edges("1 2 0.5\n").notes ==
-          std::vector<std::string>{"line 1: only columns 1 and 2 are read; further columns are ignored"});
+    CHECK(contains(example::parse_edges("1 2 0.5\n").notes.at(0), "line 1: only columns 1 and 2 hold nodes"));
 }
 
-TEST_CASE("a bad line gets its number and cause") {
-    const auto error = [](const char* text) { return thrown<std::runtime_error>([&] { example::parse_edges(text); }); };
-    CHECK(error("1 2\r\n\r\n3\r\n") == "line 3: an edge needs 2 columns, and this has 1");
-    CHECK(error("1 x\n") == "line 1: 'x' is not a node id: a whole number that fits in 64 bits");
-    CHECK(contains(error("1 2\n1.5 2\n"), "line 2: '1.5' is not"));
-    CHECK(contains(error("1,234 5,678\n"), "line 1: '234 5' is not"));
-    CHECK(contains(error("1\t\t7\n"), "line 1: '' is not"));
-    CHECK(contains(error("1 99999999999999999999\n"), "line 1: '99999999999999999999' is not"));
-    CHECK(contains(error("1,2\n#N/A,3\n"), "line 2: '#N/A' is a spreadsheet's error"));
-    CHECK(contains(error("# nothing\n"), "no line holds an edge"));
+TEST_CASE("what a graph file declares is obeyed") {
+    const auto edges = [](const char* text, const example::edge_options& options = {}) {
+        const example::edge_list list = example::parse_edges(text, options);
+        const auto name = [&](int64_t id) {
+            return list.names.empty() ? std::to_string(id) : list.names[static_cast<size_t>(id)];
+        };
+        std::string all;
+        for (size_t i = 0; i < list.from.size(); ++i) all += name(list.from[i]) + ">" + name(list.to[i]) + " ";
+        return list.declared_nodes > 0 ? all + "of " + std::to_string(list.declared_nodes) : all;
+    };
+    CHECK(edges("%%MatrixMarket matrix coordinate real symmetric\n%\n5 5 2\n1 1 0.5\n3 1 2\n") == "1>1 3>1 1>3 of 5");
+    CHECK(edges("% sym positive\n% 1 4 4\n1 2 7\n", {true, {}}) == "1>2 2>1 of 4");
+    CHECK(edges("Source,Target,Type\n1,2,Undirected\n2,3,Directed\n") == "1>2 2>3 2>1 ");
+    CHECK(edges("total,to,from\n9,2,1\n") == "1>2 ");
+    CHECK(edges("# target source\n2.0e+00 1.0e+00\n1e+05 2.000000\n") == "1>2 2>100000 ");
+    CHECK(edges(",0,1\n0,7,8\n") == "7>8 ");
+    CHECK(edges("\"V1\" \"V2\"\n\"1\" 7 8\n") == "7>8 ");
+    CHECK(edges("id,node1,node2\n1,7,8\n") == "7>8 ");
+    CHECK(edges("1 2 {}\n2 3 {'weight': 4, 'n': 5}\n") == "1>2 2>3 ");
+    CHECK(edges("New York\tSt. Paul, MN\nSt. Paul, MN\tOslo\n") == "New York>St. Paul, MN St. Paul, MN>Oslo ");
+    CHECK(edges("from,to\n1,2\n\"a \"\"b\"\"\",10.0.0.1\n") == "1>2 a \"b\">10.0.0.1 ");
+    CHECK(edges("x,y,z\n1,2,3\n", {false, {"Z", "x"}}) == "3>1 ");
+    CHECK(edges("1 2 3\n2 3\n", {false, {"2", "1"}}) == "2>1 3>2 ");
+}
+
+TEST_CASE("a bad or doubtful line gets its number and cause") {
+    for (const auto& [text, cause] : std::vector<std::pair<std::string, std::string>>{
+             {"1 2\r\n\r\n3\r\n", "line 3: an edge needs 2 columns, and this has 1"},
+             {"1 2\n1 x\n", "line 2: 'x' is a name among numbers"},
+             {"1 2\n1.5 2\n", "line 2: '1.5' is not a node id"},
+             {"1,234 5,678\n", "line 1: '234 5' is not"},
+             {"1\t\t7\n", "line 1: '' is a missing value"},
+             {"1 99999999999999999999\n", "line 1: '99999999999999999999' is not"},
+             {"1,2\n1.23457E+11,2\n", "line 2: '1.23457E+11' is not"},
+             {"1,2\n#N/A,3\n", "line 2: '#N/A' is a spreadsheet's error"},
+             {"from,to\nZo\xEB,Al\n", "line 2: 'Zo?' is not UTF-8"},
+             {"# nothing\n", "no line holds an edge"},
+             {"1 2 3\n2 3\n",
+              "line 2: this row has 2 columns, and the first has 3; name or number the two node columns with --columns "
+              "A,B"},
+             {"x,y,z\n1,2,3\n", "line 1: the header 'x,y,z' does not say which"},
+             {"boss,clerk\nAda,Bo\n", "line 1: 'boss,clerk' may be a header or an edge"},
+             {"0,1\n7,8\n", "line 1: '0,1' may be a header or an edge"},
+             {"0,10,20\n1,20,30\n2,30,10\n", "line 1: the first column counts up"},
+             {"%%MatrixMarket matrix\n9000000000 9000000000 1\n1 1\n",
+              "line 2: 9000000000 nodes are declared, and the limit is"},
+             {"%%MatrixMarket matrix\n3 3 2\n1 1\n", "declares 2 entries, and the file has 1"},
+             {"%%MatrixMarket matrix\n3 3 1\n1 4\n", "line 3: '4' is not one of the declared nodes, 1 to 3"},
+             {"% bip unweighted\n1 1\n", "line 1: this KONECT graph is bipartite"},
+             {"c a road map\np sp 2 1\na 1 2 5\n", "line 2: this is the DIMACS format"},
+             {"*Vertices 2\n", "line 1: this is the Pajek format"},
+             {"\x1F\x8B\x08", "this is a gzip file"}}) {
+        const std::string message = thrown<std::runtime_error>([given = text] { example::parse_edges(given); });
+        INFO(message);
+        CHECK(contains(message, cause));
+    }
 }
 
 TEST_CASE("a bad .npy file gets its cause") {

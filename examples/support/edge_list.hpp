@@ -1,146 +1,137 @@
 #pragma once
 
-// Reads pairs of integers, one a line, from text as people and spreadsheets save it.
+// Reads the edges of a graph from text. What cannot be read with certainty is refused.
 
-#include <algorithm>
-#include <array>
-#include <cctype>
+#include <unordered_map>
 
-#include "program.hpp"
+#include "edge_layout.hpp"
 
 namespace example {
 
+struct edge_options {
+    bool undirected = false;
+    /// Empty, or the two node columns: both by name, or both by number from 1.
+    std::vector<std::string> columns;
+};
+
 struct edge_list {
+    /// An undirected edge is here in both directions, unless it is a loop.
     std::vector<int64_t> from;
     std::vector<int64_t> to;
     /// What was passed over, to tell the user.
     std::vector<std::string> notes;
+    /// Empty if the nodes are numbers. Otherwise an id is a position here.
+    std::vector<std::string> names{};
+    /// The nodes 1 to this exist, even if they have no edge.
+    int64_t declared_nodes = 0;
 };
 
-/// Drops a byte-order mark, and narrows UTF-16, which is what Windows calls Unicode text.
-inline std::string plain_text(std::string text) {
-    if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
-    if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
-        const std::size_t low = text[0] == '\xFF' ? 0 : 1;
-        std::string narrow;
-        for (std::size_t i = 2; i + 1 < text.size(); i += 2) narrow += text[i + 1 - low] == 0 ? text[i + low] : '?';
-        text = narrow;
-    }
-    for (std::size_t i = text.find("\xC2\xA0"); i != std::string::npos; i = text.find("\xC2\xA0", i))
-        text[i] = text[i + 1] = ' ';
-    return text;
+/// Why a field that is no whole number is no name either, or null.
+inline const char* flaw_of_name(std::string_view field) {
+    if (is_among(field, {"", "NA", "nan", "NaN", "NULL", "null", "None", "<NA>"}))
+        return " is a missing value, not a node";
+    if (field.starts_with('#') && (field.ends_with('!') || is_among(field, {"#N/A", "#NAME?"})))
+        return " is a spreadsheet's error, not a node";
+    double number = 0;
+    if ((std::isdigit(static_cast<unsigned char>(field.back())) != 0 &&
+         std::from_chars(field.data(), field.data() + field.size(), number).ptr == field.data() + field.size()) ||
+        (field.find_first_not_of("0123456789 ,.") == std::string_view::npos && std::ranges::count(field, '.') < 2))
+        return " is not a node id: a whole number that fits in 64 bits";
+    return is_printable(field) ? nullptr : " is not UTF-8 text; save the file as UTF-8";
 }
 
-inline std::string_view trimmed(std::string_view text, std::string_view unwanted = " \t\x1A") {
-    const std::size_t first = text.find_first_not_of(unwanted);
-    return first == std::string_view::npos ? "" : text.substr(first, text.find_last_not_of(unwanted) - first + 1);
-}
-
-/// The separator is what follows the first field, so that a decimal comma further on splits nothing.
-inline void split_fields(std::string_view line, std::vector<std::string_view>& fields) {
-    fields.clear();
-    line = trimmed(line);
-    const bool named = !line.empty() && std::isalpha(static_cast<unsigned char>(line[0])) != 0 &&
-                       line.find_first_of(",;|\t") != std::string_view::npos;
-    const std::size_t first_end =
-        line.find_first_of(named ? "\t,;|" : " \t,;|", line.starts_with('"') ? line.find('"', 1) : 0);
-    const std::size_t next = line.find_first_not_of(" \t", first_end);
-    std::string_view separators = named ? "\t" : " \t";
-    const bool blanks =
-        next == std::string_view::npos || std::string_view(",;|").find(line[next]) == std::string_view::npos;
-    if (!blanks) separators = line.substr(next, 1);
-    bool quoted = false;
-    for (std::size_t start = 0, i = 0; i <= line.size(); ++i) {
-        if (i < line.size() && line[i] == '"') quoted = !quoted;
-        const bool ends = i == line.size() || (!quoted && line[i] == '#');
-        if (!ends && (quoted || separators.find(line[i]) == std::string_view::npos)) continue;
-        // Runs of spaces are one separator, but two tabs enclose an empty cell.
-        if (!blanks || i > start || (!ends && line[i] == '\t' && i > 0 && line[i - 1] == '\t'))
-            fields.push_back(trimmed(line.substr(start, i - start), " \t\"'"));
-        start = i + 1;
-        if (ends) break;
-    }
-    while (!fields.empty() && fields.back().empty()) fields.pop_back();
-}
-
-/// Also takes "+7", and "7.0" as a spreadsheet writes it, but not "7.000", which may mean seven thousand.
-inline std::optional<int64_t> node_id(std::string_view field) {
-    if (field.starts_with('+')) field.remove_prefix(1);
-    for (const std::string_view zeros : {".0", ".00"})
-        if (field.ends_with(zeros)) return whole_number(field.substr(0, field.size() - zeros.size()));
-    return whole_number(field);
-}
-
-/// The columns that a header names as source and target; else the first two that have names.
-inline std::array<std::size_t, 2> columns_named(const std::vector<std::string_view>& header) {
-    const auto find = [&](std::initializer_list<std::string_view> names) {
-        const auto matches = [&](std::string_view field) {
-            std::string lower(field);
-            for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-            return std::ranges::any_of(names, [&](std::string_view name) { return lower.starts_with(name); });
-        };
-        return static_cast<std::size_t>(std::ranges::find_if(header, matches) - header.begin());
+/// A first row that shares no node with any other may be a header, and a first column that counts up may number the
+/// rows.
+inline void refuse_doubtful_start(const edge_list& edges, const text_rows& first, bool counts_up) {
+    const auto is_alone = [&](int64_t id) {
+        return std::ranges::count(edges.from, id) + std::ranges::count(edges.to, id) == 1;
     };
-    const std::array named{find({"source", "src", "from"}), find({"target", "dst", "dest", "to"})};
-    if (std::max(named[0], named[1]) < header.size()) return named;
-    const std::size_t first = header.size() > 2 && header[0].empty() ? 1 : 0;
-    return {first, first + 1};
+    if ((!edges.names.empty() || first.line == "0,1" || first.line == "0,1,2") && edges.from.size() > 1 &&
+        is_alone(edges.from[0]) && is_alone(edges.to[0]))
+        first.refuse(excerpt(first.line) +
+                     " may be a header or an edge; remove it or name its columns with --columns A,B, or else pass "
+                     "--columns 1,2");
+    if (counts_up && edges.from.size() > 2 && std::ranges::max(edges.to) > edges.from.back() + 1)
+        first.refuse(std::string("the first column counts up, and may only number the rows") + choose_columns);
 }
 
-/// @throws std::runtime_error with the line's number and the cause.
-inline edge_list parse_edges(std::string raw) {
-    constexpr std::size_t most_header_lines = 5;
-    const std::string text = plain_text(std::move(raw));
-    edge_list edges;
-    std::array<std::size_t, 2> columns{0, 1};
-    bool expects_sizes = text.starts_with("%%MatrixMarket");
-    bool extra_columns = false;
-    std::vector<std::string_view> fields;
-    for (std::size_t start = 0, number = 1; start < text.size(); ++number) {
-        const std::size_t end = std::min(text.find_first_of("\r\n", start), text.size());
-        const std::string_view line = trimmed(std::string_view(text).substr(start, end - start));
-        start = end + (text.compare(end, 2, "\r\n") == 0 ? 2 : 1);
-        for (const std::string_view failure : {"#N/A", "#DIV/0!", "#REF!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!"})
-            if (trimmed(line, "\"").starts_with(failure))
-                throw std::runtime_error("line " + std::to_string(number) + ": '" + std::string(failure) +
-                                         "' is a spreadsheet's error, not a node id");
-        split_fields(line, fields);
-        if (fields.empty() || line.starts_with('%') || line.starts_with("//") || fields[0].starts_with('#')) continue;
-        const auto place = [&] { return "line " + std::to_string(number) + ": "; };
-        const auto numeric = [](std::string_view field) {
-            return !field.empty() && field.find_first_not_of("+-.0123456789") == std::string_view::npos;
-        };
-        const bool header = edges.from.empty() && edges.notes.size() < most_header_lines && !numeric(fields[0]) &&
-                            (fields.size() < 2 || !numeric(fields[1]));
-        if (header || std::exchange(expects_sizes, false)) {
-            edges.notes.push_back(place() + "taken as a header: " + std::string(line.substr(0, 60)));
-            columns = columns_named(fields);
-            continue;
-        }
-        if (const std::size_t wanted = std::max(columns[0], columns[1]) + 1; fields.size() < wanted)
-            throw std::runtime_error(place() + "an edge needs " + std::to_string(wanted) + " columns, and this has " +
-                                     std::to_string(fields.size()));
+/// The rows after the header, with nodes that are all numbers or, if `by_name`, any words. Nothing if that is the wrong
+/// guess.
+inline std::optional<edge_list> read_rows(text_rows rows, const edge_layout& layout, bool undirected, bool by_name) {
+    edge_list edges{{}, {}, layout.notes, {}, layout.nodes.value_or(0)};
+    std::unordered_map<std::string, int64_t> known;
+    std::vector<bool> both_ways;
+    text_rows first = rows;
+    first.next_row(layout.separator);
+    const auto is_id = [](const std::string& field) { return node_id(field).has_value(); };
+    bool counts_up = !by_name && !layout.has_header;
+    while (rows.next_row(layout.separator)) {
+        const auto& fields = rows.fields;
+        if (const std::size_t needed = std::max(layout.columns[0], layout.columns[1]) + 1; fields.size() < needed)
+            rows.refuse("an edge needs " + std::to_string(needed) + " columns, and this has " +
+                        std::to_string(fields.size()));
+        // Further ids would make it an adjacency list, and further words a name that was split.
+        const auto& longer = fields.size() > first.fields.size() ? fields : first.fields;
+        const auto common = static_cast<std::ptrdiff_t>(std::min(fields.size(), first.fields.size()));
+        if (common < std::ssize(longer) &&
+            (by_name ? fields.size() > first.fields.size() || layout.separator == ' '
+                     : !layout.is_told && std::any_of(longer.begin() + common, longer.end(), is_id)))
+            rows.refuse("this row has " + std::to_string(fields.size()) + " columns, and the first has " +
+                        std::to_string(first.fields.size()) +
+                        (by_name ? "; put names with separators in quotes" : choose_columns));
         for (const std::size_t side : {std::size_t{0}, std::size_t{1}}) {
-            const auto id = node_id(fields[columns[side]]);
-            if (!id)
-                throw std::runtime_error(place() + "'" + std::string(fields[columns[side]].substr(0, 40)) +
-                                         "' is not a node id: a whole number that fits in 64 bits");
-            (side == 0 ? edges.from : edges.to).push_back(*id);
+            const std::string& field = fields[layout.columns[side]];
+            std::optional<int64_t> id = node_id(field);
+            if (const char* const flaw = id || known.contains(field) ? nullptr : flaw_of_name(field))
+                rows.refuse(excerpt(field) + flaw);
+            if (layout.nodes && (id.value_or(0) < 1 || *id > *layout.nodes))
+                rows.refuse(excerpt(field) + " is not one of the declared nodes, 1 to " +
+                            std::to_string(*layout.nodes));
+            if (!id && !by_name && (edges.to.empty() || layout.is_told)) return std::nullopt;
+            if (!id && !by_name)
+                rows.refuse(excerpt(field) +
+                            " is a name among numbers; if it is a node, name or number the two node columns with "
+                            "--columns A,B");
+            if (by_name && known.try_emplace(field, std::ssize(known)).second) edges.names.push_back(field);
+            (side == 0 ? edges.from : edges.to).push_back(by_name ? known[field] : *id);
         }
-        if (fields.size() > 2 && !std::exchange(extra_columns, true))
-            edges.notes.push_back(place() + "only columns " + std::to_string(columns[0] + 1) + " and " +
-                                  std::to_string(columns[1] + 1) + " are read; further columns are ignored");
+        counts_up = counts_up && fields.size() > 2 && is_id(fields[2]) && is_among(first.fields[0], {"0", "1"}) &&
+                    edges.from.back() == edges.from[0] + std::ssize(edges.from) - 1;
+        both_ways.push_back(undirected || (layout.type_column.value_or(fields.size()) < fields.size() &&
+                                           is_among(lowered(fields[*layout.type_column]), {"undirected", "mutual"})));
     }
-    if (edges.from.empty())
-        throw std::runtime_error("no line holds an edge: two whole numbers" +
-                                 (edges.notes.empty() ? "" : " (" + edges.notes[0] + ")"));
+    if (layout.entries && *layout.entries != std::ssize(edges.from))
+        rows.refuse("the size line declares " + std::to_string(*layout.entries) + " entries, and the file has " +
+                    std::to_string(edges.from.size()));
+    if (edges.from.empty() && !layout.nodes) throw std::runtime_error("no line holds an edge: two nodes");
+    if (!layout.is_told) refuse_doubtful_start(edges, first, counts_up);
+    if (by_name && !layout.is_told && first.fields.size() > 2 && !is_id(first.fields[2]) &&
+        flaw_of_name(first.fields[2]) == nullptr)
+        first.refuse(std::string("more than two columns hold names") + choose_columns);
+    if (first.fields.size() > 2)
+        edges.notes.push_back(first.place() + "only columns " + std::to_string(layout.columns[0] + 1) + " and " +
+                              std::to_string(layout.columns[1] + 1) +
+                              " hold nodes; weights in further columns are ignored");
+    for (std::size_t i = 0; i < both_ways.size(); ++i)
+        if (both_ways[i] && edges.from[i] != edges.to[i])
+            edges.from.push_back(edges.to[i]), edges.to.push_back(edges.from[i]);
     return edges;
 }
 
-inline edge_list read_edges(const std::filesystem::path& path) {
-    std::string text = read_file(path);
+/// @throws std::runtime_error with the line's number, the cause and the way out.
+inline edge_list parse_edges(std::string bytes, const edge_options& options = {}) {
+    const std::string text = plain_text(std::move(bytes));
+    refuse_other_formats(text);
+    text_rows rows(text);
+    const edge_layout layout = read_layout(rows, options.columns);
+    auto edges = read_rows(rows, layout, options.undirected || layout.undirected, false);
+    return edges ? std::move(*edges) : *read_rows(rows, layout, options.undirected || layout.undirected, true);
+}
+
+inline edge_list read_edges(const std::filesystem::path& path, const edge_options& options = {}) {
+    std::string bytes = read_file(path);
     try {
-        return parse_edges(std::move(text));
+        return parse_edges(std::move(bytes), options);
     } catch (const std::runtime_error& error) {
         throw std::runtime_error(path.string() + ": " + error.what());
     }

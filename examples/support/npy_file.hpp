@@ -1,7 +1,7 @@
 #pragma once
 
-// NumPy's .npy format, versions 1 to 3, for 32 and 64-bit numbers. xt::load_npy is not used, because it accepts
-// truncated data.
+// NumPy's .npy format, versions 1 to 3, for `bool`, integers and floats of up to 64 bits. xt::load_npy is not used,
+// because it accepts truncated data.
 
 #include <unistd.h>
 
@@ -21,7 +21,7 @@ struct npy_array {
     bool fortran_order = false;
     std::vector<char> bytes;
 
-    [[nodiscard]] std::size_t element_size() const { return type.back() == '4' ? 4 : 8; }
+    [[nodiscard]] std::size_t element_size() const { return static_cast<std::size_t>(type.back() - '0'); }
 };
 
 /// What follows `'key':` in the header, from `open` up to the next of `close`.
@@ -75,13 +75,14 @@ inline npy_array read_npy(std::istream& file, std::uintmax_t size) {
 
     npy_array array;
     array.type = header_field(header, "descr", "'\"", "'\"").substr(1, 20);
+    std::ranges::replace_if(array.type, [](unsigned char c) { return std::isprint(c) == 0; }, '?');
     if (array.type.starts_with('>'))
         throw std::runtime_error("type " + array.type +
                                  " is big-endian; save it as a.astype(a.dtype.newbyteorder('<'))");
-    if (array.type.size() != 3 || array.type[0] != '<' ||
-        std::string_view("fiu").find(array.type[1]) == std::string_view::npos ||
-        (array.type[2] != '4' && array.type[2] != '8'))
-        throw std::runtime_error("type " + array.type + " is unsupported; use 32 or 64-bit floats or integers");
+    constexpr std::array known{"|b1", "|i1", "|u1", "<i2", "<u2", "<f2", "<i4", "<u4", "<f4", "<i8", "<u8", "<f8"};
+    if (std::ranges::count(known, array.type) == 0)
+        throw std::runtime_error("type " + array.type +
+                                 " is unsupported; use bool, or integers or floats of up to 64 bits");
     const std::string_view order = header_field(header, "fortran_order", "TF", ", }");
     if (order != "True" && order != "False")
         throw std::runtime_error("the header's 'fortran_order' is neither True nor False");

@@ -22,24 +22,28 @@ struct dataset {
 };
 
 inline std::vector<int64_t> read_nodes(const std::filesystem::path& path) {
-    std::istringstream lines(plain_text(read_file(path)));
+    const std::string text = plain_text(read_file(path));
     std::vector<int64_t> nodes;
-    int64_t number = 1;
-    for (std::string line; std::getline(lines, line); ++number) {
-        const std::string_view field = trimmed(line, " \t\r");
-        if (field.empty() || field.starts_with('#')) continue;
-        const auto node = node_id(field);
+    for (text_rows rows(text); rows.next_line();) {
+        if (rows.is_comment()) continue;
+        const auto node = node_id(rows.line.substr(0, rows.line.find_last_not_of('\t') + 1));
         if (!node)
-            throw std::runtime_error(path.string() + ": line " + std::to_string(number) + ": '" + std::string(field) +
-                                     "' is not a node id");
+            throw std::runtime_error(path.string() + ": " + rows.place() + excerpt(rows.line) + " is not a node id");
         nodes.push_back(*node);
     }
     if (nodes.empty()) throw std::runtime_error(path.string() + " lists no node");
     return nodes;
 }
 
+/// The files of a dataset refer to each other by number.
+inline edge_list read_pairs(const std::filesystem::path& path) {
+    edge_list pairs = read_edges(path);
+    if (!pairs.names.empty()) throw std::runtime_error(path.string() + " has names where numbers are needed");
+    return pairs;
+}
+
 inline dataset read_dataset(const std::filesystem::path& folder) {
-    return {read_edges(folder / "edges.txt"), read_edges(folder / "features.txt"), read_edges(folder / "labels.txt"),
+    return {read_pairs(folder / "edges.txt"), read_pairs(folder / "features.txt"), read_pairs(folder / "labels.txt"),
             read_nodes(folder / "train.txt"), read_nodes(folder / "test.txt")};
 }
 

@@ -30,10 +30,15 @@
 #include "gatherfuse/ops/mask.hpp"
 #include "gatherfuse/ops/scan.hpp"
 #include "gatherfuse/ops/sort.hpp"
+#include "gatherfuse/ops/keys.hpp"
+#include "gatherfuse/ops/matmul.hpp"
 #include "gatherfuse/ops/grad.hpp"
 // clang-format on
 
 #pragma GCC diagnostic pop
 
+#undef GATHERFUSE_REFUSE_MISPLACED
+#undef GATHERFUSE_TRY
+#undef GATHERFUSE_CATCH
 #undef GATHERFUSE_INLINE
 #undef GATHERFUSE_INLINE_LAMBDA

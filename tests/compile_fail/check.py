@@ -22,6 +22,11 @@ extern xt::xtensor<long, 2> im;
 extern xt::xarray<float> dynamic;
 extern xt::xtensor_fixed<float, xt::xshape<2, 2>> fixed;
 extern xt::xtensor_fixed<long, xt::xshape<3, 2>> fixed_index;
+struct record { float a, b; };
+struct twice { float operator()(float a) const { return 2 * a; } };
+extern xt::xtensor<record, 1> records;
+extern xt::xtensor<std::string, 1> words;
+extern gf::sparse_tensor<float, 2, 1> sparse;
 """
 
 COMPILER = [*sys.argv[1:], "-std=c++20"]
@@ -37,7 +42,7 @@ def failure_of(line, prelude):
     errors = [text for text in output.splitlines() if "error" in text.split(": ")[1:2]]
     # Clang spends three lines on each of the seven to ten calls inside xtensor's operator=, before any of ours.
     limit = 40 if "clang" in " ".join(COMPILER[:2]) and statement.startswith("v = ") else 25
-    short = "rank" not in sentence or len(output.splitlines()) < limit
+    short = "grad(" in statement or "fixed" in statement or len(output.splitlines()) < limit
     if len(errors) != 1 or f"gatherfuse: {sentence}" not in errors[0] or not short:
         return f"FAILED: {statement}\n{output}"
     return None

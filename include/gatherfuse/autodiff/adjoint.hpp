@@ -108,6 +108,13 @@ void adjoint_of_rule(const transpose_rule<First, Second>& rule, const Source& so
     backpropagate(source, make_reindex(rule, g), past);
 }
 
+template <size_t N, class Source, class G>
+void adjoint_of_rule(const permute_rule<N>& rule, const Source& source, const G& g, tape& past) {
+    permute_rule<N> back{};
+    for (size_t d = 0; d != N; ++d) back.places[rule.places[d]] = d;
+    backpropagate(source, make_reindex(back, g), past);
+}
+
 template <class Axis, class Source, class G>
 void adjoint_of_rule(const unsqueeze_rule<Axis>& rule, const Source& source, const G& g, tape& past) {
     backpropagate(source, make_select(rule.axis, g, 0), past);

@@ -19,6 +19,8 @@ GATHERFUSE_INLINE constexpr bool within(Index index, int64_t size) {
 struct bounds_base {
     static constexpr bool drops = false;
     static constexpr bool fails = true;
+    /// It fails only for a dimension of size 0.
+    static constexpr bool accepts_any = false;
 
     /// What a gather yields for a dropped index.
     template <class T>
@@ -55,6 +57,7 @@ private:
 };
 
 struct periodic_bounds : bounds_base {
+    static constexpr bool accepts_any = true;
     static bool accepts(integer auto /*index*/, int64_t size) { return size > 0; }
     GATHERFUSE_INLINE static int64_t resolve(integer auto index, int64_t size) {
         if (within(index, size)) return static_cast<int64_t>(index);
@@ -65,6 +68,7 @@ struct periodic_bounds : bounds_base {
 };
 
 struct clamp_bounds : bounds_base {
+    static constexpr bool accepts_any = true;
     static bool accepts(integer auto /*index*/, int64_t size) { return size > 0; }
     GATHERFUSE_INLINE static int64_t resolve(integer auto index, int64_t size) {
         if (size == 0) signal_bad_index();
@@ -164,7 +168,7 @@ inline constexpr detail::skip_bounds skip{};
 inline constexpr detail::unchecked_bounds unchecked{};
 
 /// An index outside [0, size) yields `value` in a gather, and is dropped by a scatter.
-template <scalar Value>
+template <element Value>
 [[nodiscard]] constexpr detail::fill_bounds<Value> fill(Value value) {
     return {{}, value};
 }

@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #endif
 
+#include "gatherfuse/core/errors.hpp"
 #include "gatherfuse/core/shape.hpp"
 #include "gatherfuse/core/tuning.hpp"
 
@@ -26,7 +27,7 @@ inline void advise_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] siz
 /// @throws std::bad_alloc if no object can be that large.
 inline size_t allocation_bytes(int64_t count, size_t element_size) {
     std::ptrdiff_t bytes = 0;
-    if (count < 0 || __builtin_mul_overflow(count, element_size, &bytes)) throw std::bad_alloc();
+    if (count < 0 || __builtin_mul_overflow(count, element_size, &bytes)) raise_error(std::bad_alloc());
     return static_cast<size_t>(bytes);
 }
 

@@ -3,9 +3,11 @@
 #include <complex>
 #include <concepts>
 #include <limits>
+#include <tuple>
 #include <type_traits>
 #include <utility>
 
+#include "gatherfuse/core/half.hpp"
 #include "gatherfuse/core/shape.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD {
@@ -23,16 +25,22 @@ concept integer = std::integral<T> && !std::same_as<T, bool>;
 
 /// A plain number: `bool`, an integer, a floating-point or a complex value.
 template <class T>
-concept scalar = std::is_arithmetic_v<std::remove_cvref_t<T>> || detail::is_complex<std::remove_cvref_t<T>>;
+concept scalar = std::is_arithmetic_v<std::remove_cvref_t<T>> || detail::is_complex<std::remove_cvref_t<T>> ||
+                 detail::half_precision<std::remove_cvref_t<T>>;
+
+/// What a tensor may hold: a number, or a struct that can be copied as bytes. A struct is only ever moved.
+template <class T>
+concept element = scalar<T> || (std::is_trivially_copyable_v<T> &&
+                                std::is_default_constructible_v<std::remove_cv_t<T>> && !std::is_array_v<T>);
 
 namespace detail {
 
 /// bool, integer, floating, complex: values convert upwards by themselves, downwards only by `cast`.
 template <class T>
-inline constexpr int kind_of = is_complex<T>            ? 3
-                               : std::floating_point<T> ? 2
-                               : integer<T>             ? 1
-                                                        : 0;
+inline constexpr int kind_of = is_complex<T>                                 ? 3
+                               : std::floating_point<T> || half_precision<T> ? 2
+                               : integer<T>                                  ? 1
+                                                                             : 0;
 
 template <class T>
 struct real_part {
@@ -45,23 +53,46 @@ struct real_part<std::complex<T>> {
 template <class T>
 using real_t = typename real_part<T>::type;
 
+/// The type that values of `T` are computed with.
+template <class T>
+using computed_t = std::conditional_t<half_precision<T>, float, T>;
+
 template <class... T>
 struct common_element {
-    using real = std::common_type_t<real_t<T>...>;
+    using real = std::common_type_t<real_t<computed_t<T>>...>;
     using type = std::conditional_t<(is_complex<T> || ...), std::complex<real>, real>;
+};
+/// A 16-bit float keeps its type beside its like, and beside the `bool` that stands in for a scalar.
+template <half_precision Half, class... Rest>
+    requires((std::same_as<Rest, Half> || std::same_as<Rest, bool>) && ...)
+struct common_element<Half, Rest...> {
+    using type = Half;
+};
+template <half_precision Half>
+struct common_element<bool, Half> {
+    using type = Half;
+};
+/// A struct has nothing in common with another type. Each function that takes several says so itself.
+template <class First, class... Rest>
+    requires(!scalar<First> || ... || !scalar<Rest>)
+struct common_element<First, Rest...> {
+    using type =
+        std::conditional_t<scalar<First>, std::tuple_element_t<sizeof...(Rest), std::tuple<First, Rest...>>, First>;
 };
 template <class... T>
 using common_t = typename common_element<T...>::type;
 
 /// The type of `a + b` in C++.
 template <class T>
-using promoted_t = decltype(+std::declval<T>());
+using promoted_t =
+    std::conditional_t<std::integral<T> && sizeof(T) <= sizeof(int),
+                       decltype(+std::declval<std::conditional_t<std::integral<T>, T, int>>()), computed_t<T>>;
 
 template <class T>
-using floating_t = std::conditional_t<std::integral<T>, double, T>;
+using floating_t = std::conditional_t<std::integral<T>, double, computed_t<T>>;
 
 template <class T>
-using summed_t = std::conditional_t<std::integral<T>, int64_t, T>;
+using summed_t = std::conditional_t<std::integral<T>, int64_t, computed_t<T>>;
 
 /// The widest type of the same signedness, which std::cmp_less accepts even for `char`.
 template <std::integral T>
@@ -88,6 +119,10 @@ template <class To, class From>
 GATHERFUSE_INLINE constexpr To convert(const From& value) {
     if constexpr (std::same_as<To, From>)
         return value;
+    else if constexpr (half_precision<From>)
+        return convert<To>(to_float(value));
+    else if constexpr (half_precision<To> && !is_complex<From>)
+        return to_half<To>(value);
     else if constexpr (std::same_as<To, bool>)
         return value != From{};
     else if constexpr (is_complex<To> && is_complex<From>)

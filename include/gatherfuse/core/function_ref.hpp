@@ -16,13 +16,16 @@ public:
     template <class Function>
         requires(!std::is_same_v<Function, function_ref>)
     function_ref(const Function& function)  // NOLINT(google-explicit-constructor)
-        : function_(std::addressof(function)), call_([](const void* erased, Arguments... arguments) -> Result {
-              return (*static_cast<const Function*>(erased))(arguments...);
-          }) {}
+        : function_(&function), call_(call<Function>) {}
 
     Result operator()(Arguments... arguments) const { return call_(function_, arguments...); }
 
 private:
+    template <class Function>
+    static Result call(const void* function, Arguments... arguments) {
+        return (*static_cast<const Function*>(function))(arguments...);
+    }
+
     const void* function_;
     Result (*call_)(const void*, Arguments...);
 };

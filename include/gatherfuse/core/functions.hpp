@@ -418,7 +418,7 @@ struct user : costly_function, observable_function {
     template <class... Values>
     GATHERFUSE_INLINE auto operator()(const Values&... values) const {
         auto result = function(values...);
-        if constexpr (scalar<decltype(result)>) result = rounded(result);
+        if constexpr (scalar<decltype(result)> && !half_precision<decltype(result)>) result = rounded(result);
         return result;
     }
 };

@@ -1,24 +1,56 @@
 #pragma once
 
-#include <boost/hana/at.hpp>
-#include <boost/hana/basic_tuple.hpp>
-#include <boost/hana/flatten.hpp>
-#include <boost/hana/fold_left.hpp>
+// The parts of Boost.Hana that walk trees, and the sequence that they walk.
+
 #include <boost/hana/for_each.hpp>
 #include <boost/hana/integral_constant.hpp>
 #include <boost/hana/negate.hpp>
-#include <boost/hana/transform.hpp>
 #include <boost/hana/unpack.hpp>
+#include <cstddef>
+#include <utility>
 
 #include "gatherfuse/core/build.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD {
 
-namespace detail {
-namespace hana = boost::hana;
-}
-
 /// Hana's `1_c`, for `gather(x, 1_c, i)`.
 namespace literals = boost::hana::literals;
 
+namespace detail {
+
+namespace hana = boost::hana;
+
+template <std::size_t I, class T>
+struct slot {
+    T value;
+};
+
+template <std::size_t I, class T>
+slot<I, T> slot_at(const slot<I, T>&);
+
+struct sequence_tag {};
+
+template <class Positions, class... T>
+struct slots;
+
+template <std::size_t... I, class... T>
+struct slots<std::index_sequence<I...>, T...> : slot<I, T>... {
+    using hana_tag = sequence_tag;
+};
+
+/// A Hana foldable that is an aggregate: `sequence<A, B>{{a}, {b}}`. Its elements are built in their places, where a
+/// tuple's constructor would copy each subtree once more at every level, and be compiled for each.
+template <class... T>
+using sequence = slots<std::index_sequence_for<T...>, T...>;
+
+}  // namespace detail
 }  // namespace gf::inline GATHERFUSE_BUILD
+
+template <>
+struct boost::hana::unpack_impl<gf::detail::sequence_tag> {
+    template <std::size_t... I, class... T, class Function>
+    static constexpr decltype(auto) apply(
+        [[maybe_unused]] const gf::detail::slots<std::index_sequence<I...>, T...>& all, Function&& function) {
+        return function(static_cast<const gf::detail::slot<I, T>&>(all).value...);
+    }
+};

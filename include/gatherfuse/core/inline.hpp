@@ -1,10 +1,19 @@
 #pragma once
 
 // A loop is fused only if every reader in it is inlined, whatever the compiler's size limits say.
-// gatherfuse.hpp undefines both macros at its end.
+// gatherfuse.hpp undefines these macros at its end.
 #ifdef __OPTIMIZE__
 #define GATHERFUSE_INLINE_LAMBDA __attribute__((always_inline))
 #else
 #define GATHERFUSE_INLINE_LAMBDA
 #endif
 #define GATHERFUSE_INLINE GATHERFUSE_INLINE_LAMBDA inline
+
+// Under -fno-exceptions an error aborts, so a handler is compiled but never run.
+#ifdef __cpp_exceptions
+#define GATHERFUSE_TRY try
+#define GATHERFUSE_CATCH(what) catch (what)
+#else
+#define GATHERFUSE_TRY if constexpr (true)
+#define GATHERFUSE_CATCH(what) else
+#endif

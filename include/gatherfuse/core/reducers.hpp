@@ -1,8 +1,8 @@
 #pragma once
 
 // Reducers turn a run of elements into one value: `lift` makes a state of an element and its position,
-// `merge` joins an earlier state with a later one, and `finish` gives the result. One with a `monoid` can
-// also be run in SIMD lanes of type `lane`.
+// `merge` joins an earlier state with a later one, and `finish` gives the result. Elements are converted to its
+// `input` type first. One with a `monoid` can combine many of those before it lifts them.
 
 #include "gatherfuse/core/combiners.hpp"
 
@@ -14,7 +14,7 @@ using double_t = std::conditional_t<is_complex<T>, std::complex<common_t<real_t<
 template <class Monoid, class T>
 struct monoid_reducer {
     using monoid = Monoid;
-    using lane = T;
+    using input = T;
     using value_type = T;
     // Floating sums leave their lanes for a double every few terms, so the error does not grow with the count.
     using state = std::conditional_t<std::same_as<Monoid, sum_reduction> && !std::integral<T>, double_t<T>, T>;
@@ -34,9 +34,9 @@ using sum_reducer = monoid_reducer<sum_reduction, summed_t<T>>;
 template <class T>
 using prod_reducer = monoid_reducer<prod_reduction, summed_t<T>>;
 template <class T>
-using amax_reducer = monoid_reducer<amax_reduction, T>;
+using amax_reducer = monoid_reducer<amax_reduction, computed_t<T>>;
 template <class T>
-using amin_reducer = monoid_reducer<amin_reduction, T>;
+using amin_reducer = monoid_reducer<amin_reduction, computed_t<T>>;
 template <class>
 using any_reducer = monoid_reducer<sum_reduction, bool>;
 template <class>
@@ -52,6 +52,8 @@ struct mean_reducer : monoid_reducer<sum_reduction, floating_t<T>> {
 /// The position of the first extreme, or of the first NaN.
 template <class Beats, class T>
 struct arg_reducer {
+    using input = T;
+    using extreme = std::conditional_t<std::same_as<Beats, std::greater<>>, amax_reduction, amin_reduction>;
     using value_type = int64_t;
     struct state {
         T value;
@@ -70,14 +72,15 @@ struct arg_reducer {
 };
 
 template <class T>
-using argmax_reducer = arg_reducer<std::greater<>, T>;
+using argmax_reducer = arg_reducer<std::greater<>, computed_t<T>>;
 template <class T>
-using argmin_reducer = arg_reducer<std::less<>, T>;
+using argmin_reducer = arg_reducer<std::less<>, computed_t<T>>;
 
 /// Keeps the largest element so far, and the sum of exp(element - largest).
 template <class Element>
 struct logsumexp_reducer {
     using value_type = floating_t<Element>;
+    using input = value_type;
     struct state {
         value_type top;
         double sum;
@@ -85,7 +88,7 @@ struct logsumexp_reducer {
     static constexpr bool needs_elements = false;
 
     static constexpr state start() { return {amax_reduction::identity<value_type>, 0}; }
-    static state lift(Element value, int64_t /*position*/) { return {convert<value_type>(value), 1}; }
+    static state lift(input value, int64_t /*position*/) { return {value, 1}; }
     static state merge(state a, state b) {
         if (b.top > a.top || std::isnan(b.top)) std::swap(a, b);
         if (b.sum != 0 && std::isfinite(a.top)) a.sum += rounded(b.sum * static_cast<double>(fn::exp{}(b.top - a.top)));
@@ -94,28 +97,9 @@ struct logsumexp_reducer {
     static value_type finish(state total, int64_t /*count*/) {
         return std::isfinite(total.top) ? total.top + static_cast<value_type>(std::log(total.sum)) : total.top;
     }
-
-    /// The state of `count` stored values, with one exp for each.
-    static state of_block(const value_type* values, int64_t count) {
-        using T = value_type;
-        const int64_t whole = simd_float<T> ? count - count % width<T> : 0;
-        state block = start();
-        if constexpr (simd_float<T>) {
-            batch<T> tops(block.top);
-            for (int64_t j = 0; j < whole; j += width<T>)
-                tops = fn::maximum::simd(tops, batch<T>::load_unaligned(values + j));
-            for (const T top : lanes_of(tops)) block.top = fn::maximum{}(block.top, top);
-        }
-        for (int64_t j = whole; j < count; ++j) block.top = fn::maximum{}(block.top, values[j]);
-        if constexpr (simd_float<T>) {
-            batch<T> sums(0);
-            for (int64_t j = 0; j < whole; j += width<T>)
-                sums += fn::exp::simd(batch<T>::load_unaligned(values + j) - batch<T>(block.top));
-            block.sum = sum_lanes(sums);
-        }
-        for (int64_t j = whole; j < count; ++j) block.sum += static_cast<double>(fn::exp{}(values[j] - block.top));
-        return std::isfinite(block.top) ? block : state{block.top, 0};
-    }
 };
+
+template <class Reducer>
+concept reduces_batches = combines_batches<typename Reducer::monoid, typename Reducer::input>;
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -26,9 +26,7 @@ void all(const auto&...);
 void any(const auto&...);
 void floor(const auto&...);
 void fma(const auto&...);
-void hadd(const auto&...);
 void isnan(const auto&...);
-void reduce_add(const auto&...);
 void select(const auto&...);
 }  // namespace xsimd
 #endif
@@ -128,12 +126,36 @@ GATHERFUSE_INLINE void store_first(T* out, const batch<T>& values, int64_t count
 }
 
 template <class T>
-GATHERFUSE_INLINE T sum_lanes(const batch<T>& values) {
-#if XSIMD_VERSION_MAJOR >= 9
-    return xsimd::reduce_add(values);
-#else
-    return xsimd::hadd(values);
-#endif
+GATHERFUSE_INLINE batch<T> lane_numbers() {
+    return batch_from<T>([](size_t lane) { return static_cast<T>(lane); });
+}
+
+/// The first `count` lanes of `values`, and the rest of `otherwise`.
+template <class T>
+GATHERFUSE_INLINE batch<T> first_lanes(const batch<T>& values, int64_t count, const batch<T>& otherwise) {
+    return select_lanes(lane_numbers<T>() < batch<T>(static_cast<T>(count)), values, otherwise);
+}
+
+/// The compiler's own vector, which unlike a batch may have any number of lanes.
+template <class T, size_t Lanes>
+struct vector_of {
+    using type [[gnu::vector_size(Lanes * sizeof(T))]] = T;
+};
+template <class T, size_t Lanes>
+using vector_t = typename vector_of<T, Lanes>::type;
+
+/// The total of all lanes, by halves.
+template <class Monoid, class T, size_t Distance = batch<T>::size / 2>
+GATHERFUSE_INLINE T combine_lanes(const batch<T>& values) {
+    const auto own = vector_t<T, batch<T>::size>(values.data);
+    if constexpr (Distance == 0) {
+        return own[0];
+    } else {
+        const batch<T> others = [&]<size_t... L>(std::index_sequence<L...>) GATHERFUSE_INLINE_LAMBDA {
+            return decltype(batch<T>::data)(__builtin_shufflevector(own, own, (L ^ Distance)...));
+        }(std::make_index_sequence<batch<T>::size>{});
+        return combine_lanes<Monoid, T, Distance / 2>(Monoid::simd(values, others));
+    }
 }
 
 // With NEON, xsimd only estimates a float quotient or square root, and gets infinities wrong.
@@ -185,10 +207,7 @@ GATHERFUSE_INLINE V rounded(V value) {
 }
 
 /// Stops the compiler from vectorising again a loop that only finishes what a SIMD loop left.
-template <class T>
-GATHERFUSE_INLINE void keep_scalar() {
-    if constexpr (simd_element<T>) asm volatile("");
-}
+GATHERFUSE_INLINE void keep_scalar() { asm volatile(""); }
 
 /// Stops GCC from working out `position + 1`, `position + 2` and so on before a loop, and keeping them on the stack.
 GATHERFUSE_INLINE void hide_value(int64_t& position) { asm volatile("" : "+r"(position)); }

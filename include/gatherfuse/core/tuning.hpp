@@ -60,6 +60,20 @@ inline constexpr int64_t least_threaded_scan = 4 * task_work;
 /// How many plain elements one transcendental or user's function is worth.
 inline constexpr int64_t costly_work = 4;
 
+// Strips
+
+/// The points of a strip: enough to pay for starting each instruction, and few enough that its operands stay in the
+/// first-level cache. There are fewer if its buffers would need more of the stack than the second figure.
+inline constexpr int64_t strip_points = 2048, strip_stack_bytes = 65536;
+/// A strip is cut at multiples of this, which is a whole number of batches.
+inline constexpr int64_t strip_alignment = 16;
+/// A strip that is read down its columns and written along its rows has this many columns.
+inline constexpr int64_t transposed_columns = 64;
+/// Fused loops take rows from this size on, or with this many lookups. Strips are quicker on narrower ones.
+inline constexpr int64_t narrowest_fused_row_bytes = cache_line, fewest_fused_picks = 8;
+/// A fused reduction also needs this many terms in all for each row of its results.
+inline constexpr int64_t fewest_fused_terms = 256;
+
 // Reductions
 
 /// The terms that one floating lane sums before it is added to a double, which bounds the rounding error.
@@ -70,17 +84,11 @@ inline constexpr int64_t fewest_batched_terms = 8;
 inline constexpr int64_t reduced_run = 256;
 /// A reduction with few results is also cut along its terms, into parts of at least this much work.
 inline constexpr int64_t reduction_part_work = 4 * task_work;
-/// `logsumexp` finds the largest of this many elements before it takes their exponentials.
-inline constexpr int64_t logsumexp_block = 1024;
 
 // Scatters
 
 /// The entries that are listed at once. The list stays in the first-level cache.
 inline constexpr int64_t listed_entries = 512;
-/// The same for keys alone. A longer list spends less of its time starting to prefetch.
-inline constexpr int64_t listed_keys = 2000;
-/// A counting sort holds back this many stores while their cache lines are fetched.
-inline constexpr std::size_t delayed_stores = 32;
 /// Fewer updates than this are not worth listing or prefetching.
 inline constexpr int64_t fewest_listed_updates = 256;
 /// Rows this wide are worth sharing out by ranges of the destination, though each thread then reads every key...
@@ -94,16 +102,37 @@ inline constexpr int64_t split_element_bytes = 4 * cache_line, split_row_bytes =
 /// Private copies must be filled and merged. Two pay from the first figure of updates to each of their elements, and
 /// more pay from the second.
 inline constexpr int64_t updates_for_two_copies = 8, updates_for_more_copies = 64;
-inline constexpr int64_t max_private_copies = 16;
-/// A grouped scatter is cut into at most this many shares of its entries, unless it has this many planes to share out.
-inline constexpr int64_t max_group_shares = 32, enough_planes = 8;
+inline constexpr int64_t max_private_copies = 64;
+/// Up to this many copies are too few for a large machine, which partitions the entries of each.
+inline constexpr int64_t most_partitioned_copies = 16;
+/// A partition does about three times the work of one plain loop, and so pays from this many threads. Below that, and
+/// where it cannot be used, a scatter is shared out by no more than the second figure of ranges.
+inline constexpr int64_t fewest_partitioning_threads = 4, most_ranges = 4;
+/// The cursors of this many buckets, and the lines that they write to, stay in the first-level cache.
+inline constexpr int64_t most_buckets = 256;
+/// A chunk gives each bucket several entries, and its scratch stays in the private caches.
+inline constexpr int64_t smallest_chunk = 2048, largest_chunk = 32768;
+/// The scratch that each of many threads may add, if the index is smaller than that.
+inline constexpr int64_t scratch_bytes_of_a_thread = private_cache_bytes / 2;
 /// The partial rows of groups that straddle two shares may take this much.
-inline constexpr int64_t spill_bytes = private_cache_bytes / 16;
+inline constexpr int64_t spill_bytes = private_cache_bytes / 8;
 /// A scatter whose source reads its destination copies aside only what it reaches, if the destination is this many
 /// times larger.
 inline constexpr int64_t least_destination_for_a_partial_copy = 4;
 /// A plan costs a step for each key, so it is set aside when there are more than this many keys for each entry.
 inline constexpr int64_t most_keys_for_an_entry = 4;
+
+// Sorting and searching
+
+/// A radix sort takes this many bits at a time, so that its cursors and the lines that they write to stay cached.
+inline constexpr int widest_digit_bits = 11;
+/// Shorter lines are sorted by insertion.
+inline constexpr int64_t longest_insertion_sort = 40;
+/// `topk` keeps up to this many values by insertion, and sorts the whole line for more.
+inline constexpr int64_t most_inserted = 128;
+inline constexpr int64_t searches_at_once = 32;
+/// A running sum waits for each addition, so this many lines take turns.
+inline constexpr std::size_t lines_summed_at_once = 4;
 
 // Programs
 
@@ -116,7 +145,7 @@ inline constexpr int64_t unplanned_elements = 256;
 /// The costly input of a gather is stored if there are this many picks in all, and this many for each element.
 inline constexpr int64_t fewest_picks_to_store = 4096, picks_of_each_to_store = 4;
 /// The stack space in which a plan is built. Larger plans go on in the heap.
-inline constexpr std::size_t plan_stack_bytes = 16384;
+inline constexpr std::size_t plan_stack_bytes = 32768;
 /// A temporary up to this size is kept whole, in the plan's own space: blocks of it would save nothing.
 inline constexpr int64_t small_temporary_bytes = 4096;
 /// Loops that share a pass take turns on blocks of about this many elements, which stay in the private caches.
@@ -125,6 +154,8 @@ inline constexpr int64_t block_elements = int64_t{1} << 14;
 inline constexpr int64_t block_stack_bytes = 32768;
 /// ...this many elements, where the cost of starting each loop would show.
 inline constexpr int64_t fewest_block_elements = 512;
+/// The rows of a pass are cut finer, along further counters, while one has more elements than this.
+inline constexpr int64_t longest_pass_row = block_elements / 4;
 /// A pass needs this many rows to share between threads, each with no more than this much of its temporaries.
 inline constexpr int64_t fewest_pass_rows = 8, largest_pass_row_bytes = private_cache_bytes / 4;
 /// The most loops in one pass. It also keeps planning linear in the length of a chain.

@@ -152,9 +152,12 @@ Node refreshed_throughout(const Node& node) {
 template <class Node>
 Node refreshed_operands(const Node& node) {
     if constexpr (has_kind<Node, kind::handle> && Node::arity > 0) {
+#ifdef __cpp_exceptions
         try {
             return refreshed(node);
-        } catch (const std::logic_error&) {
+        } catch (const std::logic_error&)
+#endif
+        {
             return refreshed_throughout(node);
         }
     } else {

@@ -106,14 +106,20 @@ any_filler filler_of(const Bounds& bounds) {
 
 template <class T>
 T filler_as(const any_filler& filler) {
-    if (!filler.is_integer) return convert<T>(filler.number);
-    return filler.negative < 0 ? fitted<T>("fill", filler.negative) : fitted<T>("fill", filler.positive);
+    if constexpr (scalar<T>) {
+        if (!filler.is_integer) return convert<T>(filler.number);
+        return filler.negative < 0 ? fitted<T>("fill", filler.negative) : fitted<T>("fill", filler.positive);
+    } else {
+        return T{};
+    }
 }
 
 /// A user's tree shares the plan. A bound one only points to it, and so can be copied as plain bytes.
 template <size_t N, class Pointer = std::shared_ptr<const plan_data<N>>>
 struct plan_op : op_base<kind::plan, int64_t, N> {
     Pointer plan;
+    /// It is lowered for a loop that fetches the keys itself, if it needs them.
+    bool without_keys = false;
 
     [[nodiscard]] extents<N> shape() const { return plan->shape; }
 };

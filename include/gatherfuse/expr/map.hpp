@@ -27,16 +27,22 @@ struct map_op : op_base<kind::map, T, N> {
 };
 
 template <class Function, class... Children>
-inline auto make_map(const char* name, Function function, Children... children) {
-    using result = std::remove_cvref_t<std::invoke_result_t<const Function&, value_t<Children>...>>;
-    return make_term(map_op<Function, result, std::max({Children::rank...})>{{}, name, std::move(function)},
-                     std::move(children)...);
+using map_op_for =
+    map_op<Function,
+           std::remove_cvref_t<decltype(std::declval<const Function&>()(std::declval<value_t<Children>>()...))>,
+           std::max({Children::rank...})>;
+
+template <class Function, class... Children>
+inline auto make_map(const char* name, Function function, Children&&... children) {
+    return make_term(map_op_for<Function, std::remove_cvref_t<Children>...>{{}, name, std::move(function)},
+                     std::forward<Children>(children)...);
 }
 
 /// `Function` computed in type `T`.
 template <class Function, class T, class... Children>
-inline auto make_typed_map(const char* name, Children... children) {
-    return make_map(name, in_type<Function, T>{}, std::move(children)...);
+inline auto make_typed_map(const char* name, Children&&... children) {
+    return make_term(map_op_for<in_type<Function, T>, std::remove_cvref_t<Children>...>{{}, name, {}},
+                     std::forward<Children>(children)...);
 }
 
 template <class T, class Node>

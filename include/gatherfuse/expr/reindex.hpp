@@ -129,6 +129,20 @@ private:
     }
 };
 
+/// Moves each dimension `d` to `places[d]`.
+template <size_t N>
+struct permute_rule {
+    std::array<size_t, N> places;
+
+    [[nodiscard]] extents<N> shape(const extents<N>& source) const {
+        extents<N> result{};
+        for (size_t d = 0; d != N; ++d) result[places[d]] = source[d];
+        return result;
+    }
+    [[nodiscard]] link link_of(size_t dim, int64_t /*extent*/) const { return {places[dim]}; }
+    static constexpr dimension_set sources(size_t /*dim*/) { return dimensions_in(0, N - 1); }
+};
+
 /// Broadcasts rank `From` to `target`, where -1 keeps an extent.
 template <size_t From, size_t N>
 struct expand_rule {

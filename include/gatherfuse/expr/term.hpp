@@ -45,7 +45,7 @@ struct term {
     static constexpr size_t arity = sizeof...(Children);
 
     Op op;
-    hana::basic_tuple<Children...> children;
+    sequence<Children...> children;
     extents<rank> shape;
 };
 
@@ -73,9 +73,9 @@ inline constexpr bool has_kind<term<Op, Children...>, Kinds...> =
 
 /// Builds a node, checking its shape rule.
 template <class Op, class... Children>
-inline term<Op, Children...> checked_term(Op op, Children... children) {
-    extents<Op::rank> shape = op.shape(children...);
-    return {std::move(op), hana::basic_tuple<Children...>(std::move(children)...), shape};
+inline term<Op, std::remove_cvref_t<Children>...> checked_term(Op op, Children&&... children) {
+    const extents<Op::rank> shape = op.shape(children...);
+    return {std::move(op), {{std::forward<Children>(children)}...}, shape};
 }
 
 template <class Node>
@@ -85,27 +85,35 @@ Node refreshed_throughout(const Node& node);
 /// because asking again is a walk of all that lies under it. That walk is made only if the remembered shapes do not
 /// fit.
 template <class Op, class... Children>
-inline term<Op, Children...> make_term(Op op, Children... children) {
-    if constexpr ((has_kind<Children, kind::handle> || ...)) {
-        extents<Op::rank> shape{};
+inline term<Op, std::remove_cvref_t<Children>...> make_term(Op op, Children&&... children) {
+    extents<Op::rank> shape;
+    if constexpr ((has_kind<std::remove_cvref_t<Children>, kind::handle> || ...)) {
+#ifdef __cpp_exceptions
         try {
             shape = op.shape(children...);
-        } catch (const std::logic_error&) {
+        } catch (const std::logic_error&)
+#endif
+        {
             shape = op.shape(refreshed_throughout(children)...);
         }
-        return {std::move(op), hana::basic_tuple<Children...>(std::move(children)...), shape};
     } else {
-        return checked_term(std::move(op), std::move(children)...);
+        shape = op.shape(children...);
     }
+    return {std::move(op), {{std::forward<Children>(children)}...}, shape};
 }
+
+template <size_t I, class Node>
+using slot_t = decltype(slot_at<I>(std::declval<Node&>().children));
 
 template <size_t I, class Node>
 GATHERFUSE_INLINE constexpr auto& child(Node& node) {
-    return hana::at_c<I>(node.children);
+    return static_cast<std::conditional_t<std::is_const_v<Node>, const slot_t<I, Node>, slot_t<I, Node>>&>(
+               node.children)
+        .value;
 }
 
 template <size_t I, class Node>
-using child_t = std::remove_cvref_t<decltype(child<I>(std::declval<Node&>()))>;
+using child_t = decltype(slot_t<I, Node>::value);
 
 template <class Node>
 using value_t = typename Node::value_type;
@@ -113,12 +121,11 @@ using value_t = typename Node::value_type;
 /// The same node over `pass(child)` for each child, from left to right: the step that every rewrite shares.
 template <class Op, class... Children, class Pass>
 inline auto rebuild(const term<Op, Children...>& node, const Pass& pass) {
-    return hana::unpack(node.children, [&](const Children&... children) {
-        term<Op, decltype(pass(children))...> result{
-            node.op, hana::basic_tuple<decltype(pass(children))...>{pass(children)...}, {}};
-        result.shape = hana::unpack(result.children, [&](const auto&... passed) { return result.op.shape(passed...); });
+    return [&]<size_t... I>(std::index_sequence<I...>) {
+        term<Op, decltype(pass(child<I>(node)))...> result{node.op, {{pass(child<I>(node))}...}, {}};
+        result.shape = result.op.shape(child<I>(result)...);
         return result;
-    });
+    }(std::index_sequence_for<Children...>{});
 }
 
 /// Copies of a node share its id, which lets one evaluation compute it once for them all.

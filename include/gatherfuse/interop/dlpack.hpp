@@ -24,11 +24,12 @@ inline constexpr std::array<int, 4> dlpack_host_devices{1, 3, 11, 13};
 inline constexpr unsigned dlpack_major_version = 1;
 
 template <class T>
-inline constexpr unsigned dlpack_code = std::same_as<T, bool>    ? 6
-                                        : is_complex<T>          ? 5
-                                        : std::floating_point<T> ? 2
-                                        : std::is_signed_v<T>    ? 0
-                                                                 : 1;
+inline constexpr unsigned dlpack_code = std::same_as<T, bool>                ? 6
+                                        : is_complex<T>                      ? 5
+                                        : format_of<T> == half_format::brain ? 4
+                                        : kind_of<T> == 2                    ? 2
+                                        : std::is_signed_v<T>                ? 0
+                                                                             : 1;
 
 inline std::string dlpack_name(unsigned code, size_t bits, unsigned lanes) {
     return (code < dlpack_kinds.size() ? message(dlpack_kinds[code], bits) : message("type code ", code)) +

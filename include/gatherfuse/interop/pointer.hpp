@@ -24,6 +24,13 @@ auto make_view(T* data, const extents<N>& shape, const extents<N>& strides) {
     return wrap_tree(make_term(view_op<T, N, Columns>{{}, {data, shape, strides}}));
 }
 
+struct any_integer {
+    template <std::integral Integer>
+    any_integer(Integer given) : value(to_extent("view", given)) {}
+
+    int64_t value;
+};
+
 template <size_t N, class Values>
 extents<N> extents_of(const Values& values) {
     extents<N> result{};
@@ -35,19 +42,28 @@ extents<N> extents_of(const Values& values) {
 
 /// Row-major elements at `data`.
 /// @throws shape_error for a negative extent, or a null pointer to any elements.
-template <scalar T, std::integral... Extent>
+template <element T, std::integral... Extent>
 [[nodiscard]] auto view(T* data, Extent... extent) {
     const auto shape = detail::checked_shape("view", detail::extents_from("view", extent...));
     return detail::make_view(data, shape, detail::row_major_strides(shape));
 }
 
 /// Elements at `data` with any strides, counted in elements: `gf::view(data, {rows, columns}, {1, rows})`.
-template <scalar T, std::integral Extent, std::integral Stride, std::size_t N>
+/// The integers may be of any mix of types.
+template <element T, std::size_t N>
+[[nodiscard]] auto view(T* data, const detail::any_integer (&shape)[N], const detail::any_integer (&strides)[N]) {
+    detail::extents<N> lengths{};
+    detail::extents<N> steps{};
+    for (std::size_t d = 0; d != N; ++d) lengths[d] = shape[d].value, steps[d] = strides[d].value;
+    return detail::make_view(data, lengths, steps);
+}
+
+template <element T, std::integral Extent, std::integral Stride, std::size_t N>
 [[nodiscard]] auto view(T* data, const Extent (&shape)[N], const Stride (&strides)[N]) {
     return detail::make_view(data, detail::extents_of<N>(shape), detail::extents_of<N>(strides));
 }
 
-template <scalar T, std::integral Extent, std::integral Stride, std::size_t N>
+template <element T, std::integral Extent, std::integral Stride, std::size_t N>
 [[nodiscard]] auto view(T* data, const std::array<Extent, N>& shape, const std::array<Stride, N>& strides) {
     return detail::make_view(data, detail::extents_of<N>(shape), detail::extents_of<N>(strides));
 }

@@ -7,13 +7,13 @@
 namespace gf::inline GATHERFUSE_BUILD {
 
 /// A vector's elements, as for a span. Growing the vector invalidates the view.
-template <scalar T, class Allocator, std::integral... Extent>
+template <element T, class Allocator, std::integral... Extent>
     requires(!std::same_as<T, bool>)
 [[nodiscard]] auto view(std::vector<T, Allocator>& elements, Extent... extent) {
     return gf::view(std::span<T>(elements), extent...);
 }
 
-template <scalar T, class Allocator, std::integral... Extent>
+template <element T, class Allocator, std::integral... Extent>
     requires(!std::same_as<T, bool>)
 [[nodiscard]] auto view(const std::vector<T, Allocator>& elements, Extent... extent) {
     return gf::view(std::span<const T>(elements), extent...);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "gatherfuse/core/functions.hpp"
-#include "gatherfuse/kernel/survey.hpp"
+#include "gatherfuse/kernel/strip_functions.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
@@ -78,6 +78,44 @@ constexpr unsigned traits_of_function() {
            (std::derived_from<Function, opaque_function> ? has::opaque : 0U);
 }
 
+/// The type that a function takes its operand number `I` in, if it is given one of type `Given`.
+template <class Function, size_t I, class Given>
+struct taken_as {
+    using type = Given;
+};
+template <class Function, class T, size_t I, class Given>
+struct taken_as<in_type<Function, T>, I, Given> {
+    using type = T;
+};
+template <class T, size_t I, class Given>
+struct taken_as<fn::where<T>, I, Given> {
+    using type = std::conditional_t<I == 0, bool, T>;
+};
+
+/// The type of the lanes that a kernel computes in, if it is a comparison; else that of its values.
+template <class Kernel>
+struct lanes_of_kernel {
+    using type = value_t<Kernel>;
+};
+template <class Kernel>
+    requires std::same_as<value_t<Kernel>, bool> && requires { typename Kernel::lane; }
+struct lanes_of_kernel<Kernel> {
+    using type = typename Kernel::lane;
+};
+
+/// Whether a fused loop gets batches of `Lane` from a kernel without putting them together lane by lane.
+template <class Kernel, class Lane>
+concept gives_lanes =
+    std::same_as<typename lanes_of_kernel<Kernel>::type, Lane> || Kernel::uses == 0 ||
+    (widens_to<value_t<Kernel>, Lane> && !std::same_as<value_t<Kernel>, bool> && !contains<Kernel>(has::arithmetic));
+
+template <class T, class Kernel>
+GATHERFUSE_INLINE void survey_as(Kernel& kernel, surveyor& found, const reached& through) {
+    kernel.survey(found, through);
+    if constexpr (!std::same_as<T, value_t<Kernel>>)
+        found.add_apply(convert_strip<T, value_t<Kernel>>, nullptr, 1, sizeof(T));
+}
+
 /// A function of the children's values.
 template <class Function, class T, class Positions, class... Children>
 struct apply_kernel;
@@ -86,34 +124,52 @@ template <class Function, class T, size_t... I, class... Children>
 struct apply_kernel<Function, T, std::index_sequence<I...>, Children...> {
     using value_type = T;
     static constexpr variable_set uses = (variable_set{} | ... | Children::uses);
-    static constexpr unsigned traits = (traits_of_function<Function, T>() | ... | Children::traits);
+    using lane = typename taken_as<Function, 1, T>::type;
+    static constexpr bool fuses = [] {
+        if constexpr (simd_element<lane> && (gives_lanes<Children, lane> && ...))
+            return !std::derived_from<Function, costly_function> &&
+                   (std::same_as<Function, fn::where<T>> || applies_to_batches<Function, lane, Children...>);
+        return false;
+    }();
+    static constexpr unsigned traits =
+        ((traits_of_function<Function, T>() | has::arithmetic | (fuses ? 0U : has::strips_only)) | ... |
+         Children::traits);
+    static constexpr size_t nodes =
+        (size_t{1} + ... +
+         (Children::nodes +
+          (std::same_as<typename taken_as<Function, I, value_t<Children>>::type, value_t<Children>> ? 0 : 1)));
     static constexpr size_t leaves = (size_t{} + ... + Children::leaves);
     /// In the expression, which outlives the kernel: threads copy kernels, and a user's function may be large.
     const Function* function;
-    hana::basic_tuple<Children...> children;
+    sequence<Children...> children;
 
     template <size_t V>
     [[nodiscard]] GATHERFUSE_INLINE T value([[maybe_unused]] const point<V>& at) const {
-        return (*function)(hana::at_c<I>(children).value(at)...);
+        return (*function)(child<I>(*this).value(at)...);
     }
 
     template <size_t Inner, variable_set Varying, size_t V>
     [[nodiscard]] GATHERFUSE_INLINE auto reader(const point<V>& at, interval run) const {
         return apply_reader<Function, T, std::index_sequence<I...>,
-                            decltype(read<Inner, Varying>(hana::at_c<I>(children), at, run))...>{
-            function, list_of(read<Inner, Varying>(hana::at_c<I>(children), at, run)...)};
+                            decltype(read<Inner, Varying>(child<I>(*this), at, run))...>{
+            function, list_of(read<Inner, Varying>(child<I>(*this), at, run)...)};
     }
 
-    void survey(surveyor& found, const reached& through) { (hana::at_c<I>(children).survey(found, through), ...); }
+    void survey(surveyor& found, const reached& through) {
+        (survey_as<typename taken_as<Function, I, value_t<Children>>::type>(child<I>(*this), found, through), ...);
+        if constexpr (!std::derived_from<Function, fn::identity>)
+            found.add_apply(apply_to_strip<Function, T, typename taken_as<Function, I, value_t<Children>>::type...>,
+                            function, sizeof...(I), sizeof(T));
+    }
 
     template <size_t Inner, variable_set Varying>
     [[nodiscard]] GATHERFUSE_INLINE bool dense() const {
-        return (is_dense<Inner, Varying>(hana::at_c<I>(children)) && ...);
+        return (is_dense<Inner, Varying>(child<I>(*this)) && ...);
     }
 
     template <size_t Inner, prefetch_request Request, size_t V>
     GATHERFUSE_INLINE void prefetch([[maybe_unused]] const point<V>& at, [[maybe_unused]] interval run) const {
-        (hana::at_c<I>(children).template prefetch<Inner, Request>(at, run), ...);
+        (child<I>(*this).template prefetch<Inner, Request>(at, run), ...);
     }
 };
 
@@ -124,9 +180,9 @@ template <class T, class Function, class... Children>
 inline apply_kernel<Function, T, std::index_sequence_for<Children...>, Children...> make_apply(
     const Function& function, const Children&... children) {
     if constexpr (std::is_empty_v<Function> && std::is_trivially_default_constructible_v<Function>)
-        return {&stateless<Function>, hana::basic_tuple<Children...>(children...)};
+        return {&stateless<Function>, {{children}...}};
     else
-        return {&function, hana::basic_tuple<Children...>(children...)};
+        return {&function, {{children}...}};
 }
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -1,80 +1,84 @@
 #pragma once
 
+#include "gatherfuse/core/conversions.hpp"
 #include "gatherfuse/kernel/survey.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
-template <class First, class Second>
-struct either_reader {
-    using value_type = value_t<First>;
+/// A row that was picked, or else the filler for one that was dropped.
+template <class Row>
+struct row_or_filler {
+    using value_type = value_t<Row>;
     template <class Lane>
-    static constexpr bool native = std::same_as<Lane, value_type>;
-    bool takes_second = false;
-    First first{};
-    Second second{};
+    static constexpr bool native =
+        std::same_as<Lane, value_type> || (widens_to<value_type, Lane> && !std::same_as<value_type, bool>);
+    bool is_dropped = false;
+    Row row{};
+    uniform_reader<value_type> filler{};
 
     template <bool Dense, class... Picked>
     [[nodiscard]] GATHERFUSE_INLINE value_type at(int64_t j, Picked... picked) const {
-        return takes_second ? second.template at<Dense>(j, picked...) : first.template at<Dense>(j, picked...);
+        return is_dropped ? filler.value : row.template at<Dense>(j, picked...);
     }
     template <class Lane, class... Picked>
     [[nodiscard]] GATHERFUSE_INLINE batch<Lane> simd(auto j, const Picked&... picked) const {
-        return takes_second ? load_batch<Lane>(second, j, picked...) : load_batch<Lane>(first, j, picked...);
+        return is_dropped ? load_batch<Lane>(filler, j) : load_batch<Lane>(row, j, picked...);
     }
     GATHERFUSE_INLINE void prefetch(int64_t j, int64_t count) const {
-        takes_second ? second.prefetch(j, count) : first.prefetch(j, count);
+        if (!is_dropped) row.prefetch(j, count);
     }
 };
 
-/// One of two ways to the same value, chosen from sizes when the kernel is built: usually fused or stored.
+/// One of two ways to the same value, chosen when the kernel is built. The second is a plain read, and is the only one
+/// that fused loops are compiled for.
 template <class First, class Second>
 struct either_kernel {
     using value_type = value_t<First>;
     static constexpr variable_set uses = First::uses | Second::uses;
-    static constexpr unsigned traits = First::traits | Second::traits;
+    static constexpr unsigned traits = (First::traits & (has::lookup | has::observable)) | Second::traits;
     static constexpr size_t leaves = std::max(First::leaves, Second::leaves);
+    static constexpr size_t nodes = std::max(First::nodes, Second::nodes);
     bool takes_second;
-    hana::basic_tuple<First, Second> children;
+    First first;
+    Second second;
 
-    /// The branch that is not taken has no memory behind it.
+    /// The branch that is not taken may have no memory behind it.
     void survey(surveyor& found, const reached& through) {
-        takes_second ? child<1>(*this).survey(found, through) : child<0>(*this).survey(found, through);
+        if (takes_second) return second.survey(found, through);
+        found.traits |= First::traits | has::strips_only;
+        first.survey(found, through);
     }
 
     template <size_t V>
     [[nodiscard]] GATHERFUSE_INLINE value_type value(const point<V>& at) const {
-        return takes_second ? child<1>(*this).value(at) : child<0>(*this).value(at);
+        return takes_second ? second.value(at) : first_value(at);
     }
 
     template <size_t Inner, variable_set Varying, size_t V>
     [[nodiscard]] GATHERFUSE_INLINE auto reader(const point<V>& at, interval run) const {
-        either_reader<decltype(read<Inner, Varying>(child<0>(*this), at, run)),
-                      decltype(read<Inner, Varying>(child<1>(*this), at, run))>
-            row{takes_second};
-        if (takes_second)
-            row.second = read<Inner, Varying>(child<1>(*this), at, run);
-        else
-            row.first = read<Inner, Varying>(child<0>(*this), at, run);
-        return row;
+        return read<Inner, Varying>(second, at, run);
     }
 
     template <size_t Inner, variable_set Varying>
     [[nodiscard]] GATHERFUSE_INLINE bool dense() const {
-        return takes_second ? is_dense<Inner, Varying>(child<1>(*this)) : is_dense<Inner, Varying>(child<0>(*this));
+        return takes_second && is_dense<Inner, Varying>(second);
     }
 
     template <size_t Inner, prefetch_request Request, size_t V>
     GATHERFUSE_INLINE void prefetch(const point<V>& at, interval run) const {
-        if (takes_second)
-            child<1>(*this).template prefetch<Inner, Request>(at, run);
-        else
-            child<0>(*this).template prefetch<Inner, Request>(at, run);
+        second.template prefetch<Inner, Request>(at, run);
+    }
+
+private:
+    template <size_t V>
+    [[nodiscard, gnu::noinline]] value_type first_value(point<V> at) const {
+        return first.value(at);
     }
 };
 
 template <class First, class Second>
 either_kernel<First, Second> make_either(bool takes_second, const First& first, const Second& second) {
-    return {takes_second, hana::basic_tuple<First, Second>(first, second)};
+    return {takes_second, first, second};
 }
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -5,7 +5,8 @@
 //
 // Every kernel node has
 //   uses, traits     which variables it may depend on, and what it contains;
-//   leaves, survey   how many leaves it has at most, and a list of them for the runtime;
+//   leaves, nodes    how many of each it has at most;
+//   survey           a list of both for the runtime;
 //   value(at)        its value at one point;
 //   reader(at, run)  a function of the innermost counter and of the picked positions that vary with it,
 //                    with everything else worked out already;
@@ -55,12 +56,23 @@ inline constexpr unsigned observable = 1U << 1U;
 inline constexpr unsigned costly = 1U << 2U;
 /// Reads an xtensor expression that may not be safe to share between threads.
 inline constexpr unsigned opaque = 1U << 3U;
+/// Has work that a fused loop would do no faster than strips do, so that none is compiled.
+inline constexpr unsigned strips_only = 1U << 4U;
+/// A part is evaluated by its typed `value`, which relies on the innermost counter's staying where it is.
+inline constexpr unsigned pointwise = 1U << 5U;
+/// Computes its values, and does not only read them.
+inline constexpr unsigned arithmetic = 1U << 6U;
+/// The runtime has made another counter the innermost, so that `uses` does not hold.
+inline constexpr unsigned reordered = 1U << 7U;
 }  // namespace has
 
 template <class Kernel>
 constexpr bool contains(unsigned trait) {
     return (Kernel::traits & trait) != 0;
 }
+
+template <class Kernel>
+inline constexpr bool has_fused_loops = simd_element<value_t<Kernel>> && !contains<Kernel>(has::strips_only);
 
 template <class Kernel>
 constexpr bool depends_on(variable_set variables) {
@@ -83,7 +95,7 @@ template <class T>
 struct uniform_reader {
     using value_type = T;
     template <class Lane>
-    static constexpr bool native = std::same_as<Lane, T>;
+    static constexpr bool native = !std::same_as<T, bool>;
     T value;
 
     template <bool Dense, class... Picked>
@@ -92,7 +104,7 @@ struct uniform_reader {
     }
     template <class Lane, class... Picked>
     [[nodiscard]] GATHERFUSE_INLINE batch<Lane> simd(auto /*j*/, const Picked&... /*picked*/) const {
-        return batch<Lane>(value);
+        return batch<Lane>(convert<Lane>(value));
     }
     static void prefetch(int64_t /*j*/, int64_t /*count*/) {}
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "gatherfuse/core/conversions.hpp"
 #include "gatherfuse/kernel/survey.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
@@ -10,9 +11,12 @@ struct constant_kernel {
     static constexpr variable_set uses = 0;
     static constexpr unsigned traits = 0;
     static constexpr size_t leaves = 0;
+    static constexpr size_t nodes = 1;
     T constant;
 
-    static void survey(surveyor& /*found*/, const reached& /*through*/) {}
+    void survey(surveyor& found, const reached& /*through*/) {
+        found.add_constant(static_cast<const void*>(&constant), sizeof(T));
+    }
 
     template <size_t V>
     [[nodiscard]] GATHERFUSE_INLINE T value(const point<V>& /*at*/) const {
@@ -29,7 +33,8 @@ struct opaque_kernel : constant_kernel<const E*> {
     byte_range memory;
 
     void survey(surveyor& found, const reached& through) {
-        found.add(nullptr, 0, 0, nullptr, 0, {nullptr, 0, memory}, through);
+        found.add_memory(memory, through);
+        constant_kernel<const E*>::survey(found, through);
     }
 };
 
@@ -110,11 +115,12 @@ struct affine_kernel {
     static constexpr variable_set uses = Uses;
     static constexpr unsigned traits = 0;
     static constexpr size_t leaves = 1;
+    static constexpr size_t nodes = 1;
     int64_t origin;
     point<V> strides;
 
     void survey(surveyor& found, const reached& through) {
-        found.add(strides.data(), V, Uses, nullptr, 0, {}, through);
+        found.add_affine(strides.data(), V, Uses, &origin, through);
     }
 
     [[nodiscard]] GATHERFUSE_INLINE int64_t value(const point<V>& at) const { return origin + dot<Uses>(at, strides); }
@@ -150,8 +156,8 @@ struct slot_kernel {
     static constexpr variable_set uses = bit(Slot);
     static constexpr unsigned traits = 0;
     static constexpr size_t leaves = 0;
+    static constexpr size_t nodes = 0;
 
-    static void survey(surveyor& /*found*/, const reached& /*through*/) {}
     [[nodiscard]] GATHERFUSE_INLINE static int64_t value(const point<Slot + 1>& at) { return at[Slot]; }
     template <size_t Inner, variable_set Varying>
     [[nodiscard]] static slot_reader reader(const point<Slot + 1>& /*at*/, interval /*run*/) {
@@ -166,13 +172,14 @@ struct slot_kernel {
 /// A floating operand that broadcasts at run time, such as weights of shape [n, 1], keeps its loop on SIMD at
 /// the price of a branch. Integers are mostly indices, read lane by lane, where a known step matters more.
 template <class T>
-inline constexpr bool may_repeat = std::floating_point<T>;
+inline constexpr bool may_repeat = simd_float<T>;
 
 template <class T, class Offset>
 struct load_reader {
     using value_type = T;
     template <class Lane>
-    static constexpr bool native = std::same_as<Lane, T> && !Offset::picks;
+    static constexpr bool native =
+        (std::same_as<Lane, T> || (widens_to<T, Lane> && !std::same_as<T, bool>)) && !Offset::picks;
     const T* data;
     Offset offset;
 
@@ -181,11 +188,14 @@ struct load_reader {
         return data[offset.template at<(Dense && !Offset::picks && !may_repeat<T>)>(j, picked...)];
     }
     template <class Lane, class... Picked>
-    [[nodiscard]] GATHERFUSE_INLINE batch<T> simd(auto j, const Picked&... /*picked*/) const {
+    [[nodiscard]] GATHERFUSE_INLINE batch<Lane> simd(auto j, const Picked&... /*picked*/) const {
         if constexpr (may_repeat<T> && !Offset::unit)
             if (offset.step == 0) [[unlikely]]
-                return batch<T>(*data);
-        return load_at(data, j);
+                return batch<Lane>(*data);
+        if constexpr (std::same_as<Lane, T>)
+            return load_at(data, j);
+        else
+            return load_widened<Lane>(data, j);
     }
     GATHERFUSE_INLINE void prefetch([[maybe_unused]] int64_t j, [[maybe_unused]] int64_t count) const {
         if constexpr (!Offset::picks) {
@@ -204,12 +214,13 @@ struct load_kernel {
     static constexpr variable_set uses = Uses;
     static constexpr unsigned traits = 0;
     static constexpr size_t leaves = 1;
+    static constexpr size_t nodes = 1;
     const T* data;
     point<V> strides;
     leaf_origin origin;
 
     void survey(surveyor& found, const reached& through) {
-        found.add(strides.data(), V, Uses, static_cast<void*>(&data), sizeof(T), origin, through);
+        found.add_load(strides.data(), V, Uses, static_cast<void*>(&data), sizeof(T), origin, through);
     }
 
     [[nodiscard]] GATHERFUSE_INLINE T value(const point<V>& at) const { return data[dot<Uses>(at, strides)]; }

@@ -28,7 +28,7 @@ inline auto lower(const term<memory_op<T, N, Owner>>& node, const Scope& where) 
 
 template <size_t N, class Pointer, class Scope>
 auto lower(const term<plan_op<N, Pointer>>& node, const Scope& where) {
-    return load_from(row_major(node.op.plan->keys.data(), node.shape), nullptr, where);
+    return load_from(row_major(node.op.without_keys ? nullptr : keys_of(*node.op.plan), node.shape), nullptr, where);
 }
 
 template <class T, size_t N, class Scope>
@@ -93,7 +93,7 @@ auto lower_unravelled(const Child& source) {
     constexpr size_t V = Flat + 1 + Bound;
     if constexpr (Bound == Child::rank) {
         return [&]<size_t... D>(std::index_sequence<D...>) {
-            return lower(source, scope<V, 0, bit(Flat + 1 + D)...>{{coordinate{Flat + 1 + D, 1, 0}...}});
+            return lower(source, scope<V, bit(Flat + 1 + D)...>{{coordinate{Flat + 1 + D, 1, 0}...}});
         }(std::make_index_sequence<Child::rank>{});
     } else {
         affine_kernel<V, bit(Flat)> flat{0, {}};
@@ -111,10 +111,10 @@ auto lower(const term<reshape_op<T, N>, Child>& node, const Scope& where) {
     const Child& source = child<0>(node);
     const auto flat = affine_in(where, row_major_strides(node.shape));
     if constexpr (Child::rank == 0)
-        return lower(source, scope<V, 0>{});
+        return lower(source, scope<V>{});
     else if constexpr (Child::rank == 1)
         return make_pick<V>(unchecked, source.shape[0], {}, flat,
-                            lower(source, scope<V + 1, 0, bit(V)>{{coordinate{V, 1, 0}}}));
+                            lower(source, scope<V + 1, bit(V)>{{coordinate{V, 1, 0}}}));
     else
         return make_pick<V>(unchecked, size_of(source.shape), {}, flat, lower_unravelled<V, 0>(source));
 }

@@ -2,7 +2,7 @@
 
 #include "gatherfuse/core/bounds.hpp"
 #include "gatherfuse/kernel/either.hpp"
-#include "gatherfuse/kernel/kernel.hpp"
+#include "gatherfuse/kernel/strip_functions.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
@@ -50,16 +50,39 @@ struct pick_kernel {
     static_assert(Slot < max_variables, "gatherfuse: gathers nest too deeply; gf::eval an inner one");
     using value_type = value_t<Body>;
     static constexpr variable_set uses = Index::uses | (Body::uses & ~bit(Slot));
-    static constexpr unsigned traits = has::lookup | Index::traits | Body::traits;
+    /// Strips would evaluate the body at some other position in place of a dropped one, and it might fail there.
+    static constexpr bool by_points = Bounds::drops && contains<Body>(has::observable | has::lookup);
+    static constexpr unsigned traits =
+        has::lookup | (Index::traits & ~has::arithmetic) | Body::traits | (by_points ? has::pointwise : 0U);
+    static constexpr size_t nodes = Index::nodes + Body::nodes + 2;
     static constexpr size_t leaves = Index::leaves + Body::leaves;
     Bounds bounds;
     int64_t size;
     value_type filler;
-    hana::basic_tuple<Index, Body> children;
+    sequence<Index, Body> children;
+
+    /// Lists the index, and the node that makes keys of it.
+    void survey_keys(surveyor& found, const reached& through) {
+        child<0>(*this).survey(found, {true, through.picked_extent, through.index_uses});
+        found.add_resolve(resolve_strip<Bounds, value_t<Index>>, &bounds, std::is_empty_v<Bounds> ? 0 : sizeof bounds,
+                          size, Slot, Bounds::drops);
+    }
 
     void survey(surveyor& found, const reached& through) {
-        child<0>(*this).survey(found, {true, through.picked_extent, through.index_uses});
+        [[maybe_unused]] node_entry* const first = found.next_node;
+        survey_keys(found, through);
+        [[maybe_unused]] node_entry* const inside = found.next_node;
         child<1>(*this).survey(found, {through.as_index, size, Index::uses});
+        if constexpr (by_points) {
+            found.next_node = first;
+            found.add_apply(evaluate_points<pick_kernel, Slot>, this, Slot, sizeof filler, node_entry::role::points);
+        } else if constexpr (Bounds::drops) {
+            // With nothing to pick from, there is no position to read in place of a dropped one.
+            if (size == 0) (found.next_node = inside, found.add_constant(&filler, sizeof filler));
+            found.add_picked(fill_dropped<value_type>, &filler, sizeof filler);
+        } else {
+            found.add_picked(nullptr, nullptr, 0);
+        }
     }
 
     [[nodiscard]] GATHERFUSE_INLINE value_type value(const point<Slot>& at) const {
@@ -78,9 +101,8 @@ struct pick_kernel {
             // One lookup serves the whole row, and leaves nothing of the gather in the inner loop.
             point<Slot + 1> picked = with(at, bounds.resolve(index().value(at), size));
             if constexpr (Bounds::drops) {
-                either_reader<decltype(read<Inner, Varying>(body(), picked, run)), uniform_reader<value_type>> row{
-                    picked[Slot] < 0, {}, {filler}};
-                if (!row.takes_second) row.first = read<Inner, Varying>(body(), picked, run);
+                row_or_filler<decltype(read<Inner, Varying>(body(), picked, run))> row{picked[Slot] < 0, {}, {filler}};
+                if (!row.is_dropped) row.row = read<Inner, Varying>(body(), picked, run);
                 return row;
             } else {
                 return read<Inner, Varying>(body(), picked, run);
@@ -132,7 +154,7 @@ private:
 template <size_t Slot, class Bounds, class Index, class Body>
 inline pick_kernel<Slot, Bounds, Index, Body> make_pick(const Bounds& bounds, int64_t size, const value_t<Body>& filler,
                                                         const Index& index, const Body& body) {
-    return {bounds, size, filler, hana::basic_tuple<Index, Body>(index, body)};
+    return {bounds, size, filler, {{index}, {body}}};
 }
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -16,15 +16,10 @@ struct coordinate {
 };
 
 /// `Uses`: for each dimension, the variables that its coordinate might be.
-///
-/// `Free`: a counter that a gather of elements is to treat as varying in every dimension, or 0. The runtime can then
-/// make any outer counter the innermost, as it must for rows of one element. That costs a multiplication for each
-/// lookup.
-template <size_t V, variable_set Free, variable_set... Uses>
+template <size_t V, variable_set... Uses>
 struct scope {
     static constexpr size_t variables = V;
     static constexpr size_t rank = sizeof...(Uses);
-    static constexpr variable_set free = Free;
     static constexpr variable_set uses = (variable_set{} | ... | Uses);
 
     std::array<coordinate, rank> at;
@@ -40,17 +35,15 @@ struct scope {
 /// Stands in a rule for the variable that a gather or a reduction introduces.
 inline constexpr size_t new_variable = 16;
 
-enum class adds : std::uint8_t { nothing, counter, slice_lookup, element_lookup };
+enum class adds : std::uint8_t { nothing, variable };
 
 /// The scope of a child, whose dimensions `rule` links to those of its parent.
 template <adds Adds = adds::nothing, class Scope, class Rule, size_t N>
 inline auto follow(const Scope& outer, const Rule& rule, const extents<N>& shape) {
     constexpr size_t V = Scope::variables;
     auto inner = []<size_t... D>(std::index_sequence<D...>) {
-        return scope<V + (Adds == adds::nothing ? 0 : 1), Scope::free,
-                     (Scope::uses_of(Rule::sources(D)) |
-                      (Adds == adds::element_lookup && Scope::rank > 1 ? Scope::free : 0) |
-                      (Rule::sources(D) >> new_variable != 0 ? bit(V) : 0))...>{};
+        return scope<V + (Adds == adds::nothing ? 0 : 1),
+                     (Scope::uses_of(Rule::sources(D)) | (Rule::sources(D) >> new_variable != 0 ? bit(V) : 0))...>{};
     }(std::make_index_sequence<N>{});
     for (size_t d = 0; d != N; ++d) {
         const link step = rule.link_of(d, shape[d]);
@@ -97,7 +90,7 @@ inline auto index_scope(const Addressing& how, const Scope& picked, const extent
 template <size_t IndexRank, class Addressing, class Scope, size_t N>
 inline auto indexed_scope(const Addressing& how, const Scope& picked, const extents<N>& shape) {
     using rule = binder_rule<typename Addressing::axis_type, Addressing::slices ? IndexRank : 1>;
-    return follow<Addressing::slices ? adds::slice_lookup : adds::element_lookup>(picked, rule{how.axis}, shape);
+    return follow<adds::variable>(picked, rule{how.axis}, shape);
 }
 
 /// The dot product of a scope's coordinates with `strides`.
@@ -131,12 +124,11 @@ inline point<counters<N>> loop_extents(const extents<N>& shape) {
 }
 
 /// The scope of a whole loop nest. The types do not tell outer counters apart, so they can be reordered later.
-template <order Order, bool Costly = false, size_t N>
-inline auto loop_scope(const extents<N>& /*shape*/) {
+template <order Order, size_t N>
+inline auto loop_scope() {
     constexpr size_t inner = counters<N> - 1;
     auto root = []<size_t... D>(std::index_sequence<D...>) {
-        return scope<inner + 1, Costly ? bit(inner) : 0,
-                     (counter_of<Order, N>(D) == inner ? bit(inner) : bit(inner) - 1)...>{};
+        return scope<inner + 1, (counter_of<Order, N>(D) == inner ? bit(inner) : bit(inner) - 1)...>{};
     }(std::make_index_sequence<N>{});
     for (size_t d = 0; d != N; ++d) root.at[d] = {counter_of<Order, N>(d), 1, 0};
     return root;

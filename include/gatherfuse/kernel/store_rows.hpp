@@ -1,6 +1,6 @@
 #pragma once
 
-// The loop that writes a kernel's values to a destination.
+// The fused loop that writes a kernel's values to a destination.
 
 #include "gatherfuse/kernel/rows.hpp"
 #include "gatherfuse/kernel/walk.hpp"
@@ -8,8 +8,6 @@
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
 struct store_mode {
-    bool dense = false;
-    bool unit = false;
     bool prefetches = false;
     bool streams = false;
     /// Rows are short pieces, far apart in every operand.
@@ -17,14 +15,16 @@ struct store_mode {
     const swept_rows* sweep = nullptr;
 };
 
-/// With `Steps` as `unit_steps`, the loop is leaner: for when the instructions between one row and the next are what
-/// counts.
-template <class T, size_t V, class Kernel, variable_set Steps = 0>
+/// A row whose elements are looked up one by one saves a multiplication on each if its steps are known to be 1.
+template <class Kernel, size_t V>
+inline constexpr variable_set stored_row = picks_along<Kernel, V - 1, V> ? unit_row<V - 1> : bit(V - 1);
+
+template <size_t V, class Kernel>
 [[gnu::noinline]] void store_rows(const void* erased, const any_target& destination, const any_box& erased_part,
                                   const store_mode& how) {
+    using T = value_t<Kernel>;
     constexpr size_t inner = V - 1;
-    constexpr bool unit = Steps == unit_steps;
-    constexpr bool picks_elements = picks_along<Kernel, inner, V>;
+    constexpr tail ending = picks_along<Kernel, inner, V> ? tail::scalar : tail::batch;
     // Copies that the stores below cannot alias, so that they stay in registers.
     Kernel kernel = *static_cast<const Kernel*>(erased);
     target<T, V> out(destination);
@@ -34,11 +34,10 @@ template <class T, size_t V, class Kernel, variable_set Steps = 0>
         if constexpr (contains<Kernel>(has::lookup)) {
             if (mode.prefetches) {
                 look_ahead(at, part, [&](const point<V>& ahead) GATHERFUSE_INLINE_LAMBDA {
-                    if constexpr (!unit && picks_along<Kernel, inner, inner>) {
+                    if constexpr (picks_along<Kernel, inner, inner>) {
                         if (mode.in_panel) {
                             if (!mode.streams)
-                                prefetch_bytes(out.row(ahead) + run.begin * out.step(),
-                                               run.size() * int64_t{sizeof(T)});
+                                prefetch_bytes(out.row(ahead) + run.begin, run.size() * int64_t{sizeof(T)});
                             return kernel.template prefetch<inner, prefetch_request{bit(V - 2)}>(ahead, run);
                         }
                     }
@@ -46,11 +45,9 @@ template <class T, size_t V, class Kernel, variable_set Steps = 0>
                 });
             }
         }
-        auto row = read < inner, bit(inner) | Steps > (kernel, at, run);
-        const int64_t step = unit ? 1 : out.step();
+        auto row = read<inner, stored_row<Kernel, V>>(kernel, at, run);
         const auto write = [&](interval piece) GATHERFUSE_INLINE_LAMBDA {
-            write_row<tail_for<Kernel, unit && !picks_elements>>(out.row(at) + piece.begin * step, step, row, piece,
-                                                                 unit || mode.dense, mode.streams);
+            write_row<ending>(out.row(at) + piece.begin, row, piece, mode.streams);
         };
         if constexpr (picks_along<Kernel, inner, inner - 1>) {
             static constexpr swept_rows nothing{};
@@ -67,25 +64,23 @@ template <class T, size_t V, class Kernel, variable_set Steps = 0>
     if (mode.streams) finish_streaming();
 }
 
-/// Lookups are what makes the work between two rows count. Next to a costly function it is lost, and so is not
-/// compiled.
-template <class Kernel>
-inline constexpr bool has_lean_loop = contains<Kernel>(has::lookup) && !contains<Kernel>(has::costly);
-
-/// The typed parts of a store.
+/// The typed parts of a store. The functions are null if it has no fused loop.
 struct store_functions {
-    using loop = void (*)(const void* kernel, const any_target& out, const any_box& part, const store_mode& mode);
-    row_facts (*facts)(const void* kernel);
-    loop any_rows;
-    loop unit_rows;
-    /// The lanes that are stored at once, and those that are computed at once.
-    int64_t store_width;
-    int64_t simd_width;
+    fit_test fits = nullptr;
+    void (*rows)(const void* kernel, const any_target& out, const any_box& part, const store_mode& mode) = nullptr;
+    /// The lanes that the fused loop computes at once, and those of a batch of the result's type.
+    int64_t simd_width = 1;
+    int64_t batch_width = 1;
+    bool picks_elements = false;
 };
 
-template <class T, size_t V, class Kernel>
-inline constexpr store_functions store_functions_for{facts_of<V - 1, Kernel>, store_rows<T, V, Kernel>,
-                                                     store_rows<T, V, Kernel, has_lean_loop<Kernel> ? unit_steps : 0>,
-                                                     width<T>, simd_width_of<T, V - 1, Kernel, V>};
+template <size_t V, class Kernel, class T = value_t<Kernel>>
+inline constexpr store_functions store_functions_for = [] {
+    if constexpr (has_fused_loops<Kernel>)
+        return store_functions{fits_rows<V - 1, stored_row<Kernel, V>, Kernel>, store_rows<V, Kernel>,
+                               simd_width_of<T, V - 1, Kernel, V>, width<T>, picks_along<Kernel, V - 1, V>};
+    else
+        return store_functions{.batch_width = width<T>};
+}();
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

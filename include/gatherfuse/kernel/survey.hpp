@@ -1,7 +1,8 @@
 #pragma once
 
-// What the untyped runtime is told about a kernel: where each of its leaves keeps its address and its strides. With
-// that list it can merge loops, find aliases and point a leaf at other memory, and is compiled only once.
+// What the untyped runtime is told about a kernel. From the list of its leaves, with their addresses and strides, it
+// can merge loops, find aliases and point a leaf at other memory. From the list of its nodes it can evaluate it by
+// strips.
 
 #include "gatherfuse/kernel/kernel.hpp"
 
@@ -45,13 +46,96 @@ struct leaf_entry {
     }
 };
 
-/// Collects the leaves of the branches that will run.
-struct surveyor {
-    leaf_entry* next;
+/// The keys of a strip of indices, which may be the indices themselves, and whether any may have been dropped.
+struct resolved_strip {
+    const int64_t* keys;
+    bool drops;
+};
 
-    [[gnu::noinline]] void add(int64_t* strides, size_t variables, variable_set uses, void* data, int64_t element_size,
-                               const leaf_origin& origin, const reached& through) {
-        *next++ = {strides, variables, uses, data, element_size, origin, through};
+// `strip_functions.hpp` has the functions of these three types.
+using strip_function = void (*)(const void* state, void* out, const void* const* operands, int64_t count);
+using resolve_function = resolved_strip (*)(const void* bounds, int64_t size, const void* indices, int64_t count,
+                                            int64_t* keys);
+using fill_function = void (*)(const void* filler, void* out, const void* values, const int64_t* keys, int64_t rows,
+                               int64_t columns);
+
+/// A node, whose operands are the `arity` results before it.
+struct node_entry {
+    enum class role : std::uint8_t {
+        constant,
+        leaf,
+        apply,
+        /// A whole kernel, as a function of its `arity` variables.
+        points,
+        /// A gather is its index, then `resolve`, which gives variable `slot` its values, then its body, then `picked`.
+        resolve,
+        picked
+    };
+
+    role does;
+    bool drops = false;
+    std::uint8_t slot = 0;
+    std::uint8_t arity = 0;
+    std::uint32_t element_size = 0;
+    /// A constant, an origin, a function, a policy or a filler. If it has a size, equal bytes mean the same thing.
+    const void* state = nullptr;
+    size_t state_size = 0;
+    const leaf_entry* leaf = nullptr;
+    strip_function apply = nullptr;
+    resolve_function resolve = nullptr;
+    fill_function fill = nullptr;
+    /// What a gather picks among.
+    int64_t size = 0;
+};
+
+/// Collects the leaves and nodes of the branches that will run.
+struct surveyor {
+    leaf_entry* next_leaf;
+    node_entry* next_node;
+    /// What the kernel's type does not tell.
+    unsigned traits = 0;
+
+    [[gnu::noinline, gnu::cold]] void add_memory(const byte_range& memory, const reached& through) {
+        *next_leaf++ = {.origin = {nullptr, 0, memory}, .through = through};
+    }
+    [[gnu::noinline, gnu::cold]] void add_load(int64_t* strides, size_t variables, variable_set uses, void* data,
+                                               std::uint32_t element_size, const leaf_origin& origin,
+                                               const reached& through) {
+        *next_node++ = {.does = node_entry::role::leaf, .element_size = element_size, .leaf = next_leaf};
+        *next_leaf++ = {strides, variables, uses, data, element_size, origin, through};
+    }
+    [[gnu::noinline, gnu::cold]] void add_affine(int64_t* strides, size_t variables, variable_set uses,
+                                                 const int64_t* origin, const reached& through) {
+        *next_node++ = {node_entry::role::leaf, false, 0, 0, sizeof *origin, origin, sizeof *origin, next_leaf};
+        *next_leaf++ = {strides, variables, uses, nullptr, 0, {}, through};
+    }
+    [[gnu::noinline, gnu::cold]] void add_constant(const void* value, std::uint32_t size) {
+        *next_node++ = {node_entry::role::constant, false, 0, 0, size, value, size};
+    }
+    [[gnu::noinline, gnu::cold]] void add_apply(strip_function apply, const void* function, std::uint8_t arity,
+                                                std::uint32_t element_size,
+                                                node_entry::role does = node_entry::role::apply) {
+        *next_node++ = {does, false, 0, arity, element_size, function, 0, nullptr, apply};
+    }
+    [[gnu::noinline, gnu::cold]] void add_resolve(resolve_function resolve, const void* bounds, size_t bounds_size,
+                                                  int64_t size, std::uint8_t slot, bool drops) {
+        *next_node++ = {node_entry::role::resolve,
+                        drops,
+                        slot,
+                        1,
+                        0,
+                        bounds,
+                        bounds_size,
+                        nullptr,
+                        nullptr,
+                        resolve,
+                        nullptr,
+                        size};
+    }
+    /// `fill` is null if nothing is ever dropped.
+    [[gnu::noinline, gnu::cold]] void add_picked(fill_function fill, const void* filler, std::uint32_t size) {
+        *next_node++ = {
+            node_entry::role::picked, fill != nullptr, 0, 2, size, filler, size, nullptr, nullptr, nullptr, fill};
     }
 };
 

@@ -28,33 +28,32 @@ template <class Reduction, class T, class Reader, size_t... R>
     (held[R].store_unaligned(out + int64_t{R} * width<T>), ...);
 }
 
+template <class Reduction, class T, class Reader>
+[[gnu::noinline]] void accumulate_rest(T* out, partial_batch rest, const Reader* row, const Reader* end,
+                                       int64_t ahead) {
+    batch<T> held = load_at(out, partial_batch{0, rest.count});
+    for (; row != end; ++row) {
+        if (ahead != 0) row[ahead].prefetch(rest.first + rest.count - 1, 1);
+        held = Reduction::simd(held, load_batch<T>(*row, rest));
+    }
+    store_first(out, held, rest.count);
+}
+
 /// Combines columns `run` of `count` rows into `out`, in order. Unless `ahead` is 0, each prefetches the row that far
 /// on.
-template <class Kernel, class T, class Reduction, class Reader>
-GATHERFUSE_INLINE void accumulate_rows(const Reduction& reduction, T* out, int64_t step, interval run, bool dense,
-                                       const Reader* rows, int64_t count, int64_t ahead) {
-    // A costly function fills the window of instructions by itself, and gains nothing from tiles.
-    constexpr bool tiled = combines_batches<Reduction, T> && !contains<Kernel>(has::costly);
-    if constexpr (tiled) {
-        const auto tiles_of = [&](auto registers) GATHERFUSE_INLINE_LAMBDA {
-            constexpr int64_t size = int64_t{registers.size()} * width<T>;
-            for (; run.size() >= size; run.begin += size, out += size)
-                accumulate_tile<Reduction>(out, run.begin, rows, rows + count, ahead, registers);
-        };
-        if (dense) {
-            // Four registers of AVX-512 hold as much as eight of AVX.
-            if constexpr (sizeof(batch<T>) < 64) tiles_of(std::make_index_sequence<8>{});
-            tiles_of(std::make_index_sequence<4>{});
-            tiles_of(std::make_index_sequence<2>{});
-            tiles_of(std::make_index_sequence<1>{});
-        }
-    }
-    if (run.size() == 0) return;
-    for (const Reader* next = rows; next != rows + count; ++next) {
-        if (ahead != 0) next[ahead].prefetch(run.begin, run.size());
-        Reader row = *next;
-        update_row<tail_for<Kernel>>(reduction, out, step, row, run, dense && !tiled);
-    }
+template <class Reduction, class T, class Reader>
+GATHERFUSE_INLINE void accumulate_rows(T* out, interval run, const Reader* rows, int64_t count, int64_t ahead) {
+    const auto tiles_of = [&](auto registers) GATHERFUSE_INLINE_LAMBDA {
+        constexpr int64_t size = int64_t{registers.size()} * width<T>;
+        for (; run.size() >= size; run.begin += size, out += size)
+            accumulate_tile<Reduction>(out, run.begin, rows, rows + count, ahead, registers);
+    };
+    // Four registers of AVX-512 hold as much as eight of AVX.
+    if constexpr (sizeof(batch<T>) < 64) tiles_of(std::make_index_sequence<8>{});
+    tiles_of(std::make_index_sequence<4>{});
+    tiles_of(std::make_index_sequence<2>{});
+    tiles_of(std::make_index_sequence<1>{});
+    if (run.size() > 0) accumulate_rest<Reduction>(out, {run.begin, run.size()}, rows, rows + count, ahead);
 }
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

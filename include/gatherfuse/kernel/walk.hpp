@@ -102,20 +102,15 @@ template <size_t Slot, class Bounds, class Index, class Body>
 struct pick_kernel;
 template <size_t Slot, class Bounds, class Index, class Body, size_t Inner, size_t Other>
 inline constexpr bool picks_along<pick_kernel<Slot, Bounds, Index, Body>, Inner, Other> =
-    depends_on<Index>(bit(Inner)) && depends_on<Body>(bit(Other));
+    (depends_on<Index>(bit(Inner)) && depends_on<Body>(bit(Other) | (Other > Inner ? bit(Slot) : 0))) ||
+    picks_along<Body, Inner, Other>;
 
-/// What a kernel's strides allow, for rows along one counter.
-struct row_facts {
-    /// It may be read in batches.
-    bool dense = false;
-    /// Every step in memory is 1.
-    bool unit = false;
-};
+/// Whether a kernel's strides are those that a fused loop was compiled for.
+using fit_test = bool (*)(const void* kernel);
 
-template <size_t Inner, class Kernel>
-row_facts facts_of(const void* erased) {
-    const auto& kernel = *static_cast<const Kernel*>(erased);
-    return {is_dense<Inner>(kernel), is_dense<Inner, unit_row<Inner>>(kernel)};
+template <size_t Inner, variable_set Varying, class Kernel>
+bool fits_rows(const void* kernel) {
+    return is_dense<Inner, Varying>(*static_cast<const Kernel*>(kernel));
 }
 
 template <size_t Inner, class Kernel, size_t V>

@@ -90,9 +90,10 @@ template <class Work>
 void on_all_or_none(MPI_Comm comm, const Work& work) {
     enum class failure : char { none, shape, index, domain, memory, other };
     std::string report;  // the kind, then the text
-    const auto note = [&](failure which, const char* text) {
+    [[maybe_unused]] const auto note = [&](failure which, const char* text) {
         report = static_cast<char>(which) + message(text, " (on rank ", rank_in(comm), ")");
     };
+#ifdef __cpp_exceptions
     try {
         work();
     } catch (const shape_error& error) {
@@ -108,6 +109,10 @@ void on_all_or_none(MPI_Comm comm, const Work& work) {
     } catch (...) {
         note(failure::other, "an exception that is no std::exception");
     }
+#else
+    work();
+#endif
+
     constexpr int nobody = std::numeric_limits<int>::max();
     int first = report.empty() ? nobody : rank_in(comm);
     require_success(MPI_Allreduce(MPI_IN_PLACE, &first, 1, MPI_INT, MPI_MIN, comm));
@@ -119,15 +124,15 @@ void on_all_or_none(MPI_Comm comm, const Work& work) {
     const char* text = report.c_str() + 1;
     switch (static_cast<failure>(report[0])) {
         case failure::shape:
-            throw shape_error(text);
+            raise_error(shape_error(text));
         case failure::index:
-            throw index_error(text);
+            raise_error(index_error(text));
         case failure::domain:
-            throw std::domain_error(text);
+            raise_error(std::domain_error(text));
         case failure::memory:
-            throw std::bad_alloc();
+            raise_error(std::bad_alloc());
         default:
-            throw std::runtime_error(text);
+            raise_error(std::runtime_error(text));
     }
 }
 

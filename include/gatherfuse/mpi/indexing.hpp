@@ -57,15 +57,21 @@ auto packed_elements(const Tree& tree) -> const T* {
 /// unusable must still take part in the exchange, or the others would wait for ever.
 template <class T, class Out, size_t N>
 T* receiving_address(Out& out, const extents<N>& shape, const byte_range& sent) noexcept {
-    try {
+#ifdef __cpp_exceptions
+    try
+#endif
+    {
         const auto tree = root_of(out);
         const T* const start = packed_elements<T>(tree);
         return start == nullptr || tree.shape != shape || row_major(start, shape).memory().overlaps(sent)
                    ? nullptr
                    : const_cast<T*>(start);
-    } catch (...) {
+    }
+#ifdef __cpp_exceptions
+    catch (...) {
         return nullptr;
     }
+#endif
 }
 
 /// Combines this rank's contributions to each needed row, and gives what all ranks have for each served row.

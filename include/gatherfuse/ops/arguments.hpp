@@ -8,7 +8,7 @@ namespace gf::inline GATHERFUSE_BUILD {
 
 /// A built-in reduction or the user's function, `gf::exclude_self`, or a bounds policy.
 template <class Option>
-concept scatter_option = !source_argument<Option> && !index_argument<Option>;
+concept scatter_option = !scalar<Option> && !detail::is_splat<Option> && !index_argument<Option>;
 
 namespace detail {
 
@@ -52,7 +52,7 @@ template <class E>
 inline constexpr size_t lifted_rank = static_cast<size_t>(std::max<std::ptrdiff_t>(rank_of<E>, 1));
 
 template <class E>
-inline constexpr bool was_rejected = false;
+inline constexpr bool was_rejected = !element<element_t<E>>;
 template <own_expression E>
 inline constexpr bool was_rejected<E> = is_rejected<tree_t<E>>;
 
@@ -61,15 +61,59 @@ template <class Index, class... Others>
 inline constexpr bool usable = static_ranks<Index, Others...> && integer<element_t<Index>> &&
                                !(was_rejected<Index> || ... || was_rejected<Others>);
 
+/// The first of these that has no tree.
+template <class First, class... Rest>
+struct first_refused : std::conditional_t<(rank_of<First> < 0 || !element<element_t<First>>), std::type_identity<First>,
+                                          first_refused<Rest...>> {};
+template <class Last>
+struct first_refused<Last> : std::type_identity<Last> {};
+
+template <class Index>
+constexpr void require_index() {
+    if constexpr (std::same_as<element_t<Index>, bool>)
+        static_assert(never<Index>,
+                      "gatherfuse: an index must hold integers, and this is a mask; use masked_select, compress, "
+                      "masked_fill or masked_scatter");
+    else
+        static_assert(integer<element_t<Index>>,
+                      "gatherfuse: an index must hold integers; convert it with gf::cast<std::int64_t>");
+}
+
+/// Whether a source's elements may be written to `S`'s without a `cast`.
+template <class V, class S, class From = element_t<V>, class To = element_t<S>>
+inline constexpr bool is_written_as_is =
+    scalar<From> && scalar<To> ? kind_of<From> <= kind_of<To> : std::same_as<From, To>;
+
+/// The same, with the error if not.
+template <class V, class S>
+constexpr bool converts_up() {
+    if constexpr (scalar<element_t<V>> && scalar<element_t<S>>)
+        static_assert(is_written_as_is<V, S>,
+                      "gatherfuse: src is of a higher kind than self (bool, integer, floating, complex); convert it "
+                      "with gf::cast");
+    else
+        static_assert(is_written_as_is<V, S> || !static_ranks<V, S>,
+                      "gatherfuse: a struct is written only from its own type; make src and self hold the same, or "
+                      "view one member");
+    return is_written_as_is<V, S>;
+}
+
+/// Whether a reduction applies to `S`'s elements, with the error if not.
+template <class Reduction, class S>
+constexpr bool combines() {
+    if constexpr (std::derived_from<Reduction, builtin_reduction>)
+        return are_numbers<S>();
+    else
+        return true;
+}
+
+/// `Index` is `int` for a function that has none.
 template <class Index, class... Others>
 expression<rejected_tree> refuse() {
-    if constexpr (!static_ranks<Index, Others...>)
-        static_assert(never<Index>,
-                      "gatherfuse: an operand's rank is not known at compile time; wrap it in gf::ranked<N>(...)");
+    if constexpr (!static_ranks<Index, Others...> || !(element<element_t<Index>> && ... && element<element_t<Others>>))
+        static_cast<void>(sizeof(root_of(std::declval<typename first_refused<Index, Others...>::type>())));
     else if constexpr (!was_rejected<Index>)
-        static_assert(
-            integer<element_t<Index>>,
-            "gatherfuse: an index must hold integers, not bool or floating values; use gf::cast<std::int64_t>");
+        require_index<Index>();
     return wrap_tree(rejected());
 }
 
@@ -120,7 +164,6 @@ concept gatherable = operand<X> && index_argument<I> && detail::usable<I, X> && 
 /// Whether `scatter` accepts these argument types.
 template <class S, class I, class V>
 concept scatterable = gatherable<S, I> && source_argument<V> && detail::usable<I, V> &&
-                      (detail::single_value<V> || detail::equal_ranks<I, V>) &&
-                      detail::kind_of<detail::element_t<V>> <= detail::kind_of<detail::element_t<S>>;
+                      (detail::single_value<V> || detail::equal_ranks<I, V>) && detail::is_written_as_is<V, S>;
 
 }  // namespace gf::inline GATHERFUSE_BUILD

@@ -8,7 +8,7 @@ namespace gf::inline GATHERFUSE_BUILD {
 namespace detail {
 
 template <class... E>
-concept elementwise_arguments = (operand_or_scalar<E> && ...) && (operand<E> || ...);
+concept elementwise_arguments = ((argument<E> || scalar<E>) && ...) && (operand<E> || ...);
 
 /// A scalar does not widen tensors of its own kind or a higher one.
 template <class... E>
@@ -37,15 +37,19 @@ inline auto tree_as(const char* name, E&& e) {
 }
 
 template <class Tree>
-inline expression<Tree> wrap_broadcast(Tree tree) {
+inline expression<Tree> wrap_broadcast(Tree&& tree) {
     static_assert(std::ranges::count(fixed_shape<Tree>, -2) == 0,
                   "gatherfuse: these fixed shapes do not broadcast; make each pair of extents equal, or one of them 1");
-    return expression<Tree>(std::move(tree));
+    return expression<Tree>(std::forward<Tree>(tree));
 }
 
 template <class Function, class T, class... E>
 inline auto elementwise(const char* name, E&&... e) {
-    return wrap_broadcast(make_typed_map<Function, T>(name, tree_as<T, Function>(name, std::forward<E>(e))...));
+    if constexpr (are_numbers<E...>())
+        return wrap_broadcast(make_typed_map<Function, computed_t<T>>(
+            name, tree_as<computed_t<T>, Function>(name, std::forward<E>(e))...));
+    else
+        return (root_of(e), ..., wrap_tree(rejected()));
 }
 
 template <class Function, class... E>
@@ -77,7 +81,7 @@ auto user_map(Function function, E&&... e) {
 
 template <class T, class Tree>
 auto cast_tree(Tree tree) {
-    if constexpr (integer<T> && !std::same_as<T, value_t<Tree>>)
+    if constexpr (integer<T> && integer<value_t<Tree>> && !std::same_as<T, value_t<Tree>>)
         return make_map("cast", fn::saturating_cast<T>{}, std::move(tree));
     else
         return converted<T>(std::move(tree));
@@ -93,7 +97,8 @@ auto cast_tree(Tree tree) {
         requires operand<E>                                                         \
     [[nodiscard]] auto name(E&& e) {                                                \
         return detail::transcendental<detail::fn::name>(#name, std::forward<E>(e)); \
-    }
+    }                                                                               \
+    GATHERFUSE_REFUSE_MISPLACED(name)
 /// Integers are taken as `double`.
 GATHERFUSE_TRANSCENDENTAL(exp)
 GATHERFUSE_TRANSCENDENTAL(log)
@@ -121,6 +126,10 @@ template <operand E>
 [[nodiscard]] auto relu(E&& e) {
     return detail::elementwise<detail::fn::relu, detail::element_t<E>>("relu", std::forward<E>(e));
 }
+
+GATHERFUSE_REFUSE_MISPLACED(abs)
+GATHERFUSE_REFUSE_MISPLACED(floor)
+GATHERFUSE_REFUSE_MISPLACED(relu)
 
 template <operand E, scalar Slope = double>
 [[nodiscard]] auto leaky_relu(E&& e, Slope slope = 0.01) {
@@ -184,9 +193,12 @@ template <class Condition, class A, class B>
 
 /// To an integer type it saturates, and NaN gives the lowest value. From a complex type it takes the real part.
 template <class T, class E>
-    requires scalar<T> && operand<E>
+    requires scalar<T> && detail::argument<E>
 [[nodiscard]] auto cast(E&& e) {
-    return detail::wrap_tree(detail::cast_tree<T>(detail::tree_of(std::forward<E>(e))));
+    if constexpr (detail::are_numbers<E>())
+        return detail::wrap_tree(detail::cast_tree<T>(detail::tree_of(std::forward<E>(e))));
+    else
+        return (detail::root_of(e), detail::wrap_tree(detail::rejected()));
 }
 
 /// `function` of each element. It must be pure: it runs any number of times, on any thread.

@@ -15,10 +15,12 @@ inline constexpr bool writable = is_writable<std::remove_reference_t<Destination
 
 template <class Destination, class Tree>
 inline void write(const char* operation, Destination& out, const Tree& tree) {
-    if constexpr (writable<Destination>)
+    if constexpr (is_misplaced<std::remove_cv_t<Destination>> && !is_rejected<Tree>)
+        root_of(out);
+    else if constexpr (writable<Destination>)
         assign_checked(operation, out, tree);
     else
-        static_assert(never<Destination>,
+        static_assert(is_rejected<Tree>,
                       "gatherfuse: cannot update something const or computed in place; pass a mutable tensor or view, "
                       "or use the lazy form");
 }
@@ -40,6 +42,9 @@ template <class E>
     return detail::evaluate(detail::root_of(e));
 }
 
+GATHERFUSE_REFUSE_MISPLACED(eval)
+GATHERFUSE_REFUSE_MISPLACED(item)
+
 /// A tuple of several results from one evaluation. They share their work, and one pass where their loops agree.
 template <operand... E>
     requires(sizeof...(E) > 1)
@@ -51,7 +56,7 @@ template <operand... E>
 
 /// Evaluates `e` into `destination`'s own storage, as if every operand were read first. A container is resized.
 /// @throws shape_error if a view, an adaptor or a fixed tensor has another shape, or elements that overlap.
-template <operand Destination, operand E>
+template <detail::argument Destination, detail::argument E>
 inline Destination assign(Destination&& destination, E&& e) {
     if constexpr (detail::own_expression<E>)
         detail::write("assign", destination, std::as_const(e).tree());
@@ -80,7 +85,9 @@ void assign(std::tuple<Destinations...> destinations, E&&... e) {
                       "gatherfuse: this tuple holds copies of the destinations; make it with std::tie");
         std::apply(
             [&](auto&... outs) {
-                detail::assign_trees("assign", std::tie(detail::written_part(outs)...), detail::tree_of(e)...);
+                [&](auto&&... parts) {
+                    detail::assign_trees("assign", std::tie(parts...), detail::tree_of(e)...);
+                }(detail::written_part(outs)...);
             },
             destinations);
     }
@@ -108,7 +115,7 @@ template <operand E>
 template <operand E>
 [[nodiscard]] std::string explain(E&& e) {
     const auto tree = detail::root_of(e);
-    detail::program plan(true);
+    detail::program plan(detail::has_exceptions);
     const detail::value_view result = detail::add_tree(tree, plan);
     const auto shape = detail::leading<detail::root_t<E&>::rank>(result.tensor.shape);
     plan.deliver(result, detail::erased(detail::row_major(static_cast<detail::element_t<E>*>(nullptr), shape)));

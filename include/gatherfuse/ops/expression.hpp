@@ -66,6 +66,9 @@ template <class Holder, size_t N>
 inline constexpr bool is_writable<expression<term<operand_op<Holder, N>>>> =
     is_writable<std::remove_reference_t<decltype(*std::declval<Holder&>())>>;
 
+template <rearranges Tree>
+inline constexpr bool is_writable<expression<Tree>> = is_writable<expression<rearranged_t<Tree>>>;
+
 template <class Tree, class E>
 void assign_to_view(expression<Tree>& view, const E& source);
 
@@ -110,7 +113,7 @@ public:
     static constexpr xt::layout_type static_layout = xt::layout_type::row_major;
     static constexpr bool contiguous_layout = false;
 
-    explicit expression(Tree tree) : tree_(std::move(tree)), shape_(detail::to_sizes(tree_.shape)) {}
+    explicit expression(Tree&& tree) : tree_(std::move(tree)), shape_(detail::to_sizes(tree_.shape)) {}
 
     /// For a `gf::cached`: an empty tensor, or any operand of its element type and rank.
     expression()
@@ -128,7 +131,7 @@ public:
     ~expression() = default;
 
     /// A `gf::view` is assigned through, like a view of xtensor's. Any other expression is replaced.
-    expression& operator=(const expression& other) {
+    expression& operator=(const expression& other) & {
         if constexpr (detail::node_of<Tree, detail::kind::view> && detail::is_writable<expression>) {
             detail::assign_to_view(*this, other);
         } else if (this != &other) {
@@ -141,18 +144,46 @@ public:
     }
 
     template <class E>
-        requires(xt::is_xexpression<E>::value || scalar<E>) && detail::node_of<Tree, detail::kind::view>
-    expression& operator=(const E& source) {
+        requires(xt::is_xexpression<E>::value || scalar<E>) && (!detail::cacheable_as<const E&, Tree>)
+    expression& operator=(const E& source) & {
+        if constexpr (detail::node_of<Tree, detail::kind::view>)
+            detail::assign_to_view(*this, source);
+        else if constexpr (detail::node_of<Tree, detail::kind::handle>)
+            static_assert(
+                sizeof(E) == 0,
+                "gatherfuse: a cache takes only its own element type and rank; cast or reshape the expression");
+        else
+            static_assert(sizeof(E) == 0,
+                          "gatherfuse: each expression has a type of its own; to reassign one, declare it as auto h = "
+                          "gf::cache(...), and to write through one, use gf::assign");
+        return *this;
+    }
+
+    /// A temporary is written through, as in `select<0>(x, 1) = e`, since replacing it would do nothing.
+    template <class E>
+        requires(xt::is_xexpression<E>::value || scalar<E>) && detail::is_writable<expression>
+    expression& operator=(const E& source) && {
         detail::assign_to_view(*this, source);
         return *this;
     }
 
+    /// Only so that the error says what to write.
+    template <scalar T>
+        requires(rank == 0 && !std::same_as<T, bool>)
+    operator T() const {
+        static_assert(sizeof(T) == 0,
+                      "gatherfuse: an expression is lazy, and is not a number; write gf::item(...) to get its value");
+        return {};
+    }
+
     /// The shape for the operands' present shapes, or the last valid one if those no longer fit together.
     [[nodiscard]] const shape_type& shape() const noexcept {
-        try {
+        GATHERFUSE_TRY {
             const shape_type now = detail::to_sizes(detail::refreshed_throughout(tree_).shape);
             if (now != shape_) shape_ = now;
-        } catch (...) {  // NOLINT(bugprone-empty-catch): xtensor terminates on a throw here; evaluation reports it.
+        }
+        GATHERFUSE_CATCH(
+            ...) {  // NOLINT(bugprone-empty-catch): xtensor terminates on a throw here; evaluation reports it.
         }
         return shape_;
     }

@@ -40,7 +40,7 @@ struct take_along_recipe {
 
 /// `torch.gather`: for `dim` = 1, `out(i, j) = input(i, index(i, j))`.
 /// @throws shape_error if `index` is larger than `input` outside `dim`.
-template <operand X, dimension Dim, index_argument I, bounds_policy Bounds = detail::checked_bounds>
+template <detail::argument X, dimension Dim, detail::index_like I, bounds_policy Bounds = detail::checked_bounds>
 [[nodiscard]] auto gather(X&& input, Dim dim, I&& index, Bounds bounds = {}) {
     if constexpr (!detail::usable<I, X>) {
         return detail::refuse<I, X>();
@@ -60,13 +60,13 @@ template <operand X, dimension Dim, index_argument I, bounds_policy Bounds = det
                                                      detail::tree_of(std::forward<I>(index)), detail::lookup_id<X>()));
     }
 }
-template <int Dim, operand X, index_argument I, bounds_policy Bounds = detail::checked_bounds>
+template <int Dim, detail::argument X, detail::index_like I, bounds_policy Bounds = detail::checked_bounds>
 [[nodiscard]] auto gather(X&& input, I&& index, Bounds bounds = {}) {
     return gf::gather(std::forward<X>(input), detail::dim_c<Dim>, std::forward<I>(index), bounds);
 }
 
 /// `numpy.take` along `dim`: the index's dimensions, however many, replace that one.
-template <operand X, dimension Dim, index_argument I, bounds_policy Bounds = detail::checked_bounds>
+template <detail::argument X, dimension Dim, detail::index_like I, bounds_policy Bounds = detail::checked_bounds>
 [[nodiscard]] auto index_select(X&& input, Dim dim, I&& index, Bounds bounds = {}) {
     if constexpr (!detail::usable<I, X>) {
         return detail::refuse<I, X>();
@@ -78,13 +78,13 @@ template <operand X, dimension Dim, index_argument I, bounds_policy Bounds = det
                                                      detail::tree_of(std::forward<I>(index)), detail::lookup_id<X>()));
     }
 }
-template <int Dim, operand X, index_argument I, bounds_policy Bounds = detail::checked_bounds>
+template <int Dim, detail::argument X, detail::index_like I, bounds_policy Bounds = detail::checked_bounds>
 [[nodiscard]] auto index_select(X&& input, I&& index, Bounds bounds = {}) {
     return gf::index_select(std::forward<X>(input), detail::dim_c<Dim>, std::forward<I>(index), bounds);
 }
 
 /// The elements at row-major positions `index`, in the index's shape.
-template <operand X, index_argument I, bounds_policy Bounds = detail::checked_bounds>
+template <detail::argument X, detail::index_like I, bounds_policy Bounds = detail::checked_bounds>
 [[nodiscard]] auto take(X&& input, I&& index, Bounds bounds = {}) {
     if constexpr (!detail::usable<I, X>)
         return detail::refuse<I, X>();
@@ -97,7 +97,7 @@ template <operand X, index_argument I, bounds_policy Bounds = detail::checked_bo
 
 /// `gather`, with `input` and `index` broadcast against each other outside `dim`.
 /// @throws shape_error if they do not broadcast.
-template <operand X, dimension Dim, index_argument I, bounds_policy Bounds = detail::checked_bounds>
+template <detail::argument X, dimension Dim, detail::index_like I, bounds_policy Bounds = detail::checked_bounds>
 [[nodiscard]] auto take_along_dim(X&& input, Dim dim, I&& index, Bounds bounds = {}) {
     if constexpr (!detail::usable<I, X>) {
         return detail::refuse<I, X>();
@@ -112,13 +112,14 @@ template <operand X, dimension Dim, index_argument I, bounds_policy Bounds = det
                                                         detail::tree_of(std::forward<I>(index))));
     }
 }
-template <int Dim, operand X, index_argument I, bounds_policy Bounds = detail::checked_bounds>
+template <int Dim, detail::argument X, detail::index_like I, bounds_policy Bounds = detail::checked_bounds>
 [[nodiscard]] auto take_along_dim(X&& input, I&& index, Bounds bounds = {}) {
     return gf::take_along_dim(std::forward<X>(input), detail::dim_c<Dim>, std::forward<I>(index), bounds);
 }
 
 /// A new last dimension of extent `classes`, with 1 at each label and 0 elsewhere. A dropped label gives all 0.
-template <scalar T = std::int64_t, index_argument I, std::integral Count, bounds_policy Bounds = detail::checked_bounds>
+template <scalar T = std::int64_t, detail::index_like I, std::integral Count,
+          bounds_policy Bounds = detail::checked_bounds>
 [[nodiscard]] auto one_hot(I&& labels, Count classes, Bounds bounds = {}) {
     if constexpr (!detail::usable<I>) {
         return detail::refuse<I>();

@@ -4,27 +4,41 @@
 #include <numeric>
 
 #include "gatherfuse/ops/arguments.hpp"
+#include "gatherfuse/ops/elementwise.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
-/// Fills in the rest of a plan from its keys and its size.
-template <size_t N>
-void group_keys(plan_data<N>& plan) {
-    const auto allocate = [](int64_t count) { return allocate_tensor<xt::xtensor<int64_t, 1>>(extents<1>{count}); };
-    plan.shape = shape_of<N>(plan.keys);
-    const int64_t* keys = plan.keys.data();
-    const int64_t entries = size_of(plan.shape);
-    plan.counts = allocate(plan.size);
-    plan.offsets = allocate(plan.size + 1);
-    plan.order = allocate(entries - std::count(keys, keys + entries, dropped));
-    const int64_t parts = threads_for(entries / std::max(plan.size, tuning::task_work));
-    const buffer cursors(parts * plan.size, sizeof(int64_t));
-    const auto for_keys = [keys](interval part, int64_t* block) { std::copy_n(keys + part.begin, part.size(), block); };
-    plan.sorted = group_entries(entries, plan.size, parts, cursors.as<int64_t>(), plan.offsets.data(),
-                                plan.order.data(), for_keys)
-                      .order == nullptr;
-    if (plan.sorted) std::iota(plan.order.data(), plan.order.data() + plan.order.size(), int64_t{0});
-    for (int64_t g = 0; g < plan.size; ++g) plan.counts.data()[g] = plan.offsets.data()[g + 1] - plan.offsets.data()[g];
+/// Fills in the rest of a plan from its size and its keys.
+inline void group_keys(plan_groups& plan, xt::xtensor<int64_t, 1> given) {
+    const auto entries = static_cast<int64_t>(given.size());
+    const int64_t* const keys = plan.keys.get([&] { return std::move(given); }).data();
+    plan.offsets = allocate_list(plan.size + 1);
+    const int64_t tasks = tasks_for(entries);
+    std::atomic<bool> sorted{true};
+    parallel_for(tasks, [&](int64_t task, int /*slot*/) {
+        const interval mine = share_of(entries, tasks, task);
+        if (mine.size() > 0 &&
+            (keys[mine.begin] < 0 || !std::is_sorted(keys + mine.begin, keys + std::min(entries, mine.end + 1))))
+            sorted = false;
+    });
+    plan.sorted = sorted;
+    if (plan.sorted) return offsets_of_sorted(keys, entries, plan.size, plan.offsets.data());
+    plan.order.get([&] {
+        xt::xtensor<int64_t, 1> order;
+        group_entries(keys, entries, plan.size, plan.offsets.data(),
+                      [&](int64_t kept) { return (order = allocate_list(kept)).data(); });
+        return order;
+    });
+}
+
+/// @throws shape_error if `offsets` do not start at 0, or fall.
+inline void require_offsets(const xt::xtensor<int64_t, 1>& offsets) {
+    const int64_t* const first = offsets.data();
+    if (offsets.size() == 0) fail("from_offsets", "there are no offsets; the first must be 0");
+    if (*first != 0) fail("from_offsets", "offsets start at ", *first, ", not at 0");
+    if (const int64_t* const fallen = std::is_sorted_until(first, first + offsets.size());
+        fallen != first + offsets.size())
+        fail("from_offsets", "offset ", *fallen, " at [", fallen - first, "] is below the ", fallen[-1], " before it");
 }
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail
@@ -40,9 +54,19 @@ public:
     using shape_type = std::array<std::size_t, N>;
     static constexpr std::size_t rank = N;
 
+    /// A plan of no groups and no entries, to be assigned later.
+    index_plan()
+        requires(N > 0)
+    {
+        auto data = std::make_shared<shared_detail::plan_data<N>>();
+        data->offsets = {0};
+        data->sorted = true;
+        data_ = std::move(data);
+    }
+
     /// For dimensions of extent `size`. Takes time linear in that and in the index's size.
     /// @throws index_error for an index that `bounds` does not accept.
-    template <operand I, std::integral Count, bounds_policy Bounds = detail::checked_bounds,
+    template <detail::argument I, std::integral Count, bounds_policy Bounds = detail::checked_bounds,
               class Build = detail::this_build>
     index_plan(I&& index, Count size, Bounds bounds = {}) {
         if constexpr (!detail::usable<I>) {
@@ -51,9 +75,16 @@ public:
             auto data = std::make_shared<detail::plan_data<N>>();
             data->size = detail::to_extent("index_plan", size);
             data->filler = detail::filler_of(bounds);
-            detail::assign_checked("index_plan", data->keys,
-                                   detail::make_keys("index_plan", 0, data->size, bounds, detail::tree_of(index)));
-            detail::group_keys(*data);
+            static_assert(rank_v<I> == N,
+                          "gatherfuse: the plan has another rank than its index; write gf::index_plan without <N>");
+            const auto keys = detail::refreshed_throughout(
+                detail::make_keys("index_plan", 0, data->size, bounds, detail::tree_of(index)));
+            data->shape = keys.shape;
+            xt::xtensor<std::int64_t, 1> flat = detail::allocate_list(detail::size_of(keys.shape));
+            auto shaped = detail::wrap_tree(
+                detail::make_term(detail::view_op<std::int64_t, N>{{}, detail::row_major(flat.data(), keys.shape)}));
+            detail::assign_tree("index_plan", shaped, keys);
+            detail::group_keys(*data, std::move(flat));
             data_ = std::move(data);
         }
     }
@@ -63,30 +94,25 @@ public:
     index_plan& operator=(const index_plan&) = default;
     ~index_plan() = default;
 
-    /// From CSR offsets: group `g` holds the positions from `offsets(g)` up to `offsets(g + 1)`.
+    /// From CSR offsets: group `g` holds the positions from `offsets(g)` up to `offsets(g + 1)`. It takes time and
+    /// memory for each group, and none for each entry.
     /// @throws shape_error if they do not start at 0, or fall.
-    template <operand Offsets, class Build = detail::this_build>
+    template <detail::argument Offsets, class Build = detail::this_build>
         requires(N == 1)
     [[nodiscard]] static index_plan from_offsets(Offsets&& offsets) {
-        static_assert(detail::integer<detail::element_t<Offsets>> && detail::rank_of<Offsets> == 1,
+        static_assert(detail::rank_of<Offsets> < 0 ||
+                          (detail::integer<detail::element_t<Offsets>> && detail::rank_of<Offsets> == 1),
                       "gatherfuse: CSR offsets must be integers of rank 1");
-        const auto edges = detail::evaluate(detail::root_of(offsets));
-        if (edges.size() == 0) detail::fail("from_offsets", "there are no offsets; the first must be 0");
-        if (edges(0) != 0) detail::fail("from_offsets", "offsets start at ", detail::widen(edges(0)), ", not at 0");
-        for (std::size_t g = 1; g < edges.size(); ++g)
-            if (edges(g) < edges(g - 1))
-                detail::fail("from_offsets", "offset ", detail::widen(edges(g)), " at [", g, "] is below the ",
-                             detail::widen(edges(g - 1)), " before it");
         auto data = std::make_shared<detail::plan_data<N>>();
-        data->size = static_cast<std::int64_t>(edges.size()) - 1;
-        data->keys = detail::allocate_tensor<decltype(data->keys)>(
-            detail::extents<1>{detail::to_extent("from_offsets", edges(edges.size() - 1))});
-        for (std::size_t g = 0; g + 1 < edges.size(); ++g)
-            std::fill(data->keys.data() + edges(g), data->keys.data() + edges(g + 1), static_cast<std::int64_t>(g));
-        detail::group_keys(*data);
-        index_plan plan;
-        plan.data_ = std::move(data);
-        return plan;
+        detail::assign_tree("from_offsets", data->offsets, detail::cast_tree<std::int64_t>(detail::root_of(offsets)));
+        detail::require_offsets(data->offsets);
+        data->size = static_cast<std::int64_t>(data->offsets.size()) - 1;
+        data->shape = {data->offsets(data->size)};
+        if constexpr (std::same_as<detail::element_t<Offsets>, std::uint64_t>)
+            if (data->shape[0] == std::numeric_limits<std::int64_t>::max())
+                detail::fail("from_offsets", "the last offset is not below 2^63 - 1");
+        data->sorted = true;
+        return index_plan(std::move(data));
     }
 
     /// The extent that the plan was built for.
@@ -96,20 +122,31 @@ public:
     /// `size() + 1` values: group `g` is `order()` from `offsets()(g)` up to `offsets()(g + 1)`.
     [[nodiscard]] const xt::xtensor<std::int64_t, 1>& offsets() const { return data_->offsets; }
     /// The number of entries in each group.
-    [[nodiscard]] const xt::xtensor<std::int64_t, 1>& counts() const { return data_->counts; }
+    template <class Build = detail::this_build>
+    [[nodiscard]] const xt::xtensor<std::int64_t, 1>& counts() const {
+        return data_->counts.get([&] {
+            xt::xtensor<std::int64_t, 1> lengths = detail::allocate_list(size());
+            std::transform(offsets().data() + 1, offsets().data() + 1 + size(), offsets().data(), lengths.data(),
+                           std::minus<>());
+            return lengths;
+        });
+    }
     /// The row-major positions of the entries, by group and then by position. Dropped entries are left out.
-    [[nodiscard]] const xt::xtensor<std::int64_t, 1>& order() const { return data_->order; }
+    template <class Build = detail::this_build>
+    [[nodiscard]] const xt::xtensor<std::int64_t, 1>& order() const {
+        return detail::order_of_entries(*data_);
+    }
 
     /// For gatherfuse's own use.
     [[nodiscard]] const std::shared_ptr<const shared_detail::plan_data<N>>& data() const { return data_; }
 
 private:
-    index_plan() = default;
+    explicit index_plan(std::shared_ptr<const shared_detail::plan_data<N>> data) : data_(std::move(data)) {}
 
     std::shared_ptr<const shared_detail::plan_data<N>> data_;
 };
 
-template <operand I, class... Rest>
+template <detail::argument I, class... Rest>
 index_plan(I&&, Rest...) -> index_plan<static_cast<std::size_t>(std::max<std::ptrdiff_t>(detail::rank_of<I>, 0))>;
 
 }  // namespace gf

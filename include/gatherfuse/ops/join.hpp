@@ -101,20 +101,20 @@ auto part_of(E&& e) {
 
 /// Joins operands of equal rank along `dim`, which comes second as in every other function.
 /// @throws shape_error if they differ in another dimension.
-template <operand First, dimension Dim, operand... Rest>
+template <detail::argument First, dimension Dim, detail::argument... Rest>
 [[nodiscard]] auto cat(First&& first, Dim dim, Rest&&... rest) {
     constexpr bool lazily = (detail::varies<detail::root_t<First>> || ... || detail::varies<detail::root_t<Rest>>);
     return detail::join("cat", dim, detail::part_of<lazily>(std::forward<First>(first)),
                         detail::part_of<lazily>(std::forward<Rest>(rest))...);
 }
-template <int Dim, operand First, operand... Rest>
+template <int Dim, detail::argument First, detail::argument... Rest>
 [[nodiscard]] auto cat(First&& first, Rest&&... rest) {
     return gf::cat(std::forward<First>(first), detail::dim_c<Dim>, std::forward<Rest>(rest)...);
 }
 
 /// Joins operands of equal shape along a new dimension, which becomes dimension `dim`.
 /// @throws shape_error if their shapes differ.
-template <operand First, dimension Dim, operand... Rest>
+template <detail::argument First, dimension Dim, detail::argument... Rest>
 [[nodiscard]] auto stack(First&& first, Dim dim, Rest&&... rest) {
     constexpr bool lazily = (detail::varies<detail::root_t<First>> || ... || detail::varies<detail::root_t<Rest>>);
     const auto raised = [&]<class Tree>(Tree tree) {
@@ -123,7 +123,7 @@ template <operand First, dimension Dim, operand... Rest>
     return detail::join("stack", dim, raised(detail::part_of<lazily>(std::forward<First>(first))),
                         raised(detail::part_of<lazily>(std::forward<Rest>(rest)))...);
 }
-template <int Dim, operand First, operand... Rest>
+template <int Dim, detail::argument First, detail::argument... Rest>
 [[nodiscard]] auto stack(First&& first, Rest&&... rest) {
     return gf::stack(std::forward<First>(first), detail::dim_c<Dim>, std::forward<Rest>(rest)...);
 }

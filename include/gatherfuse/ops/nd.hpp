@@ -1,6 +1,6 @@
 #pragma once
 
-// Indexing with several indices at once, as NumPy's `x[i0, i1]`: one index into the merged leading dimensions.
+// Indexing with several indices at once, as NumPy's `x[i0, i1]`: one index into the merged dimensions.
 
 #include "gatherfuse/ops/arguments.hpp"
 #include "gatherfuse/ops/evaluation.hpp"
@@ -10,7 +10,7 @@ namespace detail {
 
 template <class... Indices>
 struct index_list {
-    hana::basic_tuple<Indices...> indices;
+    sequence<Indices...> indices;
 };
 
 struct append_key {
@@ -19,54 +19,78 @@ struct append_key {
     }
 };
 
-template <size_t Dim, class Bounds, size_t N, class Flat, class... Rest>
-auto append_keys(const char* name, const Bounds& bounds, const extents<N>& shape, const Flat& flat,
+/// The row-major position, among the dimensions from `dim` on, that these indices name.
+template <class Bounds, size_t N, class First, class... Rest>
+auto merged_keys(const char* name, const Bounds& bounds, const extents<N>& shape, size_t dim, const First& first,
                  const Rest&... rest) {
-    if constexpr (sizeof...(Rest) == 0) {
-        return flat;
+    const auto append = [&](const auto& self, const auto& flat, size_t d, const auto& next, const auto&... later) {
+        const auto longer =
+            make_map(name, append_key{}, flat, make_keys(name, d, shape[d], bounds, next), make_fill(shape[d]));
+        if constexpr (sizeof...(later) == 0)
+            return longer;
+        else
+            return self(self, longer, d + 1, later...);
+    };
+    const auto keys = make_keys(name, dim, shape[dim], bounds, first);
+    if constexpr (sizeof...(Rest) == 0)
+        return keys;
+    else
+        return append(append, keys, dim + 1, rest...);
+}
+
+/// `shape` with `K` dimensions merged, from `dim` on.
+template <size_t K, size_t N>
+extents<N - K + 1> merged_shape(const extents<N>& shape, size_t dim) {
+    int64_t merged = 1;
+    for (size_t d = 0; d < K; ++d) merged *= shape[dim + d];
+    return splice<K>(shape, dim, extents<1>{merged});
+}
+
+/// The first of `K` dimensions of `N`.
+template <size_t K, size_t N, class Dim>
+auto first_indexed(const char* name, Dim dim) {
+    const auto along = make_axis<N>(name, dim);
+    if constexpr (static_dimension<Dim>) {
+        static_assert(
+            along.first + K <= N,
+            "gatherfuse: there are more indices than dimensions from this one on; drop some, or start earlier");
+        return axis<std::min(along.first, N - K)>{};
     } else {
-        return [&](const auto& next, const auto&... later) {
-            const auto keys = make_keys(name, Dim, shape[Dim], bounds, next);
-            return append_keys<Dim + 1>(name, bounds, shape,
-                                        make_map(name, append_key{}, flat, keys, make_fill(shape[Dim])), later...);
-        }(rest...);
+        if (along() + K > N)
+            fail(name, K, " indices from dimension ", along(), " on need rank ", along() + K,
+                 ", but the tensor has rank ", N);
+        return axis<0, N - K>{along()};
     }
 }
 
-/// `shape` with its first `K` dimensions merged.
-template <size_t K, size_t N>
-extents<N - K + 1> merged_shape(const extents<N>& shape) {
-    int64_t leading = 1;
-    for (size_t d = 0; d < K; ++d) leading *= shape[d];
-    return splice<K>(shape, 0, extents<1>{leading});
-}
-
 /// The merged index is in range or `dropped` already.
-template <bool Drops, class Bounds>
-auto merged_addressing(const char* name, const Bounds& bounds) {
+template <bool Drops, class Axis, class Bounds>
+auto merged_addressing(const char* name, Axis along, const Bounds& bounds) {
     if constexpr (is_fill<Bounds>)
-        return address<by_slice>(name, axis<0>{}, bounds);
+        return address<by_slice>(name, along, bounds);
     else
-        return address<by_slice>(name, axis<0>{}, std::conditional_t < Drops || Bounds::drops, skip_bounds,
+        return address<by_slice>(name, along, std::conditional_t < Drops || Bounds::drops, skip_bounds,
                                  unchecked_bounds > {});
 }
 
-template <class Bounds>
+template <class Axis, class Bounds>
 struct gather_nd_recipe {
     static constexpr bool reshapes = true;
+    Axis along;
     Bounds bounds;
 
     template <class Input, class... Indices>
     auto operator()(node_id /*id*/, const Input& input, const Indices&... indices) const {
-        return make_gather(merged_addressing<(is_plan<Indices> || ...)>("gather_nd", bounds),
-                           make_reshape(input, merged_shape<sizeof...(Indices)>(input.shape)),
-                           append_keys<0>("gather_nd", bounds, input.shape, make_fill(int64_t{0}), indices...));
+        return make_gather(merged_addressing<(is_plan<Indices> || ...)>("gather_nd", along, bounds),
+                           make_reshape(input, merged_shape<sizeof...(Indices)>(input.shape, along())),
+                           merged_keys("gather_nd", bounds, input.shape, along(), indices...));
     }
 };
 
-template <class Bounds, class Reduction>
+template <class Axis, class Bounds, class Reduction>
 struct scatter_nd_recipe {
     static constexpr bool reshapes = true;
+    Axis along;
     Bounds bounds;
     Reduction reduction;
     scatter_flags flags;
@@ -74,62 +98,70 @@ struct scatter_nd_recipe {
     template <class Self, class Source, class... Indices>
     auto operator()(node_id id, const Self& self, const Source& source, const Indices&... indices) const {
         return make_reshape(
-            make_scatter(merged_addressing<(is_plan<Indices> || ...)>("scatter_nd", bounds), reduction,
-                         make_reshape(self, merged_shape<sizeof...(Indices)>(self.shape)),
-                         append_keys<0>("scatter_nd", bounds, self.shape, make_fill(int64_t{0}), indices...), source,
-                         flags, id),
+            make_scatter(merged_addressing<(is_plan<Indices> || ...)>("scatter_nd", along, bounds), reduction,
+                         make_reshape(self, merged_shape<sizeof...(Indices)>(self.shape, along())),
+                         merged_keys("scatter_nd", bounds, self.shape, along(), indices...), source, flags, id),
             self.shape);
     }
 };
 
 }  // namespace detail
 
-/// The indices of `gather_nd` or `scatter_nd`, one for each leading dimension. They broadcast together.
+/// The indices of `gather_nd` or `scatter_nd`, one for each dimension that they replace. They broadcast together.
 template <class... I>
-    requires(sizeof...(I) > 0) && ((index_argument<I> || detail::integer<std::remove_cvref_t<I>>) && ...)
+    requires(sizeof...(I) > 0) && ((detail::index_like<I> || detail::integer<std::remove_cvref_t<I>>) && ...)
 [[nodiscard]] auto at(I&&... indices) {
-    static_assert((detail::integer<detail::element_t<I>> && ...),
-                  "gatherfuse: an index must hold integers, not bool or floating values; use gf::cast<std::int64_t>");
-    return detail::index_list<detail::tree_t<I>...>{
-        detail::hana::basic_tuple<detail::tree_t<I>...>(detail::tree_of(std::forward<I>(indices))...)};
+    (detail::require_index<I>(), ...);
+    return detail::index_list<detail::tree_t<I>...>{{{detail::tree_of(std::forward<I>(indices))}...}};
 }
 
-/// NumPy's `input[i0, i1, ...]`: the indices' common shape, then `input`'s remaining dimensions.
+/// NumPy's `input[:, i0, i1]`: the indices' common shape replaces as many dimensions, from `dim` on. With no `dim`, it
+/// replaces the first.
 /// @throws shape_error if the indices do not broadcast.
-template <operand X, class... Indices, bounds_policy Bounds = detail::checked_bounds>
-[[nodiscard]] auto gather_nd(X&& input, const detail::index_list<Indices...>& where, Bounds bounds = {}) {
+template <detail::argument X, dimension Dim, class... Indices, bounds_policy Bounds = detail::checked_bounds>
+[[nodiscard]] auto gather_nd(X&& input, Dim dim, const detail::index_list<Indices...>& where, Bounds bounds = {}) {
     if constexpr (sizeof...(Indices) > detail::tree_t<X>::rank) {
-        static_assert(detail::rank_of<X> < 0,
+        static_assert(detail::is_rejected<detail::tree_t<X>>,
                       "gatherfuse: gather_nd was given more indices than the input has dimensions; drop some");
         return detail::wrap_tree(detail::rejected());
+    } else if constexpr (!((detail::integer<detail::value_t<Indices>> && !detail::is_rejected<Indices>) && ...)) {
+        return detail::wrap_tree(detail::rejected());
     } else {
+        auto along = detail::first_indexed<sizeof...(Indices), rank_v<X>>("gather_nd", dim);
         return detail::hana::unpack(where.indices, [&](const Indices&... indices) {
-            return detail::wrap_tree(detail::make_composite(detail::gather_nd_recipe<Bounds>{bounds},
-                                                            detail::tree_of(std::forward<X>(input)), indices...));
+            return detail::wrap_tree(
+                detail::make_composite(detail::gather_nd_recipe<decltype(along), Bounds>{along, bounds},
+                                       detail::tree_of(std::forward<X>(input)), indices...));
         });
     }
 }
+template <int Dim = 0, detail::argument X, class... Indices, bounds_policy Bounds = detail::checked_bounds>
+[[nodiscard]] auto gather_nd(X&& input, const detail::index_list<Indices...>& where, Bounds bounds = {}) {
+    return gf::gather_nd(std::forward<X>(input), detail::dim_c<Dim>, where, bounds);
+}
 
-/// NumPy's `self[i0, i1, ...] = src`, lazily. The last duplicate wins, unless a reduction is given.
+/// NumPy's `self[:, i0, i1] = src`, lazily. The last duplicate wins, unless a reduction is given.
 /// @throws shape_error unless `src` is a scalar or has the shape that `gather_nd` would give.
-template <operand S, class... Indices, source_argument V, scatter_option... Options>
-[[nodiscard]] auto scatter_nd(S&& self, const detail::index_list<Indices...>& where, V&& src, Options... options) {
+template <detail::argument S, dimension Dim, class... Indices, detail::source_like V, scatter_option... Options>
+[[nodiscard]] auto scatter_nd(S&& self, Dim dim, const detail::index_list<Indices...>& where, V&& src,
+                              Options... options) {
     constexpr std::size_t rank = detail::tree_t<S>::rank;
     constexpr std::size_t source_rank = detail::tree_t<V>::rank;
+    auto reduction = detail::reduction_of(detail::overwrite{}, options...);
     if constexpr (sizeof...(Indices) > rank ||
                   (source_rank != 0 && source_rank + sizeof...(Indices) != rank + std::max({Indices::rank...}))) {
         static_assert(!detail::static_ranks<S, V>,
                       "gatherfuse: scatter_nd needs at most one index for each dimension of self, and src of the rank "
                       "that gather_nd would give");
         return detail::wrap_tree(detail::rejected());
+    } else if constexpr (!detail::converts_up<V, S>() || !detail::combines<decltype(reduction), S>() ||
+                         !(detail::integer<detail::value_t<Indices>> && ...)) {
+        return detail::wrap_tree(detail::rejected());
     } else {
-        static_assert(detail::kind_of<detail::element_t<V>> <= detail::kind_of<detail::element_t<S>>,
-                      "gatherfuse: src is of a higher kind than self (bool, integer, floating, complex); convert it "
-                      "with gf::cast");
+        auto along = detail::first_indexed<sizeof...(Indices), rank>("scatter_nd", dim);
         auto bounds = detail::without_filler(detail::bounds_of(options...));
-        auto reduction = detail::reduction_of(detail::overwrite{}, options...);
-        const detail::scatter_nd_recipe<decltype(bounds), decltype(reduction)> recipe{
-            bounds, reduction, {detail::excludes_self<Options...>}};
+        const detail::scatter_nd_recipe<decltype(along), decltype(bounds), decltype(reduction)> recipe{
+            along, bounds, reduction, {detail::excludes_self<Options...>}};
         return detail::hana::unpack(where.indices, [&](const Indices&... indices) {
             return detail::wrap_tree(detail::make_composite(
                 recipe, detail::tree_of(std::forward<S>(self)),
@@ -137,12 +169,20 @@ template <operand S, class... Indices, source_argument V, scatter_option... Opti
         });
     }
 }
+template <int Dim = 0, detail::argument S, class... Indices, detail::source_like V, scatter_option... Options>
+[[nodiscard]] auto scatter_nd(S&& self, const detail::index_list<Indices...>& where, V&& src, Options... options) {
+    return gf::scatter_nd(std::forward<S>(self), detail::dim_c<Dim>, where, std::forward<V>(src), options...);
+}
 
 /// `scatter_nd` in place.
-template <operand S, class... Indices, source_argument V, scatter_option... Options>
-S scatter_nd_(S&& self, const detail::index_list<Indices...>& where, V&& src, Options... options) {
-    detail::write("scatter_nd", self, gf::scatter_nd(self, where, src, options...).tree());
+template <detail::argument S, dimension Dim, class... Indices, detail::source_like V, scatter_option... Options>
+S scatter_nd_(S&& self, Dim dim, const detail::index_list<Indices...>& where, V&& src, Options... options) {
+    detail::write("scatter_nd", self, gf::scatter_nd(self, dim, where, src, options...).tree());
     return std::forward<S>(self);
+}
+template <int Dim = 0, detail::argument S, class... Indices, detail::source_like V, scatter_option... Options>
+S scatter_nd_(S&& self, const detail::index_list<Indices...>& where, V&& src, Options... options) {
+    return gf::scatter_nd_(std::forward<S>(self), detail::dim_c<Dim>, where, std::forward<V>(src), options...);
 }
 
 }  // namespace gf::inline GATHERFUSE_BUILD

@@ -38,7 +38,8 @@ inline void update(const char* name, L& left, R& right, const Apply& apply) {
     }
 #define GATHERFUSE_COMPOUND(compound, symbol)                                        \
     template <class L, class R>                                                      \
-        requires operand<L> && detail::operator_arguments<L, R>                      \
+        requires operand<L> && detail::operator_arguments<L, R> &&                   \
+                 (!requires { requires std::remove_cvref_t<R>::is_sparse; })         \
     L operator compound(L&& left, R&& right) {                                       \
         detail::update("operator" #compound, left, right, [](auto&& a, auto&& b) {   \
             return std::forward<decltype(a)>(a) symbol std::forward<decltype(b)>(b); \

@@ -2,27 +2,61 @@
 
 #include "gatherfuse/expr/whole.hpp"
 #include "gatherfuse/ops/operands.hpp"
+#include "gatherfuse/plan/stored.hpp"
 #include "gatherfuse/runtime/lines.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD {
 namespace detail {
 
-/// Replaces each line of a row-major tensor by its running sums, taken from the end if `backwards`.
-template <class T, size_t N>
-void sum_lines(const strided<T, N>& tensor, size_t dim, bool backwards) {
-    using reducer = sum_reducer<T>;
-    const lines all(tensor.shape, dim);
+/// The running sums of `Count` lines at once, which start `apart` elements from each other.
+template <size_t Count, class From, class T>
+void sum_few_lines(const From* from, T* to, int64_t apart, int64_t length, int64_t step) {
+    using reducer = sum_reducer<From>;
+    std::array<typename reducer::state, Count> totals{};
+    for (int64_t i = 0, at = 0; i < length; ++i, at += step, keep_scalar()) {
+        unrolled<Count>([&](size_t line) GATHERFUSE_INLINE_LAMBDA {
+            totals[line] =
+                reducer::merge(totals[line], reducer::lift(from[at + static_cast<int64_t>(line) * apart], 0));
+            to[at + static_cast<int64_t>(line) * apart] = convert<T>(totals[line]);
+        });
+    }
+}
+
+/// The same for up to `tuning::strip_points` lines that lie side by side.
+template <class From, class T>
+void sum_adjacent_lines(const From* from, T* to, int64_t count, int64_t length, int64_t step) {
+    using reducer = sum_reducer<From>;
+    std::array<typename reducer::state, tuning::strip_points> storage;
+    auto* const totals = storage.data();
+    std::fill_n(totals, count, reducer::start());
+    for (int64_t i = 0, at = 0; i < length; ++i, at += step) {
+        for_each_independent({0, count}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
+            totals[j] = reducer::merge(totals[j], reducer::lift(plain_value(from, at + j), 0));
+            to[at + j] = convert<T>(totals[j]);
+        });
+    }
+}
+
+/// Writes the running sums of each line of a row-major tensor, taken from the end if `backwards`.
+template <class From, class T, size_t N>
+void sum_lines(const strided<const From, N>& source, T* out, size_t dim, bool backwards) {
+    constexpr auto few = static_cast<int64_t>(tuning::lines_summed_at_once);
+    const lines all(source.shape, dim);
     const int64_t step = backwards ? -all.stride : all.stride;
-    all.in_parallel([&](interval part) {
-        for (int64_t line = part.begin; line < part.end; ++line) {
-            auto total = reducer::start();
-            int64_t at = all.start(line, all.length) + (backwards ? (all.length - 1) * all.stride : 0);
-            for (int64_t i = 0; i < all.length; ++i, at += step) {
-                total = reducer::merge(total, reducer::lift(tensor.data[at], i));
-                tensor.data[at] = reducer::finish(total, i);
-            }
+    const auto sum_some = [&](interval part) {
+        for (int64_t line = part.begin, count = 0; line < part.end; line += count) {
+            const int64_t at = all.start(line, all.length) + (backwards ? (all.length - 1) * all.stride : 0);
+            count = std::min(part.end - line,
+                             all.stride == 1 ? few : std::min(all.stride - line % all.stride, tuning::strip_points));
+            if (count >= tuning::strip_alignment)
+                sum_adjacent_lines(source.data + at, out + at, count, all.length, step);
+            else if (count = count >= few ? few : 1; count == few)
+                sum_few_lines<few>(source.data + at, out + at, all.stride == 1 ? all.length : 1, all.length, step);
+            else
+                sum_few_lines<1>(source.data + at, out + at, 0, all.length, step);
         }
-    });
+    };
+    all.in_parallel(sum_some, std::min(all.stride, tuning::strip_points / 2));
 }
 
 /// Running sums as a node. Their adjoint is the running sums from the other end.
@@ -36,8 +70,9 @@ struct cumsum_op : whole_op<T, N> {
     [[nodiscard]] extents<N> shape(const auto& source) const { return source.shape; }
 
     void fill(const any_tensor& out, std::span<const any_tensor> inputs) const {
-        copy_now(inputs[0], out);
-        sum_lines(out.as<T, N>(), dim, backwards);
+        buffer spare;
+        sum_lines(row_major(reinterpret_cast<const T*>(in_row_major_order(inputs[0], spare)), leading<N>(out.shape)),
+                  reinterpret_cast<T*>(out.data), dim, backwards);
     }
 
     [[nodiscard]] auto cotangents(const auto& g, const auto& /*source*/) const {
@@ -49,21 +84,22 @@ struct cumsum_op : whole_op<T, N> {
 
 /// Running sums along `dim`: `int64` for integers and `bool`. Floating ones are accumulated in `double`. It runs at
 /// once and gives an xtensor, unless `e` depends on an argument of `grad`.
-template <operand E, dimension Dim>
+template <detail::argument E, dimension Dim>
 [[nodiscard]] auto cumsum(E&& e, Dim dim) {
-    using T = detail::summed_t<detail::element_t<E>>;
+    using T = std::conditional_t<std::integral<detail::element_t<E>>, std::int64_t, detail::element_t<E>>;
     constexpr std::size_t rank = detail::root_t<E>::rank;
     const std::size_t along = detail::make_axis<rank>("cumsum", dim)();
     if constexpr (detail::varies<detail::root_t<E>>) {
         return detail::wrap_tree(
             detail::make_term(detail::cumsum_op<T, rank>{{}, along, false}, detail::tree_of(std::forward<E>(e))));
     } else {
-        auto sums = detail::evaluate(detail::converted<T>(detail::root_of(e)));
-        detail::sum_lines(detail::row_major(sums.data(), detail::shape_of<rank>(sums)), along, false);
+        const detail::stored_elements values(detail::root_of(e));
+        auto sums = detail::allocate_tensor<detail::row_major_tensor<T, rank>>(values.tensor.shape);
+        if constexpr (detail::are_numbers<E>()) detail::sum_lines(values.tensor, sums.data(), along, false);
         return sums;
     }
 }
-template <int Dim, operand E>
+template <int Dim, detail::argument E>
 [[nodiscard]] auto cumsum(E&& e) {
     return gf::cumsum(std::forward<E>(e), detail::dim_c<Dim>);
 }

@@ -48,10 +48,7 @@ inline auto put(const char* name, S&& self, Dim dim, I&& index, V&& source, cons
             never<S>,
             "gatherfuse: src must have the rank that index_select would give: self's, less 1, plus the index's");
         return refuse<I>();
-    } else if constexpr (kind_of<element_t<V>> > kind_of<element_t<S>>) {
-        static_assert(never<S>,
-                      "gatherfuse: src is of a higher kind than self (bool, integer, floating, complex); convert it "
-                      "with gf::cast");
+    } else if constexpr (!converts_up<V, S>() || !combines<Reduction, S>()) {
         return refuse<I>();
     } else if constexpr (std::same_as<Reduction, reduction_required>) {
         static_assert(never<S>, "gatherfuse: this function needs a reduction; pass one such as gf::reduce::sum");
@@ -95,23 +92,23 @@ inline auto put(const char* name, S&& self, Dim dim, I&& index, V&& source, cons
 // The four spellings of each: lazy and in place, with the dimension as an argument or as a template argument.
 // NOLINTBEGIN(bugprone-macro-parentheses): the parameters are types and names.
 #define GATHERFUSE_PUT(name, Form, Default, source_concept, option_concept)                                          \
-    template <operand S, dimension Dim, index_argument I, source_concept V, option_concept... Options>               \
+    template <detail::argument S, dimension Dim, detail::index_like I, source_concept V, option_concept... Options>  \
     [[nodiscard]] auto name(S&& self, Dim dim, I&& index, V&& src, Options... options) {                             \
         return detail::put<detail::Form, detail::Default>(#name, std::forward<S>(self), dim, std::forward<I>(index), \
                                                           std::forward<V>(src), options...);                         \
     }                                                                                                                \
-    template <int Dim, operand S, index_argument I, source_concept V, option_concept... Options>                     \
+    template <int Dim, detail::argument S, detail::index_like I, source_concept V, option_concept... Options>        \
     [[nodiscard]] auto name(S&& self, I&& index, V&& src, Options... options) {                                      \
         return detail::put<detail::Form, detail::Default>(#name, std::forward<S>(self), detail::dim_c<Dim>,          \
                                                           std::forward<I>(index), std::forward<V>(src), options...); \
     }                                                                                                                \
-    template <operand S, dimension Dim, index_argument I, source_concept V, option_concept... Options>               \
+    template <detail::argument S, dimension Dim, detail::index_like I, source_concept V, option_concept... Options>  \
     S name##_(S&& self, Dim dim, I&& index, V&& src, Options... options) {                                           \
         detail::write(#name, self,                                                                                   \
                       detail::put<detail::Form, detail::Default>(#name, self, dim, index, src, options...).tree());  \
         return std::forward<S>(self);                                                                                \
     }                                                                                                                \
-    template <int Dim, operand S, index_argument I, source_concept V, option_concept... Options>                     \
+    template <int Dim, detail::argument S, detail::index_like I, source_concept V, option_concept... Options>        \
     S name##_(S&& self, I&& index, V&& src, Options... options) {                                                    \
         detail::write(                                                                                               \
             #name, self,                                                                                             \
@@ -124,25 +121,25 @@ inline auto put(const char* name, S&& self, Dim dim, I&& index, V&& source, cons
 /// `Tensor.scatter`: for `dim` = 1, `self(i, index(i, j)) = src(i, j)`. The last duplicate wins, unless a reduction is
 /// given.
 /// @throws shape_error if `index` is larger than `src`, or than `self` outside `dim`.
-GATHERFUSE_PUT(scatter, by_element, overwrite, source_argument, scatter_option)
+GATHERFUSE_PUT(scatter, by_element, overwrite, detail::source_like, scatter_option)
 /// `scatter` with `reduce::sum`.
-GATHERFUSE_PUT(scatter_add, by_element, sum_reduction, source_argument, bounds_policy)
+GATHERFUSE_PUT(scatter_add, by_element, sum_reduction, detail::source_like, bounds_policy)
 /// `scatter` with a reduction, which must be given.
-GATHERFUSE_PUT(scatter_reduce, by_element, reduction_required, source_argument, scatter_option)
+GATHERFUSE_PUT(scatter_reduce, by_element, reduction_required, detail::source_like, scatter_option)
 
 /// Adds `src` to the slices that `index_select` would pick.
 /// @throws shape_error unless `src` is a scalar or has the shape that `index_select` would give.
-GATHERFUSE_PUT(index_add, by_slice, sum_reduction, source_argument, bounds_policy)
+GATHERFUSE_PUT(index_add, by_slice, sum_reduction, detail::source_like, bounds_policy)
 /// `index_add` with any reduction, which must be given.
-GATHERFUSE_PUT(index_reduce, by_slice, reduction_required, source_argument, scatter_option)
+GATHERFUSE_PUT(index_reduce, by_slice, reduction_required, detail::source_like, scatter_option)
 /// Copies `src` into the slices that `index_select` would pick. The last duplicate wins.
-GATHERFUSE_PUT(index_copy, by_slice, overwrite, source_argument, bounds_policy)
+GATHERFUSE_PUT(index_copy, by_slice, overwrite, detail::source_like, bounds_policy)
 /// `index_copy` of one value.
-GATHERFUSE_PUT(index_fill, by_slice, overwrite, source_argument, bounds_policy)
+GATHERFUSE_PUT(index_fill, by_slice, overwrite, detail::source_like, bounds_policy)
 #undef GATHERFUSE_PUT
 
 /// How often each of 0 to `size` - 1 occurs in `index`, as `int64`.
-template <index_argument I, std::integral Count, bounds_policy Bounds = detail::checked_bounds>
+template <detail::index_like I, std::integral Count, bounds_policy Bounds = detail::checked_bounds>
 [[nodiscard]] auto bincount(I&& index, Count size, Bounds bounds = {}) {
     const auto shape = detail::checked_shape("bincount", detail::extents<1>{detail::to_extent("bincount", size)});
     return detail::put<detail::by_slice, detail::sum_reduction>(

@@ -37,16 +37,20 @@ struct segments {
 
 template <class Reduction, class Empty>
 struct segment_reduce_recipe {
+    using reduction_type = Reduction;
     Reduction reduction;
     Empty empty;
 
     template <class Groups, class Source, class Index>
     auto operator()(const Groups& groups, node_id id, const Source& source, const Index& index) const {
         constexpr bool sums = std::same_as<Reduction, sum_reduction>;
-        using T = std::conditional_t<sums || std::same_as<Reduction, prod_reduction>, summed_t<value_t<Source>>,
-                                     value_t<Source>>;
+        using T =
+            std::conditional_t<(sums || std::same_as<Reduction, prod_reduction>) && std::integral<value_t<Source>>,
+                               summed_t<value_t<Source>>, value_t<Source>>;
         const T start = empty.template filler<T>();
-        return groups.reduce(id, reduction, start, source, index, {!(sums && start == T{})});
+        bool starts_from_zero = false;
+        if constexpr (sums) starts_from_zero = !convert<bool>(start);
+        return groups.reduce(id, reduction, start, source, index, {!starts_from_zero});
     }
 };
 
@@ -54,6 +58,8 @@ enum class softmax_part : std::uint8_t { probability, logarithm, normaliser };
 
 template <softmax_part Part>
 struct segment_softmax_recipe {
+    using reduction_type = sum_reduction;
+
     template <class Groups, class Source, class Index>
     auto operator()(const Groups& groups, node_id id, const Source& operand, const Index& index) const {
         const auto source = make_named(operand, id + 2);
@@ -98,6 +104,8 @@ struct merge_states {
 /// One scatter of each value with its position, so that no value is computed twice.
 template <template <class> class Reducer>
 struct segment_arg_recipe {
+    using reduction_type = amax_reduction;
+
     template <class T>
     struct with_position {
         auto operator()(T value, int64_t position) const { return Reducer<T>::lift(value, position); }
@@ -108,10 +116,10 @@ struct segment_arg_recipe {
 
     template <class Groups, class Source, class Index>
     auto operator()(const Groups& groups, node_id id, const Source& source, const Index& index) const {
-        using T = value_t<Source>;
+        using T = computed_t<value_t<Source>>;
         const char* name = groups.how.name;
         const auto candidates =
-            make_map(name, with_position<T>{}, source, make_coordinate(source.shape, groups.how.axis()));
+            make_map(name, with_position<T>{}, converted<T>(source), make_coordinate(source.shape, groups.how.axis()));
         return make_map(name, position_of{},
                         groups.reduce(id, merge_states<Reducer<T>>{}, Reducer<T>::start(), candidates, index));
     }
@@ -137,6 +145,8 @@ auto over_segments(const char* name, Recipe recipe, V&& source, Dim dim, I&& ind
                       "gatherfuse: segment functions need an index of rank 1 and a src of rank 1 or more; reshape "
                       "them, or use index_reduce");
         return refuse<I>();
+    } else if constexpr (!combines<typename Recipe::reduction_type, V>()) {
+        return refuse<I>();
     } else {
         auto how = address<by_slice>(name, make_axis<rank_v<V>>(name, dim), without_filler(bounds));
         const segments<decltype(how)> groups{how, to_extent(name, count)};
@@ -149,7 +159,7 @@ auto over_segments(const char* name, Recipe recipe, V&& source, Dim dim, I&& ind
 
 /// Reduces each group. An empty one gives 0, or `v` if `gf::fill(v)` is among the options.
 /// @throws shape_error if `index` is not as long as dimension `dim`.
-template <operand V, dimension Dim, index_argument I, std::integral Count, scatter_option... Options>
+template <detail::argument V, dimension Dim, detail::index_like I, std::integral Count, scatter_option... Options>
 [[nodiscard]] auto segment_reduce(V&& src, Dim dim, I&& index, Count groups, Options... options) {
     static_assert((detail::reduction_option<Options> || ...),
                   "gatherfuse: this function needs a reduction; pass one such as gf::reduce::sum");
@@ -160,19 +170,19 @@ template <operand V, dimension Dim, index_argument I, std::integral Count, scatt
         std::forward<V>(src), dim, std::forward<I>(index), groups,
         detail::find_option<(bounds_policy<Options> && !detail::is_fill<Options>)...>(checked, options...));
 }
-template <int Dim, operand V, index_argument I, std::integral Count, scatter_option... Options>
+template <int Dim, detail::argument V, detail::index_like I, std::integral Count, scatter_option... Options>
 [[nodiscard]] auto segment_reduce(V&& src, I&& index, Count groups, Options... options) {
     return gf::segment_reduce(std::forward<V>(src), detail::dim_c<Dim>, std::forward<I>(index), groups, options...);
 }
 
 #define GATHERFUSE_SEGMENT(name, ...)                                                                                 \
-    template <operand V, dimension Dim, index_argument I, std::integral Count,                                        \
+    template <detail::argument V, dimension Dim, detail::index_like I, std::integral Count,                           \
               bounds_policy Bounds = detail::checked_bounds>                                                          \
     [[nodiscard]] auto name(V&& src, Dim dim, I&& index, Count groups, Bounds bounds = {}) {                          \
         return detail::over_segments(#name, __VA_ARGS__{}, std::forward<V>(src), dim, std::forward<I>(index), groups, \
                                      bounds);                                                                         \
     }                                                                                                                 \
-    template <int Dim, operand V, index_argument I, std::integral Count,                                              \
+    template <int Dim, detail::argument V, detail::index_like I, std::integral Count,                                 \
               bounds_policy Bounds = detail::checked_bounds>                                                          \
     [[nodiscard]] auto name(V&& src, I&& index, Count groups, Bounds bounds = {}) {                                   \
         return gf::name(std::forward<V>(src), detail::dim_c<Dim>, std::forward<I>(index), groups, bounds);            \

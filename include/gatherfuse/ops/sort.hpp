@@ -7,7 +7,9 @@
 #include <vector>
 
 #include "gatherfuse/ops/gather.hpp"
+#include "gatherfuse/plan/stored.hpp"
 #include "gatherfuse/runtime/lines.hpp"
+#include "gatherfuse/runtime/sorting.hpp"
 
 namespace gf {
 
@@ -27,31 +29,97 @@ inline constexpr sort_order descending = sort_order::descending;
 namespace gf::inline GATHERFUSE_BUILD {
 namespace detail {
 
-/// The first `kept` of each line in stable order, with NaN as the largest value.
-template <class T, size_t N>
-topk_result<T, N> sort_lines(const xt::xtensor<T, N, xt::layout_type::row_major>& source, size_t dim, int64_t kept,
-                             sort_order direction) {
-    extents<N> shape = shape_of<N>(source);
+template <class T>
+inline constexpr bool is_ordered = scalar<T> && !is_complex<T>;
+
+/// NaN is the largest value.
+template <class T>
+GATHERFUSE_INLINE bool comes_before(T left, T right_side) {
+    const auto a = convert<computed_t<T>>(left);
+    const auto b = convert<computed_t<T>>(right_side);
+    if constexpr (std::integral<T>)
+        return a < b;
+    else
+        return static_cast<bool>(int{a < b} | (int{std::isnan(b)} & int{!std::isnan(a)}));
+}
+
+/// Writes the positions of the first `kept` of a line. Most values lose to the last of those so far, a batch at a time.
+template <bool Largest, class T>
+void select_first(const T* line, int64_t length, int64_t step, int64_t kept, int64_t* positions) {
+    const auto beats = [](T a, T b) { return Largest ? comes_before(b, a) : comes_before(a, b); };
+    std::array<T, tuning::most_inserted> storage;
+    T* const best = storage.data();
+    const auto insert = [&](int64_t i, int64_t at) {
+        for (; at > 0 && beats(line[i * step], best[at - 1]); --at)
+            best[at] = best[at - 1], positions[at] = positions[at - 1];
+        best[at] = line[i * step], positions[at] = i;
+    };
+    for (int64_t i = 0; i < kept; ++i) insert(i, i);
+    for (int64_t i = kept; i < length; ++i) {
+        if constexpr (simd_element<T>) {
+            for (const batch<T> last(best[kept - 1]); step == 1 && i + width<T> < length; i += width<T>) {
+                const auto loses = Largest ? load_at(line, i) <= last : load_at(line, i) >= last;
+                if (xsimd::all(loses)) continue;
+                i += static_cast<int64_t>(
+                    combine_lanes<amin_reduction>(select_lanes(loses, batch<T>(width<T>), lane_numbers<T>())));
+                break;
+            }
+        }
+        if (beats(line[i * step], best[kept - 1])) insert(i, kept - 1);
+    }
+}
+
+/// The first `kept` of each line of a row-major tensor in stable order, with NaN as the largest value. There are no
+/// values unless `WithValues`.
+template <bool WithValues = true, class T, size_t N>
+topk_result<T, N> sort_lines(const strided<const T, N>& source, size_t dim, int64_t kept, sort_order direction) {
+    static_assert(
+        is_ordered<T>,
+        "gatherfuse: only real numbers have an order; sort by one member or by abs, and pick with the indices");
+    extents<N> shape = source.shape;
     const lines all(shape, dim);
     shape[dim] = kept;
-    topk_result<T, N> result{allocate_tensor<decltype(result.values)>(shape),
-                             allocate_tensor<decltype(result.indices)>(shape)};
-    using entry = std::pair<T, int64_t>;
-    const auto less = [](T a, T b) { return a < b || (std::isnan(b) && !std::isnan(a)); };
-    const auto before = [&](const entry& a, const entry& b) {
-        if (less(a.first, b.first)) return direction == ascending;
-        return less(b.first, a.first) ? direction == descending : a.second < b.second;
-    };
+    topk_result<T, N> result{{}, allocate_tensor<decltype(result.indices)>(shape)};
+    if constexpr (WithValues) result.values = allocate_tensor<decltype(result.values)>(shape);
+    if (kept == 0) return result;
+    const int64_t step = all.stride;
     all.in_parallel([&](interval part) {
-        std::vector<entry> entries(static_cast<size_t>(all.length));
-        const auto line_of = entries.begin();
-        for (int64_t line = part.begin; line < part.end; ++line) {
-            for (int64_t i = 0; i < all.length; ++i)
-                line_of[i] = {source.data()[all.start(line, all.length) + i * all.stride], i};
-            std::nth_element(line_of, line_of + kept, entries.end(), before);
-            std::sort(line_of, line_of + kept, before);
-            for (int64_t i = 0, at = all.start(line, kept); i < kept; ++i, at += all.stride)
-                std::tie(result.values.data()[at], result.indices.data()[at]) = line_of[i];
+        const bool selects = WithValues && kept <= tuning::most_inserted && kept < all.length / 2;
+        std::optional<line_sorter> sorter;
+        for (int64_t number = part.begin; number < part.end; ++number) {
+            const T* const line = source.data + all.start(number, all.length);
+            const auto take = [&, first = all.start(number, kept)](interval places, const auto* positions) {
+                for (int64_t i = places.begin, end = std::min(places.end, kept); i < end; ++i) {
+                    result.indices.data()[first + i * step] = static_cast<int64_t>(positions[i]);
+                    if constexpr (WithValues)
+                        result.values.data()[first + i * step] = line[static_cast<int64_t>(positions[i]) * step];
+                }
+            };
+            if constexpr (WithValues && is_ordered<T>) {
+                if (std::array<int64_t, tuning::most_inserted> positions; selects) {
+                    (direction == descending ? select_first<true, T> : select_first<false, T>)(line, all.length, step,
+                                                                                               kept, positions.data());
+                    take({0, kept}, positions.data());
+                    continue;
+                }
+            }
+            if constexpr (is_ordered<T> && sizeof(T) <= sizeof(uint64_t)) {
+                if (!sorter) sorter.emplace(all.length);
+                const auto write_keys = [line, step, flip = direction == descending ? ~uint64_t{} : 0](interval places,
+                                                                                                       uint64_t* keys) {
+                    for (int64_t i = places.begin; i < places.end; ++i) keys[i] = sort_key(line[i * step]) ^ flip;
+                };
+                sorter->sort(write_keys, take);
+            } else if constexpr (is_ordered<T>) {
+                std::vector<int64_t> positions(static_cast<size_t>(all.length));
+                std::iota(positions.begin(), positions.end(), 0);
+                std::ranges::sort(positions, [&](int64_t a, int64_t b) {
+                    const T first = line[(direction == descending ? b : a) * step];
+                    const T second = line[(direction == descending ? a : b) * step];
+                    return comes_before(first, second) || (a < b && !comes_before(second, first));
+                });
+                take({0, kept}, positions.data());
+            }
         }
     });
     return result;
@@ -68,11 +136,11 @@ struct lazy_topk_result {
 template <class E, class Dim, class Count>
 auto first_in_order(const char* name, E&& e, Dim dim, std::optional<Count> k, sort_order direction) {
     const size_t along = make_axis<root_t<E>::rank>(name, dim)();
-    const auto values = evaluate(root_of(e));
-    const size_t length = values.shape()[along];
+    const stored_elements values(root_of(e));
+    const int64_t length = values.tensor.shape[along];
     if (k && (std::cmp_less(*k, 0) || std::cmp_greater(*k, length)))
         fail(name, "k = ", *k, " is out of range for dimension ", along, " of size ", length);
-    auto sorted = sort_lines(values, along, k ? static_cast<int64_t>(*k) : static_cast<int64_t>(length), direction);
+    auto sorted = sort_lines(values.tensor, along, k ? static_cast<int64_t>(*k) : length, direction);
     if constexpr (varies<root_t<E>>) {
         auto picked = gf::gather(std::forward<E>(e), dim, decltype(sorted.indices)(sorted.indices));
         return lazy_topk_result<decltype(picked), root_t<E>::rank>{std::move(picked), std::move(sorted.indices)};
@@ -88,10 +156,10 @@ template <class E, class Dim>
     requires operand<E> && dimension<Dim>
 [[nodiscard]] auto argsort(E&& e, Dim dim, sort_order direction = ascending) {
     const std::size_t along = detail::make_axis<detail::root_t<E>::rank>("argsort", dim)();
-    const auto values = detail::evaluate(detail::root_of(e));
-    return detail::sort_lines(values, along, static_cast<std::int64_t>(values.shape()[along]), direction).indices;
+    const detail::stored_elements values(detail::root_of(e));
+    return detail::sort_lines<false>(values.tensor, along, values.tensor.shape[along], direction).indices;
 }
-template <int Dim, operand E>
+template <int Dim, detail::argument E>
 [[nodiscard]] auto argsort(E&& e, sort_order direction = ascending) {
     return gf::argsort(e, detail::dim_c<Dim>, direction);
 }
@@ -99,11 +167,11 @@ template <int Dim, operand E>
 /// The `k` largest of each line along `dim`, largest first, and their positions; with `gf::ascending`, the smallest.
 /// Stable; NaN is the largest value.
 /// @throws shape_error unless `k` is from 0 to the extent of `dim`.
-template <operand E, dimension Dim, std::integral Count>
+template <detail::argument E, dimension Dim, std::integral Count>
 [[nodiscard]] auto topk(E&& e, Dim dim, Count k, sort_order direction = descending) {
     return detail::first_in_order("topk", std::forward<E>(e), dim, std::optional(k), direction);
 }
-template <int Dim, operand E, std::integral Count>
+template <int Dim, detail::argument E, std::integral Count>
 [[nodiscard]] auto topk(E&& e, Count k, sort_order direction = descending) {
     return gf::topk(std::forward<E>(e), detail::dim_c<Dim>, k, direction);
 }
@@ -114,7 +182,7 @@ template <class E, class Dim>
 [[nodiscard]] auto sort(E&& e, Dim dim, sort_order direction = ascending) {
     return detail::first_in_order("sort", std::forward<E>(e), dim, std::optional<int>(), direction);
 }
-template <int Dim, operand E>
+template <int Dim, detail::argument E>
 [[nodiscard]] auto sort(E&& e, sort_order direction = ascending) {
     return gf::sort(std::forward<E>(e), detail::dim_c<Dim>, direction);
 }

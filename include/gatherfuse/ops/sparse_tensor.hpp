@@ -8,6 +8,7 @@
 #include "gatherfuse/ops/operators.hpp"
 #include "gatherfuse/ops/scatter.hpp"
 #include "gatherfuse/ops/shape.hpp"
+#include "gatherfuse/ops/sort.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD {
 
@@ -18,6 +19,7 @@ template <std::floating_point T, std::size_t N, std::size_t Sparse = N>
 class sparse_tensor {
 public:
     using value_type = T;
+    static constexpr bool is_sparse = true;
     using indices_type = xt::xtensor<std::int64_t, 2, xt::layout_type::row_major>;
     using values_type = xt::xtensor<T, N - Sparse + 1, xt::layout_type::row_major>;
 
@@ -39,17 +41,20 @@ public:
 
     /// The same tensor with one entry for each place, in row-major order.
     [[nodiscard]] sparse_tensor coalesce() const {
-        const auto before = [&](std::int64_t a, std::int64_t b) {
+        // A stable sort by each listed dimension in turn, from the last to the first.
+        xt::xtensor<std::int64_t, 1> sorted = gf::argsort<0>(gf::select<0>(indices_, Sparse - 1));
+        if constexpr (Sparse > 1)
+            for (std::size_t d = Sparse - 1; d-- > 0;)
+                sorted = gf::gather<0>(sorted, gf::argsort<0>(gf::gather<0>(gf::select<0>(indices_, d), sorted)));
+        const auto differ = [&](std::int64_t a, std::int64_t b) {
             for (std::size_t d = 0; d < Sparse; ++d)
-                if (indices_(d, a) != indices_(d, b)) return indices_(d, a) < indices_(d, b);
+                if (indices_(d, a) != indices_(d, b)) return true;
             return false;
         };
-        xt::xtensor<std::int64_t, 1> sorted = gf::arange(entries());
-        std::sort(sorted.data(), sorted.data() + sorted.size(), before);
         xt::xtensor<std::int64_t, 1> place = sorted;
         std::int64_t places = 0;
         for (std::size_t i = 0; i < entries(); ++i) {
-            if (i == 0 || before(sorted(places - 1), sorted(i))) ++places;
+            if (i == 0 || differ(sorted(places - 1), sorted(i))) ++places;
             place(sorted(i)) = places - 1;
             sorted(places - 1) = sorted(i);
         }
@@ -113,5 +118,27 @@ private:
     indices_type indices_;
     values_type values_;
 };
+
+namespace detail {
+
+template <class E>
+concept sparse_operand = requires { requires std::remove_cvref_t<E>::is_sparse; };
+
+}  // namespace detail
+
+// Any other arithmetic is taken only so that the error says what to write.
+#define GATHERFUSE_REFUSE_SPARSE(symbol, unless)                                           \
+    template <class L, class R>                                                            \
+        requires(detail::sparse_operand<L> || detail::sparse_operand<R>) && (!(unless)) && \
+                (!detail::operator_arguments<L, R>)                                        \
+    auto operator symbol(L&& /*left*/, R&& /*right*/) {                                    \
+        detail::refuse_rankless<std::conditional_t<detail::sparse_operand<L>, L, R>>();    \
+        return detail::wrap_tree(detail::rejected());                                      \
+    }
+GATHERFUSE_REFUSE_SPARSE(+, false)
+GATHERFUSE_REFUSE_SPARSE(-, false)
+GATHERFUSE_REFUSE_SPARSE(*, scalar<L> || scalar<R>)
+GATHERFUSE_REFUSE_SPARSE(/, scalar<R>)
+#undef GATHERFUSE_REFUSE_SPARSE
 
 }  // namespace gf::inline GATHERFUSE_BUILD

@@ -39,7 +39,7 @@ inline void assign_converted(const char* operation, Out& out, const Tree& tree) 
 /// Evaluates as if every operand were read before `destination` is written.
 template <class Destination, class Tree>
 inline void assign_tree(const char* operation, Destination& destination, const Tree& tree) {
-    auto& out = written_part(destination);
+    auto&& out = written_part(destination);
     assign_converted(operation, out, converted_for<std::remove_reference_t<decltype(out)>>(tree));
 }
 
@@ -62,13 +62,12 @@ void assign_trees(const char* operation, const std::tuple<Outs&...>& outs, const
         for (size_t a = 0; a < footprints.size(); ++a)
             for (size_t b = 0; b < a; ++b) require_apart(operation, footprints[a], footprints[b]);
         run_program([&](program& plan) {
-            using bound_trees =
-                hana::basic_tuple<decltype(converted<typename Outs::value_type>(bind_in(plan, trees)))...>;
+            using bound_trees = std::tuple<decltype(converted<typename Outs::value_type>(bind_in(plan, trees)))...>;
             const bound_trees bound{converted<typename Outs::value_type>(bind_in(plan, trees))...};
-            using shared = shared_parts<forest<std::remove_cvref_t<decltype(hana::at_c<I>(bound))>...>,
-                                        (has_handles<Trees> || ...)>;
+            using shared =
+                shared_parts<forest<std::remove_cvref_t<decltype(std::get<I>(bound))>...>, (has_handles<Trees> || ...)>;
             const std::array results{cutter<no_gradients, shared>{plan}.template add<order_of<Outs>>(
-                hana::at_c<I>(bound), "it is a result that cannot be written in place")...};
+                std::get<I>(bound), "it is a result that cannot be written in place")...};
             (plan.deliver(results[I], std::get<I>(targets).memory_for(results[I].tensor.shape)), ...);
         });
         (std::get<I>(targets).commit(), ...);

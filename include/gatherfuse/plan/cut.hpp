@@ -7,6 +7,8 @@
 #include "gatherfuse/expr/reduce.hpp"
 #include "gatherfuse/plan/draws.hpp"
 #include "gatherfuse/plan/steps.hpp"
+#include "gatherfuse/plan/writable.hpp"
+#include "gatherfuse/rewrite/scatter_halves.hpp"
 #include "gatherfuse/rewrite/scatter_recipes.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
@@ -36,6 +38,23 @@ constexpr const char* reason_for(use how) {
     if (how == use::gathered) return "a reduction is read through a gather";
     return how == use::broadcast ? "a reduction is broadcast, so each result is read many times"
                                  : "a reduction must finish before it is read";
+}
+
+/// Shape functions of the user's memory, which strides express without a step.
+template <class Node>
+inline constexpr bool is_strided_operand = false;
+template <class T, size_t N>
+inline constexpr bool is_strided_operand<term<memory_op<T, N>>> = true;
+template <class Rule, class T, size_t N, class Child>
+inline constexpr bool is_strided_operand<term<reindex_op<Rule, T, N>, Child>> =
+    rearranges<term<reindex_op<Rule, T, N>, Child>> && is_strided_operand<Child>;
+
+template <class Node>
+auto strides_of_operand(const Node& node) {
+    if constexpr (node_of<Node, kind::memory>)
+        return node.op.tensor;
+    else
+        return reindexed(node.op.rule, strides_of_operand(child<0>(node)));
 }
 
 /// Copies an xtensor expression that is to be read once.
@@ -109,6 +128,14 @@ struct cutter {
             return add<Order>(child<0>(node), reason);
         } else if constexpr (node_of<Node, kind::reshape>) {
             return plan.reshaped(add(child<0>(node), reason), padded(node.shape, 1));
+        } else if constexpr (node_of<Node, kind::reindex> && has_kind<Node, kind::reshape> &&
+                             std::same_as<rearranged_t<Node>,
+                                          term<memory_op<value_t<Node>, rearranged_t<Node>::rank>>>) {
+            // It stays where it lies, so that a scatter can update it in place.
+            const auto below = leaf_of<value_t<Node>, child_t<0, Node>::rank>(add(child<0>(node), reason));
+            if (below.op.value->where == planned_value::place::outside)
+                return plan.add_outside(erased(reindexed(node.op.rule, below.op.tensor)));
+            return add_fused<Order>(checked_term(node.op, below), reason);
         } else if constexpr (barrier_node<Node> || read_once_node<Node>) {
             return once(node.op.id, [&] { return add_barrier<Order>(node, reason); });
         } else {
@@ -161,10 +188,18 @@ private:
     }
 
     /// A reshape of a value only changes strides. Fusing any other costs a division for each element, which is worth it
-    /// only if few are picked, or there is nothing to compute.
+    /// only if few are picked.
     template <use Use, class Node, class Below>
     auto fused_reshape(const Node& node, const Below& below) const {
-        if constexpr (!planned_leaf<Below> && (Use == use::gathered || Below::arity == 0)) {
+        if constexpr (is_strided_operand<Below> && Use == use::gathered) {
+            const auto tensor = strides_of_operand(below);
+            const auto seen = reshaped(tensor, node.shape);
+            return make_choice(seen.has_value(), checked_term(node.op, below),
+                               make_memory(seen.value_or(row_major(tensor.data, node.shape))));
+        } else if constexpr (node_of<Below, kind::generated> && requires { below.op.value; }) {
+            return make_fill(below.op.value, node.shape);
+        } else if constexpr (!planned_leaf<Below> &&
+                             (Use == use::gathered || node_of<Below, kind::generated, kind::plan, kind::opaque>)) {
             return checked_term(node.op, below);
         } else {
             constexpr owner owned_by = Recorder::template tracks<Node> ? owner::gradient : owner::plan;
@@ -177,6 +212,8 @@ private:
     [[gnu::cold]] value_view add_fused(const Tree& tree, const char* reason) const {
         if constexpr (node_of<Tree, kind::memory>) {
             return view_of(tree, plan);
+        } else if constexpr (is_strided_operand<Tree>) {
+            return plan.add_outside(erased(strides_of_operand(tree)));
         } else {
             const value_view result = temporary_for(tree, plan, "expression", reason);
             with_narrowed(tree, [&](const auto& narrowed) { add_store<Order>(narrowed, plan, result.value); });
@@ -228,6 +265,18 @@ private:
         const cutter<> plain{plan};
         if constexpr (std::same_as<decltype(tree.op.reduction), mean_reduction>) {
             return plain.add<Order>(expanded_mean(tree), reason);
+        } else if constexpr (reduces_into_halves<Tree>) {
+            const auto& self = child<0>(tree);
+            if (size_of(picked_shape_of(tree)) >= size_of(tree.shape) / tuning::least_destination_for_a_partial_copy)
+                return plain.add<Order>(converted<value_t<Tree>>(scattered_in_float(tree, converted<float>(self))),
+                                        reason);
+            const auto start = with_reached(
+                tree, leaf_of<float, Tree::rank>(add_unwritten(sizeof(float), padded(tree.shape, 1), plan)), self);
+            const auto sums =
+                plain.stored(scattered_in_float(tree, start),
+                             "16-bit floats are combined as float; only what the index reaches is touched");
+            sums.op.value->sparse = true;
+            return plain.add<Order>(with_reached(tree, self, sums), reason);
         } else {
             if constexpr (lacks_identity<Tree>)
                 if (tree.op.flags.excludes_self) return plain.add<Order>(expanded_without_self(tree), reason);

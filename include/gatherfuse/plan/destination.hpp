@@ -8,6 +8,7 @@
 #include "gatherfuse/core/function_ref.hpp"
 #include "gatherfuse/expr/leaves.hpp"
 #include "gatherfuse/expr/operand.hpp"
+#include "gatherfuse/plan/writable.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
@@ -45,14 +46,22 @@ inline void require_shape(const char* operation, const extents<N>& out, const ex
 
 /// What is really written when `out` is: a `gf::view`'s op, or one of xtensor's expressions.
 template <class Destination>
-inline auto& written_part(Destination& out) {
+inline decltype(auto) written_part(Destination& out) {
     if constexpr (!own_expression<Destination>) {
-        return out;
-    } else if constexpr (auto& tree = out.tree(); node_of<std::remove_cvref_t<decltype(tree)>, kind::view>) {
-        return tree.op;
+        return (out);
     } else {
-        static_cast<void>(tree.op.shape());
-        return *tree.op.held;
+        auto& tree = out.tree();
+        using Tree = std::remove_cvref_t<decltype(tree)>;
+        if constexpr (node_of<Tree, kind::view>) {
+            return (tree.op);
+        } else if constexpr (node_of<Tree, kind::operand>) {
+            static_cast<void>(tree.op.shape());
+            return *tree.op.held;
+        } else if constexpr (computes<rearranged_t<Tree>>) {
+            return rearranged_elements(tree);
+        } else {
+            return view_op<value_t<Tree>, Tree::rank>{{}, written_tensor(tree)};
+        }
     }
 }
 

@@ -71,12 +71,9 @@ public:
         position = checked_position(position, bound_.shape);
         point<counters<N>> at{};
         for (size_t d = 0; d != N; ++d) at[counter_of<order::rows, N>(d)] = position[d];
-        try {
-            return kernel_.value(at);
-        } catch (const bad_index_signal&) {
-            check_indices(bound_);
-            throw;
-        }
+        value_t<Tree> value{};
+        naming_bad_index([&] { value = kernel_.value(at); }, [&] { check_indices(bound_); });
+        return value;
     }
 
 private:

@@ -30,6 +30,7 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
             if (layout && next.does != step::role::update) loop.threads = layout->threads;
             text += message(layout ? "  loop: " : "loop: ", loop.what, ", ", loop.elements, " elements, SIMD width ",
                             loop.simd_width, ", ", threads(loop.threads));
+            if (loop.by_strips) text += ", by strips";
             text += loop.scratch_bytes > 0 ? message(", ", loop.scratch_bytes, " bytes of scratch\n") : "\n";
         });
     });

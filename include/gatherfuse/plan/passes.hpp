@@ -15,7 +15,7 @@ struct pass {
     /// In the order of the program.
     step* first;
     size_t position;
-    /// Each step's lead counter, and each value, is cut into this many equal rows.
+    /// Each step's points, and each value, are cut into this many equal rows.
     int64_t rows;
     size_t size = 1;
     bool joining = false;
@@ -26,9 +26,24 @@ struct pass {
     }
 };
 
-/// Whether `strides` step through all of a row-major `value`, once, as the lead counter goes through its range.
-inline bool follows_lead(const nest& shape, const int64_t* strides, const planned_value& value) {
-    return strides != nullptr && strides[shape.lead()] * shape.loops[shape.lead()] == value.tensor.size();
+/// The rows that a loop can be cut into: the points of its outer counters, as far as `walks(v, rows)` allows, or until
+/// a row is short.
+[[gnu::noinline, gnu::cold]] inline int64_t rows_of(const loop& work, function_ref<bool(size_t, int64_t)> walks) {
+    int64_t rows = 1;
+    for (size_t v = work.shape.lead(); v < work.shape.counters && (rows < tuning::fewest_pass_rows ||
+                                                                   work.elements() / rows > tuning::longest_pass_row);
+         ++v) {
+        if (work.shape.loops[v] > 1 && !walks(v, rows * work.shape.loops[v])) break;
+        rows *= work.shape.loops[v];
+    }
+    return rows;
+}
+
+/// The rows in which `strides` step through all of a row-major `value`, once and in order: 1 if they do not.
+[[gnu::noinline, gnu::cold]] inline int64_t rows_in_step(const loop& work, const int64_t* strides,
+                                                         const planned_value& value) {
+    return rows_of(
+        work, [&](size_t v, int64_t rows) { return strides != nullptr && strides[v] * rows == value.tensor.size(); });
 }
 
 [[gnu::noinline, gnu::cold]] inline bool can_share_pass(const step& next) {
@@ -38,13 +53,13 @@ inline bool follows_lead(const nest& shape, const int64_t* strides, const planne
 
 [[gnu::cold]] inline bool can_read_in_blocks(const reading& use, const planned_value& value) {
     const step& reader = *use.reader;
-    if (use.leaf == nullptr || !can_share_pass(reader) || !follows_lead(reader.work->shape, use.leaf->strides, value))
-        return false;
+    if (use.leaf == nullptr || !can_share_pass(reader)) return false;
     // Taking blocks rules out a scatter's better strategies, which is worth it only to save a temporary as large as its
     // source.
     if (reader.does == step::role::update && value.tensor.size() < reader.work->elements()) return false;
     // The indices of a pass that preserves are checked before any of it runs.
-    bool preserves = false;
+    // Nor can a pass be run again to name one, if there are no exceptions.
+    bool preserves = !has_exceptions;
     reader.in->for_each_step([&](const step& next) { preserves = preserves || next.preserves; });
     return !preserves || !use.leaf->through.as_index;
 }
@@ -64,10 +79,11 @@ inline bool follows_lead(const nest& shape, const int64_t* strides, const planne
     return true;
 }
 
-/// Makes one of several passes, unless that would be wrong or slow. `joined_by` is the value that they have in common.
-[[gnu::noinline, gnu::cold]] inline bool join_passes(std::span<pass* const> passes, const planned_value* joined_by) {
+/// Makes one of several passes, unless that would be wrong or slow. `joined_by` is the value that they have in common,
+/// and `rows` those in which they all walk it.
+[[gnu::noinline, gnu::cold]] inline bool join_passes(std::span<pass* const> passes,
+                                                     const planned_value* joined_by = nullptr, int64_t rows = 0) {
     pass* last = passes[0];
-    int64_t rows = 0;
     size_t size = 0;
     for (pass* next : passes) {
         next->joining = true;
@@ -110,16 +126,17 @@ inline bool follows_lead(const nest& shape, const int64_t* strides, const planne
     planned_value& value = *producer.result;
     if (producer.does == step::role::update || value.producer != &producer ||
         value.where != planned_value::place::temporary || value.home != &value || value.pinned ||
-        producer.work->elements() <= tuning::unplanned_elements ||
-        !follows_lead(producer.work->shape, producer.work->out.strides.data(), value))
+        producer.work->elements() <= tuning::unplanned_elements)
         return;
+    int64_t rows = rows_in_step(*producer.work, producer.work->out.strides.data(), value);
     std::array<pass*, tuning::max_pass_loops> passes{producer.in};
     size_t count = 1;
     for (const reading* use = value.readings; use != nullptr; use = use->next) {
         if (count == passes.size() || !can_read_in_blocks(*use, value)) return;
+        rows = std::gcd(rows, rows_in_step(*use->reader->work, use->leaf->strides, value));
         if (std::count(passes.data(), passes.data() + count, use->reader->in) == 0) passes[count++] = use->reader->in;
     }
-    value.in_pass = join_passes({passes.data(), count}, &value);
+    value.in_pass = join_passes({passes.data(), count}, &value, rows);
     if (value.in_pass && value.tensor.size() * value.tensor.element_size > tuning::small_temporary_bytes)
         value.where = planned_value::place::blocks;
 }
@@ -130,7 +147,9 @@ inline bool follows_lead(const nest& shape, const int64_t* strides, const planne
     for (size_t position = plan.steps.size(); position-- > 0;) {
         step& next = *plan.steps[position];
         const nest& shape = next.work->shape;
-        next.in = &plan.make<pass>(&next, position, shape.loops[shape.lead()]);
+        next.in = &plan.make<pass>(
+            &next, position,
+            next.work->elements() > 0 ? rows_of(*next.work, [](size_t /*v*/, int64_t /*rows*/) { return true; }) : 1);
         if (!can_share_pass(next)) continue;
         if (next.result->home->where != planned_value::place::destination) {
             join_readers(next);
@@ -138,7 +157,7 @@ inline bool follows_lead(const nest& shape, const int64_t* strides, const planne
             // Results whose loops agree are written in one pass, which reads what they have in common while it is
             // cached.
             if (later_result != nullptr && later_result->work->shape.loops == shape.loops)
-                join_passes(std::array{later_result->in, next.in}, nullptr);
+                join_passes(std::array{later_result->in, next.in});
             later_result = &next;
         }
     }

@@ -141,13 +141,6 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
         next.update().destination = next.result->tensor;
         next.update().key_stride = key_stride;
     }
-    // A copy may go in any order, so it goes in the destination's.
-    for (size_t v = 1; next.does == step::role::copy && v < max_rank; ++v)
-        for (size_t at = v;
-             at > 0 && work.shape.loops[at] > 1 &&
-             (work.shape.loops[at - 1] == 1 || std::abs(work.out.strides[at - 1]) < std::abs(work.out.strides[at]));
-             --at)
-            work.shape.swap_counters(at - 1, at, work.out.strides);
     work.simplify();
 }
 

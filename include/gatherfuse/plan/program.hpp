@@ -53,6 +53,8 @@ struct planned_value {
     bool needed = false;
     /// It must be finished before anything reads it.
     bool pinned = false;
+    /// Little of its memory will be touched.
+    bool sparse = false;
     /// It is written and read within one pass.
     bool in_pass = false;
     /// For a home: the step whose pass first needs its memory, and the position of the last pass that does.
@@ -133,6 +135,8 @@ public:
         return arena_.allocate(bytes, alignment);
     }
 
+    [[nodiscard]] std::pmr::memory_resource& memory() { return arena_; }
+
     /// An object that lives as long as the program.
     template <class T, class... Arguments>
     T& make(Arguments&&... arguments) {
@@ -172,14 +176,17 @@ public:
 
     /// Adds a step that copies `source` to `result`. Scheduling spares it if the two can share their memory.
     [[gnu::noinline, gnu::cold]] step& add_copy(const value_view& source, planned_value* result) {
-        auto& kernel = make<copy_kernel>(source.tensor.data, source.tensor.strides, source.tensor.element_size);
-        auto& leaf =
-            make<leaf_entry>(kernel.strides.data(), max_rank, ~variable_set{}, static_cast<void*>(&kernel.data),
-                             kernel.element_size, leaf_origin{source.value, 0, source.tensor.memory()}, reached{});
-        const nest counters{
-            max_rank, source.tensor.shape, std::as_writable_bytes(std::span(&kernel, 1)), {&leaf, 1}, 0};
+        const any_tensor& tensor = source.tensor;
+        auto& kernel = make<copy_kernel>(tensor.data, tensor.strides);
+        auto& leaf = make<leaf_entry>();
+        auto& node = make<node_entry>();
+        surveyor{&leaf, &node}.add_load(
+            kernel.strides.data(), max_rank, ~variable_set{}, static_cast<void*>(&kernel.data),
+            static_cast<std::uint32_t>(tensor.element_size), {source.value, 0, tensor.memory()}, {});
+        const nest counters{max_rank,   tensor.shape, std::as_writable_bytes(std::span(&kernel, 1)), {&leaf, 1}, 0,
+                            {&node, 1}, &arena_};
         step& added =
-            add_step(step::role::copy, make<store_loop>(counters, kernel.element_size, copy_functions, "copy"), result,
+            add_step(step::role::copy, make<store_loop>(counters, tensor.element_size, copy_functions, "copy"), result,
                      {0, 1, 2, 3, 4, 5, 6, 7});
         added.source = source;
         return added;

@@ -23,8 +23,8 @@ public:
     /// `rows` is all of them, or one.
     [[gnu::cold]] void run(interval rows, write_guard guard) const {
         const buffer heap = layout_.heap_bytes() > 0 ? buffer(layout_.heap_bytes(), 1) : buffer();
-        guard();
         steps_.for_each_step([&](const step& next) { next.work->start_blocks(layout_.tasks); });
+        guard();
         if (layout_.scatters) {
             for (int64_t first = rows.begin; first < rows.end; first += layout_.held_rows) {
                 const interval slab{first, std::min(rows.end, first + layout_.held_rows)};
@@ -73,16 +73,14 @@ private:
                 *end++ = {next->result, out};
             }
             if ((next->does == step::role::update) != scatters) continue;
-            const size_t lead = work.shape.lead();
-            const int64_t scale = work.shape.loops[lead] / steps_.rows;
-            any_box part = whole(work.shape.loops);
-            part[lead] = {rows.begin * scale, rows.end * scale};
+            const int64_t scale = work.shape.points() / steps_.rows;
             kernel_copy::with(work.shape, [&](const kernel_copy& copy) {
                 for (const leaf_entry& leaf : work.shape.leaves)
                     for (const auto* it = origins.data(); it != end; ++it)
                         if (it->first == leaf.origin.value)
                             point_leaf(copy.own(leaf), displaced(it->second, leaf.origin.offset * leaf.element_size));
-                work.run_block(copy.kernel(), out, part, task);
+                for_each_box(work.shape.loops, {rows.begin * scale, rows.end * scale},
+                             [&](any_box part) { work.run_block(copy.kernel(), out, part, task); });
             });
         }
     }
@@ -100,11 +98,10 @@ public:
 
     [[gnu::cold]] void run() {
         for_each_pass(plan_, [&](const pass& steps) {
-            try {
-                run_pass(steps);
-            } catch (...) {
-                if (steps.first->speculative) throw failed_speculation{};
-                throw;
+            GATHERFUSE_TRY { run_pass(steps); }
+            GATHERFUSE_CATCH(...) {
+                std::rethrow_exception(steps.first->speculative ? std::make_exception_ptr(failed_speculation{})
+                                                                : std::current_exception());
             }
             steps.for_each_step([&](const step& next) {
                 for_each_home(next, [&](const planned_value& home) {
@@ -124,7 +121,8 @@ private:
                 small_room_ -= bytes;
                 home.tensor.data = static_cast<std::byte*>(plan_.allocate(bytes, alignof(std::max_align_t)));
             } else {
-                home.memory = &plan_.make<buffer>(static_cast<int64_t>(bytes), size_t{1});
+                home.memory = &plan_.make<buffer>(static_cast<int64_t>(bytes), size_t{1},
+                                                  home.sparse ? buffer::pages::ordinary : buffer::pages::huge);
                 home.tensor.data = home.memory->as<std::byte>();
             }
         }
@@ -144,13 +142,9 @@ private:
         const auto guard = [&] {
             if (preserves) steps.for_each_step([](const step& next) { next.check(); });
         };
-        try {
-            if (steps.size == 1) return first.work->run(guard);
-            block_runner(steps).run(wanted_rows(steps), guard);
-        } catch (const bad_index_signal&) {
-            name_bad_index(steps);
-            throw;
-        }
+        naming_bad_index(
+            [&] { steps.size == 1 ? first.work->run(guard) : block_runner(steps).run(wanted_rows(steps), guard); },
+            [&] { name_bad_index(steps); });
     }
 
     [[nodiscard]] interval wanted_rows(const pass& steps) const {
@@ -187,14 +181,15 @@ inline thread_local void (*program_observer)(const program& plan) = nullptr;
 
 /// Makes a program with `build`, and runs it.
 [[gnu::noinline, gnu::cold]] inline void run_program(function_ref<void(program&)> build) {
-    for (const bool speculates : {true, false}) {
-        try {
+    for (const bool speculates : {has_exceptions, false}) {
+        GATHERFUSE_TRY {
             program plan(speculates);
             build(plan);
             schedule(plan);
             if (program_observer != nullptr) program_observer(plan);
             return runner(plan).run();
-        } catch (const failed_speculation&) {
+        }
+        GATHERFUSE_CATCH(const failed_speculation&) {
             continue;  // the fused loops will tell if it mattered
         }
     }

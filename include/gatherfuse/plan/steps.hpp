@@ -39,7 +39,7 @@ inline constexpr counter_map counters_of_dimensions = [] {
 /// The kernel of a loop over all of `tree`.
 template <order Order, class Tree>
 inline auto lower_loop(const Tree& tree) {
-    return lower(tree, loop_scope<Order, has_costly_part<Tree>>(tree.shape));
+    return lower(tree, loop_scope<Order, Tree::rank>());
 }
 
 /// Duplicates must be met in the index's row-major order.
@@ -52,7 +52,8 @@ template <class Scatter, class Scope>
 auto lower_scatter(const Scatter& tree, const Scope& where) {
     constexpr size_t V = Scope::variables;
     const auto& how = tree.op.addressing;
-    const auto& index = child<1>(tree);
+    auto index = child<1>(tree);
+    if constexpr (is_plan<decltype(index)>) index.op.without_keys = true;
     const auto& source = child<2>(tree);
     auto key = make_pick<V>(without_filler(bounds_for(index, how.bounds)), tree.shape[how.axis()], dropped,
                             lower(index, index_scope(how, where, index.shape)), slot_kernel<V>{});
@@ -62,31 +63,38 @@ auto lower_scatter(const Scatter& tree, const Scope& where) {
 }
 
 template <class Kernel, size_t V>
-[[gnu::noinline, gnu::cold]] nest nest_of(const Kernel& kernel, const point<V>& loops, program& plan) {
-    return plan.make<surveyed<Kernel>>(kernel).nest_for(loops);
+GATHERFUSE_INLINE nest nest_of(const Kernel& kernel, const point<V>& loops, program& plan) {
+    return nest_of(&kernel, type_of_kernel<Kernel>, loops, plan.memory());
 }
 
 // A kernel may point into its tree, at a user's function, so each of these has the program keep the tree first.
 
 template <order Order, class Tree>
 [[gnu::noinline, gnu::cold]] step& add_store(const Tree& given, program& plan, planned_value* result) {
-    using T = value_t<Tree>;
     const Tree& tree = plan.make<Tree>(given);
-    const auto kernel = lower_loop<Order>(tree);
+    auto kernel = lower_loop<Order>(tree);
     auto& work =
-        plan.make<store_loop>(nest_of(kernel, loop_extents<Order>(tree.shape), plan), int64_t{sizeof(T)},
-                              store_functions_for<T, counters<Tree::rank>, std::remove_const_t<decltype(kernel)>>);
+        plan.make<store_loop>(nest_of(kernel, loop_extents<Order>(tree.shape), plan), int64_t{sizeof(value_t<Tree>)},
+                              store_functions_for<counters<Tree::rank>, decltype(kernel)>);
     return plan.add_step(step::role::compute, work, result, counters_of_dimensions<Order, Tree::rank>, check_of(tree));
+}
+
+/// The kernel of what a reducer takes.
+template <class Reducer, class Tree, class Scope>
+inline auto lower_input(const Tree& tree, const Scope& where) {
+    using T = typename Reducer::input;
+    if constexpr (std::same_as<T, value_t<Tree>>)
+        return lower(tree, where);
+    else
+        return make_apply<T>(in_type<fn::identity, T>{}, lower(tree, where));
 }
 
 template <class Reducer, class Tree>
 [[gnu::noinline, gnu::cold]] void add_total(const char* name, const Tree& given, program& plan, planned_value* result) {
     const Tree& tree = plan.make<Tree>(given);
-    const auto kernel = lower_loop<order::rows>(tree);
-    auto* const states = reinterpret_cast<std::byte*>(plan.room_for<typename Reducer::state>(tuning::max_tasks));
-    auto& work = plan.make<total_loop>(
-        nest_of(kernel, loop_extents<order::rows>(tree.shape), plan), int64_t{sizeof(value_t<Reducer>)},
-        total_functions_for<Reducer, counters<Tree::rank>, std::remove_const_t<decltype(kernel)>>, name, states);
+    const auto kernel = lower_input<Reducer>(tree, loop_scope<order::rows, Tree::rank>());
+    auto& work = plan.make<total_loop>(nest_of(kernel, loop_extents<order::rows>(tree.shape), plan),
+                                       int64_t{sizeof(value_t<Reducer>)}, reducer_functions_for<Reducer>, name);
     plan.add_step(step::role::compute, work, result, counters_of_dimensions<order::rows, 0>, check_of(tree));
 }
 
@@ -101,13 +109,14 @@ template <class Reducer, class Axis, class Tree>
     } else {
         const Tree& tree = plan.make<Tree>(given);
         const extents<last> shape = splice<1>(tree.shape, dim(), extents<0>{});
-        const auto kernel =
-            lower(tree, follow<adds::counter>(loop_scope<order::rows>(shape), binder_rule<Axis, 0>{dim}, tree.shape));
+        const auto kernel = lower_input<Reducer>(
+            tree, follow<adds::variable>(loop_scope<order::rows, last>(), binder_rule<Axis, 0>{dim}, tree.shape));
         constexpr fold_direction direction = Axis::first == last ? fold_direction::along : fold_direction::across;
         const bool terms_are_inner =
             std::any_of(shape.data(), shape.data() + dim(), [](int64_t extent) { return extent > 1; });
         auto& work = plan.make<fold_loop>(
             nest_of(kernel, loop_extents<order::rows>(shape), plan), int64_t{sizeof(value_t<Reducer>)},
+            reducer_functions_for<Reducer>,
             fold_functions_for<Reducer, direction, counters<last>, std::remove_const_t<decltype(kernel)>>, name,
             tree.shape[dim()], terms_are_inner);
         plan.add_step(step::role::compute, work, result, counters_of_dimensions<order::rows, last>, check_of(tree));
@@ -123,7 +132,7 @@ template <order Preferred, class Tree>
     const auto& how = tree.op.addressing;
     const Index& index = child<1>(tree);
     const auto picked = picked_shape_of(tree);
-    const auto where = loop_scope<Order>(picked);
+    const auto where = loop_scope<Order, std::tuple_size_v<decltype(picked)>>();
     const int64_t keys = tree.shape[how.axis()];
     auto kernel = lower_scatter(tree, where);
 
@@ -131,16 +140,19 @@ template <order Preferred, class Tree>
     const auto destination = indexed_scope<Index::rank>(how, where, tree.shape);
     for (size_t d = 0; d != Tree::rank; ++d)
         map[d] = d == how.axis() ? key_counter : static_cast<std::uint8_t>(destination.at[d].variable);
-    groups<int64_t> planned;
+    planned_index planned;
     if constexpr (is_plan<Index>)
-        planned = {index.op.plan->offsets.data(), index.op.plan->sorted ? nullptr : index.op.plan->order.data(), keys};
+        planned = {{index.op.plan->offsets.data(),
+                    index.op.plan->sorted ? nullptr : order_of_entries(*index.op.plan).data(), keys},
+                   index.op.plan};
     const scatter_facts facts{size_of(index.shape) * int64_t{sizeof(value_t<Index>)}, size_of(index.shape), 0, false,
                               is_plan<Index>};
 
     step& start = plan.add_copy(view_of(child<0>(tree), plan), result);
-    auto& work = plan.make<scatter_loop>(
-        nest_of(kernel, loop_extents<Order>(picked), plan), int64_t{sizeof(value_t<Tree>)},
-        scatter_functions_for<decltype(kernel), is_plan<Index>>, keys, facts, planned, tree.op.flags.excludes_self);
+    auto& work =
+        plan.make<scatter_loop>(nest_of(kernel, loop_extents<Order>(picked), plan), int64_t{sizeof(value_t<Tree>)},
+                                scatter_functions_for<decltype(kernel), is_plan<Index>>, &tree.op.reduction, keys,
+                                facts, planned, tree.op.flags.excludes_self);
     plan.add_step(step::role::update, work, result, map, check_of(tree)).start = &start;
 }
 
@@ -163,6 +175,14 @@ template <order Preferred, class Tree>
     }
     plan.add_step(step::role::whole, plan.make<whole_loop>(result->name, fill, state, result->tensor, tensors, leaves),
                   result, counters_of_dimensions<order::rows, 0>);
+}
+
+/// A temporary whose elements have no values yet.
+[[gnu::cold]] inline value_view add_unwritten(int64_t element_size, const any_extents& shape, program& plan) {
+    const value_view result = plan.add_temporary("scratch", "", element_size, shape);
+    add_whole([](const void* /*state*/, const any_tensor& /*out*/, std::span<const any_tensor> /*inputs*/) {}, nullptr,
+              {}, plan, result.value);
+    return result;
 }
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

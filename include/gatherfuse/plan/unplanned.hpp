@@ -1,7 +1,7 @@
 #pragma once
 
 // Planning a program takes longer than a loop over a few elements does. So a small evaluation that is one plain loop is
-// run on the spot, by the loop that a plan would have picked. Each function here gives whether it could do that.
+// run on the spot. Each function here gives whether it could do that.
 
 #include "gatherfuse/plan/destination.hpp"
 #include "gatherfuse/plan/evaluate.hpp"
@@ -61,22 +61,22 @@ template <class Tree>
 concept is_plain_total =
     node_of<Tree, kind::total> && needs_no_program<child_t<0, Tree>> && stays_fused<bound_t<child_t<0, Tree>>>;
 
-constexpr bool is_unplanned_size(int64_t size) { return size > 0 && size <= tuning::unplanned_elements; }
+template <class Bound>
+constexpr bool is_unplanned_size(int64_t size) {
+    return size > 0 && size <= tuning::unplanned_elements / (has_costly_part<Bound> ? tuning::costly_work : 1);
+}
 
 template <class Tree>
 [[gnu::noinline, gnu::cold]] void check_unplanned(const Tree& tree) {
     check_indices(detail::bind(tree));
 }
 
-/// Runs `loop`, and turns its signal into the error that names the index.
-template <class Tree, class Loop>
-void naming_bad_index(const Tree& tree, const Loop& loop) {
-    try {
-        loop();
-    } catch (const bad_index_signal&) {
-        check_unplanned(tree);
-        throw;
-    }
+/// Calls `visit` with each point of a loop nest.
+template <size_t V, class Visit>
+GATHERFUSE_INLINE void for_each_point(const point<V>& loops, const Visit& visit) {
+    for_each_row(leading<V>(whole(loops)), [&](point<V> at, interval run) GATHERFUSE_INLINE_LAMBDA {
+        for (at[V - 1] = 0; at[V - 1] < run.end; ++at[V - 1], keep_scalar()) visit(at);
+    });
 }
 
 template <class Out, is_plain_store Tree>
@@ -84,7 +84,7 @@ template <class Out, is_plain_store Tree>
     constexpr order Order = order_of<Out>;
     constexpr size_t V = counters<Tree::rank>;
     const auto bound = detail::bind(tree);
-    if (!is_unplanned_size(size_of(bound.shape))) return false;
+    if (!is_unplanned_size<bound_t<Tree>>(size_of(bound.shape))) return false;
     const auto out = memory_of(operation, written, bound.shape);
     if (!out) return false;
     if (may_read(bound, out->memory())) {
@@ -92,14 +92,17 @@ template <class Out, is_plain_store Tree>
         if constexpr (has_kind<Tree, kind::gather>) check_unplanned(tree);
     }
     auto kernel = lower_loop<Order>(bound);
-    constexpr const store_functions& functions = store_functions_for<value_t<Tree>, V, decltype(kernel)>;
-    const point<V> strides = affine_in(loop_scope<Order>(out->shape), out->strides).strides;
-    const bool adjacent = strides[V - 1] == 1;
-    const auto loop = adjacent && is_dense<V - 1, unit_row<V - 1>>(kernel) ? functions.unit_rows : functions.any_rows;
-    naming_bad_index(tree, [&] {
-        loop(&kernel, target_at(out->data, strides), whole(loop_extents<Order>(out->shape)),
-             {adjacent && is_dense<V - 1>(kernel)});
-    });
+    const point<V> strides = affine_in(loop_scope<Order, Tree::rank>(), out->strides).strides;
+    const point<V> loops = loop_extents<Order>(out->shape);
+    naming_bad_index(
+        [&] {
+            if constexpr (has_fused_loops<decltype(kernel)>)
+                if (strides[V - 1] == 1 && is_dense<V - 1, stored_row<decltype(kernel), V>>(kernel))
+                    return store_rows<V, decltype(kernel)>(&kernel, target_at(out->data, strides), whole(loops), {});
+            for_each_point(loops,
+                           [&](const point<V>& at) { out->data[dot<bit(V) - 1>(at, strides)] = kernel.value(at); });
+        },
+        [&] { check_unplanned(tree); });
     return true;
 }
 
@@ -109,42 +112,46 @@ template <class Out, is_plain_scatter Tree>
     constexpr order Order = scatter_order<Tree, order_of<Out>>;
     const auto bound = detail::bind(tree);
     const auto picked = picked_shape_of(bound);
-    if (!is_unplanned_size(size_of(picked)) || tree.op.flags.excludes_self) return false;
+    if (!is_unplanned_size<bound_t<Tree>>(size_of(picked)) || tree.op.flags.excludes_self) return false;
     const auto out = memory_of(operation, written, bound.shape);
     if (!out || !is_same_tensor(child<0>(bound), *out) || may_read(child<1>(bound), out->memory()) ||
         may_read(child<2>(bound), out->memory()))
         return false;
-    const auto where = loop_scope<Order>(picked);
+    const auto where = loop_scope<Order, std::tuple_size_v<decltype(picked)>>();
     constexpr size_t V = decltype(where)::variables;
-    auto kernel = lower_scatter(bound, where);
+    const auto kernel = lower_scatter(bound, where);
     const auto strides =
         affine_in(indexed_scope<child_t<1, Tree>::rank>(tree.op.addressing, where, out->shape), out->strides).strides;
-    if (kernel.moves_rows && (strides[V - 1] != 1 || !is_dense<V - 1, unit_row<V - 1>>(kernel.source))) return false;
     check_unplanned(tree);
-    const scatter_target target{target_at(out->data, splice<1>(strides, V, extents<0>{})),
-                                strides[V],
-                                {0, out->shape[tree.op.addressing.axis()]},
-                                false,
-                                {}};
-    scatter_functions_for<decltype(kernel), false>.direct(&kernel, target, whole(loop_extents<Order>(picked)));
+    for_each_point(loop_extents<Order>(picked), [&](const point<V>& at) {
+        if (const int64_t key = kernel.key.value(at); key >= 0) {
+            auto& element = out->data[dot<bit(V + 1) - 1>(with(at, key), strides)];
+            element = combine(*kernel.reduction, element, kernel.source.value(at));
+        }
+    });
     return true;
 }
 
 template <is_plain_total Tree>
 [[gnu::flatten]] inline std::optional<value_t<Tree>> unplanned_total(const Tree& tree) {
     using Reducer = typename Tree::op_type::reducer;
+    using Source = child_t<0, Tree>;
     const auto source = detail::bind(child<0>(tree));
-    if (!is_unplanned_size(size_of(source.shape))) return std::nullopt;
+    const int64_t count = size_of(source.shape);
+    if (!is_unplanned_size<bound_t<Source>>(count)) return std::nullopt;
     const auto loops = loop_extents<order::rows>(source.shape);
-    // Several rows would be merged first by a plan, and so be summed in another order.
-    if (size_of(source.shape) != loops.back()) return std::nullopt;
-    auto kernel = lower_loop<order::rows>(source);
-    typename Reducer::state total{};
-    naming_bad_index(child<0>(tree), [&] {
-        reduce_box<Reducer, counters<child_t<0, Tree>::rank>, decltype(kernel)>(&kernel, whole(loops), {}, false,
-                                                                                &total);
-    });
-    return Reducer::finish(Reducer::merge(Reducer::start(), total), loops.back());
+    // A plan might put several rows in another order, and so round their sum differently.
+    if (count != loops.back()) return std::nullopt;
+    const auto kernel = lower_input<Reducer>(source, loop_scope<order::rows, Source::rank>());
+    std::array<typename Reducer::input, tuning::unplanned_elements> values;
+    naming_bad_index(
+        [&] {
+            for_each_point(loops, [&](const auto& at) { values[static_cast<size_t>(at.back())] = kernel.value(at); });
+        },
+        [&] { check_unplanned(child<0>(tree)); });
+    typename Reducer::state total = Reducer::start();
+    reduce_along<Reducer>(&total, values.data(), 1, count, 0);
+    return Reducer::finish(Reducer::merge(Reducer::start(), total), count);
 }
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

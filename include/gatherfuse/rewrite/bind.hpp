@@ -75,7 +75,7 @@ auto opened(const xt::xbroadcast<Base, Shape>& e, node_id id);
 /// A node whose shape is yet to be worked out, by binding it: its children's may be stale.
 template <class Op, class... Children>
 term<Op, Children...> unchecked_term(Op op, Children... children) {
-    return {std::move(op), hana::basic_tuple<Children...>(std::move(children)...), {}};
+    return {std::move(op), {{std::move(children)}...}, {}};
 }
 
 template <size_t N, class Functor, class... Operands>

@@ -65,6 +65,11 @@ struct maybe {
     bool present;
 };
 
+template <class T>
+inline constexpr bool is_maybe = false;
+template <class T>
+inline constexpr bool is_maybe<maybe<T>> = true;
+
 template <class T, class Reduction>
 struct reduce_present {
     Reduction reduction;
@@ -90,7 +95,7 @@ struct present_or {
 
 template <class Node, class Reduction = decltype(Node::op_type::reduction)>
 concept lacks_identity =
-    scalar<value_t<Node>> && !has_identity<Reduction, value_t<Node>> && !std::same_as<Reduction, overwrite>;
+    !is_maybe<value_t<Node>> && !has_identity<Reduction, value_t<Node>> && !std::same_as<Reduction, overwrite>;
 
 template <node_of<kind::scatter> Node>
 auto expanded_without_self(const Node& node) {

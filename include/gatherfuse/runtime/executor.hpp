@@ -15,6 +15,8 @@
 
 #include "gatherfuse/core/any_tensor.hpp"
 #include "gatherfuse/core/function_ref.hpp"
+#include "gatherfuse/core/inline.hpp"
+#include "gatherfuse/core/tuning.hpp"
 
 namespace gf::shared_detail {
 
@@ -126,6 +128,11 @@ namespace detail {
     return static_cast<int>(std::min<int64_t>(tasks, num_threads()));
 }
 
+/// How many tasks that much plain work is worth.
+constexpr int64_t tasks_for(int64_t work) {
+    return std::clamp<int64_t>(work / tuning::task_work, 1, tuning::max_tasks);
+}
+
 /// `body(task, slot)`, where `slot` is below the number of threads and differs between calls that overlap in time.
 using task_body = function_ref<void(int64_t task, int slot)>;
 
@@ -166,9 +173,9 @@ private:
     /// Tasks before a failed one still run, so the failure that is reported does not depend on timing.
     [[gnu::noinline]] void attempt(int64_t task, int slot) noexcept {
         if (task > failed_task_.load(std::memory_order_relaxed)) return;
-        try {
-            body_(task, slot);
-        } catch (...) {
+        if constexpr (!has_exceptions) bad_index_namer = namer_;
+        GATHERFUSE_TRY { body_(task, slot); }
+        GATHERFUSE_CATCH(...) {
             const std::lock_guard lock(failure_mutex_);
             if (task > failed_task_) return;
             failed_task_ = task;
@@ -180,6 +187,7 @@ private:
     std::atomic<int64_t> next_{0};
     std::atomic<int64_t> failed_task_;
     task_body body_;
+    const function_ref<void()>* namer_ = has_exceptions ? nullptr : bad_index_namer;
     std::fenv_t float_mode_{};
     std::mutex failure_mutex_;
     std::exception_ptr failure_;

@@ -1,87 +1,68 @@
 #pragma once
 
-#include <algorithm>
+// An index's entries, by key.
 
-#include "gatherfuse/core/simd.hpp"
-#include "gatherfuse/runtime/executor.hpp"
+#include <algorithm>
+#include "gatherfuse/core/buffer.hpp"
+#include "gatherfuse/runtime/partition.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
-/// Entries by destination: those of key k are `order[offsets[k]]` to `order[offsets[k + 1] - 1]`, in rising order.
-template <class Position>
+/// Those of key k are `order[offsets[k]]` to `order[offsets[k + 1] - 1]`, in rising order.
 struct groups {
-    const Position* offsets = nullptr;
+    const int64_t* offsets = nullptr;
     /// Null when the entries are in that order already.
-    const Position* order = nullptr;
+    const int64_t* order = nullptr;
     int64_t keys = 0;
 
-    [[nodiscard]] int64_t start(int64_t key) const { return static_cast<int64_t>(offsets[key]); }
-    [[nodiscard]] int64_t entries() const { return start(keys); }
-    [[nodiscard]] int64_t entry(int64_t slot) const {
-        return order == nullptr ? slot : static_cast<int64_t>(order[slot]);
-    }
-    [[nodiscard]] int64_t key_at(int64_t slot) const {
-        return std::upper_bound(offsets, offsets + keys + 1, static_cast<Position>(slot)) - offsets - 1;
+    [[nodiscard]] int64_t entries() const { return offsets[keys]; }
+    [[nodiscard, gnu::noinline]] int64_t key_at(int64_t position) const {
+        return std::upper_bound(offsets, offsets + keys + 1, position) - offsets - 1;
     }
 };
 
-/// A stable counting sort, whose result does not depend on `parts`.
-/// `keys_of(entries, out)` writes the keys of at most `tuning::listed_entries` entries; a negative one is left out.
-/// `cursors` holds `parts * keys` values. `order` is not written if the keys are sorted.
-template <class Position>
-groups<Position> group_entries(int64_t entries, int64_t keys, int64_t parts, Position* cursors, Position* offsets,
-                               Position* order, function_ref<void(interval, int64_t*)> keys_of) {
-    const auto for_keys = [&](interval part, const auto& visit) GATHERFUSE_INLINE_LAMBDA {
-        std::array<int64_t, tuning::listed_entries> block;
-        for (int64_t first = part.begin; first < part.end; first += tuning::listed_entries) {
-            const int64_t count = std::min(tuning::listed_entries, part.end - first);
-            keys_of({first, first + count}, block.data());
-            for (int64_t i = 0; i < count; ++i) visit(first + i, block[static_cast<size_t>(i)]);
-        }
-    };
-    std::atomic<bool> sorted{true};
-    parallel_for(parts, [&](int64_t part, int /*worker*/) {
-        const interval mine = share_of(entries, parts, part);
-        Position* counts = cursors + part * keys;
-        std::fill_n(counts, keys, Position{});
-        int64_t previous = 0;
-        int64_t falls = 0;
-        if (mine.begin > 0) for_keys({mine.begin - 1, mine.begin}, [&](int64_t, int64_t key) { previous = key; });
-        for_keys(mine, [&](int64_t /*entry*/, int64_t key) {
-            falls |= (key - previous) | key;
-            previous = key;
-            if (key >= 0) ++counts[key];
-        });
-        if (falls < 0) sorted = false;
+/// The `size + 1` offsets of keys that are in order already.
+inline void offsets_of_sorted(const int64_t* keys, int64_t entries, int64_t size, int64_t* offsets) {
+    const int64_t tasks = tasks_for(entries + size);
+    parallel_for(tasks, [&](int64_t task, int /*slot*/) {
+        const interval mine = share_of(size + 1, tasks, task);
+        int64_t entry = std::lower_bound(keys, keys + entries, mine.begin) - keys;
+        for (int64_t key = mine.begin; key < mine.end; ++key)
+            for (offsets[key] = entry; entry < entries && keys[entry] == key;) ++entry;
     });
-    Position total = 0;
-    for (int64_t key = 0; key < keys; ++key) {
-        offsets[key] = total;
-        for (int64_t part = 0; part < parts; ++part) total += std::exchange(cursors[part * keys + key], total);
-    }
-    offsets[keys] = total;
-    if (sorted) return {offsets, nullptr, keys};
+}
 
-    parallel_for(parts, [&](int64_t part, int /*worker*/) {
-        // Stores that miss the cache retire one by one, so each waits in a ring while its line is fetched.
-        constexpr size_t delay = tuning::delayed_stores;
-        std::array<Position*, delay> pending{};
-        std::array<Position, delay> waiting{};
-        Position unused{};
-        pending.fill(&unused);
-        size_t turn = 0;
-        Position* next = cursors + part * keys;
-        for_keys(share_of(entries, parts, part), [&](int64_t entry, int64_t key) {
-            if (key < 0) return;
-            *pending[turn] = waiting[turn];
-            pending[turn] = order + next[key]++;
-            waiting[turn] = static_cast<Position>(entry);
-            prefetch_line(pending[turn]);
-            turn = (turn + 1) % delay;
-        });
-        for (size_t i = 0; i < delay; ++i) *pending[i] = waiting[i];
-    });
-    return {offsets, order, keys};
+/// Groups `entries` keys below `size`, and leaves out the negative ones. It writes the `size + 1` offsets, and the
+/// order to where `room_for(kept entries)` says.
+inline void group_entries(const int64_t* keys, int64_t entries, int64_t size, int64_t* offsets,
+                          function_ref<int64_t*(int64_t)> room_for) {
+    const partition_plan plan(entries, size, 0, std::numeric_limits<int64_t>::max() / 2);
+    const buffer scratch(plan.scratch_bytes(), 1);
+    const int threads = threads_for((entries + size) / tuning::task_work);
+    const partition parts(plan, {0, entries}, scratch.as<std::byte>(), threads,
+                          [&](interval wanted, bool /*with_values*/, partition::sink take) {
+                              take(keys + wanted.begin, nullptr, wanted.size());
+                          });
+    int64_t* const order = room_for(parts.entries_before(plan.buckets));
+    offsets[0] = 0;
+    parallel_for(plan.buckets, static_cast<int>(std::min<int64_t>(threads, plan.buckets)),
+                 [&](int64_t bucket, int /*slot*/) {
+                     // Each key's cursor starts where its group does, and so ends as the next group's offset.
+                     int64_t* const cursors = offsets + (bucket << plan.shift) + 1;
+                     const int64_t count = std::min(int64_t{1} << plan.shift, size - (bucket << plan.shift));
+                     std::fill_n(cursors, count, 0);
+                     parts.for_each_segment(bucket, [=](const partition::segment& next) {
+                         for (int64_t i = 0, end = next.count; i < end; ++i) ++cursors[next.keys[i]];
+                     });
+                     const int64_t first = parts.entries_before(bucket);
+                     int64_t total = first;
+                     for (int64_t key = 0; key < count; ++key) total += std::exchange(cursors[key], total);
+                     std::fill(order + first, order + total, 0);  // as in `partition`, to fetch it in order
+                     parts.for_each_segment(bucket, [=](const partition::segment& given) {
+                         const partition::segment next = given;
+                         for (int64_t i = 0; i < next.count; ++i) order[cursors[next.keys[i]]++] = next.entry(i);
+                     });
+                 });
 }
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

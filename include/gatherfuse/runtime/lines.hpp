@@ -21,11 +21,10 @@ struct lines {
         return line / stride * stride * extent + line % stride;
     }
 
-    /// Calls `visit` with intervals of lines, on several threads.
-    template <class Visit>
-    void in_parallel(const Visit& visit) const {
-        const int64_t tasks =
-            std::min(std::clamp<int64_t>(count * length / tuning::task_work, 1, tuning::max_tasks), count);
+    /// Calls `visit` with intervals of lines, on several threads: at least `fewest` lines to a task, where there are so
+    /// many.
+    [[gnu::noinline]] void in_parallel(function_ref<void(interval)> visit, int64_t fewest = 1) const {
+        const int64_t tasks = std::min(tasks_for(count * length), ceil_div(count, std::max<int64_t>(fewest, 1)));
         parallel_for(tasks, [&](int64_t task, int /*worker*/) { visit(share_of(count, tasks, task)); });
     }
 };

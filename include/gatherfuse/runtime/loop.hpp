@@ -15,6 +15,7 @@ struct loop_report {
     int64_t scratch_bytes = 0;
     int64_t simd_width = 1;
     int threads = 1;
+    bool by_strips = false;
 };
 
 /// What a loop must do before its first write, once nothing else can fail.

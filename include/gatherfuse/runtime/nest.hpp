@@ -2,6 +2,7 @@
 
 // A loop nest with its types left behind: how it is simplified and cut into tasks.
 
+#include <memory_resource>
 #include <span>
 
 #include "gatherfuse/kernel/walk.hpp"
@@ -23,12 +24,20 @@ struct nest {
     std::span<std::byte> kernel;
     std::span<leaf_entry> leaves;
     unsigned traits;
+    std::span<const node_entry> nodes{};
+    /// For what is worked out from the nest, and lives as long.
+    std::pmr::memory_resource* memory = nullptr;
 
     [[nodiscard]] size_t inner() const { return counters - 1; }
     [[nodiscard, gnu::noinline]] int64_t points() const { return size_of(loops); }
     /// Roughly how many plain elements' worth of work one point is.
     [[nodiscard]] int64_t work() const { return (traits & has::costly) != 0 ? tuning::costly_work : 1; }
     [[nodiscard]] int threads(int64_t tasks) const { return (traits & has::opaque) != 0 ? 1 : threads_for(tasks); }
+
+    /// Whether a fused loop, if there is one, can run it.
+    [[nodiscard]] bool fuses(fit_test fits) const {
+        return fits != nullptr && (traits & has::strips_only) == 0 && fits(kernel.data());
+    }
 
     /// The outermost counter that has more than one value.
     [[nodiscard, gnu::noinline]] size_t lead() const {
@@ -68,12 +77,35 @@ struct nest {
         }
     }
 
-    /// Exchanges two outer counters, which a kernel's type does not tell apart.
-    [[gnu::cold]] void swap_counters(size_t a, size_t b, any_extents& out) {
-        std::swap(loops[a], loops[b]);
-        std::swap(out[a], out[b]);
-        for (const leaf_entry& leaf : leaves)
-            if (leaf.strides != nullptr) std::swap(leaf.strides[a], leaf.strides[b]);
+    /// The strides of the leaf that reads the most memory, or null. A reduction's `terms` are one more counter.
+    [[nodiscard, gnu::noinline, gnu::cold]] const int64_t* main_strides(int64_t terms) const {
+        const int64_t* found = nullptr;
+        int64_t most = 0;
+        for (const leaf_entry& leaf : leaves) {
+            if (leaf.data == nullptr || leaf.strides == nullptr) continue;
+            int64_t reads = terms > 1 && leaf.strides[counters] != 0 ? terms : 1;
+            for (size_t v = 0; v < counters; ++v) reads *= leaf.strides[v] != 0 ? loops[v] : 1;
+            if (reads > 1 && leaf.through.picked_extent > 0) reads = points() * terms;
+            if (reads > most) found = leaf.strides, most = reads;
+        }
+        return found;
+    }
+
+    /// Orders the counters so that `strides`, which are a leaf's or `out`'s, fall. Those of 0 stay where they are.
+    [[gnu::noinline, gnu::cold]] void order_by(const int64_t* strides, any_extents& out) {
+        // A kernel's type tells the innermost counter apart from the others.
+        const size_t end = (traits & has::pointwise) != 0 ? inner() : counters;
+        const auto moves = [&](size_t v) { return loops[v] > 1 && strides[v] != 0; };
+        for (size_t a = 0; a < end; ++a) {
+            for (size_t b = a + 1; b < end; ++b) {
+                if (!moves(a) || !moves(b) || std::abs(strides[a]) >= std::abs(strides[b])) continue;
+                std::swap(loops[a], loops[b]);
+                std::swap(out[a], out[b]);
+                for (const leaf_entry& leaf : leaves)
+                    if (leaf.strides != nullptr) std::swap(leaf.strides[a], leaf.strides[b]);
+                if (b == inner()) traits |= has::strips_only | has::reordered;
+            }
+        }
     }
 };
 
@@ -87,7 +119,8 @@ class kernel_copy {
 public:
     /// Calls `use` with a copy on the stack.
     [[gnu::noinline]] static void with(const nest& original, function_ref<void(const kernel_copy&)> use) {
-        auto* bytes = static_cast<std::byte*>(__builtin_alloca(original.kernel.size()));
+        auto* bytes =
+            static_cast<std::byte*>(__builtin_alloca_with_align(original.kernel.size(), 8 * tuning::cache_line));
         std::memcpy(bytes, original.kernel.data(), original.kernel.size());
         use(kernel_copy(original.kernel.data(), bytes));
     }
@@ -116,11 +149,13 @@ constexpr bool is_small(int64_t points, int64_t work) {
 /// Cuts a loop nest into at most `tuning::max_tasks` boxes, in row-major order, by its sizes alone.
 class tiling {
 public:
-    /// `work` is that of one point; 0 asks for a single box.
-    [[gnu::noinline]] tiling(const nest& shape, int64_t work) : loops_(shape.loops), cut_(shape.inner()) {
+    /// `work` is that of one point; 0 asks for a single box. All but the last of a row have at least `least` points.
+    [[gnu::noinline]] tiling(const nest& shape, int64_t work, int64_t least = 1)
+        : loops_(shape.loops), cut_(shape.inner()) {
         const int64_t size = shape.points();
-        if (work == 0 || is_small(size, work)) return;
-        const int64_t grain = std::max(ceil_div(tuning::task_work, work), ceil_div(size, tuning::max_tasks / 2));
+        if (work == 0 || size <= least || is_small(size, work)) return;
+        const int64_t grain =
+            std::max({least, ceil_div(tuning::task_work, work), ceil_div(size, tuning::max_tasks / 2)});
         int64_t below = 1;
         for (; cut_ > 0 && below * loops_[cut_] < grain; --cut_) below *= loops_[cut_];
         length_ = ceil_div(grain, below);
@@ -166,6 +201,24 @@ inline bool advance(any_extents& at, const any_box& part, size_t counters) {
         at[v] = part[v].begin;
     }
     return false;
+}
+
+/// Calls `visit` with the few boxes that make up a range of the points of `loops`, in row-major order.
+[[gnu::noinline]] inline void for_each_box(const any_extents& loops, interval points,
+                                           function_ref<void(any_box)> visit) {
+    const any_extents below = row_major_strides(loops);
+    while (points.size() > 0) {
+        any_box part = whole(loops);
+        for (size_t v = 0;; ++v) {
+            const int64_t first = points.begin / below[v] % loops[v];
+            const int64_t count =
+                points.begin % below[v] == 0 ? std::min(points.size() / below[v], loops[v] - first) : 0;
+            part[v] = {first, first + std::max<int64_t>(count, 1)};
+            points.begin += count * below[v];
+            if (count > 0) break;
+        }
+        visit(part);
+    }
 }
 
 inline int64_t offset_at(const any_extents& at, const any_extents& strides, size_t counters) {

@@ -9,7 +9,8 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// Whether a leaf is read directly under one gather, whose index changes from element to element.
 inline bool is_picked_by_element(const nest& shape, const leaf_entry& leaf) {
-    return leaf.data != nullptr && leaf.variables == shape.counters + 1 &&
+    const bool in_first_order = (shape.traits & has::reordered) == 0;
+    return in_first_order && leaf.data != nullptr && leaf.variables == shape.counters + 1 &&
            (leaf.through.index_uses & bit(shape.inner())) != 0;
 }
 

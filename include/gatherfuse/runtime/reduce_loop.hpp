@@ -3,43 +3,82 @@
 // Reductions, along one dimension and of a whole tensor: how they are cut into tasks, and how the parts are merged.
 
 #include "gatherfuse/core/buffer.hpp"
-#include "gatherfuse/kernel/reduce_rows.hpp"
+#include "gatherfuse/kernel/fold_rows.hpp"
+#include "gatherfuse/kernel/reduce_strips.hpp"
 #include "gatherfuse/runtime/loop.hpp"
+#include "gatherfuse/runtime/strips.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
-/// Along one dimension. The nest's counters are those of the results.
+/// Along one dimension. The nest's counters are those of the results, and its kernel has one more for the terms.
 class fold_loop final : public loop {
 public:
     /// `terms_are_inner`: whether the reduced dimension comes after the first one of the results that has several.
-    fold_loop(const nest& counters, int64_t element, const fold_functions& functions, const char* name, int64_t terms,
-              bool terms_are_inner)
+    [[gnu::noinline, gnu::cold]] fold_loop(const nest& counters, int64_t element, const reducer_functions& reducer,
+                                           const fold_functions& functions, const char* name, int64_t terms,
+                                           bool terms_are_inner)
         : loop(counters, element),
+          reducer_(reducer),
           functions_(functions),
           name_(name),
           terms_(terms),
           terms_are_inner_(terms_are_inner) {}
 
     [[gnu::cold]] void simplify() override {
+        const size_t term = shape.counters;
+        const int64_t* const strides = shape.main_strides(terms_);
+        if (strides != nullptr) shape.order_by(strides, out.strides);
         loop::simplify();
         prefetches_ = shape.looks_past_cache();
+        layout_ = {term + 1, {}, shape.loops};
+        layout_.loops[term] = terms_;
+        size_t inner = shape.inner();
+        while (inner > 0 && shape.loops[inner] == 1) --inner;
+        along_ = functions_.direction == fold_direction::along || shape.points() == 1;
+        if (strides != nullptr && strides[term] != 0 && strides[inner] != 0 && shape.points() > 1 && terms_ > 1) {
+            along_ = std::abs(strides[term]) < std::abs(strides[inner]);
+            terms_are_inner_ = std::abs(strides[term]) < std::abs(strides[shape.lead()]) ||
+                               (terms_are_inner_ && strides[shape.lead()] == 0);
+        }
+        for (size_t v = 0; v <= term; ++v)
+            layout_.order[v] = static_cast<std::uint8_t>(along_ ? v : (v + term) % (term + 1));
+
+        const int64_t row = shape.loops[shape.inner()];
+        if (along_ == (functions_.direction == fold_direction::along) && shape.fuses(functions_.fits) &&
+            (along_ ? terms_ : row) * reducer_.input_size >= tuning::narrowest_fused_row_bytes &&
+            row * terms_ >= tuning::fewest_fused_terms) {
+            layout_.extents[shape.inner()] = std::min(row, tuning::reduced_run);
+            return;
+        }
+        const auto shape_for = [&](strip_layout& layout, int64_t points) {
+            if (along_) return layout.cover(points);
+            // If the terms of one row of results fill a strip, they are read in the order in which they lie.
+            const int64_t width = shape.loops[inner];
+            layout.cover(terms_are_inner_ && width * terms_ >= points / 4 ? std::min(width, points) : points,
+                         results());
+            layout.cover(points / layout.points(results()), ~results());
+        };
+        strips_ = &compile_strips(shape, layout_, strip_program::results::values, shape_for);
+        layout_ = strips_->layout;
     }
 
     [[nodiscard]] int64_t elements() const override { return shape.points() * terms_; }
 
     [[nodiscard, gnu::cold]] loop_report report() const override {
         const int64_t count = parts();
-        const bool batched = functions_.facts(shape.kernel.data()).dense &&
-                             (functions_.direction == fold_direction::along ? terms_ : shape.loops[shape.inner()]) >=
-                                 functions_.simd_width;
-        return {name_, elements(), count > 1 ? count * state_bytes() : 0, batched ? functions_.simd_width : 1,
-                shape.threads(count > 1 ? count : tiling(shape, work()).count())};
+        const tiling tasks = result_tasks(count > 1);
+        return {name_,
+                elements(),
+                count > 1 ? count * tasks.count() * state_bytes(tasks[0]) : 0,
+                reducer_.simd_width,
+                shape.threads(count * tasks.count()),
+                strips_ != nullptr};
     }
 
-    void run(write_guard guard) override {
+    [[gnu::cold]] void run(write_guard guard) override {
         if (const int64_t count = parts(); count > 1) return run_by_terms(count, guard);
         guard();
-        const tiling tasks(shape, work());
+        const tiling tasks = result_tasks(false);
         parallel_for(tasks.count(), shape.threads(tasks.count()),
                      [&](int64_t task, int /*slot*/) { run_block(shape.kernel.data(), out.data, tasks[task], task); });
     }
@@ -48,103 +87,176 @@ public:
 
     [[gnu::noinline]] void run_block(const void* kernel, std::byte* data, const any_box& part,
                                      int64_t /*task*/) const override {
-        alignas(tuning::cache_line) std::array<std::byte, tuning::reduced_run * largest_state> states;
-        for_each_run(part, {0, terms_}, [&](const fold_job& job) {
-            fold(kernel, job, states.data());
-            finish(states.data(), job, data);
-        });
+        auto* const finished =
+            static_cast<std::byte*>(__builtin_alloca(static_cast<size_t>(layout_.points(results()) * element_size)));
+        strip_writer writer(layout_, {data, out.strides}, element_size, results());
+        fold(kernel, part, {0, terms_},
+             [&](const any_box& strip, const std::byte* states) { finish(writer, strip, states, finished); });
     }
 
 private:
-    [[nodiscard]] int64_t work() const { return std::clamp<int64_t>(terms_, 1, tuning::task_work) * shape.work(); }
-    [[nodiscard]] int64_t state_bytes() const { return shape.points() * functions_.states->state_size; }
+    using state_visitor = function_ref<void(const any_box& strip, const std::byte* states)>;
 
-    /// Few results give the threads nothing to share but the terms. Each part of those then has states of its own.
-    [[nodiscard, gnu::noinline]] int64_t parts() const {
-        if (shape.points() >
-            (functions_.direction == fold_direction::across ? 4 * tuning::reduced_run : tuning::fewest_pass_rows))
-            return 1;
-        const int64_t worthwhile =
-            std::min(elements() / (tuning::reduction_part_work / shape.work()), terms_ / tuning::terms_per_lane);
-        return std::clamp<int64_t>(worthwhile, 1, tuning::max_tasks / 2);
+    [[nodiscard]] dimension_set results() const { return (1U << shape.counters) - 1; }
+    [[nodiscard, gnu::noinline]] int64_t count_of(const any_box& part) const {
+        int64_t count = 1;
+        for (size_t v = 0; v < shape.counters; ++v) count *= part[v].size();
+        return count;
+    }
+    [[nodiscard]] int64_t state_bytes(const any_box& part) const { return count_of(part) * reducer_.state_size; }
+
+    /// A task that reads a piece of every term needs a long piece.
+    [[nodiscard, gnu::noinline, gnu::cold]] tiling result_tasks(bool by_terms) const {
+        return {shape, std::clamp<int64_t>(terms_, 1, tuning::task_work) * shape.work(),
+                by_terms || !terms_are_inner_ ? tuning::strip_points : 1};
     }
 
-    [[gnu::noinline]] void for_each_run(const any_box& part, interval terms,
-                                        function_ref<void(const fold_job&)> visit) const {
-        const size_t inner = shape.inner();
-        fold_job job{first_point(part), {}, terms, terms_, first_point(part), prefetches_};
-        for (bool more = true; more; job.at = job.next) {
-            more = advance(job.next, part, inner);
-            if (!more) job.next = job.at;
-            for (int64_t j = part[inner].begin; j < part[inner].end; j += tuning::reduced_run) {
-                job.run = {j, std::min(part[inner].end, j + tuning::reduced_run)};
-                visit(job);
-            }
+    /// Few results give the threads nothing to share but the terms. Each part of those then has states of its own.
+    [[nodiscard, gnu::noinline, gnu::cold]] int64_t parts() const {
+        if (terms_are_inner_ && shape.points() > (along_ ? tuning::fewest_pass_rows : 4 * tuning::reduced_run))
+            return 1;
+        const int64_t worthwhile =
+            std::min(elements() / (tuning::reduction_part_work / shape.work()), terms_ / (2 * tuning::terms_per_lane));
+        return std::max<int64_t>(1, std::min(worthwhile, tuning::max_tasks / 2 / result_tasks(true).count()));
+    }
+
+    /// Calls `visit` with the states of each strip of the results in `part`, over these `terms`.
+    [[gnu::noinline]] void fold(const void* kernel, const any_box& part, interval terms, state_visitor visit) const {
+        constexpr size_t line_bits = 8 * tuning::cache_line;
+        auto* const states = static_cast<std::byte*>(__builtin_alloca_with_align(
+            static_cast<size_t>(layout_.points(results()) * reducer_.state_size), line_bits));
+        auto* const totals = static_cast<std::byte*>(
+            __builtin_alloca_with_align(static_cast<size_t>(layout_.points() * reducer_.input_size), line_bits));
+        const auto fold_with = [&](strip_evaluator* strips) {
+            for_each_strip(
+                layout_, part,
+                [&](const any_box& strip) {
+                    reducer_.start(states, count_of(strip));
+                    if (strips != nullptr)
+                        fold_strips(*strips, strip, terms, states, totals);
+                    else
+                        fold_fused(kernel, part, strip, terms, states, totals);
+                    visit(strip, states);
+                },
+                results());
+        };
+        if (strips_ == nullptr) return fold_with(nullptr);
+        strip_evaluator::with(*strips_, kernel, [&](strip_evaluator& strips) { fold_with(&strips); });
+    }
+
+    void fold_fused(const void* kernel, const any_box& part, const any_box& strip, interval terms, std::byte* states,
+                    std::byte* totals) const {
+        fold_job job{first_point(strip), strip[shape.inner()], {}, terms_, {}, prefetches_};
+        job.next = job.at;
+        if (!advance(job.next, part, shape.inner())) job.next = job.at;
+        for (int64_t first = terms.begin; first < terms.end; first += functions_.most_terms) {
+            job.terms = {first, std::min(terms.end, first + functions_.most_terms)};
+            functions_.fold(kernel, job, totals);
+            reducer_.across(states, totals, 1, job.run.size(), 0);
         }
     }
 
-    void fold(const void* kernel, const fold_job& job, std::byte* states) const {
-        if (job.terms.size() == 0)
-            functions_.states->start(states, job.run.size());
-        else
-            functions_.fold(kernel, job, states);
+    /// Across results, whole strips are combined in `totals`, in the input's own type, and reach the states only now
+    /// and then.
+    void fold_strips(strip_evaluator& strips, any_box strip, interval terms, std::byte* states,
+                     std::byte* totals) const {
+        const int64_t columns = count_of(strip);
+        const int64_t length = layout_.extents[shape.counters];
+        const auto combine = [&](const std::byte* values, int64_t rows) {
+            const std::array<const void*, 2> both{totals, values};
+            reducer_.combine(nullptr, totals, both.data(), rows * columns);
+        };
+        for (int64_t first = terms.begin, held = 0, rows = 0; first < terms.end; first += length) {
+            const int64_t count = std::min(length, terms.end - first);
+            strip[shape.counters] = {first, first + count};
+            const bool starts = !along_ && reducer_.combine != nullptr && held == 0;
+            strips.evaluate(strip, nullptr, starts ? totals : nullptr);
+            if (along_ || reducer_.combine == nullptr) {
+                along_ ? reducer_.along(states, strips.values(), columns, count, first)
+                       : reducer_.across(states, strips.values(), count, columns, first);
+                continue;
+            }
+            if (!starts)
+                combine(strips.values(), count);
+            else if (rows = count; strips.values() != totals)
+                std::memcpy(totals, strips.values(), static_cast<size_t>(count * columns * reducer_.input_size));
+            if (++held < tuning::terms_per_lane && first + count < terms.end) continue;
+            for (held = 0; rows > 1; rows -= rows / 2)
+                combine(totals + (rows - rows / 2) * columns * reducer_.input_size, rows / 2);
+            reducer_.across(states, totals, 1, columns, 0);
+        }
     }
 
-    void finish(const std::byte* states, const fold_job& job, std::byte* data) const {
-        const int64_t step = out.strides[shape.inner()];
-        const int64_t offset = offset_at(job.at, out.strides, shape.inner()) + job.run.begin * step;
-        functions_.states->finish(states, job.run.size(), terms_, displaced(data, offset * element_size), step);
+    [[gnu::noinline]] void finish(strip_writer& writer, const any_box& strip, const std::byte* states,
+                                  std::byte* scratch) const {
+        std::byte* const place = writer.aim(strip);
+        reducer_.finish(states, count_of(strip), terms_, place != nullptr ? place : scratch);
+        if (place == nullptr) writer.write(scratch);
     }
 
     [[gnu::cold]] void run_by_terms(int64_t count, write_guard guard) const {
-        const int64_t state_size = functions_.states->state_size;
-        const buffer scratch(count * state_bytes(), 1);
-        const auto over_results = [&](int64_t part, function_ref<void(const fold_job&, std::byte*)> visit) {
-            std::byte* states = scratch.as<std::byte>() + part * state_bytes();
-            for_each_run(whole(shape.loops), share_of(terms_, count, part), [&](const fold_job& job) {
-                visit(job, states);
-                states += job.run.size() * state_size;
-            });
-        };
+        const tiling tasks = result_tasks(true);
+        const int64_t bytes = state_bytes(tasks[0]);
+        const buffer scratch(tasks.count() * count * bytes, 1);
         guard();
-        parallel_for(count, shape.threads(count), [&](int64_t part, int /*slot*/) {
-            over_results(part, [&](const fold_job& job, std::byte* states) { fold(shape.kernel.data(), job, states); });
+        parallel_for(tasks.count() * count, shape.threads(tasks.count() * count), [&](int64_t task, int /*slot*/) {
+            std::byte* kept = scratch.as<std::byte>() + task * bytes;
+            fold(shape.kernel.data(), tasks[task / count], share_of(terms_, count, task % count),
+                 [&](const any_box& strip, const std::byte* states) {
+                     kept = std::copy_n(states, state_bytes(strip), kept);
+                 });
         });
-        for (int64_t part = 1; part < count; ++part)
-            functions_.states->merge(scratch.as<std::byte>(), scratch.as<std::byte>() + part * state_bytes(),
-                                     shape.points());
-        over_results(0, [&](const fold_job& job, std::byte* states) { finish(states, job, out.data); });
+        parallel_for(tasks.count(), [&](int64_t task, int /*slot*/) {
+            std::byte* states = scratch.as<std::byte>() + task * count * bytes;
+            for (int64_t part = 1; part < count; ++part)
+                reducer_.merge(states, states + part * bytes, count_of(tasks[task]));
+            auto* const finished = static_cast<std::byte*>(
+                __builtin_alloca(static_cast<size_t>(layout_.points(results()) * element_size)));
+            strip_writer writer(layout_, out, element_size, results());
+            for_each_strip(
+                layout_, tasks[task],
+                [&](const any_box& strip) {
+                    finish(writer, strip, std::exchange(states, states + state_bytes(strip)), finished);
+                },
+                results());
+        });
     }
 
+    const reducer_functions& reducer_;
     const fold_functions& functions_;
     const char* name_;
     int64_t terms_;
     bool terms_are_inner_;
+    bool along_ = false;
     bool prefetches_ = false;
+    strip_layout layout_{};
+    /// Null if the fused loop is used.
+    const strip_program* strips_ = nullptr;
 };
 
 /// Of a whole tensor. Each task has a state, and they are merged in order.
 class total_loop final : public loop {
 public:
-    /// `states` has room for `tuning::max_tasks` states.
-    total_loop(const nest& counters, int64_t element, const total_functions& functions, const char* name,
-               std::byte* states)
-        : loop(counters, element), functions_(functions), name_(name), states_(states) {}
+    [[gnu::noinline, gnu::cold]] total_loop(const nest& counters, int64_t element, const reducer_functions& reducer,
+                                            const char* name)
+        : loop(counters, element), reducer_(reducer), name_(name) {}
 
     [[gnu::cold]] void simplify() override {
+        if (const int64_t* const strides = shape.main_strides(1); strides != nullptr && !reducer_.positional)
+            shape.order_by(strides, out.strides);
         loop::simplify();
-        prefetches_ = shape.looks_past_cache();
         position_strides_ = row_major_strides(shape.loops);
+        strips_ = &compile_strips(shape, {.counters = shape.counters, .loops = shape.loops},
+                                  strip_program::results::values, in_loop_order);
+        states_ = static_cast<std::byte*>(
+            shape.memory->allocate(static_cast<size_t>(tuning::max_tasks * reducer_.state_size)));
     }
 
     [[nodiscard, gnu::cold]] loop_report report() const override {
-        const bool batched =
-            functions_.facts(shape.kernel.data()).dense && shape.loops[shape.inner()] >= functions_.simd_width;
-        return {name_, elements(), 0, batched ? functions_.simd_width : 1,
-                shape.threads(tiling(shape, shape.work()).count())};
+        return {name_, elements(), 0, reducer_.simd_width, shape.threads(tiling(shape, shape.work()).count()), true};
     }
 
-    void run(write_guard guard) override {
+    [[gnu::cold]] void run(write_guard guard) override {
         const tiling tasks(shape, shape.work());
         start_blocks(tasks.count());
         if (shape.points() > 0)
@@ -156,28 +268,33 @@ public:
     }
 
     [[nodiscard]] bool runs_in_blocks() const override { return true; }
-    void start_blocks(int64_t tasks) override { functions_.states->start(states_, tasks); }
+    void start_blocks(int64_t tasks) override { reducer_.start(states_, tasks); }
 
     [[gnu::noinline]] void run_block(const void* kernel, std::byte* /*data*/, const any_box& part,
                                      int64_t task) const override {
+        // The tasks' states share cache lines, so each is touched once.
         alignas(std::max_align_t) std::array<std::byte, largest_state> state;
-        functions_.reduce(kernel, part, position_strides_, prefetches_, state.data());
-        functions_.states->merge(state_of(task), state.data(), 1);
+        reducer_.start(state.data(), 1);
+        evaluate_strips(*strips_, kernel, part, [&](const strip_evaluator& strips, const any_box& strip) {
+            reducer_.along(state.data(), strips.values(), 1, strips.count(),
+                           offset_at(first_point(strip), position_strides_, shape.counters));
+        });
+        reducer_.merge(state_of(task), state.data(), 1);
     }
 
     void finish_blocks(int64_t tasks) override {
-        for (int64_t task = 1; task < tasks; ++task) functions_.states->merge(states_, state_of(task), 1);
-        functions_.states->finish(states_, 1, shape.points(), out.data, 0);
+        for (int64_t task = 1; task < tasks; ++task) reducer_.merge(states_, state_of(task), 1);
+        reducer_.finish(states_, 1, shape.points(), out.data);
     }
 
 private:
-    [[nodiscard]] std::byte* state_of(int64_t task) const { return states_ + task * functions_.states->state_size; }
+    [[nodiscard]] std::byte* state_of(int64_t task) const { return states_ + task * reducer_.state_size; }
 
-    const total_functions& functions_;
+    const reducer_functions& reducer_;
     const char* name_;
-    std::byte* states_;
+    std::byte* states_ = nullptr;
     any_extents position_strides_{};
-    bool prefetches_ = false;
+    const strip_program* strips_ = nullptr;
 };
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -8,40 +8,36 @@
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
+/// What a scatter knows of its index, if that is a plan.
+struct planned_index {
+    groups grouped;
+    /// The kernel's first leaf is to read its keys. They are fetched only if they are needed, since a plan from offsets
+    /// has to write them out.
+    const plan_groups* plan = nullptr;
+};
+
 class scatter_loop final : public updating_loop {
     using how = scatter_strategy::kind;
 
 public:
-    scatter_loop(const nest& counters, int64_t element, const scatter_functions& functions, int64_t keys,
-                 const scatter_facts& facts, const groups<int64_t>& planned, bool excludes_self)
+    [[gnu::noinline, gnu::cold]] scatter_loop(const nest& counters, int64_t element, const scatter_functions& functions,
+                                              const void* reduction, int64_t keys, const scatter_facts& facts,
+                                              const planned_index& planned, bool excludes_self)
         : updating_loop(counters, element),
-          functions_(functions),
-          keys_(keys),
+          setup_{shape, functions, reduction, element, keys},
           facts_(facts),
           planned_(planned),
           excludes_self_(excludes_self && functions.monoid != nullptr) {}
 
     [[gnu::cold]] void simplify() override {
         loop::simplify();
-        // Lists run along the last outer counter, so that had better be an entry's. No update changes places with one
-        // that it meets.
-        if (const size_t last = shape.inner() - 1; functions_.moves_rows && out.strides[last] != 0) {
-            size_t entry = last;
-            for (size_t v = 0; v < last; ++v)
-                if (out.strides[v] == 0 && shape.loops[v] > 1) entry = v;
-            // Rows next to each other in memory are better walked together, unless a plan can group the entries.
-            if (facts_.has_plan) shape.swap_counters(entry, last, out.strides);
-        }
-        const row_facts source = functions_.facts(shape.kernel.data());
-        const bool adjacent = out.strides[shape.inner()] == 1;
-        rows_ = {adjacent && source.dense, adjacent && source.unit};
-        source_exceeds_cache_ = shape.looks_past_cache();
         facts_.destination_size = destination.size();
         any_tensor placed = destination;
         placed.data = displaced(nullptr, tuning::cache_line);
         span_ = placed.memory().size();
         before_start_ = tuning::cache_line - static_cast<int64_t>(placed.memory().begin);
         facts_.gapless = span_ == facts_.destination_size * element_size && !through_copy;
+        study_counters();
     }
 
     [[nodiscard, gnu::cold]] loop_report report() const override {
@@ -53,13 +49,23 @@ public:
                                           "scatter, by destination through a plan"};
         const scatter_job job = job_for(shape.kernel.data(), out.data);
         const scatter_strategy chosen = choose_strategy(job, facts_);
-        const bool batched = rows_.dense && job.columns() >= functions_.simd_width;
-        return {names[chosen.how == how::ranges && chosen.tasks == 1 ? 0 : static_cast<size_t>(chosen.how)], elements(),
-                chosen.scratch_bytes, batched ? functions_.simd_width : 1, shape.threads(chosen.tasks)};
+        const bool batched = job.step() == 1 && job.columns() >= job.functions.simd_width;
+        const bool fused = chosen.how != how::planned && goes_directly(chosen)
+                               ? true
+                               : (job.wide || chosen.how == how::planned) && job.fuses_lists;
+        return {names[chosen.how == how::ranges && chosen.tasks == 1 ? 0 : static_cast<size_t>(chosen.how)],
+                elements(),
+                chosen.scratch_bytes,
+                batched ? job.functions.simd_width : 1,
+                shape.threads(chosen.grouping.slab > 0 && chosen.how == how::private_copies ? tuning::max_tasks
+                                                                                            : chosen.tasks),
+                !fused};
     }
 
     [[gnu::cold]] void run(write_guard guard) override {
-        if (!through_copy) return run_job(job_for(shape.kernel.data(), out.data), guard);
+        const scatter_strategy chosen = choose_strategy(job_for(nullptr, nullptr), facts_);
+        prepare(chosen);
+        if (!through_copy) return run_job(job_for(shape.kernel.data(), out.data), chosen, guard);
         const buffer aside(span_, 1, buffer::pages::ordinary);
         const scatter_job job = job_for(shape.kernel.data(), aside.as<std::byte>() + before_start_);
         const auto copy_reached = [&](bool back) {
@@ -72,152 +78,221 @@ public:
         };
         guard();
         copy_reached(false);
-        run_job(job, [] {});
+        run_job(job, chosen, [] {});
         copy_reached(true);
     }
 
     [[nodiscard]] bool runs_in_blocks() const override { return !excludes_self_ && !through_copy; }
 
-    [[nodiscard]] loop_report report_in_blocks() const override {
-        const auto owners = static_cast<int>(in_index_order(job_for(shape.kernel.data(), out.data)).tasks);
-        return {owners > 1 ? "scatter, by ranges of the destination" : "scatter", elements(), 0, report().simd_width,
-                owners};
+    [[nodiscard, gnu::cold]] loop_report report_in_blocks() const override {
+        const auto owners = static_cast<int>(by_ranges(job_for(nullptr, nullptr)).tasks);
+        return {owners > 1 ? "scatter, by ranges of the destination" : "scatter",
+                elements(),
+                0,
+                report().simd_width,
+                owners,
+                !setup_.fuses_directly && !setup_.fuses_lists};
     }
+
+    [[gnu::cold]] void start_blocks(int64_t /*tasks*/) override { prepare(by_ranges(job_for(nullptr, nullptr))); }
 
     [[gnu::cold]] void run_block(const void* kernel, std::byte* data, const any_box& part,
                                  int64_t /*task*/) const override {
         const scatter_job job = job_for(kernel, data);
-        run_in_index_order(job, part, in_index_order(job));
+        run_ranges(job, part, by_ranges(job));
     }
 
-    [[nodiscard]] const monoid_functions* monoid() const override { return functions_.monoid; }
+    [[nodiscard]] const monoid_functions* monoid() const override { return setup_.functions.monoid; }
     [[nodiscard]] bool commutes_with(const updating_loop& other) const override {
         return monoid() != nullptr && monoid() == other.monoid() && monoid()->commutes;
     }
 
 private:
     [[nodiscard, gnu::noinline, gnu::cold]] scatter_job job_for(const void* kernel, std::byte* data) const {
-        scatter_job job{shape,      functions_, kernel, {data, out.strides},   element_size,
-                        key_stride, keys_,      false,  source_exceeds_cache_, rows_};
-        const int64_t bytes = keys_ * element_size * job.columns();
-        job.exceeds_cache = shape.points() > tuning::fewest_listed_updates &&
-                            (functions_.moves_rows ? bytes > tuning::private_cache_bytes
-                                                   : bytes > tuning::shared_cache_bytes && job.step() == 0);
-        return job;
+        return {setup_, kernel, {data, out.strides}};
     }
 
-    /// Applies the points of `part` whose keys are `owned`. `shared_out` says that there may be other owners.
-    [[gnu::noinline]] void scatter_box(const scatter_job& job, const any_box& part, interval owned,
-                                       bool shared_out = false) const {
-        // A direct loop branches on each key's owner. Listing costs less than that, unless rows are narrow.
-        const bool direct = functions_.moves_rows
-                                ? rows_.unit && (!shared_out || job.columns() * element_size < tuning::cache_line)
-                                : !job.exceeds_cache;
-        if (!direct && functions_.distant != nullptr) return scatter_distant(job, part, owned);
-        if (!direct || functions_.direct == nullptr) return scatter_in_order(job, part, owned);
-        scatter_target target{job.out, key_stride, owned, job.exceeds_cache || source_exceeds_cache_, {}};
-        if (!functions_.moves_rows)
-            target.sweep = sweep_of(job.out.data, element_size, out.strides.data(), shape.inner(), keys_,
+    [[gnu::cold]] void study_counters() {
+        const scatter_functions& functions = setup_.functions;
+        const size_t inner = shape.inner();
+        const int64_t step = out.strides[inner];
+        const int64_t row_bytes = setup_.columns() * element_size;
+        setup_.key_stride = key_stride;
+        for (size_t v = 0; v < shape.counters; ++v)
+            if (out.strides[v] == 0 && shape.loops[v] > 1 && (setup_.key_counters() >> v & 1U) != 0) setup_.entry = v;
+        const bool has_entries = out.strides[setup_.entry] == 0 && shape.loops[setup_.entry] > 1;
+        setup_.is_one_list = has_entries && setup_.entry == shape.lead();
+        const auto varies_within_entry = [&](const leaf_entry& leaf) {
+            for (size_t v = setup_.entry + 1; leaf.through.as_index && leaf.strides != nullptr && v < inner; ++v)
+                if (shape.loops[v] > 1 && leaf.strides[v] != 0) return true;
+            return false;
+        };
+        setup_.wide = functions.moves_rows && has_entries && step != 0 &&
+                      row_bytes >= tuning::narrowest_fused_row_bytes && !any_leaf(shape.leaves, varies_within_entry);
+        setup_.source_exceeds_cache = shape.looks_past_cache();
+        const int64_t bytes = setup_.keys * row_bytes * (setup_.wide ? setup_.inner_planes() : 1);
+        setup_.exceeds_cache = shape.points() > tuning::fewest_listed_updates &&
+                               (row_bytes >= tuning::narrowest_fused_row_bytes
+                                    ? bytes > tuning::private_cache_bytes
+                                    : bytes > tuning::shared_cache_bytes && (functions.moves_rows || step == 0));
+        const bool rows_fit = step == 1 && row_bytes >= tuning::narrowest_fused_row_bytes;
+        const bool elements_fit = step == 0 && key_stride == 1 && shape.loops[inner] >= tuning::fewest_fused_picks;
+        setup_.fuses_lists = rows_fit && shape.fuses(functions.fits_listed);
+        setup_.fuses_directly = functions.direct != nullptr && (functions.moves_rows ? rows_fit : elements_fit) &&
+                                shape.fuses(functions.fits_direct);
+    }
+
+    /// The direct loops prefetch nothing, and so leave wide rows past the cache to the listed ones.
+    [[nodiscard, gnu::noinline]] bool goes_directly(const scatter_strategy& chosen) const {
+        return setup_.fuses_directly && !chosen.may_be_shared && chosen.how != how::grouped && !setup_.exceeds_cache &&
+               !(setup_.wide && setup_.source_exceeds_cache);
+    }
+
+    /// Compiles the strip programs that a strategy needs.
+    [[gnu::noinline, gnu::cold]] void prepare(const scatter_strategy& chosen) {
+        using results = strip_program::results;
+        const bool planned = chosen.how == how::planned;
+        const bool lists = planned || (setup_.wide && !goes_directly(chosen));
+        const strip_layout layout{
+            .counters = shape.counters, .loops = shape.loops, .key_counters = setup_.key_counters()};
+        const bool reads_keys = through_copy || !planned;
+        if (reads_keys && planned_.plan != nullptr) point_leaf(shape.leaves[0], displaced(keys_of(*planned_.plan), 0));
+        if (through_copy || (!planned && (lists || excludes_self_ || chosen.grouping.slab > 0)))
+            setup_.key_strips = &compile_strips(shape, layout, results::keys, [&](strip_layout& strip, int64_t points) {
+                strip.cover(points, layout.key_counters);
+            });
+        if (!lists && !goes_directly(chosen)) {
+            const auto whole_rows = [&](strip_layout& strip, int64_t points) {
+                strip.cover(
+                    std::max(points, std::min(setup_.columns(), tuning::narrowest_fused_row_bytes / element_size)));
+            };
+            setup_.pair_strips = &compile_strips(shape, layout, results::keys_and_values, whole_rows);
+        }
+        if (lists && !setup_.fuses_lists) {
+            const auto one_plane = [&](strip_layout& strip, int64_t points) {
+                strip.cover(points, 1U << setup_.entry | ~layout.key_counters);
+            };
+            setup_.value_strips = &compile_strips(
+                shape, layout, results::values, one_plane,
+                planned && planned_.grouped.order == nullptr ? strip_program::no_counter : setup_.entry);
+        }
+    }
+
+    /// Applies the points of `part` whose keys are `owned`.
+    [[gnu::noinline]] void scatter_box(const scatter_job& job, const scatter_strategy& chosen, const any_box& part,
+                                       interval owned) const {
+        if (!goes_directly(chosen))
+            return job.wide ? scatter_in_order(job, part, owned) : scatter_by_strips(job, part, owned);
+        scatter_target target{job.out, key_stride, {}};
+        if (!job.functions.moves_rows)
+            target.sweep = sweep_of(job.out.data, element_size, out.strides.data(), shape.inner(), job.keys,
                                     part[shape.inner()].size());
-        functions_.direct(job.kernel, target, part);
+        job.functions.direct(job.kernel, target, part);
     }
 
-    void run_in_index_order(const scatter_job& job, const any_box& part, const scatter_strategy& chosen) const {
+    [[gnu::noinline, gnu::cold]] void run_ranges(const scatter_job& job, const any_box& part,
+                                                 const scatter_strategy& chosen) const {
         parallel_for(chosen.tasks, static_cast<int>(chosen.tasks), [&](int64_t owner, int /*slot*/) {
-            scatter_box(job, part, share_of(keys_, chosen.tasks, owner), chosen.how == how::ranges);
+            scatter_box(job, chosen, part, share_of(job.keys, chosen.tasks, owner));
         });
     }
 
     [[gnu::noinline]] void forget_self(const scatter_job& job) const {
         if (excludes_self_)
-            for_each_reached(job, [&](std::byte* row) { functions_.monoid->clear(row, job.step(), job.columns()); });
+            for_each_reached(job, [&](std::byte* row) { monoid()->clear(row, job.step(), job.columns()); });
     }
 
     /// A strategy allocates, and then calls `guard` or meets every index, before its first write.
-    [[gnu::noinline, gnu::cold]] void run_job(const scatter_job& job, write_guard guard) const {
-        const scatter_strategy chosen = choose_strategy(job, facts_);
+    [[gnu::noinline, gnu::cold]] void run_job(const scatter_job& job, const scatter_strategy& chosen,
+                                              write_guard guard) const {
         const buffer scratch = chosen.scratch_bytes > 0 ? buffer(chosen.scratch_bytes, 1) : buffer();
         if (chosen.how == how::private_copies) return run_private_copies(job, chosen, scratch.as<std::byte>());
         guard();
-        if (chosen.how == how::planned)
-            return run_groups(job, chosen, {{}, planned_}, excludes_self_, scratch.as<std::byte>());
-        if (chosen.how == how::grouped) return run_slabs(job, chosen, scratch.as<std::byte>());
+        if (chosen.how == how::planned) return run_groups(job, chosen, scratch.as<std::byte>());
         forget_self(job);
-        if (chosen.how != how::split) return run_in_index_order(job, whole(shape.loops), chosen);
+        if (chosen.how == how::grouped)
+            return scatter_by_partition(job, whole(shape.loops), chosen.grouping, static_cast<int>(chosen.tasks),
+                                        scratch.as<std::byte>());
+        if (chosen.how != how::split) return run_ranges(job, whole(shape.loops), chosen);
         parallel_for(chosen.tasks, shape.threads(chosen.tasks), [&](int64_t task, int /*slot*/) {
             any_box part = whole(shape.loops);
             part[chosen.cut] = {task * chosen.length, std::min(shape.loops[chosen.cut], (task + 1) * chosen.length)};
-            scatter_box(job, part, {0, keys_});
+            scatter_box(job, chosen, part, {0, job.keys});
         });
     }
 
     [[gnu::cold]] void run_private_copies(const scatter_job& job, const scatter_strategy& chosen,
                                           std::byte* copies) const {
         const int64_t size = facts_.destination_size;
-        parallel_for(chosen.tasks, shape.threads(chosen.tasks), [&](int64_t copy, int /*slot*/) {
-            functions_.monoid->clear(copies + copy * span_, 1, size);
+        const bool partitions = chosen.grouping.slab > 0;
+        const auto for_each_piece = [&](function_ref<void(int64_t offset, int64_t count)> visit) {
+            const int64_t length = tuning::task_work / chosen.tasks;
+            parallel_for(ceil_div(size, length), [&](int64_t piece, int /*slot*/) {
+                visit(piece * length * element_size, std::min(length, size - piece * length));
+            });
+        };
+        if (partitions)
+            for_each_piece([&](int64_t offset, int64_t count) {
+                for (int64_t copy = 0; copy < chosen.tasks; ++copy)
+                    monoid()->clear(copies + copy * span_ + offset, 1, count);
+            });
+        parallel_for(chosen.tasks, partitions ? 1 : shape.threads(chosen.tasks), [&](int64_t copy, int /*slot*/) {
             any_box part = whole(shape.loops);
             part[chosen.cut] = share_of(shape.loops[chosen.cut], chosen.tasks, copy);
-            scatter_box(job_for(job.kernel, copies + copy * span_ + before_start_), part, {0, keys_});
+            const scatter_job own = job_for(job.kernel, copies + copy * span_ + before_start_);
+            if (partitions)
+                return scatter_by_partition(own, part, chosen.grouping, shape.threads(tuning::max_tasks),
+                                            copies + chosen.scratch_bytes - chosen.grouping.scratch_bytes());
+            monoid()->clear(copies + copy * span_, 1, size);
+            scatter_box(own, chosen, part, {0, job.keys});
         });
         forget_self(job);
-        parallel_for(ceil_div(size, tuning::task_work), [&](int64_t task, int /*slot*/) {
-            const int64_t first = task * tuning::task_work;
+        for_each_piece([&](int64_t offset, int64_t count) {
             for (int64_t copy = 0; copy < chosen.tasks; ++copy)
-                functions_.monoid->merge(job.out.data - before_start_ + first * element_size, 1,
-                                         copies + copy * span_ + first * element_size,
-                                         std::min(tuning::task_work, size - first));
+                monoid()->merge(job.out.data - before_start_ + offset, 1, copies + copy * span_ + offset, count);
         });
-    }
-
-    [[gnu::cold]] void run_slabs(const scatter_job& job, const scatter_strategy& chosen, std::byte* scratch) const {
-        const int64_t entries = size_of(job.entry_extents());
-        const int64_t slab = chosen.grouping.slab;
-        // The spills come first, since their elements may need more alignment than positions do.
-        auto* const positions = reinterpret_cast<grouping_plan::position*>(scratch + chosen.spill_bytes);
-        if (slab < entries) forget_self(job);
-        for (int64_t first = 0; first < entries; first += slab)
-            run_groups(job, chosen,
-                       group_slab(job, {first, std::min(entries, first + slab)}, chosen.grouping, positions),
-                       excludes_self_ && slab == entries, scratch);
     }
 
     [[gnu::noinline, gnu::cold]] void run_groups(const scatter_job& job, const scatter_strategy& chosen,
-                                                 const any_groups& grouped, bool clears, std::byte* spills) const {
+                                                 std::byte* spills) const {
+        const groups& grouped = planned_.grouped;
         const any_extents planes = planes_of(job);
         const int64_t row_bytes = job.columns() * element_size;
         const auto edge = [&](int64_t share) {
             const int64_t position = share_of(grouped.entries(), chosen.shares, share).begin;
-            return chosen.spill_bytes > 0 || position == grouped.entries() ? position
-                                                                           : grouped.start(grouped.key_at(position));
+            return spills != nullptr || position == grouped.entries() ? position
+                                                                      : grouped.offsets[grouped.key_at(position)];
         };
-        const auto for_task = [&](int64_t task, function_ref<void(const any_extents&, interval, std::byte*)> visit) {
+        const auto for_task = [&](int64_t task, function_ref<void(const any_box&, interval, std::byte*)> visit) {
             const interval positions{edge(task % chosen.shares), edge(task % chosen.shares + 1)};
-            if (positions.size() > 0)
-                visit(unravel(task / chosen.shares, planes), positions, displaced(spills, task * row_bytes));
+            const any_extents at = unravel(task / chosen.shares, planes);
+            any_box part = whole(shape.loops);
+            for (size_t v = 0; v < job.entry; ++v) part[v] = {at[v], at[v] + 1};
+            if (positions.size() > 0) visit(part, positions, displaced(spills, task * job.inner_planes() * row_bytes));
         };
         parallel_for(chosen.tasks, shape.threads(chosen.tasks), [&](int64_t task, int /*slot*/) {
-            for_task(task, [&](const any_extents& origin, interval positions, std::byte* spill) {
-                scatter_by_groups(job, grouped, origin, positions, spill, clears);
+            for_task(task, [&](const any_box& part, interval positions, std::byte* spill) {
+                list_applier::with(job, part, [&](const list_applier& lists) {
+                    scatter_by_groups(job, lists, grouped, positions, spill, excludes_self_);
+                });
             });
         });
-        for (int64_t task = 0; chosen.spill_bytes > 0 && task < chosen.tasks; ++task) {
-            for_task(task, [&](const any_extents& origin, interval positions, std::byte* spill) {
+        for (int64_t task = 0; spills != nullptr && task < chosen.tasks; ++task) {
+            for_task(task, [&](const any_box& part, interval positions, std::byte* spill) {
                 const int64_t key = grouped.key_at(positions.begin);
-                if (grouped.start(key) == positions.begin) return;
-                const int64_t offset = offset_at(origin, out.strides, shape.counters) + key * key_stride;
-                functions_.monoid->merge(job.out.data + offset * element_size, job.step(), spill, job.columns());
+                if (grouped.offsets[key] == positions.begin) return;
+                std::byte* const place = job.place_of(first_point(part)) + key * job.key_bytes();
+                for_each_plane(job, [&](int64_t offset) {
+                    monoid()->merge(place + offset, job.step(), std::exchange(spill, spill + row_bytes), job.columns());
+                });
             });
         }
     }
 
-    const scatter_functions& functions_;
-    int64_t keys_;
+    scatter_setup setup_;
     scatter_facts facts_;
-    groups<int64_t> planned_;
+    planned_index planned_;
     bool excludes_self_;
-    row_facts rows_;
-    bool source_exceeds_cache_ = false;
     /// The bytes that the destination spans, and those of them that come before its first element.
     int64_t span_ = 0;
     int64_t before_start_ = 0;

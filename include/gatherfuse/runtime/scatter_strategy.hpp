@@ -1,7 +1,8 @@
 #pragma once
 
-// How a scatter is shared between threads without atomics. The choice follows from sizes alone, never from the
-// number of threads, so that sums round the same way on any number of them.
+// How a scatter is shared between threads without atomics. Whatever changes the order of a sum follows from sizes
+// alone, so that it rounds the same way on any number of threads. The ways that keep each key's updates in the index's
+// order may follow the number of threads.
 
 #include "gatherfuse/runtime/scatter_lists.hpp"
 
@@ -9,7 +10,7 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// What the choice needs to know besides the job.
 struct scatter_facts {
-    /// Scratch stays within this.
+    /// Scratch stays within this, or within `tuning::scratch_bytes_of_a_thread` for each of many threads.
     int64_t index_bytes = 0;
     int64_t index_size = 0;
     int64_t destination_size = 0;
@@ -22,15 +23,15 @@ struct scatter_strategy {
     enum class kind : std::uint8_t {
         /// One loop in the index's order.
         plain,
-        /// Each thread reads the whole index, and writes only the keys in its own range.
+        /// Each of a few threads reads the whole index, and writes only the keys in its own range.
         ranges,
         /// Points that differ in a dimension other than the indexed one never collide.
         split,
         /// Each share of the index has a copy of a small destination, and the copies are merged in order.
         private_copies,
-        /// Sorting the entries first turns random updates of a large destination into random reads.
+        /// The entries are partitioned by ranges of the destination first.
         grouped,
-        /// The same, with the sorting done already.
+        /// A plan has sorted them by key already.
         planned
     };
 
@@ -40,63 +41,78 @@ struct scatter_strategy {
     /// For `split` and `private_copies`, the counter that is cut; for `split`, the length of each task's part of it.
     size_t cut = 0;
     int64_t length = 0;
-    /// For `grouped` and `planned`, the shares of the entries in each plane, and the part of the scratch that they
-    /// spill into.
+    /// For `planned`, the shares of the entries in each plane.
     int64_t shares = 1;
-    int64_t spill_bytes = 0;
-    grouping_plan grouping{};
+    /// For `grouped`, and for `private_copies` that are too few for the threads. It comes last in the scratch.
+    partition_plan grouping{};
+    /// More threads would pick a strategy that does not use the direct loops. Nor does this one, then.
+    bool may_be_shared = false;
 };
 
-/// The counters that are neither an entry's nor a column's.
+/// The counters outside the entries'.
 [[gnu::noinline, gnu::cold]] inline any_extents planes_of(const scatter_job& job) {
-    any_extents planes = job.shape.loops;
-    for (size_t v = 0; v < job.shape.counters; ++v)
-        if (job.out.strides[v] == 0 || v == job.shape.inner()) planes[v] = 1;
+    any_extents planes = filled<max_rank>(1);
+    std::copy_n(job.shape.loops.begin(), job.entry, planes.begin());
     return planes;
 }
 
 /// Tasks take equal shares of the entries, whatever the groups' sizes, in each plane.
-[[gnu::noinline, gnu::cold]] inline scatter_strategy by_groups(const scatter_job& job, scatter_strategy::kind how) {
-    const int64_t planes = size_of(planes_of(job));
-    const int64_t row_bytes = job.columns() * job.element_size;
-    const int64_t affordable = std::max<int64_t>(2, tuning::spill_bytes / row_bytes);
-    const int64_t worthwhile = job.shape.points() / planes / ceil_div(tuning::task_work, job.shape.work());
-    scatter_strategy chosen{how};
-    if (planes < tuning::enough_planes)
-        chosen.shares = std::clamp<int64_t>(worthwhile, 1, std::min(affordable, tuning::max_group_shares));
-    chosen.tasks = planes * chosen.shares;
-    // A group can be split between tasks only if each part can start from nothing.
-    if (chosen.shares > 1 && job.functions.monoid != nullptr)
-        chosen.scratch_bytes = chosen.spill_bytes =
-            ceil_div(chosen.tasks * row_bytes, sizeof(int64_t)) * int64_t{sizeof(int64_t)};
-    return chosen;
-}
-
-[[gnu::cold]] inline std::optional<scatter_strategy> through_plan(const scatter_job& job, const scatter_facts& facts) {
+[[gnu::noinline, gnu::cold]] inline std::optional<scatter_strategy> through_plan(const scatter_job& job,
+                                                                                 const scatter_facts& facts) {
     const bool inner_fits = job.shape.loops[job.shape.inner()] == 1 || (job.step() != 0) == job.functions.moves_rows;
-    if (!facts.has_plan || !inner_fits || size_of(job.entry_extents()) != facts.index_size || facts.index_size == 1 ||
+    if (!facts.has_plan || !inner_fits || job.out.strides[job.entry] != 0 ||
+        job.shape.loops[job.entry] != facts.index_size || facts.index_size == 1 ||
         tuning::most_keys_for_an_entry * facts.index_size < job.keys)
         return std::nullopt;
-    return by_groups(job, scatter_strategy::kind::planned);
+    const int64_t planes = size_of(planes_of(job));
+    const int64_t spill = job.inner_planes() * job.columns() * job.element_size;
+    const int64_t affordable = std::max<int64_t>(2, tuning::spill_bytes / spill);
+    const int64_t worthwhile = job.shape.points() / planes / ceil_div(tuning::task_work, job.shape.work());
+    scatter_strategy chosen{scatter_strategy::kind::planned};
+    chosen.shares = std::max<int64_t>(1, std::min({worthwhile, affordable, tuning::max_tasks / planes}));
+    chosen.tasks = planes * chosen.shares;
+    // A group can be split between tasks only if each part can start from nothing.
+    if (chosen.shares > 1 && job.functions.monoid != nullptr) chosen.scratch_bytes = chosen.tasks * spill;
+    return chosen;
 }
 
 [[gnu::cold]] inline std::optional<scatter_strategy> by_splitting(const scatter_job& job) {
     const any_extents& loops = job.shape.loops;
     const size_t inner = job.shape.inner();
+    const int64_t least_bytes = job.functions.moves_rows ? tuning::split_row_bytes : tuning::split_element_bytes;
     size_t cut = inner;
-    for (size_t v = 0; v < inner; ++v)
-        if (job.out.strides[v] != 0 && loops[v] >= tuning::fewest_split_positions &&
+    for (size_t v = 0; v < inner; ++v) {
+        // A short row of one entry is better kept with the entry's other rows.
+        const bool within_entry = job.is_one_list && job.columns() * job.element_size < least_bytes;
+        if (job.out.strides[v] != 0 && !within_entry && loops[v] >= tuning::fewest_split_positions &&
             (cut == inner || loops[v] > loops[cut]))
             cut = v;
+    }
     int64_t length = std::max(ceil_div(loops[cut], tuning::max_tasks / 2),
                               tuning::task_work / job.shape.work() / (job.shape.points() / loops[cut]));
     if (cut == inner) {
-        const int64_t least =
-            (job.functions.moves_rows ? tuning::split_row_bytes : tuning::split_element_bytes) / job.element_size;
-        length = ceil_div(std::max(length, least), tuning::task_alignment) * tuning::task_alignment;
+        length =
+            ceil_div(std::max(length, least_bytes / job.element_size), tuning::task_alignment) * tuning::task_alignment;
         if (job.step() == 0 || loops[cut] < 2 * length) return std::nullopt;
     }
     return scatter_strategy{scatter_strategy::kind::split, ceil_div(loops[cut], length), 0, cut, length};
+}
+
+/// A partition of one of `shares` equal parts of the entries. It has no slab if the scatter cannot be partitioned.
+[[gnu::noinline, gnu::cold]] inline partition_plan partition_of(const scatter_job& job, const scatter_facts& facts,
+                                                                int64_t shares, int threads) {
+    const int64_t budget =
+        std::max(facts.index_bytes,
+                 threads >= tuning::fewest_partitioning_threads ? threads * tuning::scratch_bytes_of_a_thread : 0);
+    if (job.wide)
+        return job.is_one_list ? partition_plan(ceil_div(job.shape.loops[job.entry], shares), job.keys, 0, budget)
+                               : partition_plan();
+    // A narrow entry carries its values, which must then be one run in the destination.
+    for (size_t v = 0; v < job.shape.counters; ++v)
+        if (job.shape.loops[v] > 1 && job.out.strides[v] != ((job.key_counters() >> v & 1U) != 0 ? 0 : 1)) return {};
+    if (job.columns() * job.element_size > tuning::narrowest_fused_row_bytes || job.columns() == job.shape.points())
+        return {};
+    return {ceil_div(job.shape.points() / job.columns(), shares), job.keys, job.columns() * job.element_size, budget};
 }
 
 [[gnu::cold]] inline std::optional<scatter_strategy> by_private_copies(const scatter_job& job,
@@ -113,40 +129,56 @@ struct scatter_strategy {
                   job.shape.points() / (tuning::task_work / job.shape.work()), loops[cut], tuning::max_private_copies});
     if (most < 2) return std::nullopt;
     const auto copies = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(most)));
-    return scatter_strategy{scatter_strategy::kind::private_copies, copies, copies * bytes, cut};
-}
-
-[[gnu::cold]] inline std::optional<scatter_strategy> by_grouping(const scatter_job& job, const scatter_facts& facts) {
-    const int64_t entries = size_of(job.entry_extents());
-    if (!job.functions.moves_rows || !job.exceeds_cache || entries * job.columns() != job.shape.points() ||
-        job.step() != 1 || job.columns() * job.element_size < tuning::cache_line)
-        return std::nullopt;
-    scatter_strategy chosen = by_groups(job, scatter_strategy::kind::grouped);
-    chosen.grouping =
-        grouping_plan(job.shape, entries, job.keys, facts.index_bytes - chosen.spill_bytes - 2 * tuning::cache_line);
-    if (chosen.grouping.slab == 0) return std::nullopt;
-    chosen.scratch_bytes += chosen.grouping.positions * int64_t{sizeof(grouping_plan::position)};
+    scatter_strategy chosen{scatter_strategy::kind::private_copies, copies, copies * bytes, cut};
+    if (copies > tuning::most_partitioned_copies || cut != job.shape.lead() ||
+        job.shape.points() < copies * tuning::least_ranged_work)
+        return chosen;
+    const int threads = job.shape.threads(tuning::max_tasks);
+    const partition_plan grouping = partition_of(job, facts, copies, threads);
+    chosen.may_be_shared = grouping.slab > 0;
+    if (chosen.may_be_shared && threads >= tuning::fewest_partitioning_threads * copies) {
+        chosen.grouping = grouping;
+        chosen.scratch_bytes =
+            ceil_div(chosen.scratch_bytes, tuning::cache_line) * tuning::cache_line + grouping.scratch_bytes();
+    }
     return chosen;
 }
 
-/// The number of ranges follows the thread count. Each key still gets its updates in order, from one loop.
-[[gnu::noinline, gnu::cold]] inline scatter_strategy in_index_order(const scatter_job& job) {
-    const bool wide = job.functions.moves_rows && job.columns() * job.element_size >= tuning::wide_row_bytes &&
-                      job.shape.points() >= tuning::least_ranged_work;
-    if (!job.exceeds_cache && !wide) return {};
-    return {scatter_strategy::kind::ranges,
-            is_small(job.shape.points(), job.shape.work()) ? 1 : job.shape.threads(job.keys)};
+/// Needs no scratch. Each owner reads every key, so there are only a few.
+[[gnu::noinline, gnu::cold]] inline scatter_strategy by_ranges(const scatter_job& job) {
+    const bool pays = job.exceeds_cache || (job.wide && job.columns() * job.element_size >= tuning::wide_row_bytes &&
+                                            job.shape.points() >= tuning::least_ranged_work);
+    if (!pays || is_small(job.shape.points(), job.shape.work())) return {};
+    return {.how = scatter_strategy::kind::ranges,
+            .tasks = job.shape.threads(std::min(job.keys, tuning::most_ranges)),
+            .may_be_shared = true};
+}
+
+[[gnu::cold]] inline scatter_strategy in_index_order(const scatter_job& job, const scatter_facts& facts) {
+    scatter_strategy chosen = by_ranges(job);
+    if (job.shape.points() < tuning::least_ranged_work) return chosen;
+    const int threads = job.shape.threads(job.shape.points() / tuning::task_work);
+    const partition_plan grouping = partition_of(job, facts, 1, threads);
+    if (grouping.slab == 0) return chosen;
+    chosen.may_be_shared = true;
+    // Wide rows that meet often gain from it on any number of threads, since a bucket's rows stay in the cache.
+    if (threads < tuning::fewest_partitioning_threads &&
+        !(job.wide && job.exceeds_cache && grouping.slab >= 2 * job.keys))
+        return chosen;
+    return {.how = scatter_strategy::kind::grouped,
+            .tasks = threads,
+            .scratch_bytes = grouping.scratch_bytes(),
+            .grouping = grouping};
 }
 
 /// The first strategy that applies.
 [[gnu::noinline, gnu::cold]] inline scatter_strategy choose_strategy(const scatter_job& job,
                                                                      const scatter_facts& facts) {
     if (const auto chosen = through_plan(job, facts)) return *chosen;
-    if (is_small(job.shape.points(), job.shape.work())) return in_index_order(job);
+    if (is_small(job.shape.points(), job.shape.work())) return {};
     if (const auto chosen = by_splitting(job)) return *chosen;
     if (const auto chosen = by_private_copies(job, facts)) return *chosen;
-    if (const auto chosen = by_grouping(job, facts)) return *chosen;
-    return in_index_order(job);
+    return in_index_order(job, facts);
 }
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

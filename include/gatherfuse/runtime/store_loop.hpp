@@ -6,73 +6,122 @@
 #include "gatherfuse/kernel/store_rows.hpp"
 #include "gatherfuse/runtime/loop.hpp"
 #include "gatherfuse/runtime/panels.hpp"
+#include "gatherfuse/runtime/strips.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
 class store_loop final : public loop {
 public:
-    store_loop(const nest& counters, int64_t element, const store_functions& functions, const char* name = "store")
+    [[gnu::noinline, gnu::cold]] store_loop(const nest& counters, int64_t element, const store_functions& functions,
+                                            const char* name = "store")
         : loop(counters, element), functions_(functions), name_(name) {}
 
     [[gnu::cold]] void simplify() override {
+        shape.order_by(out.strides.data(), out.strides);
         loop::simplify();
-        const row_facts rows = functions_.facts(shape.kernel.data());
-        const bool adjacent = out.strides[shape.inner()] == 1;
-        mode_ = {adjacent && rows.dense, adjacent && rows.unit, shape.looks_past_cache()};
+        prefetches_ = shape.looks_past_cache();
         panels_ = plan_panels(shape);
+        const int64_t length = shape.loops[shape.inner()];
+        const bool long_enough = functions_.picks_elements ? length >= tuning::fewest_fused_picks
+                                                           : length * element_size >= tuning::narrowest_fused_row_bytes;
+        if (long_enough && out.strides[shape.inner()] == 1 && shape.fuses(functions_.fits)) return;
+        strips_ =
+            &compile_strips(shape, {.counters = shape.counters, .loops = shape.loops}, strip_program::results::values,
+                            [&](strip_layout& layout, int64_t points) { shape_strips(layout, points); });
     }
 
     [[nodiscard, gnu::cold]] loop_report report() const override {
-        const int64_t lanes = mode_.dense ? functions_.simd_width : 1;
+        loop_report found = report_in_blocks();
         if (panels_.columns > 0) {
-            const int threads = shape.threads(size_of(panel_counts()));
-            return {"store, by panels of columns", elements(), threads * panels_.bytes, lanes, threads};
+            found.what = "store, by panels of columns";
+            found.threads = shape.threads(size_of(panel_counts()));
+            found.scratch_bytes = found.threads * panels_.bytes;
+            return found;
         }
         const tiling tasks(shape, shape.work());
-        const char* what = sweep(tasks[0]).bytes > 0 ? "store, sweeping each row into the cache"
-                           : may_stream()            ? "store, streaming"
-                                                     : name_;
-        return {what, elements(), 0, lanes, shape.threads(tasks.count())};
+        found.what = sweep(tasks[0]).bytes > 0      ? "store, sweeping each row into the cache"
+                     : may_stream(stream_alignment) ? "store, streaming"
+                                                    : name_;
+        found.threads = shape.threads(tasks.count());
+        return found;
     }
 
-    void run(write_guard guard) override {
+    [[gnu::cold]] void run(write_guard guard) override {
         if (panels_.columns > 0) return run_panels(guard);
         guard();
         const tiling tasks(shape, shape.work());
         const swept_rows rows = sweep(tasks[0]);
-        store_mode mode = mode_;
-        mode.sweep = rows.bytes > 0 ? &rows : nullptr;
-        mode.prefetches = mode.prefetches && mode.sweep == nullptr;
-        mode.streams = may_stream() && rows_aligned(stream_alignment);
+        const store_mode mode{prefetches_ && rows.bytes == 0, may_stream(stream_alignment), false,
+                              rows.bytes > 0 ? &rows : nullptr};
         parallel_for(tasks.count(), shape.threads(tasks.count()),
                      [&](int64_t task, int /*slot*/) { store(shape.kernel.data(), out, tasks[task], mode); });
     }
 
     [[nodiscard]] bool runs_in_blocks() const override { return panels_.columns == 0; }
 
-    [[nodiscard]] loop_report report_in_blocks() const override { return {name_, elements(), 0, report().simd_width}; }
+    [[nodiscard]] loop_report report_in_blocks() const override {
+        const bool computes = (shape.traits & (has::arithmetic | has::observable)) == has::arithmetic;
+        return {name_, elements(),
+                0,     strips_ == nullptr ? functions_.simd_width : computes ? functions_.batch_width : 1,
+                1,     strips_ != nullptr};
+    }
 
     void run_block(const void* kernel, std::byte* data, const any_box& part, int64_t /*task*/) const override {
-        store(kernel, {data, out.strides}, part, mode_);
+        store(kernel, {data, out.strides}, part, {prefetches_});
     }
 
 private:
-    [[gnu::noinline]] void store(const void* kernel, const any_target& destination, const any_box& part,
-                                 store_mode mode) const {
-        mode.streams = mode.streams && part[shape.inner()].begin * element_size % stream_alignment == 0;
-        (mode.unit ? functions_.unit_rows : functions_.any_rows)(kernel, destination, part, mode);
+    /// A strip uses whole cache lines of the destination, and also of an operand that lies the other way.
+    [[gnu::cold]] void shape_strips(strip_layout& layout, int64_t points) const {
+        const size_t inner = shape.inner();
+        if (panels_.columns > 0) {
+            layout.extents[inner] = std::min(points, panels_.columns);
+            return layout.cover(points / layout.extents[inner], 1U << (inner - 1));
+        }
+        for (const leaf_entry& leaf : shape.leaves) {
+            if (leaf.data == nullptr || std::abs(leaf.strides[inner]) <= 1 || points <= tuning::transposed_columns)
+                continue;
+            for (size_t v = 0; v < inner; ++v) {
+                if (std::abs(leaf.strides[v]) != 1 || shape.loops[v] == 1 ||
+                    shape.loops[inner] <= tuning::transposed_columns)
+                    continue;
+                layout.cover(points / tuning::transposed_columns, 1U << v);
+                return layout.cover(points / layout.extents[v], ~(1U << v));
+            }
+        }
+        layout.cover(points);
     }
 
-    /// An update in place has the destination's lines in the cache already, so it does not stream.
-    [[nodiscard, gnu::noinline, gnu::cold]] bool may_stream() const {
+    [[gnu::noinline]] void store(const void* kernel, const any_target& destination, const any_box& part,
+                                 store_mode mode) const {
+        if (strips_ == nullptr) {
+            mode.streams = mode.streams && part[shape.inner()].begin * element_size % stream_alignment == 0;
+            return functions_.rows(kernel, destination, part, mode);
+        }
+        strip_writer writer(strips_->layout, destination, element_size);
+        strip_evaluator::with(*strips_, kernel, [&](strip_evaluator& strips) {
+            for_each_strip(strips_->layout, part, [&](const any_box& strip) {
+                std::byte* const place = writer.aim(strip);
+                strips.evaluate(strip, nullptr, mode.streams ? nullptr : place);
+                writer.write(strips.values(), mode.streams);
+            });
+        });
+        if (mode.streams) finish_streaming();
+    }
+
+    /// An update in place has the destination's lines in the cache already, so it does not stream. Nor do strips that
+    /// only move elements, since they move them straight to their places.
+    [[nodiscard, gnu::noinline, gnu::cold]] bool may_stream(int64_t alignment) const {
         const int64_t length = shape.loops[shape.inner()];
         const auto rereads = [&](const leaf_entry& leaf) {
             return leaf.data != nullptr && out.data != nullptr && leaf.address() == out.data;
         };
-        return functions_.store_width > 1 && mode_.dense && elements() >= tuning::streaming_bytes() / element_size &&
-               (length % functions_.store_width == 0 ||
+        if (elements() < tuning::streaming_bytes() / element_size || any_leaf(shape.leaves, rereads)) return false;
+        if (strips_ != nullptr)
+            return (*strips_)[strips_->values].operands.empty() || (shape.traits & has::arithmetic) != 0;
+        return (length % functions_.batch_width == 0 ||
                 length * element_size >= tuning::shortest_ragged_stream_bytes) &&
-               !any_leaf(shape.leaves, rereads) && rows_aligned(stream_alignment);
+               rows_aligned(alignment);
     }
 
     /// Whether every row starts on a multiple of `alignment` bytes.
@@ -87,8 +136,8 @@ private:
     [[nodiscard, gnu::noinline, gnu::cold]] swept_rows sweep(const any_box& part) const {
         const size_t inner = shape.inner();
         for (const leaf_entry& leaf : shape.leaves) {
-            if (!is_picked_by_element(shape, leaf) || leaf.strides[inner + 1] != 1 || leaf.strides[inner] != 0 ||
-                leaf.origin.memory.size() <= tuning::private_cache_bytes)
+            if (strips_ != nullptr || !is_picked_by_element(shape, leaf) || leaf.strides[inner + 1] != 1 ||
+                leaf.strides[inner] != 0 || leaf.origin.memory.size() <= tuning::private_cache_bytes)
                 continue;
             const swept_rows rows = sweep_of(leaf.address(), leaf.element_size, leaf.strides, inner,
                                              leaf.through.picked_extent, part[inner].size());
@@ -112,7 +161,7 @@ private:
         const buffer scratch(threads * panels_.bytes, 1);
         guard();
         // Half-written lines stream slowly.
-        const store_mode mode{mode_.dense, false, true, may_stream() && rows_aligned(tuning::cache_line), true};
+        const store_mode mode{true, may_stream(tuning::cache_line), true};
         parallel_for(size_of(counts), threads, [&](int64_t task, int slot) {
             any_box part = whole(shape.loops);
             const int64_t first = task % counts[inner] * panels_.columns;
@@ -128,7 +177,9 @@ private:
 
     const store_functions& functions_;
     const char* name_;
-    store_mode mode_;
+    bool prefetches_ = false;
+    /// Null if the fused loop is used.
+    const strip_program* strips_ = nullptr;
     panel_plan panels_;
 };
 
@@ -136,47 +187,8 @@ private:
 struct copy_kernel {
     const std::byte* data;
     any_extents strides;
-    int64_t element_size;
 };
 
-template <size_t Size>
-void copy_spaced(std::byte* to, int64_t to_step, const std::byte* from, int64_t from_step, int64_t count,
-                 size_t size = Size) {
-    for (int64_t j = 0; j < count; ++j) std::memcpy(to + j * to_step, from + j * from_step, Size != 0 ? Size : size);
-}
-
-/// It has `max_rank` counters.
-inline void copy_rows(const void* erased, const any_target& out, const any_box& part, const store_mode& /*mode*/) {
-    constexpr size_t inner = max_rank - 1;
-    const auto& source = *static_cast<const copy_kernel*>(erased);
-    const int64_t size = source.element_size;
-    const int64_t count = part[inner].size();
-    const int64_t to_step = out.strides[inner] * size;
-    const int64_t from_step = source.strides[inner] * size;
-    const auto copy = size == 4 ? copy_spaced<4> : size == 8 ? copy_spaced<8> : copy_spaced<0>;
-    any_extents at = first_point(part);
-    do {
-        std::byte* const to = out.data + offset_at(at, out.strides, max_rank) * size;
-        const std::byte* const from = source.data + offset_at(at, source.strides, max_rank) * size;
-        if (to_step == size && from_step == size)
-            std::memcpy(to, from, static_cast<size_t>(count * size));
-        else
-            copy(to, to_step, from, from_step, count, static_cast<size_t>(size));
-    } while (advance(at, part, inner));
-}
-
-inline constexpr store_functions copy_functions{[](const void* /*kernel*/) { return row_facts{}; }, copy_rows,
-                                                copy_rows, 1, 1};
-
-/// Copies between tensors of one shape that do not overlap, on this thread.
-[[gnu::noinline, gnu::cold]] inline void copy_now(const any_tensor& from, const any_tensor& to) {
-    if (from.size() == 0) return;
-    copy_kernel kernel{from.data, from.strides, from.element_size};
-    leaf_entry leaf{kernel.strides.data(), max_rank, ~variable_set{}};
-    nest counters{max_rank, from.shape, {}, {&leaf, 1}, 0};
-    any_target out{to.data, to.strides};
-    counters.merge_counters(out.strides);
-    copy_rows(&kernel, out, whole(counters.loops), {});
-}
+inline constexpr store_functions copy_functions{};
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

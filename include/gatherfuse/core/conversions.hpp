@@ -1,0 +1,135 @@
+#pragma once
+
+// Converting many elements at once. Each gives the bits that `convert` gives for one.
+
+#include "gatherfuse/core/simd.hpp"
+
+namespace gf::inline GATHERFUSE_BUILD::detail {
+
+template <class Vector>
+GATHERFUSE_INLINE Vector load_vector(const void* data) {
+    Vector values;
+    std::memcpy(&values, data, sizeof values);
+    return values;
+}
+
+#if defined(__F16C__) || defined(__aarch64__)
+inline constexpr bool converts_ieee_halves = true;
+#else
+inline constexpr bool converts_ieee_halves = false;
+#endif
+
+/// Types of up to 32 bits that load straight into `float` lanes.
+template <class T, class Lane>
+concept widens_to = std::same_as<Lane, float> && simd_float<Lane> &&
+                    ((std::integral<T> && sizeof(T) <= 2) || std::same_as<T, std::int32_t> ||
+                     format_of<T> == half_format::brain || (format_of<T> == half_format::ieee && converts_ieee_halves));
+
+/// One integer for each lane of a batch of `float`, as 32 bits. GCC 12 takes several steps over what is one
+/// instruction.
+template <std::integral T, size_t Lanes>
+GATHERFUSE_INLINE vector_t<std::int32_t, Lanes> load_words(const void* data) {
+    using words = vector_t<std::int32_t, Lanes>;
+    [[maybe_unused]] constexpr bool is_signed = std::is_signed_v<T>;
+#if defined(__AVX512F__)
+    if constexpr (sizeof(T) == 1)
+        return words(is_signed ? _mm512_cvtepi8_epi32(load_vector<__m128i>(data))
+                               : _mm512_cvtepu8_epi32(load_vector<__m128i>(data)));
+    if constexpr (sizeof(T) == 2)
+        return words(is_signed ? _mm512_cvtepi16_epi32(load_vector<__m256i>(data))
+                               : _mm512_cvtepu16_epi32(load_vector<__m256i>(data)));
+#elif defined(__AVX2__)
+    if constexpr (sizeof(T) == 1) {
+        const __m128i bytes = _mm_loadl_epi64(static_cast<const __m128i*>(data));
+        return words(is_signed ? _mm256_cvtepi8_epi32(bytes) : _mm256_cvtepu8_epi32(bytes));
+    }
+    if constexpr (sizeof(T) == 2)
+        return words(is_signed ? _mm256_cvtepi16_epi32(load_vector<__m128i>(data))
+                               : _mm256_cvtepu16_epi32(load_vector<__m128i>(data)));
+#endif
+    using stored = std::conditional_t<std::same_as<T, bool>, std::uint8_t, T>;
+    return __builtin_convertvector(load_vector<vector_t<stored, Lanes>>(data), words);
+}
+
+template <class Lane, widens_to<Lane> T>
+GATHERFUSE_INLINE batch<Lane> load_widened(const T* data, int64_t first) {
+    constexpr size_t count = batch<Lane>::size;
+    using whole = decltype(batch<Lane>::data);
+    const T* const start = data + first;
+    if constexpr (std::integral<T>) {
+        return whole(__builtin_convertvector(load_words<T, count>(start), vector_t<float, count>));
+    } else if constexpr (format_of<T> == half_format::brain) {
+        return whole(vector_t<std::uint32_t, count>(load_words<std::uint16_t, count>(start)) << 16U);
+    } else {
+#if defined(__AVX512F__)
+        return _mm512_cvtph_ps(load_vector<__m256i>(start));
+#elif defined(__F16C__)
+        return _mm256_cvtph_ps(load_vector<__m128i>(start));
+#elif defined(__aarch64__)
+        return vcvt_f32_f16(load_vector<float16x4_t>(start));
+#endif
+    }
+}
+
+template <class Lane, widens_to<Lane> T>
+GATHERFUSE_INLINE batch<Lane> load_widened(const T* data, partial_batch at) {
+#if defined(__AVX512BW__) && defined(__AVX512VL__)
+    const auto bytes = _mm512_maskz_loadu_epi8(~uint64_t{0} >> (64 - at.count * int64_t{sizeof(T)}), data + at.first);
+    return load_widened<Lane>(reinterpret_cast<const T*>(&bytes), 0);
+#else
+    lanes<Lane, T> values{};
+    std::copy_n(data + at.first, at.count, values.data());
+    return load_widened<Lane>(values.data(), 0);
+#endif
+}
+
+template <half_precision Half, class Lane>
+GATHERFUSE_INLINE void store_narrowed(Half* out, const batch<Lane>& values) {
+    constexpr size_t count = batch<Lane>::size;
+    const auto put = [&](const auto& halves) { std::memcpy(static_cast<void*>(out), &halves, count * sizeof(Half)); };
+    if constexpr (format_of<Half> == half_format::brain) {
+        put(__builtin_convertvector(brain_bits(vector_t<std::uint32_t, count>(values.data)),
+                                    vector_t<std::uint16_t, count>));
+    } else {
+#if defined(__AVX512F__)
+        put(_mm512_maskz_cvtps_ph(0xFFFF, values.data, _MM_FROUND_TO_NEAREST_INT));
+#elif defined(__F16C__)
+        put(_mm256_cvtps_ph(values.data, _MM_FROUND_TO_NEAREST_INT));
+#elif defined(__aarch64__)
+        put(vcvt_f16_f32(values.data));
+#endif
+    }
+}
+
+/// `saturate` of a batch. Compilers do not vectorise the scalar version, whose conversion is under a branch.
+template <integer To, simd_float From>
+GATHERFUSE_INLINE void store_saturated(To* out, const batch<From>& values) {
+    constexpr size_t count = batch<From>::size;
+    using reals = vector_t<From, count>;
+    using wide = vector_t<std::conditional_t<(sizeof(To) < 4), std::int32_t, To>, count>;
+    const reals lowest = reals{} + static_cast<From>(std::numeric_limits<To>::lowest());
+    const auto given = reals(values.data);
+    const auto too_high = given >= static_cast<From>(std::numeric_limits<To>::max());
+    const reals in_range = too_high ? reals{} : given > lowest ? given : lowest;
+    const wide whole = __builtin_convertvector(in_range, wide) |
+                       (__builtin_convertvector(too_high, wide) & std::numeric_limits<To>::max());
+    const auto result = __builtin_convertvector(whole, vector_t<To, count>);
+    std::memcpy(out, &result, sizeof result);
+}
+
+/// Converts as many of the first `count` values as have a SIMD form, and gives how many that was.
+template <class To, class From>
+GATHERFUSE_INLINE int64_t convert_batches([[maybe_unused]] To* out, [[maybe_unused]] const From* values,
+                                          [[maybe_unused]] int64_t count) {
+    int64_t j = 0;
+    if constexpr (widens_to<From, To>) {
+        for (; j + width<To> <= count; j += width<To>) load_widened<To>(values, j).store_unaligned(out + j);
+    } else if constexpr (half_precision<To> && widens_to<To, From>) {
+        for (; j + width<From> <= count; j += width<From>) store_narrowed<To, From>(out + j, load_at(values, j));
+    } else if constexpr (integer<To> && simd_float<From>) {
+        for (; j + width<From> <= count; j += width<From>) store_saturated<To, From>(out + j, load_at(values, j));
+    }
+    return j;
+}
+
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

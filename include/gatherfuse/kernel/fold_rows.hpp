@@ -1,0 +1,96 @@
+#pragma once
+
+// The fused loops of reductions along one dimension. A kernel has the `V` counters of the results, and then one for the
+// terms.
+
+#include "gatherfuse/kernel/tiles.hpp"
+#include "gatherfuse/kernel/walk.hpp"
+
+namespace gf::inline GATHERFUSE_BUILD::detail {
+
+/// Which way a fold's SIMD lanes lie.
+enum class fold_direction : std::uint8_t {
+    /// Along the reduced dimension: each result is one row's total.
+    along,
+    /// Along the results: whole rows are combined.
+    across
+};
+
+/// One call of a fold: a `run` of at most `tuning::reduced_run` results in the row `at`, over a few `terms`.
+struct fold_job {
+    any_extents at;
+    interval run;
+    interval terms;
+    /// All the terms there are, and the row of results that comes next, for prefetching.
+    int64_t extent;
+    any_extents next;
+    bool prefetches;
+};
+
+/// As in tiles.hpp, the lookups are done first.
+template <class Monoid, size_t V, class Kernel>
+void fold_along(const void* erased, const fold_job& job, void* totals) {
+    using T = value_t<Kernel>;
+    constexpr int64_t distance = tuning::prefetch_distance;
+    Kernel kernel = *static_cast<const Kernel*>(erased);
+    const interval terms = job.terms;
+    const int64_t count = job.run.size();
+    const bool prefetches = contains<Kernel>(has::lookup) && job.prefetches;
+    point<V + 1> here = with(leading<V>(job.at), 0);
+    std::array<decltype(read<V, unit_row<V>>(kernel, here, terms)), tuning::reduced_run + distance> storage;
+    auto* const rows = storage.data();
+    for (int64_t i = 0; i < count; ++i) {
+        here[V - 1] = job.run.begin + i;
+        list_row<V, unit_row<V>>(rows + i, kernel, here, terms);
+    }
+    if (prefetches) std::fill_n(rows + count, distance, rows[0]);
+    for (int64_t i = 0; i < count; ++i) {
+        if (prefetches) rows[i + distance].prefetch(terms.end - 1, 1);
+        static_cast<T*>(totals)[i] = total_of_row<Monoid, T>(rows[i], terms, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
+            for (int64_t line = 0; prefetches && line < 2 * width<T>; line += tuning::cache_line / int64_t{sizeof(T)})
+                rows[i + distance].prefetch(j + line, 1);
+        });
+    }
+}
+
+/// Takes at most `tuning::terms_per_lane` terms.
+template <class Monoid, size_t V, class Kernel>
+void fold_across(const void* erased, const fold_job& job, void* totals) {
+    using T = value_t<Kernel>;
+    const auto& kernel = *static_cast<const Kernel*>(erased);
+    const int64_t ahead = job.prefetches ? std::min(tuning::prefetch_distance, job.extent) : 0;
+    std::array<reader_t<V - 1, Kernel, V + 1>, tuning::terms_per_lane + tuning::prefetch_distance> rows;
+    // The rows to prefetch are the rest of this result's, and then those of the next.
+    for (int64_t r = job.terms.begin; r < job.terms.end + ahead; ++r)
+        list_row<V - 1>(rows.data() + (r - job.terms.begin), kernel,
+                        with(leading<V>(r < job.extent ? job.at : job.next), r < job.extent ? r : r - job.extent),
+                        job.run);
+    std::fill_n(static_cast<T*>(totals), job.run.size(), Monoid::template identity<T>);
+    accumulate_rows<Monoid>(static_cast<T*>(totals), job.run, rows.data(), job.terms.size(), ahead);
+}
+
+/// The typed parts of a fold. The functions are null if it has no fused loop.
+struct fold_functions {
+    fold_direction direction;
+    fit_test fits = nullptr;
+    /// Writes the total of the job's terms for each of its results.
+    void (*fold)(const void* kernel, const fold_job& job, void* totals) = nullptr;
+    int64_t most_terms = 0;
+};
+
+template <class Reducer, fold_direction Direction, size_t V, class Kernel>
+inline constexpr fold_functions fold_functions_for = [] {
+    // A lone leaf has nothing to fuse: strips read it where it lies.
+    if constexpr (!reduces_batches<Reducer> || !has_fused_loops<Kernel> || Kernel::nodes == 1)
+        return fold_functions{Direction};
+    else if constexpr (Direction == fold_direction::across && !picks_along<Kernel, V - 1, V + 1>)
+        return fold_functions{Direction, fits_rows<V - 1, bit(V - 1), Kernel>,
+                              fold_across<typename Reducer::monoid, V, Kernel>, tuning::terms_per_lane};
+    else if constexpr (Direction == fold_direction::along && !picks_along<Kernel, V, V + 1>)
+        return fold_functions{Direction, fits_rows<V, unit_row<V>, Kernel>,
+                              fold_along<typename Reducer::monoid, V, Kernel>, longest_totalled_row<value_t<Kernel>>};
+    else
+        return fold_functions{Direction};
+}();
+
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -1,0 +1,164 @@
+#pragma once
+
+// What is done with a reducer's states, and with strips of its input, whatever those were made from.
+
+#include "gatherfuse/kernel/rows.hpp"
+#include "gatherfuse/kernel/strip_functions.hpp"
+
+namespace gf::inline GATHERFUSE_BUILD::detail {
+
+/// Adjacent values, as a row.
+template <class T>
+struct array_reader {
+    using value_type = T;
+    template <class Lane>
+    static constexpr bool native = true;
+    const T* values;
+
+    template <class Lane>
+    [[nodiscard]] GATHERFUSE_INLINE batch<T> simd(auto j) const {
+        return load_at(values, j);
+    }
+};
+
+template <class Monoid, class T>
+GATHERFUSE_INLINE T total_of(const T* values, interval run) {
+    return total_of_row<Monoid, T>(array_reader<T>{values}, run, [](int64_t /*j*/) {});
+}
+
+/// The position of the first of `length` values that is `extreme`, or NaN.
+template <simd_element T>
+GATHERFUSE_INLINE int64_t position_of(const T* values, int64_t length, T extreme) {
+    int64_t j = 0;
+    if (!std::isnan(extreme))
+        while (j + width<T> < length && !xsimd::any(load_at(values, j) == batch<T>(extreme))) j += width<T>;
+    while (j + 1 < length && values[j] != extreme && !std::isnan(values[j])) ++j;
+    return j;
+}
+
+/// The state of `length` adjacent values, of which the first has position `origin`.
+template <class Reducer, class T = typename Reducer::input>
+GATHERFUSE_INLINE typename Reducer::state state_of_row(const T* values, int64_t length, int64_t origin) {
+    typename Reducer::state total = Reducer::start();
+    if constexpr (reduces_batches<Reducer>) {
+        for (int64_t j = 0; j < length; j += longest_totalled_row<T>)
+            total = Reducer::merge(
+                total, total_of<typename Reducer::monoid>(values, {j, std::min(length, j + longest_totalled_row<T>)}));
+        return total;
+    } else if constexpr (requires { typename Reducer::extreme; } && simd_element<T>) {
+        if (length >= tuning::fewest_batched_terms) {
+            const int64_t best = position_of(values, length, total_of<typename Reducer::extreme>(values, {0, length}));
+            return Reducer::lift(values[best], origin + best);
+        }
+    } else if constexpr (requires { total.top; } && simd_float<T>) {
+        // One exp for each value, where merging one by one would take a whole batch for each.
+        total.top = total_of<amax_reduction>(values, {0, length});
+        if (!std::isfinite(total.top)) return total;
+        batch<T> sums(0);
+        for (int64_t j = 0; j < length; j += width<T>) {
+            const int64_t count = std::min(width<T>, length - j);
+            const batch<T> given = count == width<T> ? load_at(values, j)
+                                                     : first_lanes(load_at(values, partial_batch{j, count}), count,
+                                                                   batch<T>(amax_reduction::identity<T>));
+            sums += fn::exp::simd(given - batch<T>(total.top));
+        }
+        total.sum = combine_lanes<sum_reduction>(sums);
+        return total;
+    }
+    for (int64_t j = 0; j < length; ++j) total = Reducer::merge(total, Reducer::lift(values[j], origin + j));
+    return total;
+}
+
+template <class Reducer>
+void reduce_along(void* erased_states, const void* erased, int64_t rows, int64_t length, int64_t origin) {
+    using T = typename Reducer::input;
+    auto* const states = static_cast<typename Reducer::state*>(erased_states);
+    const auto* const values = static_cast<const T*>(erased);
+    if constexpr (reduces_batches<Reducer>) {
+        const auto reduce_short = [&](int64_t row, auto terms) GATHERFUSE_INLINE_LAMBDA {
+            T total = values[row * terms];
+            for (int64_t j = 1; j < terms; ++j) total = typename Reducer::monoid{}(total, values[row * terms + j]);
+            states[row] = Reducer::merge(states[row], total);
+        };
+        // With a fixed length, the compiler works on several rows at once.
+        const auto fixed = [&](auto terms) GATHERFUSE_INLINE_LAMBDA {
+            for_each_independent({0, rows}, [&](int64_t row) GATHERFUSE_INLINE_LAMBDA { reduce_short(row, terms); });
+        };
+        if (length == 2) return fixed(std::integral_constant<int64_t, 2>{});
+        if (length == 3) return fixed(std::integral_constant<int64_t, 3>{});
+        if (length == 4) return fixed(std::integral_constant<int64_t, 4>{});
+        if (length < tuning::fewest_batched_terms)
+            return for_each_scalar({0, rows}, [&](int64_t row) GATHERFUSE_INLINE_LAMBDA {
+                reduce_short(row, std::min(length, tuning::fewest_batched_terms - 1));
+            });
+    }
+    for (int64_t row = 0; row < rows; ++row)
+        states[row] = Reducer::merge(states[row], state_of_row<Reducer>(values + row * length, length, origin));
+}
+
+template <class Reducer>
+void reduce_across(void* erased_states, const void* erased, int64_t terms, int64_t columns, int64_t origin) {
+    auto* const states = static_cast<typename Reducer::state*>(erased_states);
+    const auto* values = static_cast<const typename Reducer::input*>(erased);
+    for (int64_t term = origin; term < origin + terms; ++term, values += columns)
+        for_each_independent({0, columns}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
+            states[j] = Reducer::merge(states[j], Reducer::lift(plain_value(values, j), term));
+        });
+}
+
+struct reducer_functions {
+    int64_t state_size;
+    int64_t input_size;
+    int64_t simd_width;
+    /// Whether a result depends on where its terms lie.
+    bool positional;
+    void (*start)(void* states, int64_t count);
+    void (*merge)(void* states, const void* later, int64_t count);
+    /// Writes the results of states that have each seen `terms` elements.
+    void (*finish)(const void* states, int64_t count, int64_t terms, void* out);
+    /// Each adds a table of values to some states: a row to each, or a column. The first term has position `origin`.
+    void (*along)(void* states, const void* values, int64_t rows, int64_t length, int64_t origin);
+    void (*across)(void* states, const void* values, int64_t terms, int64_t columns, int64_t origin);
+    /// Combines two strips of input. Null unless the reducer has a monoid.
+    strip_function combine = nullptr;
+};
+
+/// The largest state: a `complex<long double>`, or a `long double` and its position.
+inline constexpr size_t largest_state = 32;
+
+template <class Reducer, class State = typename Reducer::state, class T = typename Reducer::input>
+    requires(sizeof(State) <= largest_state)
+inline constexpr reducer_functions reducer_functions_for =
+                                       [] {
+                                           reducer_functions functions{sizeof(State), sizeof(T), width<T>,
+                                                                       requires {typename Reducer::extreme;
+                                       },
+                                   [](void* states, int64_t count) {
+                                       for_each_independent({0, count}, [&](int64_t i) GATHERFUSE_INLINE_LAMBDA {
+                                           static_cast<State*>(states)[i] = Reducer::start();
+                                       });
+                                   },
+                                   [](void* states, const void* later, int64_t count) {
+                                       auto* const earlier = static_cast<State*>(states);
+                                       for_each_scalar({0, count}, [&](int64_t i) {
+                                           earlier[i] = Reducer::merge(earlier[i], static_cast<const State*>(later)[i]);
+                                       });
+                                   },
+                                   [](const void* states, int64_t count, int64_t terms, void* out) {
+                                       for_each_independent({0, count}, [&](int64_t i) GATHERFUSE_INLINE_LAMBDA {
+                                           static_cast<value_t<Reducer>*>(out)[i] =
+                                               Reducer::finish(static_cast<const State*>(states)[i], terms);
+                                       });
+                                   },
+                                   reduce_along<Reducer>, reduce_across<Reducer>
+};
+if constexpr (requires { typename Reducer::monoid; })
+    functions.combine = [](const void* /*state*/, void* out, const void* const* operands, int64_t count) {
+        apply_to_values(typename Reducer::monoid{}, static_cast<T*>(out), count, static_cast<const T*>(operands[0]),
+                        static_cast<const T*>(operands[1]));
+    };
+return functions;
+}
+();
+
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -1,0 +1,170 @@
+#pragma once
+
+// Combining a strip of values into a scatter's destination. These depend only on the element type and the reduction.
+
+#include "gatherfuse/core/combiners.hpp"
+#include "gatherfuse/kernel/strip_functions.hpp"
+
+namespace gf::inline GATHERFUSE_BUILD::detail {
+
+/// `count` rows of `columns` adjacent values, each for the place that its key names. Steps are in bytes.
+struct keyed_updates {
+    std::byte* out;
+    int64_t out_step;
+    const int64_t* keys;
+    /// In keys.
+    int64_t key_step;
+    int64_t key_bytes;
+    const std::byte* values;
+    int64_t value_step;
+    int64_t count;
+    int64_t columns;
+    /// Other keys are left out.
+    interval owned;
+    bool prefetches;
+};
+
+/// Listed entries, up to `end`, that all go to one place.
+struct update_run {
+    std::byte* place;
+    int64_t end;
+};
+
+/// Rows of `columns` adjacent values, for the listed `entries`, which start in the first of the `runs`.
+struct run_updates {
+    const update_run* runs;
+    interval entries;
+    const std::byte* values;
+    int64_t columns;
+    /// The bytes from a run's place to the first of these columns, and the elements between two of them.
+    int64_t offset;
+    int64_t step;
+};
+
+/// Narrow rows are combined this many columns at a time, which compilers make one short vector.
+inline constexpr int64_t narrow_columns = 4;
+
+/// Calls `visit` with `columns`, from 1 to `narrow_columns`, as a constant.
+template <class Visit>
+GATHERFUSE_INLINE void with_columns(int64_t columns, const Visit& visit) {
+    if (columns == 1) return visit(std::integral_constant<size_t, 1>{});
+    if (columns == 2) return visit(std::integral_constant<size_t, 2>{});
+    if (columns == 3) return visit(std::integral_constant<size_t, 3>{});
+    visit(std::integral_constant<size_t, narrow_columns>{});
+}
+
+/// Combines the rows `values`, which are `stride` apart, into `Columns` elements that are `step` apart.
+template <size_t Columns, class T, class Reduction>
+GATHERFUSE_INLINE void combine_columns(const Reduction& reduction, T* out, int64_t step, const T* values, int64_t rows,
+                                       int64_t stride) {
+    std::array<T, Columns> held;
+    unrolled<Columns>([&](size_t c) GATHERFUSE_INLINE_LAMBDA { held[c] = out[static_cast<int64_t>(c) * step]; });
+    do {
+        keep_scalar();
+        unrolled<Columns>([&](size_t c) GATHERFUSE_INLINE_LAMBDA { held[c] = combine(reduction, held[c], values[c]); });
+        values += stride;
+    } while (--rows > 0);
+    unrolled<Columns>([&](size_t c) GATHERFUSE_INLINE_LAMBDA { out[static_cast<int64_t>(c) * step] = held[c]; });
+}
+
+/// The same for any number of columns.
+template <class T, class Reduction>
+[[gnu::noinline]] void combine_rows(const Reduction& reduction, T* out, int64_t step, const T* values, int64_t rows,
+                                    int64_t columns) {
+    int64_t j = 0;
+    if constexpr (combines_batches<Reduction, T>) {
+        for (; step == 1 && j + width<T> <= columns; j += width<T>) {
+            batch<T> held = load_at(out, j);
+            for (int64_t row = 0; row < rows; ++row) held = Reduction::simd(held, load_at(values, row * columns + j));
+            held.store_unaligned(out + j);
+        }
+    }
+    for (; step == 1 && j + narrow_columns <= columns; j += narrow_columns)
+        combine_columns<narrow_columns>(reduction, out + j, 1, values + j, rows, columns);
+    for (; j < columns; ++j) combine_columns<1>(reduction, out + j * step, 1, values + j, rows, columns);
+}
+
+/// Every update of a scatter that threads may share in several ways is made by one loop, so that even a NaN's sign does
+/// not depend on how they did.
+template <class T, class Reduction>
+void update_by_keys(const void* erased, const keyed_updates& given) {
+    const auto& reduction = *static_cast<const Reduction*>(erased);
+    const keyed_updates rows = given;
+    const auto for_each_update = [&](int64_t distance, const auto& update) GATHERFUSE_INLINE_LAMBDA {
+        const int64_t* key = rows.keys;
+        const std::byte* values = rows.values;
+        std::byte* out = rows.out;
+        const int64_t last_to_prefetch = rows.prefetches ? distance : rows.count;
+#pragma GCC unroll 1
+        for (int64_t left = rows.count; left > 0;
+             --left, key += rows.key_step, values += rows.value_step, out += rows.out_step) {
+            if (left > last_to_prefetch)
+                prefetch_line(
+                    displaced(out, distance * rows.out_step + key[distance * rows.key_step] * rows.key_bytes));
+            if (rows.owned.holds(*key)) [[likely]]
+                update(reinterpret_cast<T*>(out + *key * rows.key_bytes), reinterpret_cast<const T*>(values));
+        }
+    };
+    if (rows.columns > narrow_columns)
+        return for_each_update(tuning::prefetch_distance, [&](T* place, const T* values) GATHERFUSE_INLINE_LAMBDA {
+            combine_rows(reduction, place, 1, values, 1, rows.columns);
+        });
+    with_columns(rows.columns, [&](auto columns) GATHERFUSE_INLINE_LAMBDA {
+        for_each_update(tuning::element_prefetch_distance, [&](T* place, const T* values) GATHERFUSE_INLINE_LAMBDA {
+            combine_columns<columns>(reduction, place, 1, values, 1, 0);
+        });
+    });
+}
+
+/// Each place is finished in registers before the next is touched.
+template <class T, class Reduction>
+void update_by_runs(const void* erased, const run_updates& given) {
+    const auto& reduction = *static_cast<const Reduction*>(erased);
+    const run_updates rows = given;
+    const auto for_each_run = [&](const auto& update) GATHERFUSE_INLINE_LAMBDA {
+        const auto* values = reinterpret_cast<const T*>(rows.values);
+        const update_run* run = rows.runs;
+        for (int64_t first = rows.entries.begin; first < rows.entries.end; ++run) {
+            const int64_t count = std::min(run->end, rows.entries.end) - first;
+            update(reinterpret_cast<T*>(run->place + rows.offset), values, count);
+            values += count * rows.columns;
+            first += count;
+        }
+    };
+    if (rows.columns > narrow_columns || (rows.step != 1 && rows.columns > 1))
+        return for_each_run([&](T* place, const T* values, int64_t count) GATHERFUSE_INLINE_LAMBDA {
+            combine_rows(reduction, place, rows.step, values, count, rows.columns);
+        });
+    with_columns(rows.columns, [&](auto columns) GATHERFUSE_INLINE_LAMBDA {
+        for_each_run([&](T* place, const T* values, int64_t count) GATHERFUSE_INLINE_LAMBDA {
+            combine_columns<columns>(reduction, place, 1, values, count, columns);
+        });
+    });
+}
+
+/// What is done with a reduction that has an identity.
+struct monoid_functions {
+    /// Sets `count` elements, `step` apart, to the identity.
+    void (*clear)(void* out, int64_t step, int64_t count);
+    /// Combines adjacent values into them.
+    void (*merge)(void* out, int64_t step, const void* values, int64_t count);
+    /// Updates may be reordered freely, as those of a sum may.
+    bool commutes;
+};
+
+template <class T, class Reduction>
+inline constexpr monoid_functions monoid_functions_for{
+    [](void* out, int64_t step, int64_t count) {
+        if (step == 1)
+            return for_each_independent({0, count}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
+                static_cast<T*>(out)[j] = Reduction::template identity<T>;
+            });
+        for (int64_t j = 0; j < count; ++j, keep_scalar())
+            static_cast<T*>(out)[j * step] = Reduction::template identity<T>;
+    },
+    [](void* out, int64_t step, const void* values, int64_t count) {
+        combine_rows(Reduction{}, static_cast<T*>(out), step, static_cast<const T*>(values), 1, count);
+    },
+    std::derived_from<Reduction, builtin_reduction>};
+
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

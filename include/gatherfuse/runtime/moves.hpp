@@ -1,0 +1,266 @@
+#pragma once
+
+// Moving the elements of a strip between a buffer and memory with any strides, perhaps through a list of positions.
+// Loading, gathering, broadcasting, transposing and storing are all this one operation.
+
+#include "gatherfuse/core/any_tensor.hpp"
+#include "gatherfuse/core/function_ref.hpp"
+#include "gatherfuse/core/simd.hpp"
+
+namespace gf::inline GATHERFUSE_BUILD::detail {
+
+/// One dimension of a move. The *buffered* side is a strip's buffer, and the *spread* side any other memory.
+struct move_dimension {
+    int64_t extent;
+    /// The steps, in bytes.
+    int64_t buffered;
+    int64_t spread;
+    /// The step in the list of positions.
+    int64_t list;
+};
+
+/// The loops of a move, with as few dimensions as will do.
+class move_shape {
+public:
+    /// Adds a dimension outside those so far.
+    void add(const move_dimension& next) {
+        if (next.extent == 1) return;
+        if (count_ > 0) {
+            move_dimension& last = outer_[count_ - 1];
+            if (next.buffered == last.buffered * last.extent && next.spread == last.spread * last.extent &&
+                next.list == last.list * last.extent) {
+                last.extent *= next.extent;
+                return;
+            }
+        }
+        outer_[count_++] = next;
+    }
+
+    void clear() { count_ = 0; }
+
+    /// What `settle` may do besides.
+    enum class freedom : std::uint8_t {
+        none,
+        /// The innermost dimension may be a repetition of one spread element.
+        repeats,
+        /// Dimensions along which the spread side stands still must keep their order, as a scatter's duplicates must.
+        keeps_order
+    };
+
+    /// Picks the two innermost loops, once every dimension is added.
+    [[gnu::noinline]] void settle(int64_t element_size, freedom allowed = freedom::none) {
+        run = 1;
+        repeats = false;
+        if (const move_dimension& first = outer_[0]; count_ > 0 && first.buffered == element_size && first.list == 0) {
+            repeats = allowed == freedom::repeats && first.spread == 0;
+            if (repeats || first.spread == element_size) run = take(0).extent;
+        }
+        // A long row pays for starting its loop. Among those, the one with the shortest steps uses cache lines best.
+        const auto merit = [](const move_dimension& d) {
+            return std::pair(std::min(d.extent, tuning::strip_alignment), -std::abs(d.spread));
+        };
+        size_t best = 0;
+        bool met_duplicates = false;
+        // A repetition overruns its run, which the next must then write over: so those come in order.
+        for (size_t d = 0; d < count_ && !repeats; ++d) {
+            const bool duplicates = allowed == freedom::keeps_order && outer_[d].spread == 0;
+            if (!(duplicates && met_duplicates) && merit(outer_[d]) > merit(outer_[best])) best = d;
+            met_duplicates = met_duplicates || duplicates;
+        }
+        row = count_ > 0 ? take(best) : move_dimension{1, 0, 0, 0};
+    }
+
+    /// Whether the spread elements lie just as the buffered ones do.
+    [[nodiscard]] bool is_one_run() const { return row.extent == 1 && !repeats; }
+
+    /// Calls `visit(buffered, spread, list)` with the offsets of each row.
+    template <class Visit>
+    GATHERFUSE_INLINE void for_each_row(const Visit& visit) const {
+        std::array<int64_t, max_rank> at;
+        for (size_t d = 0; d < count_; ++d) at[d] = 0;
+        for (int64_t buffered = 0, spread = 0, list = 0;;) {
+            visit(buffered, spread, list);
+            for (size_t d = 0;; ++d) {
+                if (d == count_) return;
+                const move_dimension& next = outer_[d];
+                const int64_t steps = ++at[d] < next.extent ? 1 : 1 - std::exchange(at[d], 0);
+                buffered += steps * next.buffered, spread += steps * next.spread, list += steps * next.list;
+                if (steps == 1) break;
+            }
+        }
+    }
+
+    /// The elements that are adjacent on both sides, or that repeat one spread element.
+    int64_t run;
+    bool repeats;
+    move_dimension row;
+
+private:
+    move_dimension take(size_t d) {
+        const move_dimension taken = outer_[d];
+        for (--count_; d < count_; ++d) outer_[d] = outer_[d + 1];
+        return taken;
+    }
+
+    /// From the inside outwards.
+    std::array<move_dimension, max_rank> outer_;
+    size_t count_;
+};
+
+/// `count` runs of `bytes`. If there is a `list`, each comes from `scale` times its entry further on.
+struct run_move {
+    int64_t count;
+    int64_t bytes;
+    int64_t to_step;
+    int64_t from_step;
+    const int64_t* list = nullptr;
+    int64_t list_step = 0;
+    int64_t scale = 0;
+    bool prefetches = false;
+};
+
+/// A run is moved as `Pieces` pieces of `Size` bytes, of which the last may overlap the one before; 0 means any number.
+template <int64_t Size, int Pieces, bool Listed>
+[[gnu::noinline]] void move_runs(std::byte* to, const std::byte* from, const run_move& given) {
+    const run_move move = given;
+    const int64_t last = move.bytes - Size;
+    const int64_t* position = move.list;
+    const auto move_one = [&](int64_t left) GATHERFUSE_INLINE_LAMBDA {
+        const std::byte* source = from;
+        if constexpr (Listed) source += *position * move.scale;
+        if constexpr (Listed && Size >= 16)
+            if (move.prefetches && left > tuning::prefetch_distance)
+                prefetch_row(from + tuning::prefetch_distance * move.from_step +
+                                 position[tuning::prefetch_distance * move.list_step] * move.scale,
+                             move.bytes);
+        std::memcpy(to, source, Size);
+        if constexpr (Pieces == 0)
+            for (int64_t at = Size; at < last; at += Size) {
+                asm volatile("");
+                std::memcpy(to + at, source + at, Size);
+            }
+        if constexpr (Pieces != 1) std::memcpy(to + last, source + last, Size);
+        to = displaced(to, move.to_step);
+        from = displaced(from, move.from_step);
+        if constexpr (Listed) position = reinterpret_cast<const int64_t*>(displaced(position, move.list_step * 8));
+    };
+    int64_t left = move.count;
+    if constexpr (Size == 4 || Size == 8)
+        for (; left >= 4; left -= 4) unrolled<4>([&](size_t /*turn*/) GATHERFUSE_INLINE_LAMBDA { move_one(0); });
+#pragma GCC unroll 1
+    for (; left > 0; --left) move_one(left);
+}
+
+/// The commonest list: single elements, into adjacent places.
+template <class Word>
+[[gnu::noinline]] void pick_words(std::byte* to, const std::byte* from, const run_move& move) {
+    const int64_t* const list = move.list;
+    const int64_t count = move.count;
+    constexpr int64_t size = sizeof(Word);
+    const auto pick = [&](int64_t j)
+                          GATHERFUSE_INLINE_LAMBDA { std::memcpy(to + j * size, from + list[j] * size, size); };
+    int64_t j = 0;
+    for (; j + 8 <= count; j += 8)
+        unrolled<8>([&](size_t lane) GATHERFUSE_INLINE_LAMBDA { pick(j + static_cast<int64_t>(lane)); });
+#pragma GCC unroll 1
+    for (; j < count; ++j) pick(j);
+}
+
+/// Fills each run with one element, `Size` bytes at a time. It may write that much past a run's end.
+template <class Word, int64_t Size>
+[[gnu::noinline]] void repeat_words(std::byte* to, const std::byte* from, const run_move& given) {
+    using words [[gnu::vector_size(Size)]] = Word;
+    const run_move move = given;
+    for (int64_t i = 0; i < move.count; ++i) {
+        Word word;
+        std::memcpy(&word, from + i * move.from_step, sizeof word);
+        const words copies = words{} + word;
+        int64_t at = 0;
+        do std::memcpy(to + i * move.to_step + at, &copies, Size);
+        while (Size > 16 && (at += Size) < move.bytes);
+    }
+}
+
+/// A buffer that `repeat_words` fills needs this much room after its end.
+inline constexpr int64_t repeat_overrun = 64;
+
+using run_mover = void (*)(std::byte* to, const std::byte* from, const run_move& move);
+
+template <bool Listed>
+[[gnu::noinline]] run_mover mover_for(const run_move& move) {
+    const int64_t bytes = move.bytes;
+    if constexpr (Listed)
+        if (move.to_step == bytes && move.from_step == 0 && move.list_step == 1 && move.scale == bytes &&
+            (bytes == 4 || bytes == 8))
+            return bytes == 4 ? pick_words<std::uint32_t> : pick_words<uint64_t>;
+    if (bytes < 4) return bytes == 1 ? move_runs<1, 1, Listed> : move_runs<2, 2, Listed>;
+    if (bytes < 8) return bytes == 4 ? move_runs<4, 1, Listed> : move_runs<4, 2, Listed>;
+    if (bytes < 16) return bytes == 8 ? move_runs<8, 1, Listed> : move_runs<8, 2, Listed>;
+    if (bytes <= 32) return bytes == 16 ? move_runs<16, 1, Listed> : move_runs<16, 2, Listed>;
+    return bytes <= 64 ? move_runs<32, 2, Listed> : move_runs<64, 0, Listed>;
+}
+
+/// Null for elements of a size that no word has.
+inline run_mover repeater_for(int64_t element_size, int64_t bytes) {
+    constexpr int64_t wide = std::max<int64_t>(32, width<float> * 4);
+    if (element_size == 4) return bytes <= 16 ? repeat_words<std::uint32_t, 16> : repeat_words<std::uint32_t, wide>;
+    if (element_size == 8) return bytes <= 16 ? repeat_words<uint64_t, 16> : repeat_words<uint64_t, wide>;
+    return element_size == 1 ? repeat_words<std::uint8_t, wide> : nullptr;
+}
+
+/// Positions that are added to a move's spread side, each times `scale` bytes.
+struct position_list {
+    const int64_t* positions = nullptr;
+    int64_t scale = 0;
+    bool prefetches = false;
+};
+
+/// Fills a buffer from `spread`.
+[[gnu::noinline]] inline void move_in(const move_shape& shape, int64_t element_size, std::byte* buffered,
+                                      const std::byte* spread, const position_list& list = {}) {
+    run_move move{shape.row.extent, shape.run * element_size, shape.row.buffered, shape.row.spread,
+                  list.positions,   shape.row.list,           list.scale,         list.prefetches};
+    const run_mover mover = shape.repeats               ? repeater_for(element_size, move.bytes)
+                            : list.positions != nullptr ? mover_for<true>(move)
+                                                        : mover_for<false>(move);
+    shape.for_each_row([&](int64_t buffered_offset, int64_t spread_offset, int64_t list_offset) {
+        if (list.positions != nullptr) move.list = list.positions + list_offset;
+        mover(buffered + buffered_offset, spread + spread_offset, move);
+    });
+}
+
+/// Empties a buffer into `spread`.
+[[gnu::noinline]] inline void move_out(const move_shape& shape, int64_t element_size, const std::byte* buffered,
+                                       std::byte* spread) {
+    const run_move move{shape.row.extent, shape.run * element_size, shape.row.spread, shape.row.buffered};
+    const run_mover mover = mover_for<false>(move);
+    shape.for_each_row([&](int64_t buffered_offset, int64_t spread_offset, int64_t /*list*/) {
+        mover(spread + spread_offset, buffered + buffered_offset, move);
+    });
+}
+
+/// `memcpy`, past the cache.
+[[gnu::noinline]] inline void stream_bytes(std::byte* to, const std::byte* from, int64_t bytes) {
+    int64_t done = 0;
+#ifdef __SSE2__
+    done = std::min(bytes, static_cast<int64_t>(-reinterpret_cast<std::uintptr_t>(to) % stream_alignment));
+    std::memcpy(to, from, static_cast<size_t>(done));
+    for (; done + stream_alignment <= bytes; done += stream_alignment)
+        _mm_stream_si128(reinterpret_cast<__m128i*>(to + done),
+                         _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + done)));
+#endif
+    std::memcpy(to + done, from + done, static_cast<size_t>(bytes - done));
+}
+
+/// Copies between tensors of one shape that do not overlap, on this thread.
+[[gnu::noinline, gnu::cold]] inline void copy_now(const any_tensor& from, const any_tensor& to) {
+    if (from.size() == 0) return;
+    move_shape shape;
+    shape.clear();
+    for (size_t d = max_rank; d-- > 0;)
+        shape.add({from.shape[d], to.strides[d] * to.element_size, from.strides[d] * to.element_size, 0});
+    shape.settle(to.element_size);
+    move_in(shape, to.element_size, to.data, from.data);
+}
+
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -1,0 +1,167 @@
+#pragma once
+
+// A stable partition of entries by ranges of their keys, called buckets. Each task first sorts one chunk of the entries
+// by bucket, in a part of the scratch of its own. Each then takes one bucket from every chunk in turn, and so meets
+// each key's entries in their first order. Neither stage is serial, and the work does not grow with the number of
+// threads.
+
+#include <bit>
+#include "gatherfuse/core/simd.hpp"
+#include "gatherfuse/runtime/executor.hpp"
+
+namespace gf::inline GATHERFUSE_BUILD::detail {
+
+struct partition_plan {
+    /// The entries that the scratch holds at once, and those of a chunk.
+    int64_t slab = 0;
+    int64_t chunk = 0;
+    /// A key's bucket is the key shifted by this.
+    int shift = 0;
+    int64_t buckets = 0;
+    /// What each entry carries: that many bytes of values or, if 0, its position in its chunk.
+    int64_t value_bytes = 0;
+
+    using position = std::uint16_t;
+    using key_in_bucket = std::uint32_t;
+
+    partition_plan() = default;
+    [[gnu::noinline, gnu::cold]] partition_plan(int64_t entries, int64_t keys, int64_t carried_bytes,
+                                                int64_t budget_bytes)
+        : value_bytes(carried_bytes) {
+        while (shift < 32 && keys > tuning::most_buckets << shift) ++shift;
+        buckets = ceil_div(keys, int64_t{1} << shift);
+        // One more byte for each entry pays for the chunks' tables of starts.
+        const int64_t fit =
+            std::max(tuning::smallest_chunk, budget_bytes / (payload_bytes() + int64_t{sizeof(key_in_bucket)} + 1));
+        slab = ceil_div(entries, std::max<int64_t>(1, ceil_div(entries, fit)));
+        chunk = std::clamp(ceil_div(slab, tuning::max_tasks * tuning::task_alignment) * tuning::task_alignment,
+                           tuning::smallest_chunk, tuning::largest_chunk);
+    }
+
+    [[nodiscard]] int64_t payload_bytes() const { return value_bytes > 0 ? value_bytes : int64_t{sizeof(position)}; }
+    [[nodiscard]] int64_t payloads_bytes() const { return ceil_div(slab * payload_bytes(), 8) * 8; }
+    [[nodiscard]] int64_t scratch_bytes() const {
+        return payloads_bytes() + (slab + ceil_div(slab, chunk) * (buckets + 1)) * int64_t{sizeof(key_in_bucket)};
+    }
+};
+
+/// One slab of entries, partitioned.
+class partition {
+    using key_in_bucket = partition_plan::key_in_bucket;
+
+public:
+    /// Takes the keys of some entries, of which the negative are left out, and their values if those were asked for.
+    using sink = function_ref<void(const int64_t* keys, const std::byte* values, int64_t count)>;
+    /// Gives the sink some entries, in order and in any number of calls.
+    using source = function_ref<void(interval entries, bool with_values, sink)>;
+
+    /// The entries of one chunk that are in one bucket.
+    struct segment {
+        int64_t first_entry;
+        const key_in_bucket* keys;
+        const std::byte* payloads;
+        int64_t count;
+
+        [[nodiscard]] int64_t entry(int64_t i) const {
+            return first_entry + reinterpret_cast<const partition_plan::position*>(payloads)[i];
+        }
+    };
+
+    [[gnu::noinline]] partition(const partition_plan& plan, interval entries, std::byte* scratch, int threads,
+                                source read)
+        : plan_(plan),
+          entries_(entries),
+          payloads_(scratch),
+          keys_(reinterpret_cast<key_in_bucket*>(scratch + plan.payloads_bytes())),
+          starts_(keys_ + plan.slab) {
+        parallel_for(chunks(), static_cast<int>(std::min<int64_t>(threads, chunks())),
+                     [&](int64_t chunk, int /*slot*/) { sort_chunk(chunk, read); });
+    }
+
+    [[gnu::noinline]] void for_each_segment(int64_t bucket, function_ref<void(const segment&)> visit) const {
+        constexpr int64_t ahead = 2;
+        for (int64_t chunk = 0, count = chunks(); chunk < count; ++chunk) {
+            if (chunk + 2 * ahead < count) prefetch_line(starts_of(chunk + 2 * ahead) + bucket);
+            if (const segment next = segment_of(std::min(count - 1, chunk + ahead), bucket); next.count > 0) {
+                prefetch_row(next.keys, next.count * int64_t{sizeof(key_in_bucket)});
+                prefetch_row(next.payloads, next.count * plan_.payload_bytes());
+            }
+            visit(segment_of(chunk, bucket));
+        }
+    }
+
+    /// How many entries are in the buckets before this one.
+    [[nodiscard]] int64_t entries_before(int64_t bucket) const {
+        int64_t count = 0;
+        for (int64_t chunk = chunks(); chunk-- > 0;) count += starts_of(chunk)[bucket];
+        return count;
+    }
+
+private:
+    [[nodiscard]] int64_t chunks() const { return ceil_div(entries_.size(), plan_.chunk); }
+    [[nodiscard]] key_in_bucket* starts_of(int64_t chunk) const { return starts_ + chunk * (plan_.buckets + 1); }
+
+    [[nodiscard]] segment segment_of(int64_t chunk, int64_t bucket) const {
+        const key_in_bucket* const edges = starts_of(chunk) + bucket;
+        const int64_t first = chunk * plan_.chunk + edges[0];
+        return {entries_.begin + chunk * plan_.chunk, keys_ + first, payloads_ + first * plan_.payload_bytes(),
+                edges[1] - edges[0]};
+    }
+
+    void sort_chunk(int64_t chunk, source read) const {
+        const int64_t first = chunk * plan_.chunk;
+        const interval mine{entries_.begin + first, std::min(entries_.end, entries_.begin + first + plan_.chunk)};
+        key_in_bucket* const starts = starts_of(chunk);
+        key_in_bucket* const keys = keys_ + first;
+        std::byte* const payloads = payloads_ + first * plan_.payload_bytes();
+        const int shift = plan_.shift;
+        // Counts go one place up, so that once the entries are placed each cursor has become the next bucket's start.
+        std::fill_n(starts, plan_.buckets + 1, 0);
+        key_in_bucket* const cursors = starts + 1;
+        read(mine, false, [&](const int64_t* given, const std::byte* /*values*/, int64_t count) {
+            for (int64_t i = 0; i < count; ++i)
+                if (given[i] >= 0) ++cursors[given[i] >> shift];
+        });
+        for (key_in_bucket bucket = 0, total = 0; bucket < plan_.buckets; ++bucket)
+            total += std::exchange(cursors[bucket], total);
+        // Writing in order fetches the scratch far sooner than the scattered writes below would.
+        std::fill_n(keys, mine.size(), 0);
+        std::memset(payloads, 0, static_cast<size_t>(mine.size() * plan_.payload_bytes()));
+        int64_t done = 0;
+        read(mine, plan_.value_bytes > 0, [&](const int64_t* given, const std::byte* values, int64_t count) {
+            const auto place_all = [=](const auto& carry) GATHERFUSE_INLINE_LAMBDA {
+                const int64_t low_bits = (int64_t{1} << shift) - 1;
+                for (int64_t i = 0; i < count; ++i) {
+                    const int64_t key = given[i];
+                    if (key < 0) continue;
+                    const int64_t place = cursors[key >> shift]++;
+                    keys[place] = static_cast<key_in_bucket>(key & low_bits);
+                    carry(place, i);
+                }
+            };
+            const int64_t bytes = plan_.value_bytes;
+            const int64_t before = std::exchange(done, done + count);
+            if (bytes == 0)
+                place_all([=](int64_t place, int64_t i) {
+                    reinterpret_cast<partition_plan::position*>(payloads)[place] =
+                        static_cast<partition_plan::position>(before + i);
+                });
+            else if (bytes == 4)
+                place_all([=](int64_t place, int64_t i) { std::memcpy(payloads + place * 4, values + i * 4, 4); });
+            else if (bytes == 8)
+                place_all([=](int64_t place, int64_t i) { std::memcpy(payloads + place * 8, values + i * 8, 8); });
+            else
+                place_all([=](int64_t place, int64_t i) {
+                    std::memcpy(payloads + place * bytes, values + i * bytes, static_cast<size_t>(bytes));
+                });
+        });
+    }
+
+    const partition_plan& plan_;
+    interval entries_;
+    std::byte* payloads_;
+    key_in_bucket* keys_;
+    key_in_bucket* starts_;
+};
+
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

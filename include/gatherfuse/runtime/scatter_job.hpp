@@ -1,0 +1,134 @@
+#pragma once
+
+// A scatter with its types left behind, and its plainest way to run: strip by strip, in the index's order.
+
+#include "gatherfuse/kernel/scatter_rows.hpp"
+#include "gatherfuse/runtime/strips.hpp"
+
+namespace gf::inline GATHERFUSE_BUILD::detail {
+
+/// What is settled about a scatter before it runs.
+struct scatter_setup {
+    const nest& shape;
+    const scatter_functions& functions;
+    const void* reduction;
+    int64_t element_size;
+    int64_t keys;
+    int64_t key_stride = 0;
+    /// The innermost counter along which the destination stands still. Lists of entries run along it.
+    size_t entry = 0;
+    /// It is the only such counter, and none outside it has several values.
+    bool is_one_list = false;
+    /// Each key moves enough to be worth listing, and is the same along the counters inside `entry`.
+    bool wide = false;
+    /// The destination is too large for the caches, and so is a table that the source looks things up in.
+    bool exceeds_cache = false;
+    bool source_exceeds_cache = false;
+    /// Which of the fused loops the strides fit.
+    bool fuses_directly = false;
+    bool fuses_lists = false;
+    /// Each is null if it will not be needed. The keys alone; the keys with their values; and the values of listed
+    /// entries.
+    const strip_program* key_strips = nullptr;
+    const strip_program* pair_strips = nullptr;
+    const strip_program* value_strips = nullptr;
+
+    /// The elements that one key moves, in one row.
+    [[nodiscard]] int64_t columns() const { return functions.moves_rows ? shape.loops[shape.inner()] : 1; }
+    /// The counters that keys span.
+    [[nodiscard]] dimension_set key_counters() const {
+        return (functions.moves_rows ? 1U << shape.inner() : 2U << shape.inner()) - 1;
+    }
+    /// How many rows each entry has.
+    [[nodiscard]] int64_t inner_planes() const {
+        int64_t count = 1;
+        for (size_t v = entry + 1; v < shape.inner(); ++v) count *= shape.loops[v];
+        return count;
+    }
+};
+
+/// At each point, the source is combined into `out`, `key * key_stride` further on.
+struct scatter_job : scatter_setup {
+    const void* kernel;
+    any_target out;
+
+    [[nodiscard]] int64_t step() const { return out.strides[shape.inner()]; }
+    [[nodiscard]] int64_t key_bytes() const { return key_stride * element_size; }
+    [[nodiscard, gnu::noinline]] std::byte* place_of(const any_extents& at) const {
+        return displaced(out.data, offset_at(at, out.strides, shape.counters) * element_size);
+    }
+};
+
+/// Copies to the front the updates whose keys are owned, without a branch. Gives how many there are.
+template <size_t Bytes>
+int64_t pick_owned(const keyed_updates& given, int64_t* keys, std::byte* values) {
+    const keyed_updates all = given;
+    const size_t bytes = Bytes != 0 ? Bytes : static_cast<size_t>(all.value_step);
+    size_t count = 0;
+    for (int64_t i = 0; i < all.count; ++i) {
+        const int64_t key = all.keys[i];
+        const int64_t kept = all.owned.holds(key) ? 1 : 0;
+        // The first few have no update before them to prefetch them.
+        if (count < tuning::element_prefetch_distance) prefetch_line(displaced(all.out, key * all.key_bytes & -kept));
+        keys[count] = key;
+        std::memcpy(values + count * bytes, all.values + static_cast<size_t>(i) * bytes, bytes);
+        count += static_cast<size_t>(kept);
+    }
+    return static_cast<int64_t>(count);
+}
+
+/// Applies the points of `part` whose keys are `owned`.
+[[gnu::noinline]] inline void scatter_by_strips(const scatter_job& job, const any_box& part, interval owned) {
+    const strip_layout& layout = job.pair_strips->layout;
+    const bool shares = owned.size() < job.keys;
+    auto* const own_keys = static_cast<int64_t*>(
+        __builtin_alloca(shares ? static_cast<size_t>(layout.points() * (8 + job.element_size) + 8) : 1));
+    auto* const own_values = reinterpret_cast<std::byte*>(own_keys + (shares ? ceil_div(layout.points(), 2) * 2 : 0));
+    evaluate_strips(*job.pair_strips, job.kernel, part, [&](const strip_evaluator& strips, const any_box& strip) {
+        move_shape move;
+        shape_move(move, layout, strip, ~0U, job.out.strides.data(), job.element_size, job.key_counters(),
+                   move_shape::freedom::keeps_order);
+        std::byte* const origin = job.place_of(first_point(strip));
+        move.for_each_row([&](int64_t buffered, int64_t spread, int64_t list) {
+            keyed_updates rows{origin + spread,
+                               move.row.spread,
+                               strips.keys() + list,
+                               move.row.list,
+                               job.key_bytes(),
+                               strips.values() + buffered,
+                               move.row.buffered,
+                               move.row.extent,
+                               move.run,
+                               owned,
+                               job.exceeds_cache};
+            // A branch on each key's owner would be mispredicted.
+            if (shares && rows.out_step == 0 && rows.key_step == 1 && rows.value_step == move.run * job.element_size &&
+                !all_within(rows.keys, rows.count, owned)) {
+                rows.count = (rows.value_step == 4   ? pick_owned<4>
+                              : rows.value_step == 8 ? pick_owned<8>
+                                                     : pick_owned<0>)(rows, own_keys, own_values);
+                rows.keys = own_keys;
+                rows.values = own_values;
+            }
+            job.functions.by_keys(job.reduction, rows);
+        });
+    });
+}
+
+/// Calls `visit` with the first element of each row that the index reaches, once for each time that it does.
+[[gnu::noinline]] inline void for_each_reached(const scatter_job& job, function_ref<void(std::byte*)> visit) {
+    any_box rows = whole(job.shape.loops);
+    if (job.functions.moves_rows) rows[job.shape.inner()] = {0, 1};
+    evaluate_strips(*job.key_strips, job.kernel, rows, [&](const strip_evaluator& strips, const any_box& strip) {
+        move_shape move;
+        shape_move(move, job.key_strips->layout, strip, ~0U, job.out.strides.data(), job.element_size, ~0U);
+        std::byte* const origin = job.place_of(first_point(strip));
+        move.for_each_row([&](int64_t /*buffered*/, int64_t spread, int64_t list) {
+            for (int64_t i = 0; i < move.row.extent; ++i)
+                if (const int64_t key = strips.keys()[list + i * move.row.list]; key >= 0)
+                    visit(origin + spread + i * move.row.spread + key * job.key_bytes());
+        });
+    });
+}
+
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

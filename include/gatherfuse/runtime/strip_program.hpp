@@ -1,0 +1,335 @@
+#pragma once
+
+// A kernel as a list of instructions, each of which works on a whole *strip*: a box of up to a few thousand points.
+//
+// A fused loop needs long rows with unit steps, and is compiled for each expression. Strips need neither. Each
+// instruction leaves its values side by side in a small buffer, so arithmetic runs on full batches however narrow or
+// strided the rows are. A value spans only the counters that it depends on, so a lookup is made once for its row, and
+// instructions that turn out to be equal are run once.
+
+#include <memory_resource>
+#include "gatherfuse/expr/reindex.hpp"
+#include "gatherfuse/runtime/moves.hpp"
+#include "gatherfuse/runtime/nest.hpp"
+
+namespace gf::inline GATHERFUSE_BUILD::detail {
+
+struct strip_instruction {
+    enum class kind : std::uint8_t {
+        constant,
+        /// The list of values that stands in for a counter.
+        entries,
+        /// From memory, or the sum of strides times counters. An operand, if any, adds a list of positions.
+        load,
+        affine,
+        /// The sum of two lists of positions, each times its stride.
+        add_positions,
+        /// The operand, repeated along more counters.
+        expand,
+        apply,
+        apply_to_points,
+        /// Indices as keys; keys with 0 for those that were dropped; and values with the filler for those.
+        resolve,
+        undrop,
+        fill
+    };
+
+    kind does;
+    /// Its values are kept from one strip to the next, if none of its `sources` moved.
+    bool kept = false;
+    /// The counters that its values span, and those that they change with.
+    dimension_set spans = 0;
+    dimension_set sources = 0;
+    int64_t element_size = sizeof(int64_t);
+    const node_entry* node = nullptr;
+    std::span<const int> operands{};
+    /// For a load or a sum of positions: which of the leaf's strides scale them. Negative for a scale of 1. For an
+    /// `affine` with no leaf, the first is the counter that it gives.
+    std::array<int, 2> scales{-1, -1};
+    int last_use = 0;
+    int buffer = 0;
+    int64_t offset = 0;
+
+    /// Whether its result may be its first operand's own memory.
+    [[nodiscard]] bool passes_through() const { return does == kind::expand || does >= kind::resolve; }
+};
+
+/// The counters of a strip, from the outermost in its buffers to the innermost.
+struct strip_layout {
+    size_t counters;
+    std::array<std::uint8_t, max_rank> order{0, 1, 2, 3, 4, 5, 6, 7};
+    /// Of the whole loop, and of one strip.
+    any_extents loops{};
+    any_extents extents = filled<max_rank>(1);
+    /// Those that a scatter's keys span.
+    dimension_set key_counters = 0;
+
+    /// Gives a strip up to `points` points, in whole inner counters and a part of one more, out of those `among`.
+    [[gnu::noinline, gnu::cold]] void cover(int64_t points, dimension_set among = ~0U) {
+        for (size_t i = counters; i-- > 0;) {
+            const size_t v = order[i];
+            if ((among >> v & 1U) == 0) continue;
+            const int64_t whole_batches =
+                points < tuning::strip_alignment ? points : points - points % tuning::strip_alignment;
+            extents[v] = std::max<int64_t>(1, loops[v] <= points ? loops[v] : whole_batches);
+            points = extents[v] < loops[v] ? 1 : points / extents[v];
+        }
+    }
+
+    [[nodiscard, gnu::noinline]] int64_t points(dimension_set among = ~0U) const {
+        int64_t count = 1;
+        for (size_t v = 0; v < counters; ++v) count *= (among >> v & 1U) != 0 ? extents[v] : 1;
+        return count;
+    }
+};
+
+class strip_program {
+    using kind = strip_instruction::kind;
+
+public:
+    /// What a kernel leaves: its values, after its keys if it scatters.
+    enum class results : std::uint8_t { values, keys, keys_and_values };
+    static constexpr size_t no_counter = max_rank;
+
+    /// `shape_for(layout, points)` sets the extents of a strip of at most that many points. Counter `listed`, if there
+    /// is one, takes its values from a list.
+    [[gnu::noinline, gnu::cold]] strip_program(const nest& kernel, const strip_layout& counters, results wanted,
+                                               function_ref<void(strip_layout&, int64_t)> shape_for,
+                                               size_t listed = no_counter)
+        : shape(kernel), layout(counters), listed_counter(listed), code(kernel.memory) {
+        code.reserve(2 * kernel.nodes.size() + 1);
+        for (size_t v = 0; v < layout.counters; ++v) all_ |= layout.loops[v] > 1 ? 1U << v : 0U;
+        translate(wanted);
+        const std::span<const int> buffers = share_buffers();
+        for (int64_t points = tuning::strip_points;; points /= 2) {
+            shape_for(layout, points);
+            place(buffers);
+            if (buffer_bytes <= tuning::strip_stack_bytes || points == 1) break;
+        }
+    }
+
+    const nest& shape;
+    strip_layout layout;
+    size_t listed_counter;
+    std::pmr::vector<strip_instruction> code;
+    /// The instructions that give the results. The values span every counter.
+    int keys = -1;
+    int values = -1;
+    int64_t buffer_bytes = 0;
+
+    [[nodiscard]] const strip_instruction& operator[](int number) const { return code[static_cast<size_t>(number)]; }
+
+private:
+    [[nodiscard, gnu::noinline]] std::span<int> room_for(size_t count) const {
+        return {static_cast<int*>(shape.memory->allocate(count * sizeof(int), alignof(int))), count};
+    }
+
+    [[nodiscard]] bool same_node(const strip_instruction& a, const strip_instruction& b) const {
+        if (a.node == nullptr || b.node == nullptr) return a.node == b.node;
+        const node_entry& x = *a.node;
+        const node_entry& y = *b.node;
+        if (x.apply != y.apply || x.resolve != y.resolve || x.size != y.size || x.state_size != y.state_size)
+            return false;
+        if (x.state_size > 0 ? std::memcmp(x.state, y.state, x.state_size) != 0
+                             : x.apply != nullptr && x.state != y.state)
+            return false;
+        if (x.leaf == nullptr) return true;
+        const leaf_entry& p = *x.leaf;
+        const leaf_entry& q = *y.leaf;
+        return p.variables == q.variables && std::equal(p.strides, p.strides + p.variables, q.strides) &&
+               (p.data == nullptr ||
+                (p.address() == q.address() && p.origin.value == q.origin.value && p.origin.offset == q.origin.offset));
+    }
+
+    /// The number of an instruction like this, which is added unless there is one.
+    [[gnu::noinline, gnu::cold]] int add(strip_instruction next, std::span<const int> operands = {}) {
+        for (const int operand : operands)
+            next.spans |= (*this)[operand].spans, next.sources |= (*this)[operand].sources;
+        for (const strip_instruction& known : code)
+            if (known.does == next.does && known.spans == next.spans && known.element_size == next.element_size &&
+                known.scales == next.scales &&
+                std::equal(operands.begin(), operands.end(), known.operands.begin(), known.operands.end()) &&
+                same_node(known, next))
+                return static_cast<int>(&known - code.data());
+        const std::span<int> kept_operands = room_for(operands.size());
+        std::copy(operands.begin(), operands.end(), kept_operands.begin());
+        next.operands = kept_operands;
+        code.push_back(next);
+        return static_cast<int>(code.size()) - 1;
+    }
+
+    [[gnu::noinline, gnu::cold]] int expanded(int value, dimension_set spans) {
+        if ((*this)[value].spans == spans) return value;
+        return add({kind::expand, false, spans, 0, (*this)[value].element_size}, {&value, 1});
+    }
+
+    /// The same, for an instruction whose operands must all span the same counters.
+    [[gnu::noinline, gnu::cold]] int add_aligned(const strip_instruction& next, std::span<int> operands) {
+        dimension_set spans = 0;
+        for (const int operand : operands) spans |= (*this)[operand].spans;
+        for (int& operand : operands) operand = expanded(operand, spans);
+        return add(next, operands);
+    }
+
+    [[gnu::cold]] int variable(size_t v) {
+        if (v >= layout.counters) return picked_[v];
+        if (v == listed_counter) return add({kind::entries, false, 1U << v, 1U << v});
+        return add({kind::affine,
+                    false,
+                    all_ & 1U << v,
+                    all_ & 1U << v,
+                    sizeof(int64_t),
+                    nullptr,
+                    {},
+                    {static_cast<int>(v), -1}});
+    }
+
+    [[gnu::cold]] int add_leaf(const node_entry& node) {
+        const leaf_entry& leaf = *node.leaf;
+        strip_instruction next{leaf.data != nullptr ? kind::load : kind::affine, false, 0, 0, node.element_size, &node};
+        int positions = -1;
+        for (size_t v = 0; v < leaf.variables; ++v) {
+            if (leaf.strides[v] == 0) continue;
+            if (v < layout.counters && v != listed_counter) {
+                next.sources = next.spans |= all_ & 1U << v;
+            } else if (positions < 0) {
+                positions = variable(v);
+                next.scales[0] = static_cast<int>(v);
+            } else {
+                std::array both{positions, variable(v)};
+                positions = add_aligned({kind::add_positions,
+                                         false,
+                                         0,
+                                         0,
+                                         sizeof(int64_t),
+                                         &node,
+                                         {},
+                                         {std::exchange(next.scales[0], -1), static_cast<int>(v)}},
+                                        both);
+            }
+        }
+        // A gather from `arange` is its own positions.
+        if (leaf.data == nullptr && next.spans == 0 && next.scales[0] >= 0 && leaf.strides[next.scales[0]] == 1 &&
+            *static_cast<const int64_t*>(node.state) == 0)
+            return positions;
+        return add(next, {&positions, positions < 0 ? 0U : 1U});
+    }
+
+    [[gnu::cold]] int add_fill(const node_entry& node, int dropping, int filled_values) {
+        const dimension_set spans = (*this)[dropping].spans | (*this)[filled_values].spans;
+        // The keys must span the outer counters, so that each stands for one run of values.
+        dimension_set outer = 0;
+        for (size_t i = 0; ((*this)[dropping].spans & ~outer) != 0; ++i) outer |= spans & 1U << layout.order[i];
+        return add({kind::fill, false, 0, 0, node.element_size, &node},
+                   std::array{expanded(filled_values, spans), expanded(dropping, outer)});
+    }
+
+    /// The nodes come in postfix order, and so are read with a stack.
+    [[gnu::cold]] void translate(results wanted) {
+        using role = node_entry::role;
+        const std::span<int> stack = room_for(shape.nodes.size() + max_variables);
+        size_t depth = 0;
+        for (const node_entry& node : shape.nodes) {
+            if (node.does == role::points)
+                for (size_t v = 0; v < node.arity; ++v) stack[depth++] = variable(v);
+            const std::span<int> operands = stack.subspan(depth -= node.arity, node.arity);
+            int made = 0;
+            switch (node.does) {
+                case role::constant:
+                    made = add({kind::constant, false, 0, 0, node.element_size, &node});
+                    break;
+                case role::leaf:
+                    made = add_leaf(node);
+                    break;
+                case role::apply:
+                    made = add_aligned({kind::apply, false, 0, 0, node.element_size, &node}, operands);
+                    break;
+                case role::points:
+                    made = add_aligned({kind::apply_to_points, false, 0, 0, node.element_size, &node}, operands);
+                    break;
+                case role::resolve:
+                    made = add({kind::resolve, false, 0, 0, sizeof(int64_t), &node}, operands);
+                    picked_[node.slot] = node.drops ? add({kind::undrop}, {&made, 1}) : made;
+                    break;
+                case role::picked:
+                    made = node.drops ? add_fill(node, operands[0], operands[1]) : operands[1];
+                    break;
+            }
+            stack[depth++] = made;
+        }
+        if (wanted != results::values) keys = expanded(stack[0], all_ & layout.key_counters);
+        if (wanted == results::keys) return;
+        values = expanded(stack[depth - 1], all_);
+        // An index is checked even if what it picks from is the same everywhere.
+        for (size_t i = depth > 1 ? static_cast<size_t>(stack[0]) + 1 : 0; i < code.size(); ++i)
+            if (code[i].does == kind::resolve) code[i].last_use = static_cast<int>(i);
+    }
+
+    /// Finds each instruction's last use, which is 0 if it has none, and lets those that are not needed at the same
+    /// time take turns in one buffer. Gives an instruction for each buffer.
+    [[gnu::cold]] std::span<const int> share_buffers() {
+        const auto end = static_cast<int>(code.size());
+        for (const int result : {keys, values})
+            if (result >= 0) code[static_cast<size_t>(result)].last_use = end;
+        for (int i = end; i-- > 0;) {
+            const strip_instruction& next = (*this)[i];
+            // A load may hand on the memory that it reads, but that is no buffer.
+            for (const int& operand : next.operands) {
+                int& last = code[static_cast<size_t>(operand)].last_use;
+                if (next.last_use > 0)
+                    last =
+                        std::max(last, next.passes_through() && &operand == next.operands.data() ? next.last_use : i);
+            }
+        }
+        size_t outermost = 0;
+        while (outermost + 1 < layout.counters && layout.loops[layout.order[outermost]] == 1) ++outermost;
+        const std::span<int> holders = room_for(code.size());
+        size_t count = 0;
+        for (int i = 0; i < end; ++i) {
+            strip_instruction& next = code[static_cast<size_t>(i)];
+            if (next.last_use == 0) continue;
+            next.kept =
+                (next.sources >> layout.order[outermost] & 1U) == 0 && (next.sources >> listed_counter & 1U) == 0;
+            const auto is_free = [&](const strip_instruction& holder) {
+                return !next.kept && !holder.kept && holder.last_use < i && holder.spans == next.spans &&
+                       holder.element_size == next.element_size;
+            };
+            size_t buffer = 0;
+            while (buffer < count && !is_free((*this)[holders[buffer]])) ++buffer;
+            count = std::max(count, buffer + 1);
+            holders[buffer] = i;
+            next.buffer = static_cast<int>(buffer);
+        }
+        return holders.first(count);
+    }
+
+    [[gnu::cold]] void place(std::span<const int> buffers) {
+        buffer_bytes = 0;
+        for (const int holder : buffers) {
+            const strip_instruction& last = (*this)[holder];
+            for (strip_instruction& next : code)
+                if (next.buffer == last.buffer) next.offset = buffer_bytes;
+            buffer_bytes +=
+                ceil_div(layout.points(last.spans) * last.element_size + repeat_overrun, tuning::cache_line) *
+                tuning::cache_line;
+        }
+    }
+
+    /// The counters that have more than one value.
+    dimension_set all_ = 0;
+    /// For each gather's variable, the instruction that gives its values.
+    std::array<int, max_variables> picked_{};
+};
+
+/// A program that lives as long as the nest's memory.
+[[gnu::noinline, gnu::cold]] inline const strip_program& compile_strips(
+    const nest& kernel, const strip_layout& layout, strip_program::results wanted,
+    function_ref<void(strip_layout&, int64_t)> shape_for, size_t listed = strip_program::no_counter) {
+    return *::new (kernel.memory->allocate(sizeof(strip_program), alignof(strip_program)))
+        strip_program(kernel, layout, wanted, shape_for, listed);
+}
+
+/// As `shape_for`: each strip is a stretch of the loop's own order.
+inline constexpr auto in_loop_order = [](strip_layout& layout, int64_t points) { layout.cover(points); };
+
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

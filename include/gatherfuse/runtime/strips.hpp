@@ -1,0 +1,315 @@
+#pragma once
+
+// Running a strip program.
+
+#include "gatherfuse/kernel/strip_functions.hpp"
+#include "gatherfuse/runtime/strip_program.hpp"
+
+namespace gf::inline GATHERFUSE_BUILD::detail {
+
+/// Calls `visit` with each strip of `part`, in the layout's order. Counters that are not `among` are left whole.
+[[gnu::noinline]] inline void for_each_strip(const strip_layout& layout, const any_box& part,
+                                             function_ref<void(const any_box&)> visit, dimension_set among = ~0U) {
+    any_box strip = part;
+    const auto start_at = [&](size_t v, int64_t first) {
+        strip[v] = {first, std::min(part[v].end, first + layout.extents[v])};
+    };
+    for (size_t v = 0; v < layout.counters; ++v)
+        if ((among >> v & 1U) != 0) start_at(v, part[v].begin);
+    for (bool more = true; more;) {
+        visit(strip);
+        more = false;
+        for (size_t i = layout.counters; !more && i-- > 0;) {
+            const size_t v = layout.order[i];
+            if ((among >> v & 1U) == 0) continue;
+            more = strip[v].end < part[v].end;
+            start_at(v, more ? strip[v].end : part[v].begin);
+        }
+    }
+}
+
+/// The move between values that span `buffered`, and memory with these `strides`, through keys that span `listed`.
+[[gnu::noinline]] inline void shape_move(move_shape& shape, const strip_layout& layout, const any_box& strip,
+                                         dimension_set buffered, const int64_t* strides, int64_t element_size,
+                                         dimension_set listed = 0,
+                                         move_shape::freedom allowed = move_shape::freedom::none) {
+    shape.clear();
+    int64_t buffered_step = element_size;
+    int64_t list_step = 1;
+    for (size_t i = layout.counters; i-- > 0;) {
+        const size_t v = layout.order[i];
+        if ((buffered >> v & 1U) == 0) continue;
+        const bool in_list = (listed >> v & 1U) != 0;
+        shape.add({strip[v].size(), buffered_step, strides[v] * element_size, in_list ? list_step : 0});
+        buffered_step *= strip[v].size();
+        list_step *= in_list ? strip[v].size() : 1;
+    }
+    shape.settle(element_size, allowed);
+}
+
+/// One task's buffers, and what they hold.
+class strip_evaluator {
+    using kind = strip_instruction::kind;
+
+public:
+    /// Calls `use` with an evaluator on the stack. `kernel` is the nest's own, or a copy of it.
+    [[gnu::noinline]] static void with(const strip_program& program, const void* kernel,
+                                       function_ref<void(strip_evaluator&)> use) {
+        const size_t bytes = static_cast<size_t>(program.buffer_bytes) +
+                             program.code.size() * (sizeof(state) + sizeof(void*)) + max_variables * sizeof(void*);
+        strip_evaluator evaluator(program, kernel,
+                                  static_cast<std::byte*>(__builtin_alloca_with_align(bytes, 8 * tuning::cache_line)));
+        use(evaluator);
+    }
+
+    /// `entries` are the values of the listed counter. If `out` is given, the values may be written there, side by
+    /// side.
+    [[gnu::noinline]] void evaluate(const any_box& strip, const int64_t* entries = nullptr, std::byte* out = nullptr) {
+        dimension_set moved = 0;
+        dimension_set resized = 0;
+        for (size_t v = 0; v < layout_.counters; ++v) {
+            moved |= strip[v].begin != strip_[v].begin ? 1U << v : 0U;
+            resized |= strip[v].size() != strip_[v].size() ? 1U << v : 0U;
+        }
+        const bool first = std::exchange(fresh_, false);
+        strip_ = strip;
+        for (int i = 0; i < static_cast<int>(program_.code.size()); ++i) {
+            const strip_instruction& next = program_[i];
+            if (next.last_use == 0) continue;
+            if (first || (next.spans & resized) != 0)
+                measure(next, states_[i]);
+            else if (next.kept && (next.sources & moved) == 0)
+                continue;
+            const bool direct = out != nullptr && i == program_.values && !next.kept && next.does != kind::expand;
+            run(next, states_[i], direct ? out : buffers_ + next.offset, entries);
+        }
+    }
+
+    [[nodiscard]] const std::byte* values() const { return states_[program_.values].data; }
+    [[nodiscard]] const int64_t* keys() const { return positions(program_.keys); }
+    /// Whether any key may be negative.
+    [[nodiscard]] bool drops() const { return states_[program_.keys].drops; }
+    [[nodiscard]] int64_t count() const {
+        return states_[program_.values >= 0 ? program_.values : program_.keys].count;
+    }
+
+private:
+    struct state {
+        const std::byte* data;
+        int64_t count;
+        bool drops;
+        move_shape move;
+    };
+
+    strip_evaluator(const strip_program& program, const void* kernel, std::byte* memory)
+        : program_(program),
+          layout_(program.layout),
+          shift_(static_cast<int64_t>(reinterpret_cast<std::uintptr_t>(kernel) -
+                                      reinterpret_cast<std::uintptr_t>(program.shape.kernel.data()))),
+          buffers_(memory),
+          states_(reinterpret_cast<state*>(memory + program.buffer_bytes)),
+          operands_(reinterpret_cast<const void**>(states_ + program.code.size())) {}
+
+    [[nodiscard]] const int64_t* positions(int number) const {
+        return reinterpret_cast<const int64_t*>(states_[number].data);
+    }
+    [[nodiscard]] const int64_t* strides_of(const strip_instruction& next) const {
+        return reinterpret_cast<const int64_t*>(displaced(next.node->leaf->strides, shift_));
+    }
+    [[nodiscard]] int64_t scale_of(const strip_instruction& next, size_t operand) const {
+        return next.scales[operand] < 0 ? 1 : strides_of(next)[next.scales[operand]];
+    }
+
+    /// What follows from the strip's extents.
+    [[gnu::noinline]] void measure(const strip_instruction& next, state& own) const {
+        own.count = 1;
+        own.drops = false;
+        any_extents strides{};
+        const dimension_set operand = next.operands.empty() ? 0 : program_[next.operands[0]].spans;
+        for (size_t i = layout_.counters, step = 1; i-- > 0;) {
+            const size_t v = layout_.order[i];
+            own.count *= (next.spans >> v & 1U) != 0 ? strip_[v].size() : 1;
+            if (next.does != kind::expand || (operand >> v & 1U) == 0) continue;
+            strides[v] = static_cast<int64_t>(step);
+            step *= static_cast<size_t>(strip_[v].size());
+        }
+        if (next.does == kind::expand) {
+            const bool repeats = repeater_for(next.element_size, 0) != nullptr;
+            shape_move(own.move, layout_, strip_, next.spans, strides.data(), next.element_size, 0,
+                       repeats ? move_shape::freedom::repeats : move_shape::freedom::none);
+        } else if (next.does == kind::load || next.does == kind::affine) {
+            if (next.node != nullptr)
+                std::copy_n(strides_of(next), layout_.counters, strides.data());
+            else
+                strides[static_cast<size_t>(next.scales[0])] = 1;
+            if (program_.listed_counter != strip_program::no_counter) strides[program_.listed_counter] = 0;
+            shape_move(own.move, layout_, strip_, next.spans, strides.data(), next.element_size, operand);
+        }
+    }
+
+    /// A leaf's offset at the strip's first point, in elements.
+    [[nodiscard]] int64_t first_offset(const strip_instruction& next) const {
+        if (next.node == nullptr) return strip_[static_cast<size_t>(next.scales[0])].begin;
+        const int64_t* const strides = strides_of(next);
+        int64_t offset = 0;
+        for (size_t v = 0; v < layout_.counters; ++v)
+            offset += v == program_.listed_counter ? 0 : strip_[v].begin * strides[v];
+        return offset;
+    }
+
+    const std::byte* load(const strip_instruction& next, const move_shape& move, std::byte* out) const {
+        const leaf_entry& leaf = *next.node->leaf;
+        const std::byte* start = nullptr;
+        std::memcpy(static_cast<void*>(&start), displaced(leaf.data, shift_), sizeof start);
+        start = displaced(start, first_offset(next) * next.element_size);
+        position_list list;
+        if (!next.operands.empty())
+            list = {positions(next.operands[0]), scale_of(next, 0) * next.element_size,
+                    leaf.origin.memory.size() > tuning::private_cache_bytes};
+        if (move.is_one_run())
+            return list.positions == nullptr ? start : displaced(start, list.positions[0] * list.scale);
+        move_in(move, next.element_size, out, start, list);
+        return out;
+    }
+
+    [[gnu::noinline]] void count_up(const strip_instruction& next, const move_shape& move, int64_t* out) const {
+        constexpr int64_t size = sizeof(int64_t);
+        const int64_t origin =
+            first_offset(next) + (next.node != nullptr ? *static_cast<const int64_t*>(next.node->state) : 0);
+        const int64_t* const list = next.operands.empty() ? nullptr : positions(next.operands[0]);
+        const int64_t scale = list != nullptr ? scale_of(next, 0) : 0;
+        const move_dimension row{move.row.extent, move.row.buffered / size, move.row.spread / size, move.row.list};
+        const int64_t length = move.run;
+        move.for_each_row([&](int64_t buffered, int64_t spread, int64_t listed) {
+            for (int64_t i = 0; i < row.extent; ++i) {
+                const int64_t first = origin + spread / size + i * row.spread +
+                                      (list != nullptr ? list[listed + i * row.list] * scale : 0);
+                int64_t* const place = out + buffered / size + i * row.buffered;
+                for_each_independent({0, length}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA { place[j] = first + j; });
+            }
+        });
+    }
+
+    void run(const strip_instruction& next, state& own, std::byte* out, const int64_t* entries) {
+        auto* const numbers = reinterpret_cast<int64_t*>(out);
+        const state& first = states_[next.operands.empty() ? 0 : next.operands[0]];
+        const int64_t count = own.count;
+        own.data = out;
+        switch (next.does) {
+            case kind::constant:
+                own.data = static_cast<const std::byte*>(next.node->state);
+                return;
+            case kind::entries:
+                own.data = reinterpret_cast<const std::byte*>(entries);
+                return;
+            case kind::load:
+                own.data = load(next, own.move, out);
+                return;
+            case kind::affine:
+                return count_up(next, own.move, numbers);
+            case kind::add_positions: {
+                const int64_t* const a = positions(next.operands[0]);
+                const int64_t* const b = positions(next.operands[1]);
+                const int64_t a_scale = scale_of(next, 0);
+                const int64_t b_scale = scale_of(next, 1);
+                return for_each_independent({0, count}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
+                    numbers[j] = a[j] * a_scale + b[j] * b_scale;
+                });
+            }
+            case kind::expand:
+                own.drops = first.drops;
+                if (!own.move.is_one_run()) return move_in(own.move, next.element_size, out, first.data);
+                own.data = first.data;
+                return;
+            case kind::apply:
+            case kind::apply_to_points:
+                for (size_t i = 0; i < next.operands.size(); ++i) operands_[i] = states_[next.operands[i]].data;
+                return next.node->apply(displaced(next.node->state, next.does == kind::apply ? 0 : shift_), out,
+                                        operands_, count);
+            case kind::resolve: {
+                const resolved_strip found =
+                    next.node->resolve(next.node->state, next.node->size, first.data, count, numbers);
+                own.data = reinterpret_cast<const std::byte*>(found.keys);
+                own.drops = found.drops;
+                return;
+            }
+            case kind::undrop:
+                if (const int64_t* const given = positions(next.operands[0]); first.drops)
+                    return for_each_independent({0, count}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
+                        numbers[j] = given[j] & ~(given[j] >> 63);
+                    });
+                own.data = first.data;
+                return;
+            case kind::fill:
+                if (const state& dropping = states_[next.operands[1]]; dropping.drops)
+                    return next.node->fill(next.node->state, out, first.data, positions(next.operands[1]),
+                                           dropping.count, count / dropping.count);
+                own.data = first.data;
+                return;
+        }
+    }
+
+    const strip_program& program_;
+    const strip_layout& layout_;
+    /// From the nest's kernel to the one that is read.
+    int64_t shift_;
+    std::byte* buffers_;
+    state* states_;
+    const void** operands_;
+    any_box strip_{};
+    bool fresh_ = true;
+};
+
+/// Evaluates each strip of `part`, and calls `visit` with it.
+[[gnu::noinline]] inline void evaluate_strips(const strip_program& program, const void* kernel, const any_box& part,
+                                              function_ref<void(const strip_evaluator&, const any_box&)> visit) {
+    strip_evaluator::with(program, kernel, [&](strip_evaluator& strips) {
+        for_each_strip(program.layout, part, [&](const any_box& strip) {
+            strips.evaluate(strip);
+            visit(strips, strip);
+        });
+    });
+}
+
+/// Writes the values of strips to a destination with any strides.
+class strip_writer {
+public:
+    /// The values span the counters `among`.
+    strip_writer(const strip_layout& layout, const any_target& out, int64_t element_size, dimension_set among = ~0U)
+        : layout_(layout), out_(out), element_size_(element_size), among_(among) {}
+
+    /// Aims at a strip. Gives its place if its elements lie side by side there, else null.
+    [[gnu::noinline]] std::byte* aim(const any_box& strip) {
+        bool resized = false;
+        int64_t offset = 0;
+        for (size_t v = 0; v < layout_.counters; ++v) {
+            if ((among_ >> v & 1U) == 0) continue;
+            resized |= std::exchange(extents_[v], strip[v].size()) != strip[v].size();
+            offset += strip[v].begin * out_.strides[v];
+        }
+        if (resized) shape_move(move_, layout_, strip, among_, out_.strides.data(), element_size_);
+        place_ = displaced(out_.data, offset * element_size_);
+        return move_.is_one_run() ? place_ : nullptr;
+    }
+
+    void write(const std::byte* values, bool streams = false) const {
+        if (values == place_ && move_.is_one_run()) return;
+        if (!move_.is_one_run())
+            move_out(move_, element_size_, values, place_);
+        else if (streams)
+            stream_bytes(place_, values, move_.run * element_size_);
+        else
+            std::memcpy(place_, values, static_cast<size_t>(move_.run * element_size_));
+    }
+
+private:
+    const strip_layout& layout_;
+    any_target out_;
+    int64_t element_size_;
+    dimension_set among_;
+    any_extents extents_{};
+    move_shape move_;
+    std::byte* place_ = nullptr;
+};
+
+}  // namespace gf::inline GATHERFUSE_BUILD::detail
