@@ -132,12 +132,13 @@ double cast_to_int(inputs<T, Index>& in) {
 
 template <class T, class Index>
 double take(inputs<T, Index>& in) {
-    matrix<T> out(in.shape.entries, 1, layout::rows);
-    const bool flat = in.shape.strides == layout::rows;
-    const auto plain = [flat, y = out.storage.data(), x = in.table.raw(), i = in.index.data(), count = out.rows, width = in.shape.width] {
+    matrix<T> out(in.shape.entries * in.shape.width / 4, 1, layout::rows);
+ const bool flat = in.shape.strides == layout::rows;
+const auto index = draw_index<Index>({1, in.shape.rows * in.shape.width, out.rows, layout::rows, in.shape.order}, in.shape.order, 3);
+    const auto plain = [flat, y = out.storage.data(), x = in.table.raw(), i = index.data(), count = out.rows, width = in.shape.width] {
         for (int64_t k = 0; k < count; ++k) y[k] = flat ? x.data[i[k]] : x(i[k] / width, i[k] % width);
     };
-    return race(out.storage, [&] { gf::assign(gf::view(out.storage.data(), out.rows), gf::take(in.table.view(), in.index)); }, {plain});
+    return race(out.storage, [&] { gf::assign(gf::view(out.storage.data(), out.rows), gf::take(in.table.view(), index)); }, {plain});
 }
 
 template <class T, class Index>

@@ -2,38 +2,31 @@
 
 // Text as rows of fields, as people, spreadsheets and data frames save it.
 
-#include <iconv.h>
-
 #include <algorithm>
-#include <array>
+#include <boost/locale/encoding_utf.hpp>
 #include <cctype>
 
 #include "program.hpp"
 
 namespace example {
 
-/// `bytes` as UTF-8, or nothing if they are not valid in that encoding.
-inline std::optional<std::string> decoded(std::string bytes, const char* encoding) {
-    std::string text(2 * bytes.size(), '\0');
-    std::array places{bytes.data(), text.data()};
-    std::array left{bytes.size(), text.size()};
-    iconv_t converter = iconv_open("UTF-8", encoding);
-    iconv(converter, &places[0], &left[0], &places[1], &left[1]);
-    iconv_close(converter);
-    text.resize(text.size() - left[1]);
-    return left[0] == 0 ? std::optional(text) : std::nullopt;
-}
-
-/// The text of a file, without its byte-order mark.
+/// The text of a file as UTF-8, without its byte-order mark.
 inline std::string plain_text(std::string bytes) {
-    if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) return decoded(bytes, "UTF-16").value_or(bytes);
-    if (bytes.starts_with("\xEF\xBB\xBF")) bytes.erase(0, 3);
-    return bytes;
+    if (bytes.starts_with("\xEF\xBB\xBF")) return bytes.substr(3);
+    if (!bytes.starts_with("\xFF\xFE") && !bytes.starts_with("\xFE\xFF")) return bytes;
+    const std::size_t low = bytes[0] == '\xFF' ? 0 : 1;
+    std::u16string units;
+    for (std::size_t i = 2; i + 1 < bytes.size(); i += 2)
+        units += static_cast<char16_t>(static_cast<unsigned char>(bytes[i + low]) | static_cast<unsigned char>(bytes[i + 1 - low]) << 8U);
+    std::string text = boost::locale::conv::utf_to_utf<char>(units);
+    if (bytes.size() % 2 != 0 || boost::locale::conv::utf_to_utf<char16_t>(text) != units) throw std::runtime_error("this UTF-16 text is cut short or damaged; save it again, as UTF-8");
+    return text;
 }
 
+/// Whether it is UTF-8 with no control characters. The conversion leaves out what is not UTF-8.
 inline bool is_printable(std::string_view text) {
     return std::ranges::none_of(text, [](unsigned char c) { return std::iscntrl(c) != 0 && c != '\t'; }) &&
-           decoded(std::string(text), "UTF-8");
+           boost::locale::conv::utf_to_utf<char>(std::string(text)) == text;
 }
 
 /// The start of `text`, in quotes and safe to print.

@@ -11,6 +11,7 @@
 
 // Each comes before the headers that include it, which keeps the compiler's "included from" lines few.
 // clang-format off
+#include "gatherfuse/core/axis.hpp"
 #include "gatherfuse/version.hpp"
 #include "gatherfuse/ops/expression.hpp"
 #include "gatherfuse/ops/operands.hpp"

@@ -31,17 +31,17 @@ slot<I, T> slot_at(const slot<I, T>&);
 struct sequence_tag {};
 
 template <class Positions, class... T>
-struct slots;
+struct slot_row;
 
 template <std::size_t... I, class... T>
-struct slots<std::index_sequence<I...>, T...> : slot<I, T>... {
+struct slot_row<std::index_sequence<I...>, T...> : slot<I, T>... {
     using hana_tag = sequence_tag;
 };
 
 /// A Hana foldable that is an aggregate: `sequence<A, B>{{a}, {b}}`. Its elements are built in their places, where a
 /// tuple's constructor would copy each subtree once more at every level, and be compiled for each.
 template <class... T>
-using sequence = slots<std::index_sequence_for<T...>, T...>;
+using sequence = slot_row<std::index_sequence_for<T...>, T...>;
 
 }  // namespace detail
 }  // namespace gf::inline GATHERFUSE_BUILD
@@ -50,7 +50,7 @@ template <>
 struct boost::hana::unpack_impl<gf::detail::sequence_tag> {
     template <std::size_t... I, class... T, class Function>
     static constexpr decltype(auto) apply(
-        [[maybe_unused]] const gf::detail::slots<std::index_sequence<I...>, T...>& all, Function&& function) {
+        [[maybe_unused]] const gf::detail::slot_row<std::index_sequence<I...>, T...>& all, Function&& function) {
         return function(static_cast<const gf::detail::slot<I, T>&>(all).value...);
     }
 };

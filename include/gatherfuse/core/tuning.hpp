@@ -30,6 +30,11 @@ inline constexpr int64_t shared_cache_bytes = 8 * private_cache_bytes;
 inline constexpr int64_t prefetch_distance = 12;
 /// The same for single elements, each of which takes less time than a row.
 inline constexpr int64_t element_prefetch_distance = 48;
+
+/// Between those two, the distance for rows of this size keeps about as many lines on their way.
+constexpr int64_t rows_ahead(int64_t row_bytes) {
+    return std::clamp(96 * cache_line / std::max<int64_t>(row_bytes, 1), prefetch_distance, element_prefetch_distance);
+}
 /// Only the start of a longer row is requested. The hardware follows the rest by itself.
 inline constexpr int64_t longest_prefetch_bytes = 20 * cache_line;
 /// The lookups of a row longer than this overlap each other without being prefetched one by one.
@@ -60,6 +65,11 @@ inline constexpr int64_t least_threaded_scan = 4 * task_work;
 /// How many plain elements one transcendental or user's function is worth.
 inline constexpr int64_t costly_work = 4;
 
+// Functions
+
+/// A whole exponent up to this size is multiplied out. Few results of a larger one are finite.
+inline constexpr int largest_multiplied_exponent = 64;
+
 // Strips
 
 /// The points of a strip: enough to pay for starting each instruction, and few enough that its operands stay in the
@@ -89,6 +99,12 @@ inline constexpr int64_t reduction_part_work = 4 * task_work;
 
 /// The entries that are listed at once. The list stays in the first-level cache.
 inline constexpr int64_t listed_entries = 512;
+
+/// A plan's loop makes this many lookups, and then combines their rows.
+inline constexpr int64_t lookups_at_once = 32;
+
+/// Narrow groups in order are followed from this average length on. The end of a shorter one is mispredicted too often.
+inline constexpr int64_t shortest_followed_group = 6;
 /// Fewer updates than this are not worth listing or prefetching.
 inline constexpr int64_t fewest_listed_updates = 256;
 /// Rows this wide are worth sharing out by ranges of the destination, though each thread then reads every key...

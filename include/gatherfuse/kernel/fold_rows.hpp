@@ -24,20 +24,21 @@ struct fold_job {
     /// All the terms there are, and the row of results that comes next, for prefetching.
     int64_t extent;
     any_extents next;
-    bool prefetches;
+/// How many rows ahead to prefetch; 0 for none.
+int64_t ahead;
 };
 
 /// As in tiles.hpp, the lookups are done first.
 template <class Monoid, size_t V, class Kernel>
 void fold_along(const void* erased, const fold_job& job, void* totals) {
     using T = value_t<Kernel>;
-    constexpr int64_t distance = tuning::prefetch_distance;
+    const int64_t distance = job.ahead;
     Kernel kernel = *static_cast<const Kernel*>(erased);
     const interval terms = job.terms;
     const int64_t count = job.run.size();
-    const bool prefetches = contains<Kernel>(has::lookup) && job.prefetches;
+    const bool prefetches = contains<Kernel>(has::lookup) && distance != 0;
     point<V + 1> here = with(leading<V>(job.at), 0);
-    std::array<decltype(read<V, unit_row<V>>(kernel, here, terms)), tuning::reduced_run + distance> storage;
+    std::array<decltype(read<V, unit_row<V>>(kernel, here, terms)), tuning::reduced_run + tuning::element_prefetch_distance> storage;
     auto* const rows = storage.data();
     for (int64_t i = 0; i < count; ++i) {
         here[V - 1] = job.run.begin + i;
@@ -58,8 +59,8 @@ template <class Monoid, size_t V, class Kernel>
 void fold_across(const void* erased, const fold_job& job, void* totals) {
     using T = value_t<Kernel>;
     const auto& kernel = *static_cast<const Kernel*>(erased);
-    const int64_t ahead = job.prefetches ? std::min(tuning::prefetch_distance, job.extent) : 0;
-    std::array<reader_t<V - 1, Kernel, V + 1>, tuning::terms_per_lane + tuning::prefetch_distance> rows;
+    const int64_t ahead = std::min(job.ahead, job.extent);
+    std::array<reader_t<V - 1, Kernel, V + 1>, tuning::terms_per_lane + tuning::element_prefetch_distance> rows;
     // The rows to prefetch are the rest of this result's, and then those of the next.
     for (int64_t r = job.terms.begin; r < job.terms.end + ahead; ++r)
         list_row<V - 1>(rows.data() + (r - job.terms.begin), kernel,

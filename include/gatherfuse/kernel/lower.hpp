@@ -83,8 +83,15 @@ auto lower(const term<choice_op<T, N>, First, Second>& node, const Scope& where)
     return make_either(node.op.takes_second, lower(child<0>(node), where), lower(child<1>(node), where));
 }
 
-struct coordinate_function {
-    int64_t operator()(int64_t flat, int64_t stride, int64_t extent) const { return flat / stride % extent; }
+/// Neighbouring coordinates share a quotient, which strips then work out once.
+struct position_quotient {
+    int64_t operator()(int64_t flat, int64_t stride) const {
+        return flat / stride;
+    }
+};
+
+struct position_remainder {
+    int64_t operator()(int64_t position, int64_t quotient, int64_t extent) const { return position - quotient * extent; }
 };
 
 /// Binds one variable for each coordinate of `source`, worked out from the row-major position in variable `Flat`.
@@ -98,10 +105,14 @@ auto lower_unravelled(const Child& source) {
     } else {
         affine_kernel<V, bit(Flat)> flat{0, {}};
         flat.strides[Flat] = 1;
-        const auto position = make_apply<int64_t>(coordinate_function{}, flat,
-                                                  constant_kernel<int64_t>{row_major_strides(source.shape)[Bound]},
-                                                  constant_kernel<int64_t>{source.shape[Bound]});
-        return make_pick<V>(unchecked, source.shape[Bound], {}, position, lower_unravelled<Flat, Bound + 1>(source));
+        const auto divided = [&](size_t d) { return make_apply<int64_t>(position_quotient{}, flat, constant_kernel<int64_t>{row_major_strides(source.shape)[d]}); };
+const auto position = [&] {
+    const constant_kernel<int64_t> extent{source.shape[Bound]};
+    if constexpr (Bound == 0) return divided(0);
+    else if constexpr (Bound + 1 == Child::rank) return make_apply<int64_t>(position_remainder{}, flat, divided(Bound - 1), extent);
+    else return make_apply<int64_t>(position_remainder{}, divided(Bound), divided(Bound - 1), extent);
+}();
+return make_pick<V>(unchecked, source.shape[Bound], {}, position, lower_unravelled<Flat, Bound + 1>(source));
     }
 }
 

@@ -74,26 +74,27 @@ void reduce_along(void* erased_states, const void* erased, int64_t rows, int64_t
     using T = typename Reducer::input;
     auto* const states = static_cast<typename Reducer::state*>(erased_states);
     const auto* const values = static_cast<const T*>(erased);
-    if constexpr (reduces_batches<Reducer>) {
-        const auto reduce_short = [&](int64_t row, auto terms) GATHERFUSE_INLINE_LAMBDA {
-            T total = values[row * terms];
-            for (int64_t j = 1; j < terms; ++j) total = typename Reducer::monoid{}(total, values[row * terms + j]);
-            states[row] = Reducer::merge(states[row], total);
-        };
-        // With a fixed length, the compiler works on several rows at once.
-        const auto fixed = [&](auto terms) GATHERFUSE_INLINE_LAMBDA {
-            for_each_independent({0, rows}, [&](int64_t row) GATHERFUSE_INLINE_LAMBDA { reduce_short(row, terms); });
-        };
-        if (length == 2) return fixed(std::integral_constant<int64_t, 2>{});
-        if (length == 3) return fixed(std::integral_constant<int64_t, 3>{});
-        if (length == 4) return fixed(std::integral_constant<int64_t, 4>{});
-        if (length < tuning::fewest_batched_terms)
-            return for_each_scalar({0, rows}, [&](int64_t row) GATHERFUSE_INLINE_LAMBDA {
-                reduce_short(row, std::min(length, tuning::fewest_batched_terms - 1));
-            });
-    }
     for (int64_t row = 0; row < rows; ++row)
         states[row] = Reducer::merge(states[row], state_of_row<Reducer>(values + row * length, length, origin));
+}
+
+/// Writes the results of rows that have fewer than `tuning::fewest_batched_terms` terms.
+template <class Reducer>
+void reduce_short_rows(void* out, const void* erased, int64_t rows, int64_t length) {
+    using T = typename Reducer::input;
+    const auto* const values = static_cast<const T*>(erased);
+    const auto reduce = [&](int64_t row, auto terms) GATHERFUSE_INLINE_LAMBDA {
+        T total = values[row * terms];
+        for (int64_t j = 1; j < terms; ++j) total = typename Reducer::monoid{}(total, values[row * terms + j]);
+        static_cast<T*>(out)[row] = Reducer::finish_alone(total, terms);
+    };
+    // With a fixed length, the compiler works on several rows at once.
+    const auto fixed = [&](auto terms) GATHERFUSE_INLINE_LAMBDA { for_each_independent({0, rows}, [&](int64_t row) GATHERFUSE_INLINE_LAMBDA { reduce(row, terms); }); };
+    if (length == 1) return fixed(std::integral_constant<int64_t, 1>{});
+    if (length == 2) return fixed(std::integral_constant<int64_t, 2>{});
+    if (length == 3) return fixed(std::integral_constant<int64_t, 3>{});
+    if (length == 4) return fixed(std::integral_constant<int64_t, 4>{});
+    for_each_scalar({0, rows}, [&](int64_t row) GATHERFUSE_INLINE_LAMBDA { reduce(row, std::min(length, tuning::fewest_batched_terms - 1)); });
 }
 
 template <class Reducer>
@@ -121,6 +122,7 @@ struct reducer_functions {
     void (*across)(void* states, const void* values, int64_t terms, int64_t columns, int64_t origin);
     /// Combines two strips of input. Null unless the reducer has a monoid.
     strip_function combine = nullptr;
+void (*short_rows)(void* out, const void* values, int64_t rows, int64_t length) = nullptr;
 };
 
 /// The largest state: a `complex<long double>`, or a `long double` and its position.
@@ -157,6 +159,7 @@ if constexpr (requires { typename Reducer::monoid; })
         apply_to_values(typename Reducer::monoid{}, static_cast<T*>(out), count, static_cast<const T*>(operands[0]),
                         static_cast<const T*>(operands[1]));
     };
+if constexpr (reduces_batches<Reducer>) functions.short_rows = reduce_short_rows<Reducer>;
 return functions;
 }
 ();

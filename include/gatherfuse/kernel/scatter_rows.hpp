@@ -108,41 +108,107 @@ struct update_list {
     int64_t offset;
     int64_t step;
     bool prefetches_source;
-    bool prefetches_places;
+bool prefetches_places;
+/// How many entries ahead.
+int64_t distance;
 };
 
-/// Each place's row is finished in registers before the next is touched.
+/// The point of listed entry number `i`.
+template <size_t V>
+GATHERFUSE_INLINE point<V> listed_point(const update_list& list, int64_t i) {
+    point<V> at = leading<V>(list.origin);
+    const int64_t entry = list.entries != nullptr ? list.entries[i] : list.origin[V == 2 ? 0 : list.counter] + i;
+    unrolled<V - 1>([&](size_t v) { at[v] = V == 2 || v == list.counter ? entry : at[v]; });
+    return at;
+}
+
+/// Asks for the indices and per-row values of a later entry, which must arrive before its rows can be asked for.
+template <size_t V, class Source>
+GATHERFUSE_INLINE void prefetch_addresses(const Source& source, const update_list& list, int64_t i) {
+    if (const int64_t later = i + 2 * list.distance; list.entries != nullptr && later < list.listed)
+        source.template prefetch<V - 1, prefetch_request{.jumping = bit(V - 1) - 1, .addresses = true}>(listed_point<V>(list, later), list.columns);
+}
+
+/// For lists in which each entry is a run of its own.
 template <class Kernel>
 void scatter_listed_rows(const void* erased, const update_list& erased_list) {
     using T = value_t<Kernel>;
     constexpr size_t V = Kernel::counters;
-    constexpr int64_t distance = tuning::prefetch_distance;
     auto source = static_cast<const Kernel*>(erased)->source;
     const update_list list = erased_list;
-    const auto point_of = [&, origin = leading<V>(list.origin)](int64_t i) GATHERFUSE_INLINE_LAMBDA {
-        point<V> at = origin;
-        const int64_t entry = list.entries != nullptr ? list.entries[i] : list.origin[V == 2 ? 0 : list.counter] + i;
-        unrolled<V - 1>([&](size_t v) { at[v] = V == 2 || v == list.counter ? entry : at[v]; });
-        return at;
-    };
-    const int64_t ahead = list.prefetches_source ? distance : 0;
-    std::array<reader_t<V - 1, decltype(source), V>, tuning::listed_entries + distance> storage;
-    auto* const rows = storage.data();
-    const int64_t readable = std::min(list.listed, list.count + ahead);
-    const int64_t last_to_prefetch = ahead != 0 && list.entries != nullptr ? list.listed - 3 * distance : 0;
-#pragma GCC unroll 1
-    for (int64_t i = 0; i < readable; ++i, keep_scalar()) {
-        if (i < last_to_prefetch)
-            source.template prefetch<V - 1, prefetch_request{bit(V - 1) - 1, 0, true}>(point_of(i + 3 * distance),
-                                                                                       list.columns);
-        list_row<V - 1>(rows + i, source, point_of(i), list.columns);
+    // The first turns only prefetch.
+    for (int64_t ahead = 0, i = list.prefetches_source || list.prefetches_places ? -list.distance : 0; i < list.count; ++ahead, ++i) {
+        if (list.prefetches_source && ahead < list.count) {
+            prefetch_addresses<V>(source, list, ahead);
+            source.template prefetch<V - 1, prefetch_request{bit(V - 1) - 1}>(listed_point<V>(list, ahead), list.columns);
+        }
+        if (list.prefetches_places && ahead < list.count)
+            prefetch_row(list.runs[ahead].place + list.offset, list.columns.size() * int64_t{sizeof(T)});
+        if (i >= 0)
+            update_row<typename Kernel::reduction_type>(reinterpret_cast<T*>(list.runs[i].place + list.offset),
+                                                        read<V - 1>(source, listed_point<V>(list, i), list.columns), list.columns);
     }
-    for (int64_t i = readable; i < list.count + ahead; ++i, keep_scalar()) rows[i] = rows[0];
-    for (int64_t r = 0, first = 0; r < list.run_count; first = list.runs[r++].end) {
-        if (list.prefetches_places && r + distance < list.run_count)
-            prefetch_row(list.runs[r + distance].place + list.offset, list.columns.size() * int64_t{sizeof(T)});
-        accumulate_rows<typename Kernel::reduction_type>(reinterpret_cast<T*>(list.runs[r].place + list.offset),
-                                                         list.columns, rows + first, list.runs[r].end - first, ahead);
+}
+
+/// For a plan's lists. Each place's row is finished in registers before the next is touched.
+template <class Kernel>
+void scatter_grouped_rows(const void* erased, const update_list& erased_list) {
+    using T = value_t<Kernel>;
+    constexpr size_t V = Kernel::counters;
+    auto source = static_cast<const Kernel*>(erased)->source;
+    const update_list list = erased_list;
+    const int64_t ahead = list.prefetches_source ? list.distance : 0;
+    std::array<reader_t<V - 1, decltype(source), V>, tuning::listed_entries + tuning::element_prefetch_distance> storage;
+    auto* const rows = storage.data();
+    for (int64_t r = 0, first = 0, ready = 0; r < list.run_count; first = list.runs[r++].end) {
+        // Lookups are made a few at a time, so that the memory is never left idle for long.
+        const int64_t needed = list.runs[r].end + ahead;
+        const int64_t wanted = ready >= needed ? 0 : std::min(list.count + ahead, ready + ceil_div(needed - ready, tuning::lookups_at_once) * tuning::lookups_at_once);
+#pragma GCC unroll 1
+        for (; ready < wanted; ++ready, keep_scalar()) {
+            if (ahead != 0) {
+                prefetch_addresses<V>(source, list, ready);
+                if (const int64_t later = ready + tuning::lookups_at_once; later < list.listed)
+                    source.template prefetch<V - 1, prefetch_request{.without_rows = true}>(listed_point<V>(list, later), list.columns);
+            }
+            list_row<V - 1>(rows + ready, source, listed_point<V>(list, std::min(ready, list.listed - 1)), list.columns);
+        }
+        
+        accumulate_rows<typename Kernel::reduction_type>(reinterpret_cast<T*>(list.runs[r].place + list.offset), list.columns, rows + first, list.runs[r].end - first, ahead);
+    }
+}
+
+/// The groups of some `keys`, as far as they lie at some `positions` of the row `at`.
+struct sorted_groups {
+    any_extents at;
+    const int64_t* offsets;
+    interval keys;
+    interval positions;
+    /// The place of key 0, and the elements between two keys.
+    std::byte* out;
+    int64_t key_stride;
+    /// What every group starts from, and what those with entries do. Null for the value in its place.
+    const void* start;
+    const void* start_if_reached;
+};
+
+/// For single elements whose groups are in order: the loop of a CSR product.
+template <class Kernel>
+void scatter_sorted_elements(const void* erased, const sorted_groups& erased_groups) {
+    using T = value_t<Kernel>;
+    constexpr size_t V = Kernel::counters;
+    const auto& kernel = *static_cast<const Kernel*>(erased);
+    const sorted_groups job = erased_groups;
+    auto values = read<V - 1, unit_row<V - 1>>(kernel.source, leading<V>(job.at), job.positions);
+    T* out = reinterpret_cast<T*>(job.out) + job.keys.begin * job.key_stride;
+    int64_t j = std::max(job.positions.begin, job.offsets[job.keys.begin]);
+    for (int64_t key = job.keys.begin; key < job.keys.end; ++key, out += job.key_stride) {
+        const int64_t end = std::min(job.offsets[key + 1], job.positions.end);
+        const void* const start = job.start_if_reached != nullptr && j < end ? job.start_if_reached : job.start;
+        T total = start != nullptr ? *static_cast<const T*>(start) : *out;
+#pragma GCC unroll 1
+        for (; j < end; ++j, keep_scalar()) total = combine(*kernel.reduction, total, values.template at<true>(j));
+        *out = total;
     }
 }
 
@@ -157,11 +223,12 @@ struct scatter_functions {
     void (*direct)(const void* kernel, const scatter_target& destination, const any_box& part);
     fit_test fits_listed;
     void (*listed)(const void* kernel, const update_list& list);
+    void (*sorted)(const void* kernel, const sorted_groups& job);
     bool moves_rows;
     int64_t simd_width;
 };
 
-/// A plan's scatters are nearly always listed, and so get no direct loop.
+/// A plan's scatters get the loops that follow its groups, and no direct one.
 template <class Kernel, bool Planned>
 inline constexpr scatter_functions scatter_functions_for = [] {
     using T = value_t<Kernel>;
@@ -177,13 +244,16 @@ inline constexpr scatter_functions scatter_functions_for = [] {
     functions.simd_width = Kernel::moves_rows && combines_batches<Reduction, T> ? width<T> : 1;
     if constexpr (fuses && Kernel::moves_rows && combines_batches<Reduction, T> &&
                   !picks_along<Source, inner, inner + 1>) {
-        functions.listed = scatter_listed_rows<Kernel>;
+        if constexpr (Planned) functions.listed = scatter_grouped_rows<Kernel>; else functions.listed = scatter_listed_rows<Kernel>;
         functions.fits_listed = [](const void* kernel) {
             return is_dense<inner>(static_cast<const Kernel*>(kernel)->source);
         };
         if constexpr (!Planned) functions.direct = scatter_rows_directly<Kernel>;
     } else if constexpr (fuses && !Kernel::moves_rows && !Planned) {
         functions.direct = scatter_elements_directly<Kernel>;
+    } else if constexpr (fuses && !Kernel::moves_rows) {
+        functions.sorted = scatter_sorted_elements<Kernel>;
+        functions.fits_listed = [](const void* kernel) { return is_dense<inner, unit_row<inner>>(static_cast<const Kernel*>(kernel)->source); };
     }
     if constexpr (fuses && !Planned)
         functions.fits_direct = [](const void* erased) {

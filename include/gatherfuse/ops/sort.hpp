@@ -43,29 +43,60 @@ GATHERFUSE_INLINE bool comes_before(T left, T right_side) {
         return static_cast<bool>(int{a < b} | (int{std::isnan(b)} & int{!std::isnan(a)}));
 }
 
-/// Writes the positions of the first `kept` of a line. Most values lose to the last of those so far, a batch at a time.
+/// A value that at least `kept` of a line reach, and usually few more: that many groups of its values each have one
+/// that does. A group that has a NaN is not counted.
+template <bool Largest, simd_element T>
+T value_reached_by(const T* line, int64_t length, int64_t kept) {
+    using extreme = std::conditional_t<Largest, amax_reduction, amin_reduction>;
+    const batch<T> nothing(extreme::template identity<T>);
+    const int64_t groups = ceil_div(2 * kept, width<T>) * width<T>;
+    std::array<T, 2 * tuning::most_inserted> storage;
+    T* const best = storage.data();
+    if (length < 4 * groups) return extreme::template identity<T>;
+    for (int64_t g = 0; g < groups; g += width<T>) {
+        batch<T> held = nothing;
+        for (int64_t i = g; i + groups + width<T> <= length; i += 2 * groups) held = extreme::simd(held, extreme::simd(load_at(line, i), load_at(line, i + groups)));
+        held.store_unaligned(best + g);
+    }
+    batch<T> reached = nothing;
+    for (int64_t g = 0; g < groups; g += width<T>) {
+        const batch<T> own = load_at(best, g);
+        batch<T> count(0);
+        for_each_scalar({0, groups}, [&](int64_t other) {
+            count += select_lanes(Largest ? batch<T>(best[other]) >= own : batch<T>(best[other]) <= own, batch<T>(1), batch<T>(0));
+        });
+        reached = extreme::simd(reached, select_lanes(count >= batch<T>(static_cast<T>(kept)), own, nothing));
+    }
+    return combine_lanes<extreme>(reached);
+}
+
+/// Writes the positions of the first `kept` of a line. Most values are passed over a batch at a time.
 template <bool Largest, class T>
 void select_first(const T* line, int64_t length, int64_t step, int64_t kept, int64_t* positions) {
     const auto beats = [](T a, T b) { return Largest ? comes_before(b, a) : comes_before(a, b); };
     std::array<T, tuning::most_inserted> storage;
     T* const best = storage.data();
-    const auto insert = [&](int64_t i, int64_t at) {
-        for (; at > 0 && beats(line[i * step], best[at - 1]); --at)
-            best[at] = best[at - 1], positions[at] = positions[at - 1];
-        best[at] = line[i * step], positions[at] = i;
-    };
-    for (int64_t i = 0; i < kept; ++i) insert(i, i);
-    for (int64_t i = kept; i < length; ++i) {
+    [[maybe_unused]] T least{};
+    if constexpr (simd_element<T>)
+        if (step == 1) least = value_reached_by<Largest>(line, length, kept);
+    for (int64_t i = 0, count = 0; i < length; ++i) {
         if constexpr (simd_element<T>) {
-            for (const batch<T> last(best[kept - 1]); step == 1 && i + width<T> < length; i += width<T>) {
-                const auto loses = Largest ? load_at(line, i) <= last : load_at(line, i) >= last;
+            const bool is_full = count == kept;
+            for (const batch<T> bar(is_full ? best[kept - 1] : least); step == 1 && i + width<T> < length; i += width<T>) {
+                const batch<T> next = load_at(line, i);
+                auto loses = Largest ? next < batch<T>(least) : next > batch<T>(least);
+if (is_full) loses = loses | (Largest ? next <= bar : next >= bar);
                 if (xsimd::all(loses)) continue;
-                i += static_cast<int64_t>(
-                    combine_lanes<amin_reduction>(select_lanes(loses, batch<T>(width<T>), lane_numbers<T>())));
+                i += static_cast<int64_t>(combine_lanes<amin_reduction>(select_lanes(loses, batch<T>(width<T>), lane_numbers<T>())));
                 break;
             }
         }
-        if (beats(line[i * step], best[kept - 1])) insert(i, kept - 1);
+        const T value = line[i * step];
+        if (count == kept && !beats(value, best[kept - 1])) continue;
+        count = std::min(count + 1, kept);
+        int64_t at = count - 1;
+        for (; at > 0 && beats(value, best[at - 1]); --at) best[at] = best[at - 1], positions[at] = positions[at - 1];
+        best[at] = value, positions[at] = i;
     }
 }
 

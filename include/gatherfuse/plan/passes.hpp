@@ -136,7 +136,7 @@ struct pass {
         rows = std::gcd(rows, rows_in_step(*use->reader->work, use->leaf->strides, value));
         if (std::count(passes.data(), passes.data() + count, use->reader->in) == 0) passes[count++] = use->reader->in;
     }
-    value.in_pass = join_passes({passes.data(), count}, &value, rows);
+    producer.work->is_read_in_pass = value.in_pass = join_passes({passes.data(), count}, &value, rows);
     if (value.in_pass && value.tensor.size() * value.tensor.element_size > tuning::small_temporary_bytes)
         value.where = planned_value::place::blocks;
 }

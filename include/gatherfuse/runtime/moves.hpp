@@ -239,19 +239,6 @@ struct position_list {
     });
 }
 
-/// `memcpy`, past the cache.
-[[gnu::noinline]] inline void stream_bytes(std::byte* to, const std::byte* from, int64_t bytes) {
-    int64_t done = 0;
-#ifdef __SSE2__
-    done = std::min(bytes, static_cast<int64_t>(-reinterpret_cast<std::uintptr_t>(to) % stream_alignment));
-    std::memcpy(to, from, static_cast<size_t>(done));
-    for (; done + stream_alignment <= bytes; done += stream_alignment)
-        _mm_stream_si128(reinterpret_cast<__m128i*>(to + done),
-                         _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + done)));
-#endif
-    std::memcpy(to + done, from + done, static_cast<size_t>(bytes - done));
-}
-
 /// Copies between tensors of one shape that do not overlap, on this thread.
 [[gnu::noinline, gnu::cold]] inline void copy_now(const any_tensor& from, const any_tensor& to) {
     if (from.size() == 0) return;

@@ -1,6 +1,6 @@
 #pragma once
 
-// Scattering from lists of entries: those that one thread owns, those of one bucket, or a plan's groups.
+// Scattering from lists of entries: those that one thread owns, or those of one bucket.
 
 #include "gatherfuse/runtime/grouping.hpp"
 #include "gatherfuse/runtime/scatter_job.hpp"
@@ -21,8 +21,7 @@ public:
     [[nodiscard]] update_list empty_list(const int64_t* entries, const update_run* runs) const {
         const interval columns = job_.functions.moves_rows ? part_[job_.shape.inner()] : interval{0, 1};
         return {
-            entries, 0, 0, runs, 0, job_.entry, first_point(part_), columns, 0, job_.step(), job_.source_exceeds_cache,
-            false};
+            entries, 0, 0, runs, 0, job_.entry, first_point(part_), columns, 0, job_.step(), job_.source_exceeds_cache, false, job_.distance};
     }
 
     /// The place of key 0.
@@ -90,15 +89,25 @@ public:
 
     void prefetch_sources() { list_.prefetches_source = true; }
 
-    /// The entry is left out, without a branch, unless it is `kept`.
-    GATHERFUSE_INLINE void add(int64_t entry, int64_t key, bool kept = true) {
-        entries_[count_] = entry;
-        runs_[count_] = {displaced(origin_, key * key_bytes_), static_cast<int64_t>(count_) + 1};
-        count_ += kept ? 1 : 0;
-        if (count_ == entries_.size()) flush();
+    /// Adds `count` entries, but leaves out, without a branch, those whose key is not `owned`.
+    template <class Entry, class Key>
+    GATHERFUSE_INLINE void add(int64_t count, const Entry entry_at, const Key key_at, interval owned) {
+        for (int64_t i = 0; i < count;) {
+            size_t next = count_;
+            std::byte* const origin = origin_;
+            const int64_t key_bytes = key_bytes_;
+            for (; i < count && next < entries_.size(); ++i) {
+                const int64_t key = key_at(i);
+                entries_[next] = entry_at(i);
+                runs_[next] = {displaced(origin, key * key_bytes), static_cast<int64_t>(next) + 1};
+                next += owned.holds(key) ? 1U : 0U;
+            }
+            count_ = next;
+            if (next == entries_.size()) flush();
+        }
     }
 
-    [[gnu::noinline]] void flush() {
+[[gnu::noinline]] void flush() {
         list_.count = list_.listed = list_.run_count = static_cast<int64_t>(std::exchange(count_, 0));
         if (list_.count > 0) lists_.apply(list_);
     }
@@ -134,72 +143,12 @@ private:
             int64_t entry = part[job.entry].begin;
             read_listed_keys(job, plane, part[job.entry],
                              [&](const int64_t* keys, const std::byte* /*values*/, int64_t count) {
-                                 for (int64_t i = 0; i < count; ++i)
-                                     collected.add(entry++, keys[i], owned.holds(keys[i]));
+                                 const int64_t first = std::exchange(entry, entry + count);
+collected.add(count, [=](int64_t i) { return first + i; }, [=](int64_t i) { return keys[i]; }, owned);
                              });
             collected.flush();
         });
     } while (advance(at, part, job.entry));
-}
-
-/// Calls `visit` with the offset, in bytes, of each of an entry's rows in the destination.
-[[gnu::noinline]] inline void for_each_plane(const scatter_job& job, function_ref<void(int64_t)> visit) {
-    any_box planes = whole(job.shape.loops);
-    for (size_t v = 0; v <= job.entry; ++v) planes[v] = {0, 1};
-    any_extents at{};
-    do visit(offset_at(at, job.out.strides, job.shape.inner()) * job.element_size);
-    while (advance(at, planes, job.shape.inner()));
-}
-
-/// Applies the entries at some `positions` of the grouped order. A group that began before them is combined into
-/// `spill` instead, starting from the identity. So is a whole group, in its place, if `clears`.
-[[gnu::noinline]] inline void scatter_by_groups(const scatter_job& job, const list_applier& lists,
-                                                const groups& grouped, interval positions, std::byte* spill,
-                                                bool clears) {
-    std::array<update_run, tuning::listed_entries> runs;
-    const int64_t* const offsets = grouped.offsets;
-    const int64_t columns = job.columns();
-    const int64_t key_bytes = job.key_bytes();
-    const int64_t longest = job.fuses_lists ? tuning::listed_entries : job.value_strips->layout.extents[job.entry];
-    std::byte* const origin = lists.origin();
-    update_list list = lists.empty_list(nullptr, runs.data());
-    list.prefetches_source |=
-        grouped.order != nullptr && job.shape.points() * job.element_size > tuning::private_cache_bytes;
-
-    int64_t key = grouped.key_at(positions.begin);
-    for (int64_t first = positions.begin; first < positions.end; first += list.count) {
-        int64_t count = std::min(longest, positions.end - first);
-        size_t run_count = 0;
-        while (offsets[key + 1] <= first) ++key;
-        const bool spills = offsets[key] < positions.begin;
-        if (spills) {
-            if (first == positions.begin) job.functions.monoid->clear(spill, 1, job.inner_planes() * columns);
-            count = std::min(count, offsets[key + 1] - first);
-            runs[run_count++] = {spill, count};
-        } else {
-            const size_t first_whole = offsets[key] < first ? 1 : 0;
-            int64_t done = 0;
-            for (; done < count && run_count < runs.size(); ++key) {
-                const int64_t end = offsets[key + 1] - first;
-                runs[run_count] = {origin + key * key_bytes, end};
-                run_count += end > done ? 1 : 0;
-                done = end;
-            }
-            --key;
-            runs[run_count - 1].end = count = std::min(count, done);
-            if (clears)
-                for_each_plane(job, [&](int64_t offset) {
-                    for (size_t r = first_whole; r < run_count; ++r)
-                        job.functions.monoid->clear(runs[r].place + offset, job.step(), columns);
-                });
-        }
-        list.count = count;
-        list.run_count = static_cast<int64_t>(run_count);
-        list.listed = std::min(count + 3 * tuning::prefetch_distance, positions.end - first);
-        list.entries = grouped.order != nullptr ? grouped.order + first : nullptr;
-        list.origin[job.entry] = first;
-        lists.apply(list, spills);
-    }
 }
 
 /// Applies the entries of `part` a slab at a time, each on as many `threads`. `part` is whole in all but its lead
@@ -225,8 +174,8 @@ private:
             entry_collector collected(job, lists);
             collected.prefetch_sources();
             parts.for_each_segment(bucket, [&](const partition::segment& next) {
-                for (int64_t i = 0; i < next.count; ++i)
-                    collected.add(next.entry(i), (bucket << plan.shift) + next.keys[i]);
+                const int64_t lowest = bucket << plan.shift;
+collected.add(next.count, [=](int64_t i) { return next.entry(i); }, [=](int64_t i) { return lowest + next.keys[i]; }, {0, job.keys});
             });
             collected.flush();
         });

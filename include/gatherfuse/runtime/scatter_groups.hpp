@@ -1,0 +1,161 @@
+#pragma once
+
+// Scattering through a plan, whose entries are grouped by key already.
+
+#include "gatherfuse/runtime/scatter_lists.hpp"
+#include "gatherfuse/runtime/scatter_strategy.hpp"
+
+namespace gf::inline GATHERFUSE_BUILD::detail {
+
+/// Writes `count` copies of one element, side by side.
+[[gnu::noinline]] inline void fill_elements(std::byte* out, int64_t count, const void* element, int64_t element_size) {
+    if (count <= 0) return;
+    const int64_t bytes = count * element_size;
+    std::memcpy(out, element, static_cast<size_t>(element_size));
+    if (std::memcmp(out, out + 1, static_cast<size_t>(element_size - 1)) == 0) {
+        std::memset(out, static_cast<int>(*out), static_cast<size_t>(bytes));
+        return;
+    }
+    for (int64_t done = element_size; done < bytes; done *= 2) std::memcpy(out + done, out, static_cast<size_t>(std::min(done, bytes - done)));
+}
+
+/// Calls `visit` with the offset, in bytes, of each of an entry's rows in the destination.
+[[gnu::noinline]] inline void for_each_plane(const scatter_job& job, function_ref<void(int64_t)> visit) {
+    any_box planes = whole(job.shape.loops);
+    for (size_t v = 0; v <= job.entry; ++v) planes[v] = {0, 1};
+    any_extents at{};
+    do visit(offset_at(at, job.out.strides, job.shape.inner()) * job.element_size);
+    while (advance(at, planes, job.shape.inner()));
+}
+
+/// Tasks take shares of the entries, in their grouped order. A group that began before a share is combined into that
+/// task's *spill* instead, starting from the identity, and the spills are merged last.
+class group_scatter {
+public:
+    /// If there is a `start`, the destination has no values yet, and each task writes that to the keys that it comes to.
+    group_scatter(const scatter_job& job, const scatter_strategy& chosen, const groups& grouped, std::byte* spills, bool excludes_self, const void* start)
+        : job_(job), chosen_(chosen), grouped_(grouped), spills_(spills), excludes_self_(excludes_self), start_(start) {}
+
+    [[gnu::cold]] void run() const {
+        parallel_for(chosen_.tasks, job_.shape.threads(chosen_.tasks), [&](int64_t task, int /*slot*/) {
+            const share mine = share_for(task);
+            if (mine.positions.size() == 0) return;
+            if (chosen_.by_keys) return apply_by_keys(mine);
+            if (job_.fuses_sorted) return apply_sorted(mine);
+            list_applier::with(job_, mine.part, [&](const list_applier& lists) { apply_lists(mine, lists); });
+        });
+        for (int64_t task = 0; spills_ != nullptr && task < chosen_.tasks; ++task) {
+            share mine = share_for(task);
+            if (!begins_within_group(mine)) continue;
+            std::byte* const place = job_.place_of(first_point(mine.part)) + (mine.keys.begin - 1) * job_.key_bytes();
+            for_each_plane(job_, [&](int64_t offset) {
+                job_.functions.monoid->merge(place + offset, job_.step(), mine.spill, job_.columns());
+                mine.spill += job_.columns() * job_.element_size;
+            });
+        }
+    }
+
+private:
+    struct share {
+        any_box part;
+        interval positions;
+        /// Those whose groups begin at these positions.
+        interval keys;
+        std::byte* spill;
+    };
+
+    [[nodiscard, gnu::noinline, gnu::cold]] share share_for(int64_t task) const {
+        share mine{whole(job_.shape.loops), {}, {}, displaced(spills_, task * job_.inner_planes() * job_.columns() * job_.element_size)};
+        const auto edge = [&](int64_t number, int64_t& position, int64_t& key) {
+            position = share_of(grouped_.entries(), chosen_.shares, number).begin;
+            key = grouped_.keys;
+            if (position == grouped_.entries()) return;
+            if (spills_ == nullptr) position = grouped_.offsets[grouped_.key_at(position)];
+            key = grouped_.key_at(position - 1) + 1;
+        };
+        edge(task % chosen_.shares, mine.positions.begin, mine.keys.begin);
+        edge(task % chosen_.shares + 1, mine.positions.end, mine.keys.end);
+        const any_extents at = unravel(task / chosen_.shares, planes_of(job_));
+        for (size_t v = 0; v < job_.entry; ++v) mine.part[v] = {at[v], at[v] + 1};
+        return mine;
+    }
+
+    [[nodiscard]] bool begins_within_group(const share& mine) const {
+        return mine.positions.size() > 0 && grouped_.offsets[mine.keys.begin] > mine.positions.begin;
+    }
+
+    void write_start(interval keys) const {
+        if (start_ != nullptr) fill_elements(job_.out.data + keys.begin * job_.key_bytes(), keys.size() * job_.key_stride, start_, job_.element_size);
+    }
+
+    void apply_by_keys(share mine) const {
+        write_start(mine.keys);
+        mine.part[job_.entry] = mine.positions;
+        scatter_by_strips(job_, mine.part, {0, job_.keys});
+    }
+
+    void apply_sorted(const share& mine) const {
+        const any_extents at = first_point(mine.part);
+        const void* const identity = job_.functions.monoid != nullptr ? job_.functions.monoid->identity : nullptr;
+        if (begins_within_group(mine))
+            job_.functions.sorted(job_.kernel, {at, grouped_.offsets, {mine.keys.begin - 1, mine.keys.begin}, mine.positions, mine.spill, 0, identity, nullptr});
+        job_.functions.sorted(job_.kernel, {at, grouped_.offsets, mine.keys, mine.positions, job_.place_of(at), job_.key_stride, start_, excludes_self_ ? identity : nullptr});
+    }
+
+    void apply_lists(const share& mine, const list_applier& lists) const {
+        std::array<update_run, tuning::listed_entries> runs;
+        const int64_t* const offsets = grouped_.offsets;
+        const interval positions = mine.positions;
+        const int64_t columns = job_.columns();
+        const int64_t key_bytes = job_.key_bytes();
+        const int64_t longest = job_.fuses_lists ? tuning::listed_entries : job_.value_strips->layout.extents[job_.entry];
+        std::byte* const origin = lists.origin();
+        update_list list = lists.empty_list(nullptr, runs.data());
+        list.prefetches_source |= grouped_.order != nullptr && job_.shape.points() * job_.element_size > tuning::private_cache_bytes;
+        int64_t started = mine.keys.begin;
+        int64_t key = grouped_.key_at(positions.begin);
+        for (int64_t first = positions.begin; first < positions.end; first += list.count) {
+            int64_t count = std::min(longest, positions.end - first);
+            size_t run_count = 0;
+            while (offsets[key + 1] <= first) ++key;
+            const bool spills = offsets[key] < positions.begin;
+            if (spills) {
+                if (first == positions.begin) job_.functions.monoid->clear(mine.spill, 1, job_.inner_planes() * columns);
+                count = std::min(count, offsets[key + 1] - first);
+                runs[run_count++] = {mine.spill, count};
+            } else {
+                const size_t first_whole = offsets[key] < first ? 1 : 0;
+                int64_t done = 0;
+                for (; done < count && run_count < runs.size(); ++key) {
+                    const int64_t end = offsets[key + 1] - first;
+                    runs[run_count] = {origin + key * key_bytes, end};
+                    run_count += end > done ? 1 : 0;
+                    done = end;
+                }
+                write_start({std::exchange(started, key), key});
+                --key;
+                runs[run_count - 1].end = count = std::min(count, done);
+                if (excludes_self_)
+                    for_each_plane(job_, [&](int64_t offset) {
+                        for (size_t r = first_whole; r < run_count; ++r) job_.functions.monoid->clear(runs[r].place + offset, job_.step(), columns);
+                    });
+            }
+            list.count = count;
+            list.run_count = static_cast<int64_t>(run_count);
+            list.listed = positions.end - first;
+            list.entries = grouped_.order != nullptr ? grouped_.order + first : nullptr;
+            list.origin[job_.entry] = first;
+            lists.apply(list, spills);
+        }
+        write_start({started, mine.keys.end});
+    }
+
+    const scatter_job& job_;
+    const scatter_strategy& chosen_;
+    const groups& grouped_;
+    std::byte* spills_;
+    bool excludes_self_;
+    const void* start_;
+};
+
+}  // namespace gf::inline GATHERFUSE_BUILD::detail
