@@ -4,3 +4,6 @@ project(gatherfuse LANGUAGES CXX)
 
 set(GATHERFUSE_INCLUDE_DIR "${CMAKE_CURRENT_SOURCE_DIR}/include")
 include(packaging/gatherfuse-target.cmake)
+if(GATHERFUSE_MISSING)
+  message(FATAL_ERROR "${GATHERFUSE_MISSING}")
+endif()

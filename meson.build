@@ -6,16 +6,51 @@ project('gatherfuse', 'cpp',
 
 cpp = meson.get_compiler('cpp')
 
-# All three are header-only. Their pkg-config files are used where they exist, but are not always installed.
+# The prefixes that the environment names. Meson has no function of its own to read it with.
+prefixes = {}
+printenv = find_program('printenv', native: true, required: false)
+foreach variable : ['BOOST_ROOT', 'CMAKE_PREFIX_PATH', 'CONDA_PREFIX']
+  text = printenv.found() ? run_command(printenv, variable, check: false).stdout().strip() : ''
+  prefixes += {variable: text == '' ? [] : text.split(':')}
+endforeach
+folders = []
+foreach prefix : get_option('cmake_prefix_path') + prefixes['CMAKE_PREFIX_PATH'] + prefixes['CONDA_PREFIX']
+  folders += prefix / 'include'
+endforeach
+boost_folders = []
+foreach prefix : prefixes['BOOST_ROOT']
+  boost_folders += [prefix / 'include', prefix]
+endforeach
+
+# All four are header-only. Each comes from the compiler's own path, a prefix, beside one found before, or pkg-config.
+fs = import('fs')
 headers = []
-foreach name, header : {'xtl': 'xtl/xtl_config.hpp', 'xtensor': '', 'xsimd': 'xsimd/xsimd.hpp', 'boost': 'boost/hana/basic_tuple.hpp'}
-  candidates = header == '' ? ['xtensor/containers/xtensor.hpp', 'xtensor/xtensor.hpp'] : [header]
+header_folders = []
+foreach name, candidates : {
+    'xtensor': ['xtensor/containers/xtensor.hpp', 'xtensor/xtensor.hpp'], 'xtl': ['xtl/xtl_config.hpp'],
+    'xsimd': ['xsimd/xsimd.hpp'], 'boost': ['boost/hana/basic_tuple.hpp']}
   on_path = false
-  foreach candidate : candidates
-    on_path = on_path or cpp.has_header(candidate)
+  foreach header : candidates
+    on_path = on_path or cpp.has_header(header)
   endforeach
-  if not on_path
-    headers += dependency(name, include_type: 'system')
+  found_in = ''
+  foreach folder : (name == 'boost' ? boost_folders : []) + (on_path ? [] : header_folders + folders)
+    foreach header : candidates
+      if found_in == '' and fs.is_file(folder / header)
+        found_in = folder
+      endif
+    endforeach
+  endforeach
+  if found_in == '' and not on_path
+    package = dependency(name, include_type: 'system',
+      not_found_message: 'Install @0@, or name its prefix in CMAKE_PREFIX_PATH.'.format(name))
+    headers += package
+    found_in = package.type_name() == 'pkgconfig' ? package.get_variable(pkgconfig: 'includedir', default_value: '') : ''
+  endif
+  # Naming /usr/include again would put it before the standard library's own headers, which then fail.
+  if found_in not in ['', '/usr/include'] and found_in not in header_folders
+    header_folders += found_in
+    headers += declare_dependency(compile_args: '-isystem' + found_in)
   endif
 endforeach
 

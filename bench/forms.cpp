@@ -1,6 +1,6 @@
 // usage: forms SEED COUNT [SCALE [PART]]
-// Draws that many forms, and prints a JSON line for each whose name has PART in it: gatherfuse's time over that of the plain loop in its best
-// order, both on one thread.
+// Draws that many forms, and prints a JSON line for each whose name has PART in it: gatherfuse's time over that of the
+// plain loop in its best order, both on one thread.
 
 #include "forms.hpp"
 
@@ -25,12 +25,15 @@ struct inputs {
 };
 
 template <class T>
-runner clearing(matrix<T>& out) { return [&out] { std::ranges::fill(out.storage, T{}); }; }
+runner clearing(matrix<T>& out) {
+    return [&out] { std::ranges::fill(out.storage, T{}); };
+}
 
 /// `out` gets each row's total of `term`, in a register or column by column.
 template <class T, class Term>
 std::vector<runner> row_totals(matrix<T>& out, int64_t columns, Term term) {
-    auto loops = both_orders(out.rows, columns, [=, y = out.storage.data()](int64_t r, int64_t c) { y[r] += term(r, c); }, clearing(out));
+    auto loops = both_orders(
+        out.rows, columns, [=, y = out.storage.data()](int64_t r, int64_t c) { y[r] += term(r, c); }, clearing(out));
     loops[0] = [=, y = out.storage.data(), rows = out.rows] {
         for (int64_t r = 0; r < rows; ++r) {
             T total = 0;
@@ -48,97 +51,150 @@ std::vector<runner> row_totals(matrix<T>& out, int64_t columns, Term term) {
 
 // Wrappers give the same elements by way of shape functions.
 constexpr auto as_it_is = [](auto& m) { return m.view(); };
-constexpr auto transposed = [](auto& m) { return gf::transpose<0, 1>(gf::view(m.storage.data(), {m.columns, m.rows}, {m.column_step, m.row_step})); };
+constexpr auto transposed = [](auto& m) {
+    return gf::transpose<0, 1>(gf::view(m.storage.data(), {m.columns, m.rows}, {m.column_step, m.row_step}));
+};
 constexpr auto sliced = [](auto& m) { return gf::slice<1>(m.view(), 0, m.columns); };
-constexpr auto reshaped = [](auto& m) { return gf::reshape(gf::view(m.storage.data(), {2, m.rows / 2, m.columns}, {m.rows / 2 * m.row_step, m.row_step, m.column_step}), -1, m.columns); };
+constexpr auto reshaped = [](auto& m) {
+    return gf::reshape(
+        gf::view(m.storage.data(), {2, m.rows / 2, m.columns}, {m.rows / 2 * m.row_step, m.row_step, m.column_step}),
+        -1, m.columns);
+};
 
 template <class T, class Index, auto Wrap = as_it_is>
 double pick(inputs<T, Index>& in) {
     matrix<T> out(in.shape.entries, in.shape.width, in.packed);
-    return race(out.storage, [&] { gf::assign(out.view(), gf::index_select<0>(Wrap(in.table), in.index)); },
-                both_orders(out.rows, out.columns, [y = out.raw(), x = in.table.raw(), i = in.index.data()](int64_t r, int64_t c) { y(r, c) = x(i[r], c); }));
+    return race(
+        out.storage, [&] { gf::assign(out.view(), gf::index_select<0>(Wrap(in.table), in.index)); },
+        both_orders(
+            out.rows, out.columns,
+            [y = out.raw(), x = in.table.raw(), i = in.index.data()](int64_t r, int64_t c) { y(r, c) = x(i[r], c); }));
 }
 
 template <class T, class Index, auto Wrap = as_it_is>
 double add(inputs<T, Index>& in) {
-    return race(in.table.storage, [&] { gf::index_add_<0>(in.table.view(), in.index, Wrap(in.values)); },
-                both_orders(in.shape.entries, in.shape.width, [y = in.table.raw(), x = in.values.raw(), i = in.index.data()](int64_t r, int64_t c) { y(i[r], c) += x(r, c); }));
+    return race(
+        in.table.storage, [&] { gf::index_add_<0>(in.table.view(), in.index, Wrap(in.values)); },
+        both_orders(in.shape.entries, in.shape.width,
+                    [y = in.table.raw(), x = in.values.raw(), i = in.index.data()](int64_t r, int64_t c) {
+                        y(i[r], c) += x(r, c);
+                    }));
 }
 
 template <class T, class Index>
 double copy(inputs<T, Index>& in) {
-    return race(in.table.storage, [&] { gf::index_copy_<0>(in.table.view(), in.index, in.values.view()); },
-                both_orders(in.shape.entries, in.shape.width, [y = in.table.raw(), x = in.values.raw(), i = in.index.data()](int64_t r, int64_t c) { y(i[r], c) = x(r, c); }));
+    return race(
+        in.table.storage, [&] { gf::index_copy_<0>(in.table.view(), in.index, in.values.view()); },
+        both_orders(in.shape.entries, in.shape.width,
+                    [y = in.table.raw(), x = in.values.raw(), i = in.index.data()](int64_t r, int64_t c) {
+                        y(i[r], c) = x(r, c);
+                    }));
 }
 
 template <class T, class Index, bool Planned>
 double segment(inputs<T, Index>& in) {
     matrix<T> out(in.shape.rows, in.shape.width, in.packed);
     const auto groups = [&] {
-        if constexpr (Planned) return gf::index_plan(in.index, out.rows);
-        else return gf::lazy(in.index);
+        if constexpr (Planned)
+            return gf::index_plan(in.index, out.rows);
+        else
+            return gf::lazy(in.index);
     }();
-    return race(out.storage, [&] { gf::assign(out.view(), gf::segment_reduce<0>(in.values.view(), groups, out.rows, gf::reduce::sum)); },
-                both_orders(in.shape.entries, in.shape.width, [y = out.raw(), x = in.values.raw(), i = in.index.data()](int64_t r, int64_t c) { y(i[r], c) += x(r, c); }, clearing(out)));
+    return race(
+        out.storage,
+        [&] { gf::assign(out.view(), gf::segment_reduce<0>(in.values.view(), groups, out.rows, gf::reduce::sum)); },
+        both_orders(
+            in.shape.entries, in.shape.width,
+            [y = out.raw(), x = in.values.raw(), i = in.index.data()](int64_t r, int64_t c) { y(i[r], c) += x(r, c); },
+            clearing(out)));
 }
 
 template <class T, class Index, auto Wrap = as_it_is>
 double column_sums(inputs<T, Index>& in) {
     matrix<T> out(in.shape.width, 1, layout::rows);
-    return race(out.storage, [&] { gf::assign(gf::view(out.storage.data(), out.rows), gf::sum<0>(Wrap(in.values))); },
-                row_totals(out, in.shape.entries, [x = in.values.raw()](int64_t c, int64_t r) { return x(r, c); }));
+    return race(
+        out.storage, [&] { gf::assign(gf::view(out.storage.data(), out.rows), gf::sum<0>(Wrap(in.values))); },
+        row_totals(out, in.shape.entries, [x = in.values.raw()](int64_t c, int64_t r) { return x(r, c); }));
 }
 
 template <class T, class Index, auto Wrap = as_it_is>
 double row_sums(inputs<T, Index>& in) {
     matrix<T> out(in.shape.entries, 1, layout::rows);
-    return race(out.storage, [&] { gf::assign(gf::view(out.storage.data(), out.rows), gf::sum<1>(Wrap(in.values))); }, row_totals(out, in.shape.width, in.values.raw()));
+    return race(
+        out.storage, [&] { gf::assign(gf::view(out.storage.data(), out.rows), gf::sum<1>(Wrap(in.values))); },
+        row_totals(out, in.shape.width, in.values.raw()));
 }
 
 template <class T, class Index>
 double pick_then_add(inputs<T, Index>& in) {
     matrix<T> out(in.shape.rows, in.shape.width, in.packed);
-    return race(out.storage, [&] { gf::index_add_<0>(out.view(), in.index, gf::index_select<0>(in.table.view(), in.other) * in.weights.view()); },
-                both_orders(in.shape.entries, in.shape.width, [y = out.raw(), x = in.table.raw(), w = in.weights.storage.data(), i = in.index.data(), j = in.other.data()](int64_t r, int64_t c) { y(i[r], c) += x(j[r], c) * w[r]; }));
+    return race(
+        out.storage,
+        [&] {
+            gf::index_add_<0>(out.view(), in.index, gf::index_select<0>(in.table.view(), in.other) * in.weights.view());
+        },
+        both_orders(in.shape.entries, in.shape.width,
+                    [y = out.raw(), x = in.table.raw(), w = in.weights.storage.data(), i = in.index.data(),
+                     j = in.other.data()](int64_t r, int64_t c) { y(i[r], c) += x(j[r], c) * w[r]; }));
 }
 
 template <class T, class Index>
 double pick_then_sum(inputs<T, Index>& in) {
     matrix<T> out(in.shape.entries, 1, layout::rows);
-    return race(out.storage, [&] { gf::assign(gf::view(out.storage.data(), out.rows), gf::sum<1>(gf::index_select<0>(in.table.view(), in.index) * in.values.view())); },
-                row_totals(out, in.shape.width, [x = in.table.raw(), v = in.values.raw(), i = in.index.data()](int64_t r, int64_t c) { return x(i[r], c) * v(r, c); }));
+    return race(
+        out.storage,
+        [&] {
+            gf::assign(gf::view(out.storage.data(), out.rows),
+                       gf::sum<1>(gf::index_select<0>(in.table.view(), in.index) * in.values.view()));
+        },
+        row_totals(out, in.shape.width,
+                   [x = in.table.raw(), v = in.values.raw(), i = in.index.data()](int64_t r, int64_t c) {
+                       return x(i[r], c) * v(r, c);
+                   }));
 }
 
 template <class T, class Index>
 double broadcast_cube(inputs<T, Index>& in) {
     matrix<T> out(in.shape.entries, in.shape.width, in.packed);
-    return race(out.storage, [&] { gf::assign(out.view(), gf::pow(in.values.view(), 3) + in.weights.view()); },
-                both_orders(out.rows, out.columns, [y = out.raw(), x = in.values.raw(), w = in.weights.storage.data()](int64_t r, int64_t c) { y(r, c) = x(r, c) * x(r, c) * x(r, c) + w[r]; }));
+    return race(
+        out.storage, [&] { gf::assign(out.view(), gf::pow(in.values.view(), 3) + in.weights.view()); },
+        both_orders(out.rows, out.columns,
+                    [y = out.raw(), x = in.values.raw(), w = in.weights.storage.data()](int64_t r, int64_t c) {
+                        y(r, c) = x(r, c) * x(r, c) * x(r, c) + w[r];
+                    }));
 }
 
 template <class T, class Index>
 double transposed_copy(inputs<T, Index>& in) {
     matrix<T> out(in.shape.width, in.shape.entries, in.packed);
-    return race(out.storage, [&] { gf::assign(out.view(), gf::transpose<0, 1>(in.values.view())); },
-                both_orders(out.rows, out.columns, [y = out.raw(), x = in.values.raw()](int64_t r, int64_t c) { y(r, c) = x(c, r); }));
+    return race(
+        out.storage, [&] { gf::assign(out.view(), gf::transpose<0, 1>(in.values.view())); },
+        both_orders(out.rows, out.columns,
+                    [y = out.raw(), x = in.values.raw()](int64_t r, int64_t c) { y(r, c) = x(c, r); }));
 }
 
 template <class T, class Index>
 double cast_to_int(inputs<T, Index>& in) {
     matrix<int> out(in.shape.entries, in.shape.width, in.packed);
-    return race(out.storage, [&] { gf::assign(out.view(), gf::cast<int>(in.values.view())); },
-                both_orders(out.rows, out.columns, [y = out.raw(), x = in.values.raw()](int64_t r, int64_t c) { y(r, c) = static_cast<int>(x(r, c)); }));
+    return race(
+        out.storage, [&] { gf::assign(out.view(), gf::cast<int>(in.values.view())); },
+        both_orders(out.rows, out.columns, [y = out.raw(), x = in.values.raw()](int64_t r, int64_t c) {
+            y(r, c) = static_cast<int>(x(r, c));
+        }));
 }
 
 template <class T, class Index>
 double take(inputs<T, Index>& in) {
     matrix<T> out(in.shape.entries * in.shape.width / 4, 1, layout::rows);
- const bool flat = in.shape.strides == layout::rows;
-const auto index = draw_index<Index>({1, in.shape.rows * in.shape.width, out.rows, layout::rows, in.shape.order}, in.shape.order, 3);
-    const auto plain = [flat, y = out.storage.data(), x = in.table.raw(), i = index.data(), count = out.rows, width = in.shape.width] {
+    const bool flat = in.shape.strides == layout::rows;
+    const auto index = draw_index<Index>({1, in.shape.rows * in.shape.width, out.rows, layout::rows, in.shape.order},
+                                         in.shape.order, 3);
+    const auto plain = [flat, y = out.storage.data(), x = in.table.raw(), i = index.data(), count = out.rows,
+                        width = in.shape.width] {
         for (int64_t k = 0; k < count; ++k) y[k] = flat ? x.data[i[k]] : x(i[k] / width, i[k] % width);
     };
-    return race(out.storage, [&] { gf::assign(gf::view(out.storage.data(), out.rows), gf::take(in.table.view(), index)); }, {plain});
+    return race(out.storage,
+                [&] { gf::assign(gf::view(out.storage.data(), out.rows), gf::take(in.table.view(), index)); }, {plain});
 }
 
 template <class T, class Index>
@@ -212,14 +268,19 @@ int main(int count, char** arguments) try {
         const auto width = static_cast<int64_t>(std::pow(301.0, static_cast<double>(bits() % 1000) / 1000));
         // Tables that fit in the second-level cache, in the third, and in none.
         const int64_t kib = std::array{64, 2048, 32768}[bits() % 3];
-        const int64_t rows = 2 * std::max<int64_t>(1, static_cast<int64_t>(static_cast<double>(kib * 512 / drawn.element_size / width) * scale));
+        const int64_t rows =
+            2 * std::max<int64_t>(
+                    1, static_cast<int64_t>(static_cast<double>(kib * 512 / drawn.element_size / width) * scale));
         const auto strides = std::array{0U, 0U, 0U, 1U, 2U, 3U}[bits() % 6];
         const auto order = bits() % 3;
         std::ostringstream name;
-        name << drawn.name << " width " << width << ' ' << std::array{"rows", "columns", "padded", "stepped"}[strides] << ' ' << std::array{"uniform", "sorted", "power_law"}[order] << ' ' << kib << " KiB";
+        name << drawn.name << " width " << width << ' ' << std::array{"rows", "columns", "padded", "stepped"}[strides]
+             << ' ' << std::array{"uniform", "sorted", "power_law"}[order] << ' ' << kib << " KiB";
         if (count > 4 && name.str().find(arguments[4]) == std::string::npos) continue;
         std::cout << R"({"form": ")" << name.str() << R"(", "ratio": )" << std::flush;
-        std::cout << drawn.run({width, rows, rows * (kib > 2048 ? 1 : 4), static_cast<layout>(strides), static_cast<spread>(order)}) << "}\n";
+        std::cout << drawn.run({width, rows, rows * (kib > 2048 ? 1 : 4), static_cast<layout>(strides),
+                                static_cast<spread>(order)})
+                  << "}\n";
     }
     return 0;
 } catch (const std::exception& error) {

@@ -32,8 +32,12 @@ struct form {
 /// A matrix with any of the layouts. Its values are small whole numbers, so that sums are exact in any order.
 template <class T>
 struct matrix {
-    matrix(int64_t row_count, int64_t column_count, layout strides) : rows(row_count), columns(column_count),
-          column_step(strides == layout::columns ? rows : strides == layout::stepped ? 2 : 1),
+    matrix(int64_t row_count, int64_t column_count, layout strides)
+        : rows(row_count),
+          columns(column_count),
+          column_step(strides == layout::columns   ? rows
+                      : strides == layout::stepped ? 2
+                                                   : 1),
           row_step(strides == layout::columns ? 1 : columns * column_step + (strides == layout::padded ? 1 : 0)),
           storage(static_cast<std::size_t>(strides == layout::columns ? rows * columns : rows * row_step)) {
         std::minstd_rand bits(1);

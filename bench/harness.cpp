@@ -1,5 +1,6 @@
-// usage: cases [--scale S] [--threads N] [--rounds N] [--only-plain] [--share FOLDER] [--list] CASE...
-// Prints one JSON line for each case and contender. Exits with 1 if any result differs from the plain loop's.
+// usage: cases [--scale S] [--threads N] [--rounds N] [--only NAME]... [--estimate WORKERS] [--share FOLDER] [--list]
+// CASE... Prints one JSON line for each case and contender. Exits with 1 if any result differs from the first
+// contender's.
 
 #include "harness.hpp"
 
@@ -9,10 +10,13 @@
 #include <map>
 #include <stdexcept>
 
+#include "estimate.hpp"
+
 namespace {
 
 std::string shared_folder;
-bool only_plain = false;
+std::vector<std::string> only;
+int estimated_workers = 0;
 double scale = 1;
 int rounds = 7;
 
@@ -48,7 +52,8 @@ std::mt19937_64& random_bits() {
 }
 
 std::vector<contender> contest::entered(std::vector<contender> contenders) {
-    if (only_plain && contenders.size() > 2) contenders.resize(2);
+    std::erase_if(contenders,
+                  [](const contender& next) { return !only.empty() && std::ranges::count(only, next.name) == 0; });
     return contenders;
 }
 
@@ -74,13 +79,19 @@ void contest::time(double traffic, double allowance, const std::vector<contender
     // Contenders take turns, so that a slow spell of the machine falls on all of them.
     for (int round = 0; round < rounds; ++round) {
         for (const contender& next : contenders) {
+            if (estimated_workers > 0) {
+                const double seconds = estimated_seconds(estimated_workers, next.run);
+                double& least = best.seconds.try_emplace(next.name, seconds).first->second;
+                least = std::min(least, seconds);
+                continue;
+            }
             if (round >= 5 && best.seconds[next.name] > 0.25) continue;
             const auto repeat = [&next](benchmark::State& state) {
                 while (state.KeepRunning()) next.run();
             };
             benchmark::RegisterBenchmark(next.name.c_str(), repeat)->UseRealTime()->MinTime(rounds > 1 ? 0.004 : 1e-6);
         }
-        benchmark::RunSpecifiedBenchmarks(&best, ".");
+        if (estimated_workers == 0) benchmark::RunSpecifiedBenchmarks(&best, ".");
         benchmark::ClearRegisteredBenchmarks();
     }
     for (std::size_t i = 0; i < contenders.size(); ++i)
@@ -106,8 +117,10 @@ int main(int count, char** arguments) try {
             scale = std::stod(arguments[++i]);
         else if (word == "--threads" && i + 1 < count)
             gf::set_num_threads(std::stoi(arguments[++i]));
-        else if (word == "--only-plain")
-            only_plain = true;
+        else if (word == "--only" && i + 1 < count)
+            only.emplace_back(arguments[++i]);
+        else if (word == "--estimate" && i + 1 < count)
+            estimated_workers = std::stoi(arguments[++i]);
         else if (word == "--share" && i + 1 < count)
             shared_folder = arguments[++i];
         else if (word == "--rounds" && i + 1 < count)

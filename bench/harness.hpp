@@ -91,7 +91,7 @@ public:
             }
             for (std::size_t i = 0; i < expected.size(); ++i)
                 if (!(std::abs(out.data()[i] - expected[i]) <= T(1e-3F) * (T(1e-3F) + std::abs(expected[i]))))
-                    mismatch(next.name, i, out.data()[i], expected[i]);
+                    mismatch(next.name, i, static_cast<double>(out.data()[i]), static_cast<double>(expected[i]));
         }
         time(traffic, allowance, contenders, peaks);
     }
@@ -100,8 +100,12 @@ private:
     template <class Tensor>
     static void share_as(const std::string& stem, const Tensor& values) {
         using T = typename Tensor::value_type;
-        write_shared(stem, (std::integral<T> ? "int" : "float") + std::to_string(8 * sizeof(T)), values.shape(),
-                     std::as_bytes(std::span(values.data(), values.size())));
+        write_shared(stem,
+                     (std::unsigned_integral<T> ? "uint"
+                      : std::integral<T>        ? "int"
+                                                : "float") +
+                         std::to_string(8 * sizeof(T)),
+                     values.shape(), std::as_bytes(std::span(values.data(), values.size())));
     }
     static void write_shared(const std::string& stem, const std::string& type, std::span<const std::size_t> shape,
                              std::span<const std::byte> bytes);

@@ -77,7 +77,14 @@ template <class T, class I>
 [[gnu::noinline]] void edge_dot(T* y, const T* x, const I* a, const I* b, int64_t count, int64_t width) {
     for (int64_t e = 0; e < count; ++e) {
         T sum = 0;
-        for (int64_t j = 0; j < width; ++j) sum += x[a[e] * width + j] * x[b[e] * width + j];
+        const T* const left = x + a[e] * width;
+        const T* const right = x + b[e] * width;
+        if (width < 8) {
+            for (int64_t j = 0; j < width; ++j) sum += left[j] * right[j];
+        } else {
+#pragma omp simd reduction(+ : sum)
+            for (int64_t j = 0; j < width; ++j) sum += left[j] * right[j];
+        }
         y[e] = sum;
     }
 }

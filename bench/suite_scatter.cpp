@@ -79,7 +79,7 @@ void gnn_with(const contest& timer, Prepare prepare) {
     auto y = values(nodes, 64);
     auto x = values(nodes, 64);
     const auto src = indices(nodes, edges);
-    const auto dst = indices(nodes, edges);
+    auto dst = indices(nodes, edges);
     const auto w = values(edges);
     const auto prepared = prepare(dst, nodes);
     contest::share(y, x, src, dst, w);
@@ -96,7 +96,11 @@ const add_case gnn("gnn", [](const contest& timer) {
     gnn_with(timer, [](const auto& dst, int64_t /*nodes*/) { return gf::lazy(dst); });
 });
 const add_case gnn_plan("gnn_plan", [](const contest& timer) {
-    gnn_with(timer, [](const auto& dst, int64_t nodes) { return gf::index_plan(dst, nodes); });
+    gnn_with(timer, [](auto& dst, int64_t nodes) {
+        // In order, as the CSR that the peers get is.
+        std::sort(dst.begin(), dst.end());
+        return gf::index_plan(dst, nodes);
+    });
 });
 
 const add_case edge_softmax("edge_softmax", [](const contest& timer) {

@@ -125,13 +125,16 @@ void add_middle_cases() {
 void add_column_major_cases() {
     constexpr auto columns = xt::layout_type::column_major;
     const form shape{"", 64};
-    const add_case select("sweep/select_columns/column_major", [=](const contest& timer) {
-        const auto x = values<float, columns>(shape.width, shape.rows());
+    const add_case select("sweep/select_rows/column_major", [=](const contest& timer) {
+        const auto x = values<float, columns>(shape.rows(), shape.width);
         const auto i = shape.index<int64_t>();
-        auto y = values<float, columns>(shape.width, shape.count());
+        auto y = values<float, columns>(shape.count(), shape.width);
+        const auto by_column = [&] {
+            for (int64_t j = 0; j < shape.width; ++j)
+                plain::gather_last(&y(0, j), &x(0, j), i.data(), 1, std::ssize(i), 0);
+        };
         timer.run(y, 0, bytes_of(i),
-                  {{"plain", [&] { plain::select_rows(y.data(), x.data(), i.data(), std::ssize(i), shape.width); }},
-                   {"gatherfuse", [&] { gf::assign(y, gf::index_select<1>(x, i)); }}});
+                  {{"plain", by_column}, {"gatherfuse", [&] { gf::assign(y, gf::index_select<0>(x, i)); }}});
     });
     const add_case add("sweep/add_rows/column_major", [=](const contest& timer) {
         auto y = values<float, columns>(shape.rows(), shape.width);

@@ -1,8 +1,6 @@
 include_flags = []
-foreach header : headers
-  if header.type_name() == 'pkgconfig'
-    include_flags += '-I' + header.get_variable(pkgconfig: 'includedir')
-  endif
+foreach folder : header_folders
+  include_flags += '-I' + folder
 endforeach
 
 import('pkgconfig').generate(
@@ -16,5 +14,8 @@ cmake_dir = get_option('datadir') / 'cmake' / 'gatherfuse'
 install_data('gatherfuse-target.cmake', install_dir: cmake_dir)
 foreach name : ['gatherfuse-config.cmake', 'gatherfuse-config-version.cmake']
   configure_file(input: name + '.in', output: name, install_dir: cmake_dir,
-    configuration: {'version': meson.project_version(), 'includedir': get_option('includedir')})
+    configuration: {
+      'version': meson.project_version(),
+      'includedir': get_option('prefix') / get_option('includedir'),
+      'cmakedir': get_option('prefix') / cmake_dir})
 endforeach

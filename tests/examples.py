@@ -54,7 +54,7 @@ def pagerank(edges, steps):
 
 def save_npy(path, kind, shape, values, fortran=False):
     header = repr({"descr": kind, "fortran_order": fortran, "shape": shape}).encode() + b"\n"
-    data = struct.pack(f"<{len(values)}{ CODES[kind] }", *values)
+    data = struct.pack(f"<{len(values)}{CODES[kind]}", *values)
     path.write_bytes(b"\x93NUMPY\x01\x00" + struct.pack("<H", len(header)) + header + data)
     return path
 

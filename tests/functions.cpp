@@ -77,7 +77,9 @@ TEMPLATE_TEST_CASE("functions are right over their whole range, in every loop", 
     CHECK_FUNCTION(gf::pow(x, gf::floor(x)), std::pow(x, std::floor(x)), 2);
     for (const int exponent : {-64, -6, -2, -1, 0, 1, 3, 4, 7, 12, 63, 65}) {
         INFO("exponent " << exponent);
-        check_function<T>("pow", [&](const auto& x) { return gf::pow(x, exponent); }, [&](T x) { return std::pow(x, static_cast<T>(exponent)); }, 2);
+        check_function<T>(
+            "pow", [&](const auto& x) { return gf::pow(x, exponent); },
+            [&](T x) { return std::pow(x, static_cast<T>(exponent)); }, 2);
     }
     CHECK_FUNCTION(gf::clip(gf::relu(x), -1, 2), std::clamp<T>(x < 0 ? 0 : x, -1, 2), 0);
     CHECK_FUNCTION(gf::leaky_relu(x, 0.25), x > 0 ? x : x / 4, 0);

@@ -31,7 +31,7 @@ groups = {
   'planning': [['fusion', 'programs', 'differential'], []],
   'gradients': [['gradient_rules', 'gradient_indexing', 'large_gradients', 'one_value'], []],
   'data': [['halves', 'masks', 'shapes'], []],
-  'kernels': [['functions', 'loops'], optimised],
+  'kernels': [['functions', 'loops', 'layouts'], optimised],
 }
 foreach group, parts : groups
   sources = []
@@ -49,6 +49,7 @@ quick += {
   'fast_math': executable('fast_math', 'fast_math.cpp', cpp_args: ['-ffast-math'] + cpp.get_supported_arguments('-Wno-nan-infinity-disabled'),
     dependencies: testing, override_options: ['optimization=2']),
   'column_major': executable('column_major', 'column_major.cpp', cpp_args: '-DXTENSOR_DEFAULT_LAYOUT=xt::layout_type::column_major', dependencies: developing),
+  'no_exceptions': executable('no_exceptions', 'no_exceptions.cpp', dependencies: developing, override_options: ['cpp_eh=none']),
   'foreign': executable('foreign', 'foreign.cpp', cpp_args: no_simd, dependencies: gatherfuse_dep, override_options: ['optimization=2', 'warning_level=2']),
 }
 # Unoptimised, so that every function is left for the linker to merge.
@@ -67,10 +68,13 @@ if get_option('conformance') != ''
   quick += {'conformance': executable('conformance_cases',
     'conformance/picks.cpp', 'conformance/scatters.cpp', 'conformance/slices.cpp', 'conformance/gradients.cpp',
     cpp_args: '-DGATHERFUSE_CONFORMANCE_DIR="@0@"'.format(get_option('conformance')), dependencies: testing, override_options: together)}
+else
+  # Status 77 makes Meson list it as skipped.
+  test('conformance', python, args: ['-c', 'raise SystemExit(77)'])
 endif
 
 pages = files('../README.md')
-foreach page : ['tutorial', 'reference', 'programs', 'rules', 'gradients', 'interop', 'porting', 'performance', 'architecture', 'mpi', 'install']
+foreach page : ['tutorial', 'reference', 'programs', 'rules', 'gradients', 'interop', 'porting', 'performance', 'architecture', 'mpi', 'install', 'recipes']
   pages += files('../docs' / page + '.md')
 endforeach
 docs = {}

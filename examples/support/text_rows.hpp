@@ -17,9 +17,11 @@ inline std::string plain_text(std::string bytes) {
     const std::size_t low = bytes[0] == '\xFF' ? 0 : 1;
     std::u16string units;
     for (std::size_t i = 2; i + 1 < bytes.size(); i += 2)
-        units += static_cast<char16_t>(static_cast<unsigned char>(bytes[i + low]) | static_cast<unsigned char>(bytes[i + 1 - low]) << 8U);
+        units += static_cast<char16_t>(static_cast<unsigned char>(bytes[i + low]) |
+                                       static_cast<unsigned char>(bytes[i + 1 - low]) << 8U);
     std::string text = boost::locale::conv::utf_to_utf<char>(units);
-    if (bytes.size() % 2 != 0 || boost::locale::conv::utf_to_utf<char16_t>(text) != units) throw std::runtime_error("this UTF-16 text is cut short or damaged; save it again, as UTF-8");
+    if (bytes.size() % 2 != 0 || boost::locale::conv::utf_to_utf<char16_t>(text) != units)
+        throw std::runtime_error("this UTF-16 text is cut short or damaged; save it again, as UTF-8");
     return text;
 }
 

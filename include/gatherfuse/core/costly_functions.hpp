@@ -102,7 +102,8 @@ struct pow : costly_function, observable_function {
     T operator()(T base, T exponent) const {
         if (exponent == T(2)) return multiplies{}(base, base);
         if constexpr (simd_float<T>)
-            if (is_small_and_whole(exponent)) return lanes_of(whole_power(batch<T>(base), static_cast<int>(exponent)))[0];
+            if (is_small_and_whole(exponent))
+                return lanes_of(whole_power(batch<T>(base), static_cast<int>(exponent)))[0];
         if constexpr (std::integral<T>)
             return of_integers(base, exponent);
         else
@@ -120,11 +121,14 @@ private:
     template <class T>
     static bool is_small_and_whole(T exponent) {
         if (exponent == 3) return true;
-        return multiplies_and_adds_exactly && exponent != 0 && std::abs(exponent) <= tuning::largest_multiplied_exponent && exponent == std::floor(exponent);
+        return multiplies_and_adds_exactly && exponent != 0 &&
+               std::abs(exponent) <= tuning::largest_multiplied_exponent && exponent == std::floor(exponent);
     }
 
     template <class T>
-    GATHERFUSE_INLINE static batch<T> cube(const batch<T>& base) { return rounded(rounded(base * base) * base); }
+    GATHERFUSE_INLINE static batch<T> cube(const batch<T>& base) {
+        return rounded(rounded(base * base) * base);
+    }
 
     template <class T>
     [[gnu::noinline]] static batch<T> any_power(const batch<T> base, const batch<T> exponent) {
@@ -157,8 +161,10 @@ private:
         power = xsimd::select(is_zero, power, power + error);
         const batch<T> result = exponent < 0 ? exact_quotient(batch<T>(1), power) : power;
         // Near the ends of the range the error is not exact.
-        const auto sure = is_zero | ((xsimd::abs(power) > batch<T>(limits::min() / limits::epsilon())) & (xsimd::abs(power) < batch<T>(limits::max() / 8)));
-        if (xsimd::all(sure)) [[likely]] return result;
+        const auto sure = is_zero | ((xsimd::abs(power) > batch<T>(limits::min() / limits::epsilon())) &
+                                     (xsimd::abs(power) < batch<T>(limits::max() / 8)));
+        if (xsimd::all(sure)) [[likely]]
+            return result;
         lanes<T> values = lanes_of(xsimd::select(sure, result, base));
         const lanes<T> kept = lanes_of(xsimd::select(sure, batch<T>(1), batch<T>(0)));
         for (size_t lane = 0; lane < values.size(); ++lane)

@@ -27,8 +27,11 @@ struct monoid_reducer {
     GATHERFUSE_INLINE static state lift(const auto& value, int64_t /*position*/) { return convert<state>(value); }
     GATHERFUSE_INLINE static state merge(state a, state b) { return Monoid{}(a, b); }
     GATHERFUSE_INLINE static T finish(state total, int64_t /*count*/) { return convert<T>(total); }
-/// The result of terms that were combined with no state. Adding to 0 turns a sum of -0.0 into 0.0, as a state would.
-GATHERFUSE_INLINE static T finish_alone(T total, int64_t /*count*/) { return std::same_as<Monoid, sum_reduction> ? Monoid{}(T{}, total) : total; }
+    /// The result of terms that were combined with no state. Adding to 0 turns a sum of -0.0 into 0.0, as a state
+    /// would.
+    GATHERFUSE_INLINE static T finish_alone(T total, int64_t /*count*/) {
+        return std::same_as<Monoid, sum_reduction> ? Monoid{}(T{}, total) : total;
+    }
 };
 
 template <class T>
@@ -48,8 +51,10 @@ template <class T>
 struct mean_reducer : monoid_reducer<sum_reduction, floating_t<T>> {
     GATHERFUSE_INLINE static floating_t<T> finish(double_t<T> total, int64_t count) {
         return convert<floating_t<T>>(total / static_cast<real_t<double_t<T>>>(count));
-}
-GATHERFUSE_INLINE static floating_t<T> finish_alone(floating_t<T> total, int64_t count) { return (floating_t<T>{} + total) / static_cast<real_t<floating_t<T>>>(count); }
+    }
+    GATHERFUSE_INLINE static floating_t<T> finish_alone(floating_t<T> total, int64_t count) {
+        return (floating_t<T>{} + total) / static_cast<real_t<floating_t<T>>>(count);
+    }
 };
 
 /// The position of the first extreme, or of the first NaN.

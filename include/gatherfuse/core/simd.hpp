@@ -273,7 +273,8 @@ GATHERFUSE_INLINE void stream(T* destination, const batch<T>& values) {
     done = std::min(bytes, static_cast<int64_t>(-reinterpret_cast<std::uintptr_t>(to) % stream_alignment));
     if (done > 0) std::memcpy(to, from, static_cast<size_t>(done));
     for (; done + stream_alignment <= bytes; done += stream_alignment)
-        _mm_stream_si128(reinterpret_cast<__m128i*>(to + done), _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + done)));
+        _mm_stream_si128(reinterpret_cast<__m128i*>(to + done),
+                         _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + done)));
 #endif
     if (done < bytes) std::memcpy(to + done, from + done, static_cast<size_t>(bytes - done));
 }

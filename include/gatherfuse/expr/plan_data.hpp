@@ -52,8 +52,8 @@ struct plan_groups {
     std::int64_t size = 0;
     /// The entries are in order and none is dropped, so that the offsets tell all the rest.
     bool sorted = false;
-/// It was made from an index, and so has had its keys from the start.
-bool has_keys = false;
+    /// It was made from an index, and so has had its keys from the start.
+    bool has_keys = false;
     any_filler filler;
 };
 

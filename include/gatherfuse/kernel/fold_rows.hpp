@@ -24,8 +24,8 @@ struct fold_job {
     /// All the terms there are, and the row of results that comes next, for prefetching.
     int64_t extent;
     any_extents next;
-/// How many rows ahead to prefetch; 0 for none.
-int64_t ahead;
+    /// How many rows ahead to prefetch; 0 for none.
+    int64_t ahead;
 };
 
 /// As in tiles.hpp, the lookups are done first.
@@ -38,7 +38,9 @@ void fold_along(const void* erased, const fold_job& job, void* totals) {
     const int64_t count = job.run.size();
     const bool prefetches = contains<Kernel>(has::lookup) && distance != 0;
     point<V + 1> here = with(leading<V>(job.at), 0);
-    std::array<decltype(read<V, unit_row<V>>(kernel, here, terms)), tuning::reduced_run + tuning::element_prefetch_distance> storage;
+    std::array<decltype(read<V, unit_row<V>>(kernel, here, terms)),
+               tuning::reduced_run + tuning::element_prefetch_distance>
+        storage;
     auto* const rows = storage.data();
     for (int64_t i = 0; i < count; ++i) {
         here[V - 1] = job.run.begin + i;

@@ -89,8 +89,8 @@ struct prefetch_request {
     bool addresses = false;
     /// The row will be read in no order, so all of it is wanted.
     bool shuffled = false;
-/// Only the single values that are looked up.
-bool without_rows = false;
+    /// Only the single values that are looked up.
+    bool without_rows = false;
 };
 
 template <class T>

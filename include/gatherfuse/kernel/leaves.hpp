@@ -243,8 +243,8 @@ struct load_kernel {
         constexpr bool is_row = (Uses & bit(Inner)) != 0;
         constexpr bool jumps = (Uses & Request.jumping) != 0;
         if constexpr (Request.without_rows && is_row) {
- return;
- } else if constexpr (Request.addresses ? jumps && !is_row : (jumps && is_row) || (Uses & Request.picked) != 0) {
+            return;
+        } else if constexpr (Request.addresses ? jumps && !is_row : (jumps && is_row) || (Uses & Request.picked) != 0) {
             const T* start = data + dot < Uses & ~bit(Inner) > (at, strides);
             if constexpr (!is_row)
                 prefetch_line(start);

@@ -85,13 +85,13 @@ auto lower(const term<choice_op<T, N>, First, Second>& node, const Scope& where)
 
 /// Neighbouring coordinates share a quotient, which strips then work out once.
 struct position_quotient {
-    int64_t operator()(int64_t flat, int64_t stride) const {
-        return flat / stride;
-    }
+    int64_t operator()(int64_t flat, int64_t stride) const { return flat / stride; }
 };
 
 struct position_remainder {
-    int64_t operator()(int64_t position, int64_t quotient, int64_t extent) const { return position - quotient * extent; }
+    int64_t operator()(int64_t position, int64_t quotient, int64_t extent) const {
+        return position - quotient * extent;
+    }
 };
 
 /// Binds one variable for each coordinate of `source`, worked out from the row-major position in variable `Flat`.
@@ -105,14 +105,20 @@ auto lower_unravelled(const Child& source) {
     } else {
         affine_kernel<V, bit(Flat)> flat{0, {}};
         flat.strides[Flat] = 1;
-        const auto divided = [&](size_t d) { return make_apply<int64_t>(position_quotient{}, flat, constant_kernel<int64_t>{row_major_strides(source.shape)[d]}); };
-const auto position = [&] {
-    const constant_kernel<int64_t> extent{source.shape[Bound]};
-    if constexpr (Bound == 0) return divided(0);
-    else if constexpr (Bound + 1 == Child::rank) return make_apply<int64_t>(position_remainder{}, flat, divided(Bound - 1), extent);
-    else return make_apply<int64_t>(position_remainder{}, divided(Bound), divided(Bound - 1), extent);
-}();
-return make_pick<V>(unchecked, source.shape[Bound], {}, position, lower_unravelled<Flat, Bound + 1>(source));
+        const auto divided = [&](size_t d) {
+            return make_apply<int64_t>(position_quotient{}, flat,
+                                       constant_kernel<int64_t>{row_major_strides(source.shape)[d]});
+        };
+        const auto position = [&] {
+            const constant_kernel<int64_t> extent{source.shape[Bound]};
+            if constexpr (Bound == 0)
+                return divided(0);
+            else if constexpr (Bound + 1 == Child::rank)
+                return make_apply<int64_t>(position_remainder{}, flat, divided(Bound - 1), extent);
+            else
+                return make_apply<int64_t>(position_remainder{}, divided(Bound), divided(Bound - 1), extent);
+        }();
+        return make_pick<V>(unchecked, source.shape[Bound], {}, position, lower_unravelled<Flat, Bound + 1>(source));
     }
 }
 

@@ -145,8 +145,10 @@ private:
         if constexpr (!contains<Index>(has::observable)) {
             const auto position = index().value(at);
             if (within(position, size))
-                body().template prefetch<Inner, prefetch_request{Request.jumping, Request.picked | bit(Slot), false, false, Request.without_rows}>(
-                    with(at, static_cast<int64_t>(position)), run);
+                body()
+                    .template prefetch<Inner, prefetch_request{Request.jumping, Request.picked | bit(Slot), false,
+                                                               false, Request.without_rows}>(
+                        with(at, static_cast<int64_t>(position)), run);
         }
     }
 };

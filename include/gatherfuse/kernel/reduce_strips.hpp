@@ -89,12 +89,16 @@ void reduce_short_rows(void* out, const void* erased, int64_t rows, int64_t leng
         static_cast<T*>(out)[row] = Reducer::finish_alone(total, terms);
     };
     // With a fixed length, the compiler works on several rows at once.
-    const auto fixed = [&](auto terms) GATHERFUSE_INLINE_LAMBDA { for_each_independent({0, rows}, [&](int64_t row) GATHERFUSE_INLINE_LAMBDA { reduce(row, terms); }); };
+    const auto fixed = [&](auto terms) GATHERFUSE_INLINE_LAMBDA {
+        for_each_independent({0, rows}, [&](int64_t row) GATHERFUSE_INLINE_LAMBDA { reduce(row, terms); });
+    };
     if (length == 1) return fixed(std::integral_constant<int64_t, 1>{});
     if (length == 2) return fixed(std::integral_constant<int64_t, 2>{});
     if (length == 3) return fixed(std::integral_constant<int64_t, 3>{});
     if (length == 4) return fixed(std::integral_constant<int64_t, 4>{});
-    for_each_scalar({0, rows}, [&](int64_t row) GATHERFUSE_INLINE_LAMBDA { reduce(row, std::min(length, tuning::fewest_batched_terms - 1)); });
+    for_each_scalar({0, rows}, [&](int64_t row) GATHERFUSE_INLINE_LAMBDA {
+        reduce(row, std::min(length, tuning::fewest_batched_terms - 1));
+    });
 }
 
 template <class Reducer>
@@ -122,7 +126,7 @@ struct reducer_functions {
     void (*across)(void* states, const void* values, int64_t terms, int64_t columns, int64_t origin);
     /// Combines two strips of input. Null unless the reducer has a monoid.
     strip_function combine = nullptr;
-void (*short_rows)(void* out, const void* values, int64_t rows, int64_t length) = nullptr;
+    void (*short_rows)(void* out, const void* values, int64_t rows, int64_t length) = nullptr;
 };
 
 /// The largest state: a `complex<long double>`, or a `long double` and its position.

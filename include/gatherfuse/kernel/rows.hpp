@@ -30,7 +30,8 @@ template <class T>
 GATHERFUSE_INLINE void write_first(T* out, const batch<T>& values, int64_t count, bool streams) {
     if (!streams) return store_first(out, values, count);
     const lanes<T> all = lanes_of(values);
-    stream_bytes(reinterpret_cast<std::byte*>(out), reinterpret_cast<const std::byte*>(all.data()), count * int64_t{sizeof(T)});
+    stream_bytes(reinterpret_cast<std::byte*>(out), reinterpret_cast<const std::byte*>(all.data()),
+                 count * int64_t{sizeof(T)});
 }
 
 template <tail Tail, class T, class Reader>
@@ -50,26 +51,31 @@ GATHERFUSE_INLINE void write_row(T* out, const Reader& row, interval run, bool s
         write_first(out + (j - run.begin), load_batch<T>(row, partial_batch{j, run.end - j}), run.end - j, streams);
 }
 
-/// Combines the first `count` lanes of `values` into `out`, in pieces of 1, 2, 4 and 8 lanes. A masked store would hold up
-/// the next load of that row, or of its neighbour, until it had reached the cache.
+/// Combines the first `count` lanes of `values` into `out`, in pieces of 1, 2, 4 and 8 lanes. A masked store would hold
+/// up the next load of that row, or of its neighbour, until it had reached the cache.
 template <class Reduction, class T>
 [[gnu::noinline]] void update_first(T* out, const batch<T> values, int64_t count) {
     const lanes<T> all = lanes_of(values);
     const T* next = all.data();
-    const auto update_piece = [&]<size_t Lanes>(std::integral_constant<size_t, Lanes> /*size*/) GATHERFUSE_INLINE_LAMBDA {
-        if constexpr (Lanes < batch<T>::size) {
-            if ((count & int64_t{Lanes}) == 0) return;
-            std::array<T, Lanes> held;
-            unrolled<Lanes>([&](size_t lane) GATHERFUSE_INLINE_LAMBDA { held[lane] = Reduction{}(out[lane], next[lane]); });
-            unrolled<Lanes>([&](size_t lane) GATHERFUSE_INLINE_LAMBDA { out[lane] = held[lane]; });
-            out += Lanes, next += Lanes;
-        }
-    };
-    if constexpr (std::floating_point<T> && !std::same_as<Reduction, sum_reduction> && !std::same_as<Reduction, overwrite>) {
+    const auto update_piece =
+        [&]<size_t Lanes>(std::integral_constant<size_t, Lanes> /*size*/) GATHERFUSE_INLINE_LAMBDA {
+            if constexpr (Lanes < batch<T>::size) {
+                if ((count & int64_t{Lanes}) == 0) return;
+                std::array<T, Lanes> held;
+                unrolled<Lanes>([&](size_t lane)
+                                    GATHERFUSE_INLINE_LAMBDA { held[lane] = Reduction{}(out[lane], next[lane]); });
+                unrolled<Lanes>([&](size_t lane) GATHERFUSE_INLINE_LAMBDA { out[lane] = held[lane]; });
+                out += Lanes, next += Lanes;
+            }
+        };
+    if constexpr (std::floating_point<T> && !std::same_as<Reduction, sum_reduction> &&
+                  !std::same_as<Reduction, overwrite>) {
         // Compilers would not vectorise the pieces of these.
         store_first(out, Reduction::simd(load_at(out, partial_batch{0, count}), values), count);
     } else {
-        [&]<size_t... Shift>(std::index_sequence<Shift...>) GATHERFUSE_INLINE_LAMBDA { (update_piece(std::integral_constant<size_t, (8U >> Shift)>{}), ...); }(std::make_index_sequence<4>{});
+        [&]<size_t... Shift>(std::index_sequence<Shift...>) GATHERFUSE_INLINE_LAMBDA {
+            (update_piece(std::integral_constant<size_t, (8U >> Shift)>{}), ...);
+        }(std::make_index_sequence<4>{});
     }
 }
 
@@ -78,7 +84,8 @@ GATHERFUSE_INLINE void update_row(T* out, const Reader& row, interval run) {
     int64_t j = run.begin;
     for (const int64_t last = run.end - width<T>; j <= last; j += width<T>, out += width<T>)
         Reduction::simd(batch<T>::load_unaligned(out), load_batch<T>(row, j)).store_unaligned(out);
-    if (const int64_t count = run.end - j; count > 0) update_first<Reduction>(out, load_batch<T>(row, partial_batch{j, count}), count);
+    if (const int64_t count = run.end - j; count > 0)
+        update_first<Reduction>(out, load_batch<T>(row, partial_batch{j, count}), count);
 }
 
 /// The most elements that `total_of_row` takes, which bounds its rounding error.

@@ -108,9 +108,9 @@ struct update_list {
     int64_t offset;
     int64_t step;
     bool prefetches_source;
-bool prefetches_places;
-/// How many entries ahead.
-int64_t distance;
+    bool prefetches_places;
+    /// How many entries ahead.
+    int64_t distance;
 };
 
 /// The point of listed entry number `i`.
@@ -126,7 +126,8 @@ GATHERFUSE_INLINE point<V> listed_point(const update_list& list, int64_t i) {
 template <size_t V, class Source>
 GATHERFUSE_INLINE void prefetch_addresses(const Source& source, const update_list& list, int64_t i) {
     if (const int64_t later = i + 2 * list.distance; list.entries != nullptr && later < list.listed)
-        source.template prefetch<V - 1, prefetch_request{.jumping = bit(V - 1) - 1, .addresses = true}>(listed_point<V>(list, later), list.columns);
+        source.template prefetch<V - 1, prefetch_request{.jumping = bit(V - 1) - 1, .addresses = true}>(
+            listed_point<V>(list, later), list.columns);
 }
 
 /// For lists in which each entry is a run of its own.
@@ -137,16 +138,19 @@ void scatter_listed_rows(const void* erased, const update_list& erased_list) {
     auto source = static_cast<const Kernel*>(erased)->source;
     const update_list list = erased_list;
     // The first turns only prefetch.
-    for (int64_t ahead = 0, i = list.prefetches_source || list.prefetches_places ? -list.distance : 0; i < list.count; ++ahead, ++i) {
+    for (int64_t ahead = 0, i = list.prefetches_source || list.prefetches_places ? -list.distance : 0; i < list.count;
+         ++ahead, ++i) {
         if (list.prefetches_source && ahead < list.count) {
             prefetch_addresses<V>(source, list, ahead);
-            source.template prefetch<V - 1, prefetch_request{bit(V - 1) - 1}>(listed_point<V>(list, ahead), list.columns);
+            source.template prefetch<V - 1, prefetch_request{bit(V - 1) - 1}>(listed_point<V>(list, ahead),
+                                                                              list.columns);
         }
         if (list.prefetches_places && ahead < list.count)
             prefetch_row(list.runs[ahead].place + list.offset, list.columns.size() * int64_t{sizeof(T)});
         if (i >= 0)
             update_row<typename Kernel::reduction_type>(reinterpret_cast<T*>(list.runs[i].place + list.offset),
-                                                        read<V - 1>(source, listed_point<V>(list, i), list.columns), list.columns);
+                                                        read<V - 1>(source, listed_point<V>(list, i), list.columns),
+                                                        list.columns);
     }
 }
 
@@ -158,23 +162,30 @@ void scatter_grouped_rows(const void* erased, const update_list& erased_list) {
     auto source = static_cast<const Kernel*>(erased)->source;
     const update_list list = erased_list;
     const int64_t ahead = list.prefetches_source ? list.distance : 0;
-    std::array<reader_t<V - 1, decltype(source), V>, tuning::listed_entries + tuning::element_prefetch_distance> storage;
+    std::array<reader_t<V - 1, decltype(source), V>, tuning::listed_entries + tuning::element_prefetch_distance>
+        storage;
     auto* const rows = storage.data();
     for (int64_t r = 0, first = 0, ready = 0; r < list.run_count; first = list.runs[r++].end) {
         // Lookups are made a few at a time, so that the memory is never left idle for long.
         const int64_t needed = list.runs[r].end + ahead;
-        const int64_t wanted = ready >= needed ? 0 : std::min(list.count + ahead, ready + ceil_div(needed - ready, tuning::lookups_at_once) * tuning::lookups_at_once);
+        const int64_t wanted =
+            ready >= needed ? 0
+                            : std::min(list.count + ahead, ready + ceil_div(needed - ready, tuning::lookups_at_once) *
+                                                                       tuning::lookups_at_once);
 #pragma GCC unroll 1
         for (; ready < wanted; ++ready, keep_scalar()) {
             if (ahead != 0) {
                 prefetch_addresses<V>(source, list, ready);
                 if (const int64_t later = ready + tuning::lookups_at_once; later < list.listed)
-                    source.template prefetch<V - 1, prefetch_request{.without_rows = true}>(listed_point<V>(list, later), list.columns);
+                    source.template prefetch<V - 1, prefetch_request{.without_rows = true}>(
+                        listed_point<V>(list, later), list.columns);
             }
-            list_row<V - 1>(rows + ready, source, listed_point<V>(list, std::min(ready, list.listed - 1)), list.columns);
+            list_row<V - 1>(rows + ready, source, listed_point<V>(list, std::min(ready, list.listed - 1)),
+                            list.columns);
         }
-        
-        accumulate_rows<typename Kernel::reduction_type>(reinterpret_cast<T*>(list.runs[r].place + list.offset), list.columns, rows + first, list.runs[r].end - first, ahead);
+
+        accumulate_rows<typename Kernel::reduction_type>(reinterpret_cast<T*>(list.runs[r].place + list.offset),
+                                                         list.columns, rows + first, list.runs[r].end - first, ahead);
     }
 }
 
@@ -244,7 +255,10 @@ inline constexpr scatter_functions scatter_functions_for = [] {
     functions.simd_width = Kernel::moves_rows && combines_batches<Reduction, T> ? width<T> : 1;
     if constexpr (fuses && Kernel::moves_rows && combines_batches<Reduction, T> &&
                   !picks_along<Source, inner, inner + 1>) {
-        if constexpr (Planned) functions.listed = scatter_grouped_rows<Kernel>; else functions.listed = scatter_listed_rows<Kernel>;
+        if constexpr (Planned)
+            functions.listed = scatter_grouped_rows<Kernel>;
+        else
+            functions.listed = scatter_listed_rows<Kernel>;
         functions.fits_listed = [](const void* kernel) {
             return is_dense<inner>(static_cast<const Kernel*>(kernel)->source);
         };
@@ -253,7 +267,9 @@ inline constexpr scatter_functions scatter_functions_for = [] {
         functions.direct = scatter_elements_directly<Kernel>;
     } else if constexpr (fuses && !Kernel::moves_rows) {
         functions.sorted = scatter_sorted_elements<Kernel>;
-        functions.fits_listed = [](const void* kernel) { return is_dense<inner, unit_row<inner>>(static_cast<const Kernel*>(kernel)->source); };
+        functions.fits_listed = [](const void* kernel) {
+            return is_dense<inner, unit_row<inner>>(static_cast<const Kernel*>(kernel)->source);
+        };
     }
     if constexpr (fuses && !Planned)
         functions.fits_direct = [](const void* erased) {

@@ -2,8 +2,8 @@
 
 // Combining a strip of values into a scatter's destination. These depend only on the element type and the reduction.
 
-#include "gatherfuse/kernel/rows.hpp"
 #include "gatherfuse/core/combiners.hpp"
+#include "gatherfuse/kernel/rows.hpp"
 #include "gatherfuse/kernel/strip_functions.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
@@ -22,9 +22,9 @@ struct keyed_updates {
     int64_t columns;
     /// Other keys are left out.
     interval owned;
-bool prefetches;
-/// The elements between two columns of a place.
-int64_t step = 1;
+    bool prefetches;
+    /// The elements between two columns of a place.
+    int64_t step = 1;
 };
 
 /// Listed entries, up to `end`, that all go to one place.
@@ -82,8 +82,10 @@ template <class T, class Reduction>
             held.store_unaligned(out + j);
         }
     }
-    for (; step == 1 && j + narrow_columns <= columns; j += narrow_columns) combine_columns<narrow_columns>(reduction, out + j, 1, values + j, rows, columns);
-for (; j + narrow_columns <= columns; j += narrow_columns) combine_columns<narrow_columns>(reduction, out + j * step, step, values + j, rows, columns);
+    for (; step == 1 && j + narrow_columns <= columns; j += narrow_columns)
+        combine_columns<narrow_columns>(reduction, out + j, 1, values + j, rows, columns);
+    for (; j + narrow_columns <= columns; j += narrow_columns)
+        combine_columns<narrow_columns>(reduction, out + j * step, step, values + j, rows, columns);
     for (; j < columns; ++j) combine_columns<1>(reduction, out + j * step, 1, values + j, rows, columns);
 }
 
@@ -93,10 +95,14 @@ GATHERFUSE_INLINE void combine_row(const Reduction& reduction, T* out, int64_t s
     int64_t j = 0;
     if (step == 1) {
         if constexpr (combines_batches<Reduction, T>)
-            for (; j + width<T> <= columns; j += width<T>) Reduction::simd(load_at(out, j), load_at(values, j)).store_unaligned(out + j);
-        for (; j + narrow_columns <= columns; j += narrow_columns) combine_columns<narrow_columns>(reduction, out + j, 1, values + j, 1, 0);
+            for (; j + width<T> <= columns; j += width<T>)
+                Reduction::simd(load_at(out, j), load_at(values, j)).store_unaligned(out + j);
+        for (; j + narrow_columns <= columns; j += narrow_columns)
+            combine_columns<narrow_columns>(reduction, out + j, 1, values + j, 1, 0);
     }
-    for_each_scalar({j, columns}, [&](int64_t k) GATHERFUSE_INLINE_LAMBDA { out[k * step] = combine(reduction, out[k * step], values[k]); });
+    for_each_scalar({j, columns}, [&](int64_t k) GATHERFUSE_INLINE_LAMBDA {
+        out[k * step] = combine(reduction, out[k * step], values[k]);
+    });
 }
 
 /// Every update of a scatter that threads may share in several ways is made by one loop, so that even a NaN's sign does
@@ -121,7 +127,7 @@ void update_by_keys(const void* erased, const keyed_updates& given) {
         }
     };
     if (rows.columns > narrow_columns || rows.step != 1)
- return for_each_update(tuning::prefetch_distance, [&](T* place, const T* values) GATHERFUSE_INLINE_LAMBDA {
+        return for_each_update(tuning::prefetch_distance, [&](T* place, const T* values) GATHERFUSE_INLINE_LAMBDA {
             combine_row(reduction, place, rows.step, values, rows.columns);
         });
     with_columns(rows.columns, [&](auto columns) GATHERFUSE_INLINE_LAMBDA {
@@ -162,11 +168,11 @@ struct monoid_functions {
     /// Sets `count` elements, `step` apart, to the identity.
     void (*clear)(void* out, int64_t step, int64_t count);
     /// Sets the places that some updates reach to the identity.
-void (*forget)(const keyed_updates& updates);
-/// Combines adjacent values into them.
+    void (*forget)(const keyed_updates& updates);
+    /// Combines adjacent values into them.
     void (*merge)(void* out, int64_t step, const void* values, int64_t count);
     const void* identity;
-/// Updates may be reordered freely, as those of a sum may.
+    /// Updates may be reordered freely, as those of a sum may.
     bool commutes;
 };
 
@@ -181,14 +187,15 @@ inline constexpr monoid_functions monoid_functions_for{
             static_cast<T*>(out)[j * step] = Reduction::template identity<T>;
     },
     [](const keyed_updates& given) {
-    const keyed_updates rows = given;
-    for (int64_t i = 0; i < rows.count; ++i)
-        if (const int64_t key = rows.keys[i * rows.key_step]; key >= 0)
-            for_each_scalar({0, rows.columns}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
-                reinterpret_cast<T*>(rows.out + i * rows.out_step + key * rows.key_bytes)[j * rows.step] = Reduction::template identity<T>;
-            });
-},
-[](void* out, int64_t step, const void* values, int64_t count) {
+        const keyed_updates rows = given;
+        for (int64_t i = 0; i < rows.count; ++i)
+            if (const int64_t key = rows.keys[i * rows.key_step]; key >= 0)
+                for_each_scalar({0, rows.columns}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
+                    reinterpret_cast<T*>(rows.out + i * rows.out_step + key * rows.key_bytes)[j * rows.step] =
+                        Reduction::template identity<T>;
+                });
+    },
+    [](void* out, int64_t step, const void* values, int64_t count) {
         combine_rows(Reduction{}, static_cast<T*>(out), step, static_cast<const T*>(values), 1, count);
     },
     &Reduction::template identity<T>, std::derived_from<Reduction, builtin_reduction>};

@@ -42,15 +42,15 @@ struct leaf_entry {
     [[nodiscard]] const std::byte* address() const {
         const std::byte* start = nullptr;
         std::memcpy(static_cast<void*>(&start), data, sizeof start);
-return start;
-}
+        return start;
+    }
 
-/// How far apart its elements are along one of a loop's `counters`. Where only an index moves it, that is the distance between two
-/// positions that the index may pick.
-[[nodiscard, gnu::noinline, gnu::cold]] int64_t stride_along(size_t v, size_t counters) const {
-    const bool is_picked = strides[v] == 0 && variables > counters && (through.index_uses & bit(v)) != 0;
-    return std::abs(strides[is_picked ? variables - 1 : v]);
-}
+    /// How far apart its elements are along one of a loop's `counters`. Where only an index moves it, that is the
+    /// distance between two positions that the index may pick.
+    [[nodiscard, gnu::noinline, gnu::cold]] int64_t stride_along(size_t v, size_t counters) const {
+        const bool is_picked = strides[v] == 0 && variables > counters && (through.index_uses & bit(v)) != 0;
+        return std::abs(strides[is_picked ? variables - 1 : v]);
+    }
 };
 
 /// The keys of a strip of indices, which may be the indices themselves, and whether any may have been dropped.

@@ -22,7 +22,7 @@ inline void group_keys(plan_groups& plan, xt::xtensor<int64_t, 1> given) {
             sorted = false;
     });
     plan.sorted = sorted;
-plan.has_keys = true;
+    plan.has_keys = true;
     if (plan.sorted) return offsets_of_sorted(keys, entries, plan.size, plan.offsets.data());
     plan.order.get([&] {
         xt::xtensor<int64_t, 1> order;

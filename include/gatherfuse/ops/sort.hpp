@@ -55,7 +55,8 @@ T value_reached_by(const T* line, int64_t length, int64_t kept) {
     if (length < 4 * groups) return extreme::template identity<T>;
     for (int64_t g = 0; g < groups; g += width<T>) {
         batch<T> held = nothing;
-        for (int64_t i = g; i + groups + width<T> <= length; i += 2 * groups) held = extreme::simd(held, extreme::simd(load_at(line, i), load_at(line, i + groups)));
+        for (int64_t i = g; i + groups + width<T> <= length; i += 2 * groups)
+            held = extreme::simd(held, extreme::simd(load_at(line, i), load_at(line, i + groups)));
         held.store_unaligned(best + g);
     }
     batch<T> reached = nothing;
@@ -63,7 +64,8 @@ T value_reached_by(const T* line, int64_t length, int64_t kept) {
         const batch<T> own = load_at(best, g);
         batch<T> count(0);
         for_each_scalar({0, groups}, [&](int64_t other) {
-            count += select_lanes(Largest ? batch<T>(best[other]) >= own : batch<T>(best[other]) <= own, batch<T>(1), batch<T>(0));
+            count += select_lanes(Largest ? batch<T>(best[other]) >= own : batch<T>(best[other]) <= own, batch<T>(1),
+                                  batch<T>(0));
         });
         reached = extreme::simd(reached, select_lanes(count >= batch<T>(static_cast<T>(kept)), own, nothing));
     }
@@ -82,12 +84,14 @@ void select_first(const T* line, int64_t length, int64_t step, int64_t kept, int
     for (int64_t i = 0, count = 0; i < length; ++i) {
         if constexpr (simd_element<T>) {
             const bool is_full = count == kept;
-            for (const batch<T> bar(is_full ? best[kept - 1] : least); step == 1 && i + width<T> < length; i += width<T>) {
+            for (const batch<T> bar(is_full ? best[kept - 1] : least); step == 1 && i + width<T> < length;
+                 i += width<T>) {
                 const batch<T> next = load_at(line, i);
                 auto loses = Largest ? next < batch<T>(least) : next > batch<T>(least);
-if (is_full) loses = loses | (Largest ? next <= bar : next >= bar);
+                if (is_full) loses = loses | (Largest ? next <= bar : next >= bar);
                 if (xsimd::all(loses)) continue;
-                i += static_cast<int64_t>(combine_lanes<amin_reduction>(select_lanes(loses, batch<T>(width<T>), lane_numbers<T>())));
+                i += static_cast<int64_t>(
+                    combine_lanes<amin_reduction>(select_lanes(loses, batch<T>(width<T>), lane_numbers<T>())));
                 break;
             }
         }

@@ -20,10 +20,13 @@ inline void for_each_pass(const program& plan, function_ref<void(const pass&)> v
 
 /// Spares the step that fills a scatter's destination with one value, if the scatter can write that as it goes.
 [[gnu::cold]] inline void spare_fill(const step& scatter) {
-    if (scatter.ends_as != step::fate::runs || scatter.in->size > 1 || scatter.start->ends_as != step::fate::spared) return;
+    if (scatter.ends_as != step::fate::runs || scatter.in->size > 1 || scatter.start->ends_as != step::fate::spared)
+        return;
     step* const fill = scatter.start->source.value->producer;
-    if (fill == nullptr || fill->does != step::role::compute || fill->ends_as != step::fate::runs || fill->in->size > 1) return;
-    if (const void* const element = fill->work->only_value(); element != nullptr && scatter.update().starts_from(element))
+    if (fill == nullptr || fill->does != step::role::compute || fill->ends_as != step::fate::runs || fill->in->size > 1)
+        return;
+    if (const void* const element = fill->work->only_value();
+        element != nullptr && scatter.update().starts_from(element))
         fill->ends_as = step::fate::spared;
 }
 
@@ -31,7 +34,8 @@ inline void for_each_pass(const program& plan, function_ref<void(const pass&)> v
 [[gnu::noinline, gnu::cold]] inline void schedule(program& plan) {
     place_values(plan);
     form_passes(plan);
-for (const step* next : plan.steps) if (next->does == step::role::update) spare_fill(*next);
+    for (const step* next : plan.steps)
+        if (next->does == step::role::update) spare_fill(*next);
     for_each_pass(plan, [](const pass& steps) {
         steps.for_each_step([&](const step& next) {
             if (next.ends_as == step::fate::runs && next.result->home->first_writer == nullptr)

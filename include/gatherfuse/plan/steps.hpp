@@ -145,12 +145,13 @@ template <order Preferred, class Tree>
         planned = {{index.op.plan->offsets.data(),
                     index.op.plan->sorted ? nullptr : order_of_entries(*index.op.plan).data(), keys},
                    index.op.plan};
-    
 
     step& start = plan.add_copy(view_of(child<0>(tree), plan), result);
-    auto& work =
-        plan.make<scatter_loop>(nest_of(kernel, loop_extents<Order>(picked), plan), int64_t{sizeof(value_t<Tree>)},
-                                scatter_functions_for<decltype(kernel), is_plan<Index>>, &tree.op.reduction, keys, scatter_facts{size_of(index.shape) * int64_t{sizeof(value_t<Index>)}, size_of(index.shape)}, planned, tree.op.flags.excludes_self);
+    auto& work = plan.make<scatter_loop>(
+        nest_of(kernel, loop_extents<Order>(picked), plan), int64_t{sizeof(value_t<Tree>)},
+        scatter_functions_for<decltype(kernel), is_plan<Index>>, &tree.op.reduction, keys,
+        scatter_facts{size_of(index.shape) * int64_t{sizeof(value_t<Index>)}, size_of(index.shape)}, planned,
+        tree.op.flags.excludes_self);
     plan.add_step(step::role::update, work, result, map, check_of(tree)).start = &start;
 }
 

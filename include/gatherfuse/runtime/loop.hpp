@@ -27,9 +27,9 @@ public:
     nest shape;
     /// Its `data` is set when the result has memory.
     any_target out{};
-int64_t element_size;
-/// Its result is read again while it is cached.
-bool is_read_in_pass = false;
+    int64_t element_size;
+    /// Its result is read again while it is cached.
+    bool is_read_in_pass = false;
 
     loop(const nest& counters, int64_t element) : shape(counters), element_size(element) {}
     loop(const loop&) = delete;
@@ -41,9 +41,9 @@ bool is_read_in_pass = false;
     /// The elements that the kernel is evaluated for.
     [[nodiscard]] virtual int64_t elements() const { return shape.points(); }
     /// The value that it writes everywhere, or null if it does anything else.
-[[nodiscard]] virtual const void* only_value() const { return nullptr; }
+    [[nodiscard]] virtual const void* only_value() const { return nullptr; }
 
-[[nodiscard]] virtual loop_report report() const = 0;
+    [[nodiscard]] virtual loop_report report() const = 0;
     virtual void run(write_guard guard) = 0;
 
     /// Whether it loses nothing by being run on ranges of its lead counter, in turn with other loops.
@@ -76,9 +76,9 @@ public:
     bool through_copy = false;
 
     /// Offers it the one value that its whole destination starts from. Gives whether it will write that itself.
-virtual bool starts_from(const void* element) = 0;
+    virtual bool starts_from(const void* element) = 0;
 
-/// Whether its updates may be interleaved with those of `other`, to the same destination.
+    /// Whether its updates may be interleaved with those of `other`, to the same destination.
     [[nodiscard]] virtual bool commutes_with(const updating_loop& other) const = 0;
     [[nodiscard]] virtual const monoid_functions* monoid() const = 0;
 

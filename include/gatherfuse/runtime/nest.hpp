@@ -46,15 +46,18 @@ struct nest {
         return v;
     }
 
-    /// How far ahead to prefetch rows of that many `columns`, if they come from the largest table that it looks things up in.
-[[nodiscard, gnu::noinline, gnu::cold]] int64_t rows_ahead(int64_t columns) const {
-    const leaf_entry* largest = nullptr;
-    for (const leaf_entry& leaf : leaves)
-        if (leaf.through.picked_extent > 0 && (largest == nullptr || leaf.origin.memory.size() > largest->origin.memory.size())) largest = &leaf;
-    return tuning::rows_ahead(columns * (largest != nullptr ? largest->element_size : int64_t{sizeof(float)}));
-}
+    /// How far ahead to prefetch rows of that many `columns`, if they come from the largest table that it looks things
+    /// up in.
+    [[nodiscard, gnu::noinline, gnu::cold]] int64_t rows_ahead(int64_t columns) const {
+        const leaf_entry* largest = nullptr;
+        for (const leaf_entry& leaf : leaves)
+            if (leaf.through.picked_extent > 0 &&
+                (largest == nullptr || leaf.origin.memory.size() > largest->origin.memory.size()))
+                largest = &leaf;
+        return tuning::rows_ahead(columns * (largest != nullptr ? largest->element_size : int64_t{sizeof(float)}));
+    }
 
-/// Whether it looks things up in a table that the private caches cannot hold.
+    /// Whether it looks things up in a table that the private caches cannot hold.
     [[nodiscard, gnu::noinline, gnu::cold]] bool looks_past_cache() const {
         return any_leaf(leaves, [](const leaf_entry& leaf) {
             return leaf.through.picked_extent > 0 && leaf.origin.memory.size() > tuning::private_cache_bytes;
@@ -86,20 +89,20 @@ struct nest {
     }
 
     /// The leaf that reads the most memory, or null. A reduction's `terms` are one more counter.
-[[nodiscard, gnu::noinline, gnu::cold]] const leaf_entry* main_leaf(int64_t terms) const {
-    const leaf_entry* found = nullptr;
-    int64_t most = 0;
-    for (const leaf_entry& leaf : leaves) {
-        if (leaf.data == nullptr || leaf.strides == nullptr) continue;
-        int64_t reads = terms > 1 && leaf.strides[counters] != 0 ? terms : 1;
-        for (size_t v = 0; v < counters; ++v) reads *= leaf.strides[v] != 0 ? loops[v] : 1;
-        if (reads > 1 && leaf.through.picked_extent > 0) reads = points() * terms;
-        if (reads > most) found = &leaf, most = reads;
+    [[nodiscard, gnu::noinline, gnu::cold]] const leaf_entry* main_leaf(int64_t terms) const {
+        const leaf_entry* found = nullptr;
+        int64_t most = 0;
+        for (const leaf_entry& leaf : leaves) {
+            if (leaf.data == nullptr || leaf.strides == nullptr) continue;
+            int64_t reads = terms > 1 && leaf.strides[counters] != 0 ? terms : 1;
+            for (size_t v = 0; v < counters; ++v) reads *= leaf.strides[v] != 0 ? loops[v] : 1;
+            if (reads > 1 && leaf.through.picked_extent > 0) reads = points() * terms;
+            if (reads > most) found = &leaf, most = reads;
+        }
+        return found;
     }
-    return found;
-}
 
-/// Orders the counters so that `strides`, which are a leaf's or `out`'s, fall. Those of 0 stay where they are.
+    /// Orders the counters so that `strides`, which are a leaf's or `out`'s, fall. Those of 0 stay where they are.
     [[gnu::noinline, gnu::cold]] void order_by(const int64_t* strides, any_extents& out) {
         // A kernel's type tells the innermost counter apart from the others.
         const size_t end = (traits & has::pointwise) != 0 ? inner() : counters;

@@ -27,10 +27,10 @@ public:
     [[gnu::cold]] void simplify() override {
         const size_t term = shape.counters;
         const leaf_entry* const most_read = shape.main_leaf(terms_);
-const int64_t* const strides = most_read != nullptr ? most_read->strides : nullptr;
+        const int64_t* const strides = most_read != nullptr ? most_read->strides : nullptr;
         if (strides != nullptr) shape.order_by(strides, out.strides);
         loop::simplify();
-        
+
         layout_ = {term + 1, {}, shape.loops};
         layout_.loops[term] = terms_;
         size_t inner = shape.inner();
@@ -42,13 +42,15 @@ const int64_t* const strides = most_read != nullptr ? most_read->strides : nullp
                                (terms_are_inner_ && strides[shape.lead()] == 0);
         }
         // Rows that are picked from a table that lies by columns are read a column at a time.
-if (along_ && strides != nullptr && strides[inner] == 0 && most_read->through.picked_extent > 0 && shape.loops[inner] >= tuning::strip_alignment)
-    along_ = std::abs(strides[term]) <= std::abs(strides[most_read->variables - 1]);
-for (size_t v = 0; v <= term; ++v) layout_.order[v] = static_cast<std::uint8_t>(along_ ? v : (v + term) % (term + 1));
+        if (along_ && strides != nullptr && strides[inner] == 0 && most_read->through.picked_extent > 0 &&
+            shape.loops[inner] >= tuning::strip_alignment)
+            along_ = std::abs(strides[term]) <= std::abs(strides[most_read->variables - 1]);
+        for (size_t v = 0; v <= term; ++v)
+            layout_.order[v] = static_cast<std::uint8_t>(along_ ? v : (v + term) % (term + 1));
 
         const int64_t row = shape.loops[shape.inner()];
         ahead_ = shape.looks_past_cache() ? shape.rows_ahead(along_ ? terms_ : row) : 0;
-if (along_ == (functions_.direction == fold_direction::along) && shape.fuses(functions_.fits) &&
+        if (along_ == (functions_.direction == fold_direction::along) && shape.fuses(functions_.fits) &&
             (along_ ? terms_ : row) * reducer_.input_size >= tuning::narrowest_fused_row_bytes &&
             row * terms_ >= tuning::fewest_fused_terms) {
             layout_.extents[shape.inner()] = std::min(row, tuning::reduced_run);
@@ -95,12 +97,14 @@ if (along_ == (functions_.direction == fold_direction::along) && shape.fuses(fun
             static_cast<std::byte*>(__builtin_alloca(static_cast<size_t>(layout_.points(results()) * element_size)));
         strip_writer writer(layout_, {data, out.strides}, element_size, results());
         if (reduces_short_rows())
-    return evaluate_strips(*strips_, kernel, with_all_terms(part), [&](const strip_evaluator& strips, const any_box& strip) {
-        std::byte* const place = writer.aim(strip);
-        reducer_.short_rows(place != nullptr ? place : finished, strips.values(), count_of(strip), terms_);
-        if (place == nullptr) writer.write(finished);
-    });
-fold(kernel, part, {0, terms_}, [&](const any_box& strip, const std::byte* states) { finish(writer, strip, states, finished); });
+            return evaluate_strips(
+                *strips_, kernel, with_all_terms(part), [&](const strip_evaluator& strips, const any_box& strip) {
+                    std::byte* const place = writer.aim(strip);
+                    reducer_.short_rows(place != nullptr ? place : finished, strips.values(), count_of(strip), terms_);
+                    if (place == nullptr) writer.write(finished);
+                });
+        fold(kernel, part, {0, terms_},
+             [&](const any_box& strip, const std::byte* states) { finish(writer, strip, states, finished); });
     }
 
 private:
@@ -108,16 +112,17 @@ private:
 
     [[nodiscard]] dimension_set results() const { return (1U << shape.counters) - 1; }
     /// Such rows go from a strip straight to their results, with no states between.
-[[nodiscard]] bool reduces_short_rows() const {
-    return strips_ != nullptr && reducer_.short_rows != nullptr && (along_ || terms_ == 1) && terms_ > 0 && terms_ < tuning::fewest_batched_terms && layout_.extents[shape.counters] == terms_;
-}
+    [[nodiscard]] bool reduces_short_rows() const {
+        return strips_ != nullptr && reducer_.short_rows != nullptr && (along_ || terms_ == 1) && terms_ > 0 &&
+               terms_ < tuning::fewest_batched_terms && layout_.extents[shape.counters] == terms_;
+    }
 
-[[nodiscard]] any_box with_all_terms(any_box part) const {
-    part[shape.counters] = {0, terms_};
-    return part;
-}
+    [[nodiscard]] any_box with_all_terms(any_box part) const {
+        part[shape.counters] = {0, terms_};
+        return part;
+    }
 
-[[nodiscard, gnu::noinline]] int64_t count_of(const any_box& part) const {
+    [[nodiscard, gnu::noinline]] int64_t count_of(const any_box& part) const {
         int64_t count = 1;
         for (size_t v = 0; v < shape.counters; ++v) count *= part[v].size();
         return count;
@@ -261,7 +266,8 @@ public:
         : loop(counters, element), reducer_(reducer), name_(name) {}
 
     [[gnu::cold]] void simplify() override {
-        if (const leaf_entry* const most_read = shape.main_leaf(1); most_read != nullptr && !reducer_.positional) shape.order_by(most_read->strides, out.strides);
+        if (const leaf_entry* const most_read = shape.main_leaf(1); most_read != nullptr && !reducer_.positional)
+            shape.order_by(most_read->strides, out.strides);
         loop::simplify();
         position_strides_ = row_major_strides(shape.loops);
         strips_ = &compile_strips(shape, {.counters = shape.counters, .loops = shape.loops},

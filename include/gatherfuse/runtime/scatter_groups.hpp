@@ -16,7 +16,8 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
         std::memset(out, static_cast<int>(*out), static_cast<size_t>(bytes));
         return;
     }
-    for (int64_t done = element_size; done < bytes; done *= 2) std::memcpy(out + done, out, static_cast<size_t>(std::min(done, bytes - done)));
+    for (int64_t done = element_size; done < bytes; done *= 2)
+        std::memcpy(out + done, out, static_cast<size_t>(std::min(done, bytes - done)));
 }
 
 /// Calls `visit` with the offset, in bytes, of each of an entry's rows in the destination.
@@ -32,9 +33,16 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 /// task's *spill* instead, starting from the identity, and the spills are merged last.
 class group_scatter {
 public:
-    /// If there is a `start`, the destination has no values yet, and each task writes that to the keys that it comes to.
-    group_scatter(const scatter_job& job, const scatter_strategy& chosen, const groups& grouped, std::byte* spills, bool excludes_self, const void* start)
-        : job_(job), chosen_(chosen), grouped_(grouped), spills_(spills), excludes_self_(excludes_self), start_(start) {}
+    /// If there is a `start`, the destination has no values yet, and each task writes that to the keys that it comes
+    /// to.
+    group_scatter(const scatter_job& job, const scatter_strategy& chosen, const groups& grouped, std::byte* spills,
+                  bool excludes_self, const void* start)
+        : job_(job),
+          chosen_(chosen),
+          grouped_(grouped),
+          spills_(spills),
+          excludes_self_(excludes_self),
+          start_(start) {}
 
     [[gnu::cold]] void run() const {
         parallel_for(chosen_.tasks, job_.shape.threads(chosen_.tasks), [&](int64_t task, int /*slot*/) {
@@ -65,7 +73,10 @@ private:
     };
 
     [[nodiscard, gnu::noinline, gnu::cold]] share share_for(int64_t task) const {
-        share mine{whole(job_.shape.loops), {}, {}, displaced(spills_, task * job_.inner_planes() * job_.columns() * job_.element_size)};
+        share mine{whole(job_.shape.loops),
+                   {},
+                   {},
+                   displaced(spills_, task * job_.inner_planes() * job_.columns() * job_.element_size)};
         const auto edge = [&](int64_t number, int64_t& position, int64_t& key) {
             position = share_of(grouped_.entries(), chosen_.shares, number).begin;
             key = grouped_.keys;
@@ -85,7 +96,9 @@ private:
     }
 
     void write_start(interval keys) const {
-        if (start_ != nullptr) fill_elements(job_.out.data + keys.begin * job_.key_bytes(), keys.size() * job_.key_stride, start_, job_.element_size);
+        if (start_ != nullptr)
+            fill_elements(job_.out.data + keys.begin * job_.key_bytes(), keys.size() * job_.key_stride, start_,
+                          job_.element_size);
     }
 
     void apply_by_keys(share mine) const {
@@ -98,8 +111,16 @@ private:
         const any_extents at = first_point(mine.part);
         const void* const identity = job_.functions.monoid != nullptr ? job_.functions.monoid->identity : nullptr;
         if (begins_within_group(mine))
-            job_.functions.sorted(job_.kernel, {at, grouped_.offsets, {mine.keys.begin - 1, mine.keys.begin}, mine.positions, mine.spill, 0, identity, nullptr});
-        job_.functions.sorted(job_.kernel, {at, grouped_.offsets, mine.keys, mine.positions, job_.place_of(at), job_.key_stride, start_, excludes_self_ ? identity : nullptr});
+            job_.functions.sorted(job_.kernel, {at,
+                                                grouped_.offsets,
+                                                {mine.keys.begin - 1, mine.keys.begin},
+                                                mine.positions,
+                                                mine.spill,
+                                                0,
+                                                identity,
+                                                nullptr});
+        job_.functions.sorted(job_.kernel, {at, grouped_.offsets, mine.keys, mine.positions, job_.place_of(at),
+                                            job_.key_stride, start_, excludes_self_ ? identity : nullptr});
     }
 
     void apply_lists(const share& mine, const list_applier& lists) const {
@@ -108,10 +129,12 @@ private:
         const interval positions = mine.positions;
         const int64_t columns = job_.columns();
         const int64_t key_bytes = job_.key_bytes();
-        const int64_t longest = job_.fuses_lists ? tuning::listed_entries : job_.value_strips->layout.extents[job_.entry];
+        const int64_t longest =
+            job_.fuses_lists ? tuning::listed_entries : job_.value_strips->layout.extents[job_.entry];
         std::byte* const origin = lists.origin();
         update_list list = lists.empty_list(nullptr, runs.data());
-        list.prefetches_source |= grouped_.order != nullptr && job_.shape.points() * job_.element_size > tuning::private_cache_bytes;
+        list.prefetches_source |=
+            grouped_.order != nullptr && job_.shape.points() * job_.element_size > tuning::private_cache_bytes;
         int64_t started = mine.keys.begin;
         int64_t key = grouped_.key_at(positions.begin);
         for (int64_t first = positions.begin; first < positions.end; first += list.count) {
@@ -120,7 +143,8 @@ private:
             while (offsets[key + 1] <= first) ++key;
             const bool spills = offsets[key] < positions.begin;
             if (spills) {
-                if (first == positions.begin) job_.functions.monoid->clear(mine.spill, 1, job_.inner_planes() * columns);
+                if (first == positions.begin)
+                    job_.functions.monoid->clear(mine.spill, 1, job_.inner_planes() * columns);
                 count = std::min(count, offsets[key + 1] - first);
                 runs[run_count++] = {mine.spill, count};
             } else {
@@ -137,7 +161,8 @@ private:
                 runs[run_count - 1].end = count = std::min(count, done);
                 if (excludes_self_)
                     for_each_plane(job_, [&](int64_t offset) {
-                        for (size_t r = first_whole; r < run_count; ++r) job_.functions.monoid->clear(runs[r].place + offset, job_.step(), columns);
+                        for (size_t r = first_whole; r < run_count; ++r)
+                            job_.functions.monoid->clear(runs[r].place + offset, job_.step(), columns);
                     });
             }
             list.count = count;

@@ -21,18 +21,19 @@ struct scatter_setup {
     bool is_one_list = false;
     /// Each key moves enough to be worth listing, and is the same along the counters inside `entry`.
     bool wide = false;
-    /// Neighbouring keys lie closer in the destination than the columns of a row do, so it is finished column by column.
-bool by_columns = false;
-/// The same holds for the entries of its source, or of the table that those are picked from.
-bool source_by_columns = false;
-/// The destination is too large for the caches, and so is a table that the source looks things up in.
+    /// Neighbouring keys lie closer in the destination than the columns of a row do, so it is finished column by
+    /// column.
+    bool by_columns = false;
+    /// The same holds for the entries of its source, or of the table that those are picked from.
+    bool source_by_columns = false;
+    /// The destination is too large for the caches, and so is a table that the source looks things up in.
     bool exceeds_cache = false;
     bool source_exceeds_cache = false;
-int64_t distance = 0;
+    int64_t distance = 0;
     /// Which of the fused loops the strides fit.
     bool fuses_directly = false;
     bool fuses_lists = false;
-bool fuses_sorted = false;
+    bool fuses_sorted = false;
     /// Each is null if it will not be needed. The keys alone; the keys with their values; and the values of listed
     /// entries.
     const strip_program* key_strips = nullptr;
@@ -93,10 +94,12 @@ int64_t pick_owned(const keyed_updates& given, int64_t* keys, std::byte* values)
     evaluate_strips(*job.pair_strips, job.kernel, part, [&](const strip_evaluator& strips, const any_box& strip) {
         // The columns of a row that has gaps are left to the update's own loop.
         const size_t inner = job.shape.inner();
-        const bool has_gaps = job.functions.moves_rows && !job.by_columns && job.step() != 1 && job.step() != 0 && strip[inner].size() > narrow_columns;
+        const bool has_gaps = job.functions.moves_rows && !job.by_columns && job.step() != 1 && job.step() != 0 &&
+                              strip[inner].size() > narrow_columns;
         move_shape move;
-        shape_move(move, layout, strip, ~0U, job.out.strides.data(), job.element_size, job.key_counters(), move_shape::freedom::keeps_order, has_gaps);
-std::byte* const origin = job.place_of(first_point(strip));
+        shape_move(move, layout, strip, ~0U, job.out.strides.data(), job.element_size, job.key_counters(),
+                   move_shape::freedom::keeps_order, has_gaps);
+        std::byte* const origin = job.place_of(first_point(strip));
         move.for_each_row([&](int64_t buffered, int64_t spread, int64_t list) {
             keyed_updates rows{origin + spread,
                                move.row.spread,
@@ -107,7 +110,9 @@ std::byte* const origin = job.place_of(first_point(strip));
                                move.row.buffered,
                                move.row.extent,
                                move.run,
-                               owned, job.exceeds_cache, has_gaps ? job.step() : 1};
+                               owned,
+                               job.exceeds_cache,
+                               has_gaps ? job.step() : 1};
             // A branch on each key's owner would be mispredicted.
             if (shares && rows.out_step == 0 && rows.key_step == 1 && rows.value_step == move.run * job.element_size &&
                 !all_within(rows.keys, rows.count, owned)) {
@@ -124,15 +129,26 @@ std::byte* const origin = job.place_of(first_point(strip));
 
 /// Calls `visit` with the rows that the index reaches, as updates that have no values. Negative keys are left in.
 [[gnu::noinline]] inline void for_each_reached(const scatter_job& job, function_ref<void(const keyed_updates&)> visit) {
-any_box rows = whole(job.shape.loops);
+    any_box rows = whole(job.shape.loops);
     if (job.functions.moves_rows) rows[job.shape.inner()] = {0, 1};
     evaluate_strips(*job.key_strips, job.kernel, rows, [&](const strip_evaluator& strips, const any_box& strip) {
         move_shape move;
         shape_move(move, job.key_strips->layout, strip, ~0U, job.out.strides.data(), job.element_size, ~0U);
         std::byte* const origin = job.place_of(first_point(strip));
         move.for_each_row([&](int64_t /*buffered*/, int64_t spread, int64_t list) {
-            visit({origin + spread, move.row.spread, strips.keys() + list, move.row.list, job.key_bytes(), nullptr, 0, move.row.extent, job.columns(), {}, false, job.step()});
-});
+            visit({origin + spread,
+                   move.row.spread,
+                   strips.keys() + list,
+                   move.row.list,
+                   job.key_bytes(),
+                   nullptr,
+                   0,
+                   move.row.extent,
+                   job.columns(),
+                   {},
+                   false,
+                   job.step()});
+        });
     });
 }
 

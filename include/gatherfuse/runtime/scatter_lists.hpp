@@ -20,8 +20,19 @@ public:
 
     [[nodiscard]] update_list empty_list(const int64_t* entries, const update_run* runs) const {
         const interval columns = job_.functions.moves_rows ? part_[job_.shape.inner()] : interval{0, 1};
-        return {
-            entries, 0, 0, runs, 0, job_.entry, first_point(part_), columns, 0, job_.step(), job_.source_exceeds_cache, false, job_.distance};
+        return {entries,
+                0,
+                0,
+                runs,
+                0,
+                job_.entry,
+                first_point(part_),
+                columns,
+                0,
+                job_.step(),
+                job_.source_exceeds_cache,
+                false,
+                job_.distance};
     }
 
     /// The place of key 0.
@@ -107,7 +118,7 @@ public:
         }
     }
 
-[[gnu::noinline]] void flush() {
+    [[gnu::noinline]] void flush() {
         list_.count = list_.listed = list_.run_count = static_cast<int64_t>(std::exchange(count_, 0));
         if (list_.count > 0) lists_.apply(list_);
     }
@@ -141,11 +152,12 @@ private:
         list_applier::with(job, plane, [&](const list_applier& lists) {
             entry_collector collected(job, lists);
             int64_t entry = part[job.entry].begin;
-            read_listed_keys(job, plane, part[job.entry],
-                             [&](const int64_t* keys, const std::byte* /*values*/, int64_t count) {
-                                 const int64_t first = std::exchange(entry, entry + count);
-collected.add(count, [=](int64_t i) { return first + i; }, [=](int64_t i) { return keys[i]; }, owned);
-                             });
+            read_listed_keys(
+                job, plane, part[job.entry], [&](const int64_t* keys, const std::byte* /*values*/, int64_t count) {
+                    const int64_t first = std::exchange(entry, entry + count);
+                    collected.add(
+                        count, [=](int64_t i) { return first + i; }, [=](int64_t i) { return keys[i]; }, owned);
+                });
             collected.flush();
         });
     } while (advance(at, part, job.entry));
@@ -175,7 +187,9 @@ collected.add(count, [=](int64_t i) { return first + i; }, [=](int64_t i) { retu
             collected.prefetch_sources();
             parts.for_each_segment(bucket, [&](const partition::segment& next) {
                 const int64_t lowest = bucket << plan.shift;
-collected.add(next.count, [=](int64_t i) { return next.entry(i); }, [=](int64_t i) { return lowest + next.keys[i]; }, {0, job.keys});
+                collected.add(
+                    next.count, [=](int64_t i) { return next.entry(i); },
+                    [=](int64_t i) { return lowest + next.keys[i]; }, {0, job.keys});
             });
             collected.flush();
         });

@@ -2,9 +2,9 @@
 
 // Runs a scatter by the strategy that its sizes pick, into a destination that holds its `self` already.
 
-#include "gatherfuse/runtime/scatter_groups.hpp"
 #include "gatherfuse/core/buffer.hpp"
 #include "gatherfuse/runtime/loop.hpp"
+#include "gatherfuse/runtime/scatter_groups.hpp"
 #include "gatherfuse/runtime/scatter_strategy.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
@@ -28,11 +28,11 @@ public:
           setup_{shape, functions, reduction, element, keys},
           facts_(facts),
           planned_(planned) {
-facts_.has_plan = planned.plan != nullptr;
-facts_.is_sorted = facts_.has_plan && planned.plan->sorted;
-facts_.has_keys = facts_.has_plan && planned.plan->has_keys;
-facts_.excludes_self = excludes_self && functions.monoid != nullptr;
-}
+        facts_.has_plan = planned.plan != nullptr;
+        facts_.is_sorted = facts_.has_plan && planned.plan->sorted;
+        facts_.has_keys = facts_.has_plan && planned.plan->has_keys;
+        facts_.excludes_self = excludes_self && functions.monoid != nullptr;
+    }
 
     [[gnu::cold]] void simplify() override {
         loop::simplify();
@@ -56,8 +56,9 @@ facts_.excludes_self = excludes_self && functions.monoid != nullptr;
         const scatter_strategy chosen = choose_strategy(job, facts_);
         const bool batched = job.step() == 1 && job.columns() >= job.functions.simd_width;
         const bool planned = chosen.how == how::planned;
-const bool fused = planned ? !chosen.by_keys && (job.fuses_lists || job.fuses_sorted) : goes_directly(chosen) || (job.wide && job.fuses_lists);
-return {names[chosen.how == how::ranges && chosen.tasks == 1 ? 0 : static_cast<size_t>(chosen.how)],
+        const bool fused = planned ? !chosen.by_keys && (job.fuses_lists || job.fuses_sorted)
+                                   : goes_directly(chosen) || (job.wide && job.fuses_lists);
+        return {names[chosen.how == how::ranges && chosen.tasks == 1 ? 0 : static_cast<size_t>(chosen.how)],
                 elements(),
                 chosen.scratch_bytes,
                 batched ? job.functions.simd_width : 1,
@@ -74,17 +75,19 @@ return {names[chosen.how == how::ranges && chosen.tasks == 1 ? 0 : static_cast<s
         const scatter_job job = job_for(shape.kernel.data(), aside.as<std::byte>() + before_start_);
         const auto copy_reached = [&](bool back) {
             for_each_reached(job, [&](const keyed_updates& rows) {
-for (int64_t i = 0; i < rows.count; ++i) {
-    const int64_t key = rows.keys[i * rows.key_step];
-    for (int64_t j = 0; key >= 0 && j < rows.columns; ++j) {
-        std::byte* const in_copy = rows.out + i * rows.out_step + key * rows.key_bytes + j * rows.step * element_size;
-        std::byte* const original = out.data + (in_copy - job.out.data);
-        std::memcpy(back ? original : in_copy, back ? in_copy : original, static_cast<size_t>(element_size));
-    }
-}
-});
-};
-guard();
+                for (int64_t i = 0; i < rows.count; ++i) {
+                    const int64_t key = rows.keys[i * rows.key_step];
+                    for (int64_t j = 0; key >= 0 && j < rows.columns; ++j) {
+                        std::byte* const in_copy =
+                            rows.out + i * rows.out_step + key * rows.key_bytes + j * rows.step * element_size;
+                        std::byte* const original = out.data + (in_copy - job.out.data);
+                        std::memcpy(back ? original : in_copy, back ? in_copy : original,
+                                    static_cast<size_t>(element_size));
+                    }
+                }
+            });
+        };
+        guard();
         copy_reached(false);
         run_job(job, chosen, [] {});
         copy_reached(true);
@@ -111,13 +114,16 @@ guard();
     }
 
     [[gnu::cold]] bool starts_from(const void* element) override {
-    const scatter_strategy chosen = choose_strategy(job_for(nullptr, nullptr), facts_);
-    const bool keys_are_slabs = facts_.gapless && before_start_ == 0 && key_stride * setup_.keys == facts_.destination_size;
-    if (chosen.how == how::planned && chosen.tasks == chosen.shares && keys_are_slabs && planned_.grouped.entries() > 0) start_ = element;
-    return start_ != nullptr;
-}
+        const scatter_strategy chosen = choose_strategy(job_for(nullptr, nullptr), facts_);
+        const bool keys_are_slabs =
+            facts_.gapless && before_start_ == 0 && key_stride * setup_.keys == facts_.destination_size;
+        if (chosen.how == how::planned && chosen.tasks == chosen.shares && keys_are_slabs &&
+            planned_.grouped.entries() > 0)
+            start_ = element;
+        return start_ != nullptr;
+    }
 
-[[nodiscard]] const monoid_functions* monoid() const override { return setup_.functions.monoid; }
+    [[nodiscard]] const monoid_functions* monoid() const override { return setup_.functions.monoid; }
     [[nodiscard]] bool commutes_with(const updating_loop& other) const override {
         return monoid() != nullptr && monoid() == other.monoid() && monoid()->commutes;
     }
@@ -142,22 +148,28 @@ private:
                 if (shape.loops[v] > 1 && leaf.strides[v] != 0) return true;
             return false;
         };
-        setup_.by_columns = functions.moves_rows && has_entries && shape.loops[inner] > 1 && setup_.keys > 1 && std::abs(step) > std::abs(key_stride);
-const leaf_entry* const source = shape.main_leaf(1);
-setup_.source_by_columns = source == nullptr || source->stride_along(inner, shape.counters) == 0 ||
-    (source->stride_along(setup_.entry, shape.counters) != 0 && source->stride_along(setup_.entry, shape.counters) < source->stride_along(inner, shape.counters));
-setup_.wide = functions.moves_rows && has_entries && step == 1 &&
+        setup_.by_columns = functions.moves_rows && has_entries && shape.loops[inner] > 1 && setup_.keys > 1 &&
+                            std::abs(step) > std::abs(key_stride);
+        const leaf_entry* const source = shape.main_leaf(1);
+        setup_.source_by_columns =
+            source == nullptr || source->stride_along(inner, shape.counters) == 0 ||
+            (source->stride_along(setup_.entry, shape.counters) != 0 &&
+             source->stride_along(setup_.entry, shape.counters) < source->stride_along(inner, shape.counters));
+        setup_.wide = functions.moves_rows && has_entries && step == 1 &&
                       row_bytes >= tuning::narrowest_fused_row_bytes && !any_leaf(shape.leaves, varies_within_entry);
         setup_.source_exceeds_cache = shape.looks_past_cache();
-setup_.distance = shape.rows_ahead(setup_.columns());
+        setup_.distance = shape.rows_ahead(setup_.columns());
         const int64_t key_bytes = setup_.by_columns ? element_size : row_bytes;
-const int64_t bytes = setup_.keys * key_bytes * (setup_.wide ? setup_.inner_planes() : 1);
-setup_.exceeds_cache = shape.points() > tuning::fewest_listed_updates &&
-    (key_bytes >= tuning::narrowest_fused_row_bytes ? bytes > tuning::private_cache_bytes : bytes > tuning::shared_cache_bytes && (functions.moves_rows || step == 0));
-const bool rows_fit = step == 1 && row_bytes >= tuning::narrowest_fused_row_bytes;
+        const int64_t bytes = setup_.keys * key_bytes * (setup_.wide ? setup_.inner_planes() : 1);
+        setup_.exceeds_cache = shape.points() > tuning::fewest_listed_updates &&
+                               (key_bytes >= tuning::narrowest_fused_row_bytes
+                                    ? bytes > tuning::private_cache_bytes
+                                    : bytes > tuning::shared_cache_bytes && (functions.moves_rows || step == 0));
+        const bool rows_fit = step == 1 && row_bytes >= tuning::narrowest_fused_row_bytes;
         const bool elements_fit = step == 0 && key_stride == 1 && shape.loops[inner] >= tuning::fewest_fused_picks;
         setup_.fuses_lists = functions.listed != nullptr && rows_fit && shape.fuses(functions.fits_listed);
-setup_.fuses_sorted = functions.sorted != nullptr && facts_.is_sorted && setup_.entry == inner && shape.fuses(functions.fits_listed);
+        setup_.fuses_sorted = functions.sorted != nullptr && facts_.is_sorted && setup_.entry == inner &&
+                              shape.fuses(functions.fits_listed);
         setup_.fuses_directly = functions.direct != nullptr && (functions.moves_rows ? rows_fit : elements_fit) &&
                                 shape.fuses(functions.fits_direct);
     }
@@ -172,9 +184,10 @@ setup_.fuses_sorted = functions.sorted != nullptr && facts_.is_sorted && setup_.
     [[gnu::noinline, gnu::cold]] void prepare(const scatter_strategy& chosen) {
         using results = strip_program::results;
         const bool planned = chosen.how == how::planned && !chosen.by_keys;
-const bool lists = planned || (setup_.wide && !goes_directly(chosen));
-const strip_layout layout{.counters = shape.counters, .loops = shape.loops, .key_counters = setup_.key_counters()};
-const bool reads_keys = through_copy || !planned;
+        const bool lists = planned || (setup_.wide && !goes_directly(chosen));
+        const strip_layout layout{
+            .counters = shape.counters, .loops = shape.loops, .key_counters = setup_.key_counters()};
+        const bool reads_keys = through_copy || !planned;
         if (reads_keys && planned_.plan != nullptr) point_leaf(shape.leaves[0], displaced(keys_of(*planned_.plan), 0));
         if (through_copy || (!planned && (lists || facts_.excludes_self || chosen.grouping.slab > 0)))
             setup_.key_strips = &compile_strips(shape, layout, results::keys, [&](strip_layout& strip, int64_t points) {
@@ -182,17 +195,22 @@ const bool reads_keys = through_copy || !planned;
             });
         if (!lists && !goes_directly(chosen)) {
             const auto whole_rows = [&](strip_layout& strip, int64_t points) {
-    if (!setup_.by_columns) return strip.cover(std::max(points, std::min(setup_.columns(), tuning::narrowest_fused_row_bytes / element_size)));
-        strip.cover(setup_.source_by_columns ? 1 : std::min(points, tuning::cache_line / element_size), ~layout.key_counters);
-    strip.cover(points / strip.extents[shape.inner()], layout.key_counters);
-};
-strip_layout columns_first = layout;
-for (size_t v = 0; setup_.by_columns && v < shape.counters; ++v) columns_first.order[v] = static_cast<std::uint8_t>((v + shape.inner()) % shape.counters);
-setup_.pair_strips = &compile_strips(shape, columns_first, results::keys_and_values, whole_rows);
+                if (!setup_.by_columns)
+                    return strip.cover(
+                        std::max(points, std::min(setup_.columns(), tuning::narrowest_fused_row_bytes / element_size)));
+                strip.cover(setup_.source_by_columns ? 1 : std::min(points, tuning::cache_line / element_size),
+                            ~layout.key_counters);
+                strip.cover(points / strip.extents[shape.inner()], layout.key_counters);
+            };
+            strip_layout columns_first = layout;
+            for (size_t v = 0; setup_.by_columns && v < shape.counters; ++v)
+                columns_first.order[v] = static_cast<std::uint8_t>((v + shape.inner()) % shape.counters);
+            setup_.pair_strips = &compile_strips(shape, columns_first, results::keys_and_values, whole_rows);
         }
         if (lists && !setup_.fuses_lists && !(planned && setup_.fuses_sorted)) {
             const auto one_plane = [&](strip_layout& strip, int64_t points) {
-                strip.cover(points, 1U << setup_.entry | (setup_.by_columns && setup_.source_by_columns ? 0 : ~layout.key_counters));
+                strip.cover(points, 1U << setup_.entry |
+                                        (setup_.by_columns && setup_.source_by_columns ? 0 : ~layout.key_counters));
             };
             setup_.value_strips = &compile_strips(
                 shape, layout, results::values, one_plane,
@@ -229,7 +247,9 @@ setup_.pair_strips = &compile_strips(shape, columns_first, results::keys_and_val
         const buffer scratch = chosen.scratch_bytes > 0 ? buffer(chosen.scratch_bytes, 1) : buffer();
         if (chosen.how == how::private_copies) return run_private_copies(job, chosen, scratch.as<std::byte>());
         guard();
-        if (chosen.how == how::planned) return group_scatter(job, chosen, planned_.grouped, scratch.as<std::byte>(), facts_.excludes_self, start_).run();
+        if (chosen.how == how::planned)
+            return group_scatter(job, chosen, planned_.grouped, scratch.as<std::byte>(), facts_.excludes_self, start_)
+                .run();
         forget_self(job);
         if (chosen.how == how::grouped)
             return scatter_by_partition(job, whole(shape.loops), chosen.grouping, static_cast<int>(chosen.tasks),
@@ -278,7 +298,7 @@ setup_.pair_strips = &compile_strips(shape, columns_first, results::keys_and_val
     scatter_facts facts_;
     planned_index planned_;
     /// Null unless it writes its own `self`, which is this everywhere.
-const void* start_ = nullptr;
+    const void* start_ = nullptr;
     /// The bytes that the destination spans, and those of them that come before its first element.
     int64_t span_ = 0;
     int64_t before_start_ = 0;

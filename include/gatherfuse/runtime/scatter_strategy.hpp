@@ -17,10 +17,10 @@ struct scatter_facts {
     /// The destination's elements fill the memory that they span.
     bool gapless = false;
     bool has_plan = false;
-/// Its plan has its entries in order; and it has their keys, and not only offsets.
-bool is_sorted = false;
-bool has_keys = false;
-bool excludes_self = false;
+    /// Its plan has its entries in order; and it has their keys, and not only offsets.
+    bool is_sorted = false;
+    bool has_keys = false;
+    bool excludes_self = false;
 };
 
 struct scatter_strategy {
@@ -47,8 +47,8 @@ struct scatter_strategy {
     int64_t length = 0;
     /// For `planned`, the shares of the entries in each plane.
     int64_t shares = 1;
-/// For `planned`: each share is scattered as if there were no plan, which only says where to cut.
-bool by_keys = false;
+    /// For `planned`: each share is scattered as if there were no plan, which only says where to cut.
+    bool by_keys = false;
     /// For `grouped`, and for `private_copies` that are too few for the threads. It comes last in the scratch.
     partition_plan grouping{};
     /// More threads would pick a strategy that does not use the direct loops. Nor does this one, then.
@@ -73,17 +73,20 @@ bool by_keys = false;
     const int64_t planes = size_of(planes_of(job));
     const int64_t spill = job.inner_planes() * job.columns() * job.element_size;
     const bool is_narrow = spill < tuning::narrowest_fused_row_bytes || job.by_columns || std::abs(job.step()) > 1;
-const bool may_use_keys = is_narrow && facts.has_keys && !facts.excludes_self;
-// Following the plan's order would miss the cache for each value, where following the keys hits a small destination.
-if (may_use_keys && !facts.is_sorted && (job.by_columns || job.keys * spill <= tuning::shared_cache_bytes)) return std::nullopt;
-const int64_t affordable = std::max<int64_t>(2, tuning::spill_bytes / spill);
+    const bool may_use_keys = is_narrow && facts.has_keys && !facts.excludes_self;
+    // Following the plan's order would miss the cache for each value, where following the keys hits a small
+    // destination.
+    if (may_use_keys && !facts.is_sorted && (job.by_columns || job.keys * spill <= tuning::shared_cache_bytes))
+        return std::nullopt;
+    const int64_t affordable = std::max<int64_t>(2, tuning::spill_bytes / spill);
     const int64_t worthwhile = job.shape.points() / planes / ceil_div(tuning::task_work, job.shape.work());
     scatter_strategy chosen{scatter_strategy::kind::planned};
     chosen.shares = std::max<int64_t>(1, std::min({worthwhile, affordable, tuning::max_tasks / planes}));
     chosen.tasks = planes * chosen.shares;
     chosen.by_keys = may_use_keys && facts.is_sorted && facts.index_size < tuning::shortest_followed_group * job.keys;
-// A group can be split between tasks only if each part can start from nothing.
-if (chosen.shares > 1 && !chosen.by_keys && job.functions.monoid != nullptr) chosen.scratch_bytes = chosen.tasks * spill;
+    // A group can be split between tasks only if each part can start from nothing.
+    if (chosen.shares > 1 && !chosen.by_keys && job.functions.monoid != nullptr)
+        chosen.scratch_bytes = chosen.tasks * spill;
     return chosen;
 }
 
@@ -102,13 +105,13 @@ if (chosen.shares > 1 && !chosen.by_keys && job.functions.monoid != nullptr) cho
     int64_t length = std::max(ceil_div(loops[cut], tuning::max_tasks / 2),
                               tuning::task_work / job.shape.work() / (job.shape.points() / loops[cut]));
     if (cut == inner && !job.by_columns) {
- length =
+        length =
             ceil_div(std::max(length, least_bytes / job.element_size), tuning::task_alignment) * tuning::task_alignment;
         if (job.step() == 0 || loops[cut] < 2 * length) return std::nullopt;
     }
     length = std::max(length, cut == inner && !job.source_by_columns ? tuning::cache_line / job.element_size : 1);
-if (cut == inner && length >= loops[cut]) return std::nullopt;
-return scatter_strategy{scatter_strategy::kind::split, ceil_div(loops[cut], length), 0, cut, length};
+    if (cut == inner && length >= loops[cut]) return std::nullopt;
+    return scatter_strategy{scatter_strategy::kind::split, ceil_div(loops[cut], length), 0, cut, length};
 }
 
 /// A partition of one of `shares` equal parts of the entries. It has no slab if the scatter cannot be partitioned.

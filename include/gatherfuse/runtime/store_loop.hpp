@@ -31,10 +31,11 @@ public:
     }
 
     [[nodiscard]] const void* only_value() const override {
-    return shape.nodes.size() == 1 && shape.nodes[0].does == node_entry::role::constant ? shape.nodes[0].state : nullptr;
-}
+        return shape.nodes.size() == 1 && shape.nodes[0].does == node_entry::role::constant ? shape.nodes[0].state
+                                                                                            : nullptr;
+    }
 
-[[nodiscard, gnu::cold]] loop_report report() const override {
+    [[nodiscard, gnu::cold]] loop_report report() const override {
         loop_report found = report_in_blocks();
         if (panels_.columns > 0) {
             found.what = "store, by panels of columns";
@@ -70,9 +71,11 @@ public:
                 1,     strips_ != nullptr};
     }
 
-    void start_blocks(int64_t /*tasks*/) override { streams_blocks_ = !is_read_in_pass && may_stream(stream_alignment); }
+    void start_blocks(int64_t /*tasks*/) override {
+        streams_blocks_ = !is_read_in_pass && may_stream(stream_alignment);
+    }
 
-void run_block(const void* kernel, std::byte* data, const any_box& part, int64_t /*task*/) const override {
+    void run_block(const void* kernel, std::byte* data, const any_box& part, int64_t /*task*/) const override {
         store(kernel, {data, out.strides}, part, {prefetches_, streams_blocks_});
     }
 
@@ -126,8 +129,7 @@ private:
         if (strips_ != nullptr)
             return (*strips_)[strips_->values].operands.empty() || (shape.traits & has::arithmetic) != 0;
         const int64_t unit = functions_.picks_elements ? functions_.batch_width * element_size : stream_alignment;
- return (length * element_size % unit == 0 ||
-                length * element_size >= tuning::shortest_ragged_stream_bytes) &&
+        return (length * element_size % unit == 0 || length * element_size >= tuning::shortest_ragged_stream_bytes) &&
                rows_aligned(alignment);
     }
 
@@ -185,7 +187,7 @@ private:
     const store_functions& functions_;
     const char* name_;
     bool prefetches_ = false;
-bool streams_blocks_ = false;
+    bool streams_blocks_ = false;
     /// Null if the fused loop is used.
     const strip_program* strips_ = nullptr;
     panel_plan panels_;

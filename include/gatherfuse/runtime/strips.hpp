@@ -33,20 +33,22 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 [[gnu::noinline]] inline void shape_move(move_shape& shape, const strip_layout& layout, const any_box& strip,
                                          dimension_set buffered, const int64_t* strides, int64_t element_size,
                                          dimension_set listed = 0,
-                                         move_shape::freedom allowed = move_shape::freedom::none, bool takes_inner_whole = false) {
- shape.clear();
+                                         move_shape::freedom allowed = move_shape::freedom::none,
+                                         bool takes_inner_whole = false) {
+    shape.clear();
     int64_t buffered_step = element_size;
     int64_t list_step = 1;
     for (size_t i = layout.counters; i-- > 0;) {
         const size_t v = layout.order[i];
         if ((buffered >> v & 1U) == 0) continue;
         const bool in_list = (listed >> v & 1U) != 0;
-        if (!takes_inner_whole || i + 1 < layout.counters) shape.add({strip[v].size(), buffered_step, strides[v] * element_size, in_list ? list_step : 0});
+        if (!takes_inner_whole || i + 1 < layout.counters)
+            shape.add({strip[v].size(), buffered_step, strides[v] * element_size, in_list ? list_step : 0});
         buffered_step *= strip[v].size();
         list_step *= in_list ? strip[v].size() : 1;
     }
     shape.settle(element_size, allowed);
-if (takes_inner_whole) shape.run = strip[layout.order[layout.counters - 1]].size();
+    if (takes_inner_whole) shape.run = strip[layout.order[layout.counters - 1]].size();
 }
 
 /// One task's buffers, and what they hold.

@@ -1,0 +1,226 @@
+// Whole jobs as their formulas read, each beside the loop that its author would otherwise write.
+
+#include <gatherfuse/interop/members.hpp>
+
+#include "harness.hpp"
+
+namespace bench {
+namespace {
+
+/// A size that the plain loop must not know at compile time, since no tensor's is known.
+int64_t at_run_time(int64_t size) {
+    benchmark::DoNotOptimize(size);
+    return size;
+}
+
+const add_case springs("job/pair_forces", [](const contest& timer) {
+    const int64_t points = scaled(100'000);
+    const int64_t pairs = 20 * points;
+    const auto x = values<double>(points, 3);
+    const tensor<int64_t, 1> i = xt::arange(pairs) / 20;
+    const tensor<int64_t, 1> j = (i + indices(400, pairs)) % points;
+    auto force = x;
+    const auto loop = [&, out = force.data(), at = x.data()] {
+        std::fill_n(out, 3 * points, 0);
+        for (int64_t k = 0; k < pairs; ++k) {
+            const int64_t a = 3 * i.data()[k];
+            const int64_t b = 3 * j.data()[k];
+            const std::array d{at[a] - at[b], at[a + 1] - at[b + 1], at[a + 2] - at[b + 2]};
+            const double strength = 1 / std::sqrt(d[0] * d[0] + d[1] * d[1] + d[2] * d[2] + 0.1);
+            for (int c = 0; c < 3; ++c) out[a + c] += strength * d.data()[c], out[b + c] -= strength * d.data()[c];
+        }
+    };
+    const auto apart = gf::index_select<0>(x, i) - gf::index_select<0>(x, j);
+    const auto push = gf::unsqueeze<1>(gf::rsqrt(gf::sum<1>(apart * apart) + 0.1)) * apart;
+    timer.run(force, 0, 0,
+              {{"plain", loop}, {"gatherfuse", [&] {
+                                     gf::assign(force,
+                                                gf::index_add<0>(
+                                                    gf::index_add<0>(gf::zeros<double>(points, 3), i, push), j, -push));
+                                 }}});
+});
+
+const add_case deposit("job/deposit", [](const contest& timer) {
+    const int64_t count = scaled(million);
+    const int64_t side = at_run_time(256);
+    const tensor<float, 2> at = (values(count, 2) - 0.5F) * 255.9F;
+    auto grid = values(side, side);
+    const auto loop = [&, cells = grid.data()] {
+        for (int64_t k = 0; k < count; ++k) {
+            const float y = at.data()[2 * k];
+            const float x = at.data()[2 * k + 1];
+            const std::array rows{static_cast<int64_t>(y), (static_cast<int64_t>(y) + 1) % side};
+            const std::array columns{static_cast<int64_t>(x), (static_cast<int64_t>(x) + 1) % side};
+            const std::array down{1 - (y - std::floor(y)), y - std::floor(y)};
+            const std::array along{1 - (x - std::floor(x)), x - std::floor(x)};
+            for (std::size_t corner = 0; corner < 4; ++corner)
+                cells[rows[corner / 2] * side + columns[corner % 2]] += down[corner / 2] * along[corner % 2];
+        }
+    };
+    const tensor<int, 2> corners = {{0, 0, 1, 1}, {0, 1, 0, 1}};
+    const auto coordinate = [&](int d) { return gf::unsqueeze<1>(gf::select<1>(at, d)); };
+    const auto cell = [&](int d) { return gf::cast<int>(coordinate(d)) + gf::select<0>(corners, d); };
+    const auto share = [&](int d) {
+        const auto part = coordinate(d) - gf::floor(coordinate(d));
+        return gf::where(gf::select<0>(corners, d) == 1, part, 1 - part);
+    };
+    timer.run(grid, 0, 0, {{"plain", loop}, {"gatherfuse", [&] {
+                                                 gf::scatter_nd_(grid, gf::at(cell(0), cell(1)), share(0) * share(1),
+                                                                 gf::reduce::sum, gf::periodic);
+                                             }}});
+});
+
+const add_case bilinear("job/bilinear", [](const contest& timer) {
+    const int64_t count = scaled(million / 4);
+    const int64_t side = at_run_time(512);
+    const auto image = values(side, side, 3);
+    const tensor<float, 1> y = xt::linspace<float>(0, 510, static_cast<std::size_t>(count));
+    const tensor<float, 1> x = xt::fmod(y * 500, 510.0F);
+    auto out = values(count, 3);
+    const auto loop = [&] {
+        for (int64_t k = 0; k < count; ++k) {
+            const float down = y.data()[k] - std::floor(y.data()[k]);
+            const float along = x.data()[k] - std::floor(x.data()[k]);
+            const float* const top =
+                image.data() + 3 * (static_cast<int64_t>(y.data()[k]) * side + static_cast<int64_t>(x.data()[k]));
+            const float* const bottom = top + 3 * side;
+            for (int c = 0; c < 3; ++c)
+                out.data()[3 * k + c] = (1 - down) * ((1 - along) * top[c] + along * top[3 + c]) +
+                                        down * ((1 - along) * bottom[c] + along * bottom[3 + c]);
+        }
+    };
+    const auto down = gf::unsqueeze<1>(y - gf::floor(y));
+    const auto along = gf::unsqueeze<1>(x - gf::floor(x));
+    const auto pixel = [&](int row, int column) {
+        return gf::gather_nd(image, gf::at(gf::cast<int>(y) + row, gf::cast<int>(x) + column));
+    };
+    const auto line = [&](int row) { return (1 - along) * pixel(row, 0) + along * pixel(row, 1); };
+    timer.run(out, 0, 0,
+              {{"plain", loop}, {"gatherfuse", [&] { gf::assign(out, (1 - down) * line(0) + down * line(1)); }}});
+});
+
+const add_case max_pool("job/max_pool", [](const contest& timer) {
+    const int64_t rows = scaled(4096);
+    const int64_t columns = at_run_time(256);
+    const auto image = values(2 * rows, 2 * columns);
+    auto out = values(rows, columns);
+    const auto loop = [&] {
+        for (int64_t r = 0; r < rows; ++r) {
+            const float* const top = image.data() + 4 * r * columns;
+            const float* const bottom = top + 2 * columns;
+            for (int64_t c = 0; c < columns; ++c)
+                out.data()[r * columns + c] =
+                    std::max(std::max(top[2 * c], top[2 * c + 1]), std::max(bottom[2 * c], bottom[2 * c + 1]));
+        }
+    };
+    timer.run(out, 0, 0,
+              {{"plain", loop},
+               {"gatherfuse", [&] { gf::assign(out, gf::amax<1, 3>(gf::reshape(image, rows, 2, columns, 2))); }}});
+});
+
+const add_case paged("job/paged_scores", [](const contest& timer) {
+    constexpr int64_t page = 16;
+    constexpr int64_t heads = 8;
+    const int64_t width = at_run_time(64);
+    const int64_t pages = scaled(256);
+    const auto pool = values(2 * pages, page, heads, width);
+    const auto table = indices(2 * pages, pages);
+    const auto query = values(heads, width);
+    auto scores = values(pages * page, heads);
+    const auto loop = [&] {
+        for (int64_t slot = 0; slot < pages * page * heads; ++slot) {
+            const float* const key =
+                pool.data() + (table.data()[slot / (page * heads)] * page * heads + slot % (page * heads)) * width;
+            const float* const asked = query.data() + slot % heads * width;
+            float sum = 0;
+#pragma omp simd reduction(+ : sum)
+            for (int64_t c = 0; c < width; ++c) sum += key[c] * asked[c];
+            scores.data()[slot] = sum;
+        }
+    };
+    timer.run(scores, 0, 0,
+              {{"plain", loop},
+               {"gatherfuse", [&] {
+                    gf::assign(scores,
+                               gf::sum<2>(gf::reshape(gf::index_select<0>(pool, table), -1, heads, width) * query));
+                }}});
+});
+
+const add_case dequantise("job/dequantise", [](const contest& timer) {
+    const int64_t width = at_run_time(1024);
+    const auto codes = indices<std::int8_t>(100, 8192, width);
+    const auto scales = values(8192);
+    const auto ids = indices(8192, scaled(512));
+    auto out = values(ids.size(), width);
+    const auto loop = [&, width, to = out.data()] {
+        for (int64_t r = 0; r < std::ssize(ids); ++r) {
+            const std::int8_t* const row = codes.data() + ids(r) * width;
+            const float scale = scales(ids(r));
+            for (int64_t c = 0, end = width; c < end; ++c) to[r * end + c] = scale * static_cast<float>(row[c]);
+        }
+    };
+    timer.run(out, 0, 0, {{"plain", loop}, {"gatherfuse", [&] {
+                                                gf::assign(out, gf::unsqueeze<1>(gf::gather<0>(scales, ids)) *
+                                                                    gf::index_select<0>(codes, ids));
+                                            }}});
+});
+
+/// The sum of `count` runs of `width` adjacent values.
+void add_runs(double* sums, const double* x, int64_t count, int64_t width) {
+    std::fill_n(sums, width, 0);
+    for (int64_t r = 0; r < count; ++r)
+        for (int64_t c = 0; c < width; ++c) sums[c] += x[r * width + c];
+}
+
+const add_case narrow("job/column_sums", [](const contest& timer) {
+    const int64_t width = at_run_time(4);
+    const auto x = values<double>(scaled(million), width);
+    auto sums = values<double>(width);
+    timer.run(sums, 0, 0,
+              {{"plain", [&] { add_runs(sums.data(), x.data(), scaled(million), width); }},
+               {"gatherfuse", [&] { gf::assign(sums, gf::sum<0>(x)); }}});
+});
+
+const add_case by_columns("job/column_major", [](const contest& timer) {
+    const int64_t rows = at_run_time(2048);
+    const auto x = values<double, xt::layout_type::column_major>(rows, scaled(1024));
+    auto sums = values<double>(rows);
+    timer.run(sums, 0, 0,
+              {{"plain", [&] { add_runs(sums.data(), x.data(), scaled(1024), rows); }},
+               {"gatherfuse", [&] { gf::assign(sums, gf::sum<1>(x)); }}});
+});
+
+const add_case normalise("job/broadcast_pow", [](const contest& timer) {
+    const int64_t rows = scaled(2048);
+    const int64_t columns = at_run_time(2048);
+    const auto x = values(rows, columns);
+    const auto degree = values(columns);
+    auto out = x;
+    const auto loop = [&] {
+        const tensor<float, 1> factor = xt::pow(degree, -0.5F);
+        for (int64_t r = 0; r < rows; ++r)
+            for (int64_t c = 0; c < columns; ++c)
+                out.data()[r * columns + c] = x.data()[r * columns + c] * factor.data()[c];
+    };
+    timer.run(out, 0, 0, {{"plain", loop}, {"gatherfuse", [&] { gf::assign(out, x * gf::pow(degree, -0.5)); }}});
+});
+
+const add_case drift("job/struct_drift", [](const contest& timer) {
+    struct particle {
+        std::array<float, 3> position;
+        float mass;
+    };
+    auto storage = values(scaled(100'000), 4);
+    const std::span particles(reinterpret_cast<particle*>(storage.data()), storage.shape(0));
+    const auto velocity = values(particles.size(), 3);
+    const auto loop = [&] {
+        for (std::size_t k = 0; k < particles.size(); ++k)
+            for (std::size_t c = 0; c < 3; ++c) particles[k].position[c] += 0.1F * velocity.data()[3 * k + c];
+    };
+    timer.run(storage, 0, 0,
+              {{"plain", loop},
+               {"gatherfuse", [&] { gf::view(particles, &particle::position) += 0.1F * gf::lazy(velocity); }}});
+});
+
+}  // namespace
+}  // namespace bench

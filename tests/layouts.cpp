@@ -1,0 +1,132 @@
+// The runtime picks its loops from strides, sizes and the kind of index. Each choice must give the plain loop's values.
+
+#include <random>
+
+#include "support/loops_run.hpp"
+
+namespace {
+
+/// Small whole numbers, whose sums are exact in any order: by rows, by columns, with padded rows, or with gaps.
+template <class T>
+struct matrix {
+    matrix(std::mt19937& bits, int64_t height, int64_t width) : rows(height), columns(width) {
+        const auto layout = bits() % 4;
+        column_step = layout == 1 ? rows : layout == 3 ? 2 : 1;
+        row_step = layout == 1 ? 1 : columns * column_step + (layout == 2 ? 3 : 0);
+        storage.resize(static_cast<size_t>(rows * row_step + columns * column_step));
+        for (T& value : storage) value = static_cast<T>(static_cast<int>(bits() % 7) - 3);
+    }
+    auto view() { return gf::view(storage.data(), {rows, columns}, {row_step, column_step}); }
+    T& operator()(int64_t r, int64_t c) { return storage[static_cast<size_t>(r * row_step + c * column_step)]; }
+    template <class Visit>
+    void each(const Visit& visit) const {
+        for (int64_t r = 0; r < rows; ++r)
+            for (int64_t c = 0; c < columns; ++c) visit(r, c);
+    }
+
+    int64_t rows, columns, row_step, column_step;
+    std::vector<T> storage;
+};
+
+int64_t one_of(std::mt19937& bits, std::initializer_list<int64_t> choices) {
+    return choices.begin()[bits() % choices.size()];
+}
+
+/// Uniform, or with half of the entries in one group; in order or not.
+ivec draw_keys(std::mt19937& bits, int64_t count, int64_t size, bool sorted) {
+    ivec keys = gf::zeros<int64_t>(count);
+    const bool lopsided = bits() % 3 == 0;
+    for (int64_t& key : keys.storage())
+        key = lopsided && bits() % 2 == 0 ? size / 2 : static_cast<int64_t>(bits()) % size;
+    if (sorted) std::sort(keys.data(), keys.data() + count);
+    return keys;
+}
+
+gf::index_plan<1> plan_of(std::mt19937& bits, const ivec& keys, int64_t size, bool sorted) {
+    const gf::index_plan plan(keys, size);
+    return sorted && bits() % 2 == 0 ? gf::index_plan<1>::from_offsets(plan.offsets()) : plan;
+}
+
+}  // namespace
+
+TEST_CASE("scatters of rows, over layouts, plans and threads") {
+    std::mt19937 bits(60);
+    std::string loops;
+    for (int trial = 0; trial < 150; ++trial) {
+        const int64_t width = one_of(bits, {1, 2, 3, 5, 16, 21, 70});
+        const int64_t count = one_of(bits, {7, 900, 80'000 / width, 280'000 / width});
+        const int64_t size = std::max<int64_t>(1, count / one_of(bits, {1, 3, 12, 900}));
+        const bool sorted = bits() % 2 == 0;
+        const ivec keys = draw_keys(bits, count, size, sorted);
+        const auto plan = plan_of(bits, keys, size, sorted);
+        const thread_count use(static_cast<int>(one_of(bits, {1, 2, 9})));
+        INFO("trial " << trial << ": " << count << " rows of " << width << " into " << size);
+        matrix<float> source(bits, count, width);
+        matrix<float> out(bits, size, width);
+        matrix<float> expected = out;
+        const auto add = [&] { source.each([&](int64_t r, int64_t c) { expected(keys(r), c) += source(r, c); }); };
+        loops += loops_run([&] {
+            add();
+            gf::index_add_<0>(out.view(), keys, source.view());
+            CHECK((out.storage == expected.storage));
+
+            expected.each([&](int64_t r, int64_t c) { expected(r, c) = 0; });
+            add();
+            gf::assign(out.view(), gf::segment_reduce<0>(source.view(), plan, size, gf::reduce::sum));
+            CHECK((out.storage == expected.storage));
+
+            expected.each([&](int64_t r, int64_t c) { expected(r, c) = -9; });
+            source.each(
+                [&](int64_t r, int64_t c) { expected(keys(r), c) = std::max(expected(keys(r), c), source(r, c)); });
+            gf::assign(out.view(), gf::segment_reduce<0>(source.view(), plan, size, gf::reduce::amax, gf::fill(-9)));
+            CHECK((out.storage == expected.storage));
+        });
+    }
+    for (const char* strategy : {"through a plan", "private copies", "split along", "grouped by destination"})
+        CHECK(contains(loops, strategy));
+}
+
+TEST_CASE("sparse products, with groups that are empty or straddle tasks") {
+    std::mt19937 bits(61);
+    for (int trial = 0; trial < 40; ++trial) {
+        const int64_t count = one_of(bits, {1, 50, 70'000});
+        const int64_t size = std::max<int64_t>(2, count / one_of(bits, {1, 8, 30'000}));
+        const ivec rows = draw_keys(bits, count, size, true);
+        const ivec columns = draw_keys(bits, count, 5, false);
+        const vec x = {1, -2, 3, -4, 5};
+        const auto plan = plan_of(bits, rows, size, true);
+        const thread_count use(static_cast<int>(one_of(bits, {1, 3})));
+        vec sums = gf::zeros<double>(size);
+        for (int64_t e = 0; e < count; ++e) sums(rows(e)) += x(columns(e));
+        const vec from_seven = gf::where(gf::lazy(plan.counts()) == 0, 7.0, sums);
+        INFO("trial " << trial);
+        CHECK((gf::eval(gf::segment_reduce<0>(gf::gather<0>(x, columns), plan, size, gf::reduce::sum)).storage() ==
+               sums.storage()));
+        CHECK((gf::eval(gf::segment_reduce<0>(gf::gather<0>(x, columns), plan, size, gf::reduce::sum, gf::fill(7.0)))
+                   .storage() == from_seven.storage()));
+    }
+}
+
+TEST_CASE("picks and reductions, over layouts") {
+    std::mt19937 bits(62);
+    for (int trial = 0; trial < 60; ++trial) {
+        const int64_t width = one_of(bits, {1, 2, 3, 4, 7, 9, 33, 130});
+        const int64_t count = one_of(bits, {3, 500, 70'000 / width});
+        const ivec keys = draw_keys(bits, count, 41, false);
+        INFO("trial " << trial << ": " << count << " rows of " << width);
+        matrix<float> table(bits, 41, width);
+        matrix<float> out(bits, count, width);
+        matrix<float> expected = out;
+        tensor<float, 1> row_sums = gf::zeros<float>(count);
+        tensor<float, 1> column_sums = gf::zeros<float>(width);
+        expected.each([&](int64_t r, int64_t c) {
+            expected(r, c) = table(keys(r), c);
+            row_sums(r) += expected(r, c), column_sums(c) += expected(r, c);
+        });
+        gf::assign(out.view(), gf::index_select<0>(table.view(), keys));
+        CHECK((out.storage == expected.storage));
+        CHECK((gf::eval(gf::sum<1>(gf::index_select<0>(table.view(), keys))).storage() == row_sums.storage()));
+        CHECK((gf::eval(gf::sum<1>(out.view())).storage() == row_sums.storage()));
+        CHECK((gf::eval(gf::sum<0>(out.view())).storage() == column_sums.storage()));
+    }
+}
