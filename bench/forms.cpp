@@ -24,6 +24,10 @@ struct inputs {
     xt::xtensor<Index, 1> other = draw_index<Index>(shape, spread::uniform, 2);
 };
 
+/// Sums of integers are 64-bit, for the plain loops too.
+template <class T>
+using sum_t = std::conditional_t<std::integral<T>, int64_t, T>;
+
 template <class T>
 runner clearing(matrix<T>& out) {
     return [&out] { std::ranges::fill(out.storage, T{}); };
@@ -93,7 +97,7 @@ double copy(inputs<T, Index>& in) {
 
 template <class T, class Index, bool Planned>
 double segment(inputs<T, Index>& in) {
-    matrix<T> out(in.shape.rows, in.shape.width, in.packed);
+    matrix<sum_t<T>> out(in.shape.rows, in.shape.width, in.packed);
     const auto groups = [&] {
         if constexpr (Planned)
             return gf::index_plan(in.index, out.rows);
@@ -111,7 +115,7 @@ double segment(inputs<T, Index>& in) {
 
 template <class T, class Index, auto Wrap = as_it_is>
 double column_sums(inputs<T, Index>& in) {
-    matrix<T> out(in.shape.width, 1, layout::rows);
+    matrix<sum_t<T>> out(in.shape.width, 1, layout::rows);
     return race(
         out.storage, [&] { gf::assign(gf::view(out.storage.data(), out.rows), gf::sum<0>(Wrap(in.values))); },
         row_totals(out, in.shape.entries, [x = in.values.raw()](int64_t c, int64_t r) { return x(r, c); }));
@@ -119,7 +123,7 @@ double column_sums(inputs<T, Index>& in) {
 
 template <class T, class Index, auto Wrap = as_it_is>
 double row_sums(inputs<T, Index>& in) {
-    matrix<T> out(in.shape.entries, 1, layout::rows);
+    matrix<sum_t<T>> out(in.shape.entries, 1, layout::rows);
     return race(
         out.storage, [&] { gf::assign(gf::view(out.storage.data(), out.rows), gf::sum<1>(Wrap(in.values))); },
         row_totals(out, in.shape.width, in.values.raw()));
@@ -140,7 +144,7 @@ double pick_then_add(inputs<T, Index>& in) {
 
 template <class T, class Index>
 double pick_then_sum(inputs<T, Index>& in) {
-    matrix<T> out(in.shape.entries, 1, layout::rows);
+    matrix<sum_t<T>> out(in.shape.entries, 1, layout::rows);
     return race(
         out.storage,
         [&] {

@@ -78,6 +78,38 @@ const add_case nll("nll_grad", [](const contest& timer) {
               {{"plain", by_hand}, {"gatherfuse", [&] { gradient = gf::value_and_grad(loss, p).second; }}});
 });
 
+const add_case broadcast("broadcast_grad", [](const contest& timer) {
+    const int64_t rows = scaled(4096);
+    const auto scale = values(1, 1024);
+    const auto shift = values(rows, 1);
+    const auto x = values(rows, 1024);
+    auto gradient = scale;
+    const auto loss = [&](auto a, auto b) { return gf::sum(gf::tanh(a * x + b)); };
+    contest::share(scale, shift, x);
+    timer.run(gradient, 0, 0,
+              {{"gatherfuse", [&] { gradient = std::get<0>(gf::value_and_grad(loss, scale, shift).second); }}});
+});
+
+const add_case bilinear("bilinear_grad", [](const contest& timer) {
+    const int64_t count = scaled(million / 4);
+    const auto image = values(512, 512, 3);
+    const tensor<float, 1> y = xt::linspace<float>(0, 510, static_cast<std::size_t>(count));
+    const tensor<float, 1> x = xt::fmod(y * 500, 510.0F);
+    const auto c = values(count, 3);
+    auto gradient = image;
+    const auto down = gf::unsqueeze<1>(y - gf::floor(y));
+    const auto along = gf::unsqueeze<1>(x - gf::floor(x));
+    const auto loss = [&](auto pixels) {
+        const auto pixel = [&](int row, int column) {
+            return gf::gather_nd(pixels, gf::at(gf::cast<int>(y) + row, gf::cast<int>(x) + column));
+        };
+        const auto line = [&](int row) { return (1 - along) * pixel(row, 0) + along * pixel(row, 1); };
+        return gf::sum(((1 - down) * line(0) + down * line(1)) * c);
+    };
+    contest::share(image, y, x, c);
+    timer.run(gradient, 0, 0, {{"gatherfuse", [&] { gradient = gf::value_and_grad(loss, image).second; }}});
+});
+
 /// Each step looks up other rows, as in training, so that a large table cannot hide in the cache.
 void sparse_step(const contest& timer, int64_t rows) {
     constexpr int64_t lookups = 4096;

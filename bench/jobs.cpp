@@ -3,6 +3,7 @@
 #include <gatherfuse/interop/members.hpp>
 
 #include "harness.hpp"
+#include "plain.hpp"
 
 namespace bench {
 namespace {
@@ -144,6 +145,23 @@ const add_case paged("job/paged_scores", [](const contest& timer) {
                     gf::assign(scores,
                                gf::sum<2>(gf::reshape(gf::index_select<0>(pool, table), -1, heads, width) * query));
                 }}});
+});
+
+const add_case dot_softmax("job/dot_softmax", [](const contest& timer) {
+    const int64_t nodes = scaled(20'000);
+    const int64_t width = at_run_time(32);
+    const auto x = values(nodes, width);
+    const auto from = indices(nodes, 20 * nodes);
+    const auto to = indices(nodes, 20 * nodes);
+    auto weights = values(20 * nodes);
+    auto scores = weights;
+    const auto loop = [&] {
+        plain::edge_dot(scores.data(), x.data(), from.data(), to.data(), 20 * nodes, width);
+        plain::edge_softmax(weights.data(), scores.data(), to.data(), 20 * nodes, 1, nodes);
+    };
+    const auto dots = gf::sum<1>(gf::index_select<0>(x, from) * gf::index_select<0>(x, to));
+    timer.run(weights, 0, 0,
+              {{"plain", loop}, {"gatherfuse", [&] { gf::assign(weights, gf::segment_softmax<0>(dots, to, nodes)); }}});
 });
 
 const add_case dequantise("job/dequantise", [](const contest& timer) {

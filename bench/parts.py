@@ -25,7 +25,16 @@ KERNELS = [
     "spmv_random", "spmv_mesh", "spmm", "spmm_max", "sddmm", "ragged_bag", "half_bag", "byte_bag", "cross_entropy",
     "cross_entropy_grad", "softmax", "argmax", "topk", "cumsum", "one_hot", "compact", "argsort", "attention",
 ]  # fmt: skip
-GRADIENTS = ["gnn_grad", "bag_grad", "nll_grad", "gat_step", "sparse_step_1m", "sparse_step_10m"]
+GRADIENTS = [
+    "gnn_grad",
+    "bag_grad",
+    "nll_grad",
+    "broadcast_grad",
+    "bilinear_grad",
+    "gat_step",
+    "sparse_step_1m",
+    "sparse_step_10m",
+]
 MEAN = "geometric mean"
 MANY = 64
 BESIDE_PLAIN = ("--only", "plain", "--only", "gatherfuse")
@@ -186,7 +195,11 @@ class Benchmark:
         rows: list[Row] = []
         for case in self.chosen(GRADIENTS):
             row = self.against_peers(case, "gradients")
-            plain = None if case == "gat_step" else float(self.against_plain(case, "gradients", 1))
+            plain = (
+                None
+                if case in ("broadcast_grad", "bilinear_grad", "gat_step")
+                else float(self.against_plain(case, "gradients", 1))
+            )
             rows.append(row | {"x plain": plain, "peak MiB": row["_record"]["peak_bytes"] / MIB})
         return rows
 

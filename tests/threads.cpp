@@ -106,11 +106,12 @@ TEST_CASE("scatters through a plan, with one group holding half the entries") {
     const auto values = random.reals({100'000}).as<float, 1>();
     auto keys = lopsided(random, 100'000, 50).as<int64_t, 1>();
     const auto check_elements = [&](const std::string& strategy) {
-check_repeats(gf::segment_reduce<0>(values, gf::index_plan(keys, 50), 50, gf::reduce::sum),
- ref::index_put(ref::array({50}), 0, keys, values, ref::reduction::sum), strategy); };
-check_elements("private copies");
-std::sort(keys.begin(), keys.end());
-check_elements("through a plan");
+        check_repeats(gf::segment_reduce<0>(values, gf::index_plan(keys, 50), 50, gf::reduce::sum),
+                      ref::index_put(ref::array({50}), 0, keys, values, ref::reduction::sum), strategy);
+    };
+    check_elements("private copies");
+    std::sort(keys.begin(), keys.end());
+    check_elements("through a plan");
 }
 
 TEST_CASE("scatters of elements") {

@@ -17,6 +17,9 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 /// Dear enough that computing it once and storing it can beat computing it at every lookup.
 struct costly_function {};
 
+/// A costly function that is nevertheless little code, and so is compiled into fused loops.
+struct brief_function : costly_function {};
+
 /// May throw or be observed, so it is never run only to find an address to prefetch.
 struct observable_function {};
 

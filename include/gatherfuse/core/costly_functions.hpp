@@ -69,7 +69,7 @@ struct sigmoid : by_batches<sigmoid> {
     }
 };
 
-struct sqrt : costly_function {
+struct sqrt : brief_function {
     template <class T>
     GATHERFUSE_INLINE T operator()(T value) const {
         return std::sqrt(value);
@@ -79,7 +79,7 @@ struct sqrt : costly_function {
         return exact_root(values);
     }
 };
-struct rsqrt : costly_function {
+struct rsqrt : brief_function {
     template <class T>
     GATHERFUSE_INLINE T operator()(T value) const {
         return T(1) / std::sqrt(value);
@@ -97,7 +97,7 @@ inline constexpr bool multiplies_and_adds_exactly = false;
 #endif
 
 /// Small whole exponents are multiplied out.
-struct pow : costly_function, observable_function {
+struct pow : brief_function, observable_function {
     template <class T>
     T operator()(T base, T exponent) const {
         if (exponent == T(2)) return multiplies{}(base, base);

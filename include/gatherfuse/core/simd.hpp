@@ -144,6 +144,24 @@ struct vector_of {
 template <class T, size_t Lanes>
 using vector_t = typename vector_of<T, Lanes>::type;
 
+/// The first `Lanes` lanes of a batch, by one plain load. The rest are 0.
+template <size_t Lanes, class T>
+GATHERFUSE_INLINE batch<T> load_piece(const T* data) {
+    if constexpr (Lanes * sizeof(T) < 16) {
+        using word = std::conditional_t<Lanes * sizeof(T) == 4, std::uint32_t, uint64_t>;
+        word bits = 0;
+        std::memcpy(&bits, data, sizeof bits);
+        return decltype(batch<T>::data)(vector_t<word, sizeof(batch<T>) / sizeof bits>{bits});
+    } else {
+        vector_t<T, Lanes> piece;
+        std::memcpy(&piece, data, sizeof piece);
+        return [&]<size_t... L>(std::index_sequence<L...>) GATHERFUSE_INLINE_LAMBDA {
+            return decltype(batch<T>::data)(
+                __builtin_shufflevector(piece, vector_t<T, Lanes>{}, (L < Lanes ? L : Lanes + L % Lanes)...));
+        }(std::make_index_sequence<batch<T>::size>{});
+    }
+}
+
 /// The total of all lanes, by halves.
 template <class Monoid, class T, size_t Distance = batch<T>::size / 2>
 GATHERFUSE_INLINE T combine_lanes(const batch<T>& values) {

@@ -127,7 +127,7 @@ struct apply_kernel<Function, T, std::index_sequence<I...>, Children...> {
     using lane = typename taken_as<Function, 1, T>::type;
     static constexpr bool fuses = [] {
         if constexpr (simd_element<lane> && (gives_lanes<Children, lane> && ...))
-            return !std::derived_from<Function, costly_function> &&
+            return (!std::derived_from<Function, costly_function> || std::derived_from<Function, brief_function>) &&
                    (std::same_as<Function, fn::where<T>> || applies_to_batches<Function, lane, Children...>);
         return false;
     }();
@@ -169,7 +169,10 @@ struct apply_kernel<Function, T, std::index_sequence<I...>, Children...> {
 
     template <size_t Inner, prefetch_request Request, size_t V>
     GATHERFUSE_INLINE void prefetch([[maybe_unused]] const point<V>& at, [[maybe_unused]] interval run) const {
-        (child<I>(*this).template prefetch<Inner, Request>(at, run), ...);
+        // What is the same all along a row is computed when the row is listed, and so needs its operands by then.
+        constexpr prefetch_request below{Request.jumping, Request.picked, Request.addresses, Request.shuffled,
+                                         Request.without_rows && (uses & bit(Inner)) != 0};
+        (child<I>(*this).template prefetch<Inner, below>(at, run), ...);
     }
 };
 

@@ -223,6 +223,7 @@ struct load_kernel {
         found.add_load(strides.data(), V, Uses, static_cast<void*>(&data), sizeof(T), origin, through);
     }
 
+    [[nodiscard]] GATHERFUSE_INLINE const T* address(const point<V>& at) const { return data + dot<Uses>(at, strides); }
     [[nodiscard]] GATHERFUSE_INLINE T value(const point<V>& at) const { return data[dot<Uses>(at, strides)]; }
 
     template <size_t Inner, variable_set Varying>

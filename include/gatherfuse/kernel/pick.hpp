@@ -91,6 +91,15 @@ struct pick_kernel {
         return body().value(with(at, position));
     }
 
+    static constexpr bool has_address =
+        !Bounds::drops && simd_float<value_type> && requires(Body leaf, point<Slot + 1> at) { leaf.address(at); };
+
+    [[nodiscard]] GATHERFUSE_INLINE const value_type* address(const point<Slot>& at) const
+        requires has_address
+    {
+        return body().address(with(at, bounds.resolve(index().value(at), size)));
+    }
+
     template <size_t Inner, variable_set Varying>
     [[nodiscard]] GATHERFUSE_INLINE auto reader(const point<Slot>& at, interval run) const {
         if constexpr (depends_on<Index>(Varying)) {
@@ -118,7 +127,9 @@ struct pick_kernel {
 
     template <size_t Inner, prefetch_request Request>
     GATHERFUSE_INLINE void prefetch(point<Slot> at, interval run) const {
-        if constexpr (Request.addresses) {
+        if constexpr (Request.without_rows && has_address && (uses & bit(Inner)) == 0) {
+            return;
+        } else if constexpr (Request.addresses) {
             index().template prefetch<Inner, Request>(at, run);
         } else if constexpr (!depends_on<Index>(bit(Inner))) {
             prefetch_picked<Inner, Request>(at, run);

@@ -68,8 +68,7 @@ template <class Reduction, class T>
                 out += Lanes, next += Lanes;
             }
         };
-    if constexpr (std::floating_point<T> && !std::same_as<Reduction, sum_reduction> &&
-                  !std::same_as<Reduction, overwrite>) {
+    if constexpr (std::floating_point<T> && !std::same_as<Reduction, sum_reduction>) {
         // Compilers would not vectorise the pieces of these.
         store_first(out, Reduction::simd(load_at(out, partial_batch{0, count}), values), count);
     } else {
@@ -84,8 +83,12 @@ GATHERFUSE_INLINE void update_row(T* out, const Reader& row, interval run) {
     int64_t j = run.begin;
     for (const int64_t last = run.end - width<T>; j <= last; j += width<T>, out += width<T>)
         Reduction::simd(batch<T>::load_unaligned(out), load_batch<T>(row, j)).store_unaligned(out);
-    if (const int64_t count = run.end - j; count > 0)
-        update_first<Reduction>(out, load_batch<T>(row, partial_batch{j, count}), count);
+    if (const int64_t count = run.end - j; count > 0) {
+        if constexpr (std::same_as<Reduction, overwrite>)
+            store_first(out, load_batch<T>(row, partial_batch{j, count}), count);
+        else
+            update_first<Reduction>(out, load_batch<T>(row, partial_batch{j, count}), count);
+    }
 }
 
 /// The most elements that `total_of_row` takes, which bounds its rounding error.

@@ -25,6 +25,8 @@ struct keyed_updates {
     bool prefetches;
     /// The elements between two columns of a place.
     int64_t step = 1;
+    /// Every key is owned, and no number of threads would share these updates in another way.
+    bool is_unshared = false;
 };
 
 /// Listed entries, up to `end`, that all go to one place.
@@ -56,10 +58,27 @@ GATHERFUSE_INLINE void with_columns(int64_t columns, const Visit& visit) {
     visit(std::integral_constant<size_t, narrow_columns>{});
 }
 
+/// Compilers vectorise a short sum by themselves, but make a branch of each comparison in an extreme.
+template <class Reduction, class T>
+concept combines_by_pieces =
+    simd_float<T> && (std::same_as<Reduction, amax_reduction> || std::same_as<Reduction, amin_reduction>);
+
 /// Combines the rows `values`, which are `stride` apart, into `Columns` elements that are `step` apart.
 template <size_t Columns, class T, class Reduction>
 GATHERFUSE_INLINE void combine_columns(const Reduction& reduction, T* out, int64_t step, const T* values, int64_t rows,
                                        int64_t stride) {
+    if constexpr (combines_by_pieces<Reduction, T>) {
+        constexpr size_t piece = std::min(std::bit_floor(Columns), batch<T>::size);
+        if (Columns == 1 || step == 1) {
+            batch<T> held = load_piece<piece>(out);
+            for (int64_t row = 0; row < rows; ++row)
+                held = Reduction::simd(held, load_piece<piece>(values + row * stride));
+            std::memcpy(out, &held.data, piece * sizeof(T));
+            if constexpr (Columns > piece)
+                combine_columns<Columns - piece>(reduction, out + piece, 1, values + piece, rows, stride);
+            return;
+        }
+    }
     std::array<T, Columns> held;
     unrolled<Columns>([&](size_t c) GATHERFUSE_INLINE_LAMBDA { held[c] = out[static_cast<int64_t>(c) * step]; });
     do {
@@ -101,7 +120,7 @@ GATHERFUSE_INLINE void combine_row(const Reduction& reduction, T* out, int64_t s
             combine_columns<narrow_columns>(reduction, out + j, 1, values + j, 1, 0);
     }
     for_each_scalar({j, columns}, [&](int64_t k) GATHERFUSE_INLINE_LAMBDA {
-        out[k * step] = combine(reduction, out[k * step], values[k]);
+        combine_columns<1>(reduction, out + k * step, 1, values + k, 1, 0);
     });
 }
 
@@ -111,6 +130,14 @@ template <class T, class Reduction>
 void update_by_keys(const void* erased, const keyed_updates& given) {
     const auto& reduction = *static_cast<const Reduction*>(erased);
     const keyed_updates rows = given;
+    if (rows.is_unshared && rows.columns == 1 && rows.out_step == 0 && rows.key_step == 1 &&
+        rows.value_step == sizeof(T) && rows.key_bytes == sizeof(T)) {
+#pragma GCC unroll 4
+        for (int64_t i = 0; i < rows.count; ++i)
+            combine_columns<1>(reduction, reinterpret_cast<T*>(rows.out) + rows.keys[i], 1,
+                               reinterpret_cast<const T*>(rows.values) + i, 1, 0);
+        return;
+    }
     const auto for_each_update = [&](int64_t distance, const auto& update) GATHERFUSE_INLINE_LAMBDA {
         const int64_t* key = rows.keys;
         const std::byte* values = rows.values;
@@ -126,7 +153,13 @@ void update_by_keys(const void* erased, const keyed_updates& given) {
                 update(reinterpret_cast<T*>(out + *key * rows.key_bytes), reinterpret_cast<const T*>(values));
         }
     };
-    if (rows.columns > narrow_columns || rows.step != 1)
+    if constexpr (simd_element<T>)
+        if (rows.columns == 2 * narrow_columns && rows.step == 1)
+            return for_each_update(tuning::element_prefetch_distance,
+                                   [&](T* place, const T* values) GATHERFUSE_INLINE_LAMBDA {
+                                       combine_columns<2 * narrow_columns>(reduction, place, 1, values, 1, 0);
+                                   });
+    if (rows.columns > narrow_columns || (rows.step != 1 && rows.columns > 1))
         return for_each_update(tuning::prefetch_distance, [&](T* place, const T* values) GATHERFUSE_INLINE_LAMBDA {
             combine_row(reduction, place, rows.step, values, rows.columns);
         });

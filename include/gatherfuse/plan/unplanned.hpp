@@ -79,6 +79,21 @@ GATHERFUSE_INLINE void for_each_point(const point<V>& loops, const Visit& visit)
     });
 }
 
+/// Elements that are looked up one by one gain too little from SIMD to pay for starting the fused loop.
+template <class Kernel, class T, size_t V>
+GATHERFUSE_INLINE void store_few_rows(const Kernel& kernel, T* out, const point<V>& strides, const point<V>& loops) {
+    if constexpr (picks_along<Kernel, V - 1, V>) {
+        for_each_row(leading<V>(whole(loops)), [&](const point<V>& at, interval run) GATHERFUSE_INLINE_LAMBDA {
+            auto row = read<V - 1, unit_row<V - 1>>(kernel, at, run);
+            T* const first = out + dot<bit(V - 1) - 1>(at, strides);
+#pragma GCC unroll 2
+            for (int64_t j = 0; j < run.end; ++j) first[j] = row.template at<true>(j);
+        });
+    } else {
+        store_rows<V, Kernel>(&kernel, target_at(out, strides), whole(loops), {});
+    }
+}
+
 template <class Out, is_plain_store Tree>
 [[gnu::flatten]] inline bool ran_unplanned(const char* operation, Out& written, const Tree& tree) {
     constexpr order Order = order_of<Out>;
@@ -98,7 +113,7 @@ template <class Out, is_plain_store Tree>
         [&] {
             if constexpr (has_fused_loops<decltype(kernel)>)
                 if (strides[V - 1] == 1 && is_dense<V - 1, stored_row<decltype(kernel), V>>(kernel))
-                    return store_rows<V, decltype(kernel)>(&kernel, target_at(out->data, strides), whole(loops), {});
+                    return store_few_rows(kernel, out->data, strides, loops);
             for_each_point(loops,
                            [&](const point<V>& at) { out->data[dot<bit(V) - 1>(at, strides)] = kernel.value(at); });
         },

@@ -6,6 +6,7 @@
 #include "gatherfuse/core/any_tensor.hpp"
 #include "gatherfuse/core/function_ref.hpp"
 #include "gatherfuse/core/simd.hpp"
+#include "gatherfuse/runtime/permutes.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
@@ -56,8 +57,10 @@ public:
             if (repeats || first.spread == element_size) run = take(0).extent;
         }
         // A long row pays for starting its loop. Among those, the one with the shortest steps uses cache lines best.
-        const auto merit = [](const move_dimension& d) {
-            return std::pair(std::min(d.extent, tuning::strip_alignment), -std::abs(d.spread));
+        const auto merit = [allowed](const move_dimension& d) {
+            return std::pair(
+                std::min(d.extent, tuning::strip_alignment),
+                -std::max(std::abs(d.spread), d.list != 0 && allowed != freedom::keeps_order ? tuning::cache_line : 0));
         };
         size_t best = 0;
         bool met_duplicates = false;
@@ -105,18 +108,6 @@ private:
     /// From the inside outwards.
     std::array<move_dimension, max_rank> outer_;
     size_t count_;
-};
-
-/// `count` runs of `bytes`. If there is a `list`, each comes from `scale` times its entry further on.
-struct run_move {
-    int64_t count;
-    int64_t bytes;
-    int64_t to_step;
-    int64_t from_step;
-    const int64_t* list = nullptr;
-    int64_t list_step = 0;
-    int64_t scale = 0;
-    bool prefetches = false;
 };
 
 /// A run is moved as `Pieces` pieces of `Size` bytes, of which the last may overlap the one before; 0 means any number.
@@ -215,6 +206,12 @@ struct position_list {
     bool prefetches = false;
 };
 
+GATHERFUSE_INLINE void move_row(run_mover mover, const run_permutation& permutation, std::byte* to,
+                                const std::byte* from, run_move move) {
+    permutation.apply(to, from, move);
+    if (move.count > 0) mover(to, from, move);
+}
+
 /// Fills a buffer from `spread`.
 [[gnu::noinline]] inline void move_in(const move_shape& shape, int64_t element_size, std::byte* buffered,
                                       const std::byte* spread, const position_list& list = {}) {
@@ -223,9 +220,10 @@ struct position_list {
     const run_mover mover = shape.repeats               ? repeater_for(element_size, move.bytes)
                             : list.positions != nullptr ? mover_for<true>(move)
                                                         : mover_for<false>(move);
+    const run_permutation permutation(move, shape.repeats ? element_size : move.bytes);
     shape.for_each_row([&](int64_t buffered_offset, int64_t spread_offset, int64_t list_offset) {
         if (list.positions != nullptr) move.list = list.positions + list_offset;
-        mover(buffered + buffered_offset, spread + spread_offset, move);
+        move_row(mover, permutation, buffered + buffered_offset, spread + spread_offset, move);
     });
 }
 
@@ -234,8 +232,9 @@ struct position_list {
                                        std::byte* spread) {
     const run_move move{shape.row.extent, shape.run * element_size, shape.row.spread, shape.row.buffered};
     const run_mover mover = mover_for<false>(move);
+    const run_permutation permutation(move, move.bytes);
     shape.for_each_row([&](int64_t buffered_offset, int64_t spread_offset, int64_t /*list*/) {
-        mover(spread + spread_offset, buffered + buffered_offset, move);
+        move_row(mover, permutation, spread + spread_offset, buffered + buffered_offset, move);
     });
 }
 

@@ -104,7 +104,7 @@ private:
     void apply_by_keys(share mine) const {
         write_start(mine.keys);
         mine.part[job_.entry] = mine.positions;
-        scatter_by_strips(job_, mine.part, {0, job_.keys});
+        scatter_by_strips(job_, mine.part, {0, job_.keys}, false);
     }
 
     void apply_sorted(const share& mine) const {

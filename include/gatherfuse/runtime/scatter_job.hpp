@@ -85,7 +85,8 @@ int64_t pick_owned(const keyed_updates& given, int64_t* keys, std::byte* values)
 }
 
 /// Applies the points of `part` whose keys are `owned`.
-[[gnu::noinline]] inline void scatter_by_strips(const scatter_job& job, const any_box& part, interval owned) {
+[[gnu::noinline]] inline void scatter_by_strips(const scatter_job& job, const any_box& part, interval owned,
+                                                bool may_be_shared) {
     const strip_layout& layout = job.pair_strips->layout;
     const bool shares = owned.size() < job.keys;
     auto* const own_keys = static_cast<int64_t*>(
@@ -112,7 +113,8 @@ int64_t pick_owned(const keyed_updates& given, int64_t* keys, std::byte* values)
                                move.run,
                                owned,
                                job.exceeds_cache,
-                               has_gaps ? job.step() : 1};
+                               has_gaps ? job.step() : 1,
+                               !may_be_shared && !job.exceeds_cache && !strips.drops()};
             // A branch on each key's owner would be mispredicted.
             if (shares && rows.out_step == 0 && rows.key_step == 1 && rows.value_step == move.run * job.element_size &&
                 !all_within(rows.keys, rows.count, owned)) {

@@ -222,7 +222,8 @@ private:
     [[gnu::noinline]] void scatter_box(const scatter_job& job, const scatter_strategy& chosen, const any_box& part,
                                        interval owned) const {
         if (!goes_directly(chosen))
-            return job.wide ? scatter_in_order(job, part, owned) : scatter_by_strips(job, part, owned);
+            return job.wide ? scatter_in_order(job, part, owned)
+                            : scatter_by_strips(job, part, owned, chosen.may_be_shared);
         scatter_target target{job.out, key_stride, {}};
         if (!job.functions.moves_rows)
             target.sweep = sweep_of(job.out.data, element_size, out.strides.data(), shape.inner(), job.keys,

@@ -177,9 +177,11 @@ struct scatter_strategy {
     const partition_plan grouping = partition_of(job, facts, 1, threads);
     if (grouping.slab == 0) return chosen;
     chosen.may_be_shared = true;
+    const int64_t row_bytes = job.columns() * job.inner_planes() * job.element_size;
     // Wide rows that meet often gain from it on any number of threads, since a bucket's rows stay in the cache.
     if (threads < tuning::fewest_partitioning_threads &&
-        !(job.wide && job.exceeds_cache && grouping.slab >= 2 * job.keys))
+        !(job.wide && row_bytes >= tuning::wide_row_bytes && job.keys * row_bytes > tuning::shared_cache_bytes &&
+          grouping.slab >= 2 * job.keys))
         return chosen;
     return {.how = scatter_strategy::kind::grouped,
             .tasks = threads,
