@@ -173,10 +173,15 @@ template <node_of<kind::gather> Node, class G>
         past.accumulate<T>(lookup_of(node, past), view_of(kept(g, past), past.plan));
     } else if constexpr (node_of<Input, kind::memory>) {
         // Scattered straight into the cotangent so far, which then needs no sum.
-        const std::optional<value_view> before = past.cotangent_of(input.op.value, padded(input.shape, 1));
-        const auto self = before ? leaf_of<T, Input::rank>(*before) : kept(make_fill(T{}, input.shape), past);
-        past.replace_cotangent(input.op.value, cutter<>{past.plan}.add(make_scatter(how, reduce::sum, self, index, g),
-                                                                       "it is a cotangent"));
+        const auto scatter = [input, how, index, g, &past] {
+            const std::optional<value_view> before = past.cotangent_of(input.op.value, padded(input.shape, 1));
+            const auto self = before ? leaf_of<T, Input::rank>(*before) : kept(make_fill(T{}, input.shape), past);
+            past.replace_cotangent(
+                input.op.value,
+                cutter<>{past.plan}.add(make_scatter(how, reduce::sum, self, index, g), "it is a cotangent"));
+        };
+        if (size_of(g.shape) >= size_of(input.shape) / tuning::least_destination_for_a_partial_copy) return scatter();
+        past.defer(input.op.value, past.plan.make<std::remove_const_t<decltype(scatter)>>(scatter));
     } else if constexpr (maps_one_tensor<Input> && Node::rank > 0 && !decltype(how.bounds)::drops &&
                          !is_plan<child_t<1, Node>>) {
         // Gathering first leaves the slope to be worked out for the picked elements only.

@@ -42,6 +42,7 @@ public:
     /// The cotangent so far, in the given shape, if there is one.
     [[gnu::noinline, gnu::cold]] std::optional<value_view> cotangent_of(const planned_value* value,
                                                                         const any_extents& shape) {
+        scatter_deferred(value);
         if (value->original->cotangent == nullptr) return std::nullopt;
         return plan.reshaped(*value->original->cotangent, shape);
     }
@@ -54,12 +55,22 @@ public:
     template <class T>
     [[gnu::noinline, gnu::cold]] void accumulate(const planned_value* value, value_view contribution) {
         const any_extents flat = padded(extents<1>{contribution.tensor.size()}, 1);
-        if (const auto before = cotangent_of(value, flat)) {
-            const auto sum = make_typed_map<fn::plus, T>("gradient", leaf_of<T, 1>(*before),
+        if (const value_view* const before = value->original->cotangent) {
+            const auto sum = make_typed_map<fn::plus, T>("gradient", leaf_of<T, 1>(plan.reshaped(*before, flat)),
                                                          leaf_of<T, 1>(plan.reshaped(contribution, flat)));
             contribution = cutter<>{plan}.add(sum, "it is a sum of cotangents");
         }
         replace_cotangent(value, contribution);
+        scatter_deferred(value);
+    }
+
+    /// Calls `scatter` once the value has a cotangent to add to, or that is asked for. A few picks then need no tensor
+    /// of zeros beside a dense contribution that comes later.
+    [[gnu::noinline, gnu::cold]] void defer(const planned_value* value, function_ref<void()> scatter) {
+        if (value->original->cotangent != nullptr || deferred_value_ == value->original) return scatter();
+        scatter_deferred(deferred_value_);
+        deferred_value_ = value->original;
+        deferred_ = scatter;
     }
 
     /// Goes back over every step that a cotangent has reached.
@@ -85,7 +96,16 @@ private:
         const entry* earlier;
     };
 
+    void scatter_deferred(const planned_value* value) {
+        if (value == nullptr || value->original != deferred_value_) return;
+        deferred_value_ = nullptr;
+        const function_ref<void()> scatter = *deferred_;
+        scatter();
+    }
+
     const entry* last_ = nullptr;
+    const planned_value* deferred_value_ = nullptr;
+    std::optional<function_ref<void()>> deferred_;
 };
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -187,6 +187,7 @@ void update_by_runs(const void* erased, const run_updates& given) {
     };
     if (rows.columns > narrow_columns || (rows.step != 1 && rows.columns > 1))
         return for_each_run([&](T* place, const T* values, int64_t count) GATHERFUSE_INLINE_LAMBDA {
+            if (count == 1) return combine_row(reduction, place, rows.step, values, rows.columns);
             combine_rows(reduction, place, rows.step, values, count, rows.columns);
         });
     with_columns(rows.columns, [&](auto columns) GATHERFUSE_INLINE_LAMBDA {

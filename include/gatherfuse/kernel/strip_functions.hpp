@@ -114,7 +114,21 @@ resolved_strip resolve_strip(const void* policy, int64_t size, const void* erase
         convert_strip<int64_t, Index>(nullptr, keys, &erased, count);
         return {keys, false};
     }
-    for (int64_t j = 0; j < count; ++j) keys[j] = bounds.resolve(indices[j], size);
+    if constexpr ((std::same_as<Bounds, periodic_bounds> || std::same_as<Bounds, wrap_bounds>) &&
+                  std::is_signed_v<Index>) {
+        // Most indices are within one period of the range, and moving those takes neither a branch nor a division.
+        const int64_t above = std::same_as<Bounds, periodic_bounds> ? size : 0;
+        for_each_independent({0, count}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
+            const int64_t index = indices[j];  // NOLINT(bugprone-signed-char-misuse)
+            keys[j] = index + (index < 0 ? size : 0) - (index >= size ? above : 0);
+        });
+        if (all_within(keys, count, {0, size})) return {keys, false};
+    }
+    const auto resolve = [&](int64_t j) GATHERFUSE_INLINE_LAMBDA { keys[j] = bounds.resolve(indices[j], size); };
+    if constexpr (Bounds::fails)
+        for (int64_t j = 0; j < count; ++j) resolve(j);
+    else
+        for_each_independent({0, count}, resolve);
     return {keys, Bounds::drops};
 }
 

@@ -48,7 +48,7 @@ void sum_lines(const strided<const From, N>& source, T* out, size_t dim, bool ba
             const int64_t at = all.start(line, all.length) + (backwards ? (all.length - 1) * all.stride : 0);
             count = std::min(part.end - line,
                              all.stride == 1 ? few : std::min(all.stride - line % all.stride, tuning::strip_points));
-            if (count >= tuning::strip_alignment)
+            if (count > few)
                 sum_adjacent_lines(source.data + at, out + at, count, all.length, step);
             else if (count = count >= few ? few : 1; count == few)
                 sum_few_lines<few>(source.data + at, out + at, all.stride == 1 ? all.length : 1, all.length, step);

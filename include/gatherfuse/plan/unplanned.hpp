@@ -71,10 +71,17 @@ template <class Tree>
     check_indices(detail::bind(tree));
 }
 
+template <size_t V>
+GATHERFUSE_INLINE box<V> box_of(const point<V>& loops) {
+    box<V> all;
+    unrolled<V>([&](size_t v) { all[v] = {0, loops[v]}; });
+    return all;
+}
+
 /// Calls `visit` with each point of a loop nest.
 template <size_t V, class Visit>
 GATHERFUSE_INLINE void for_each_point(const point<V>& loops, const Visit& visit) {
-    for_each_row(leading<V>(whole(loops)), [&](point<V> at, interval run) GATHERFUSE_INLINE_LAMBDA {
+    for_each_row(box_of(loops), [&](point<V> at, interval run) GATHERFUSE_INLINE_LAMBDA {
         for (at[V - 1] = 0; at[V - 1] < run.end; ++at[V - 1], keep_scalar()) visit(at);
     });
 }
@@ -83,7 +90,7 @@ GATHERFUSE_INLINE void for_each_point(const point<V>& loops, const Visit& visit)
 template <class Kernel, class T, size_t V>
 GATHERFUSE_INLINE void store_few_rows(const Kernel& kernel, T* out, const point<V>& strides, const point<V>& loops) {
     if constexpr (picks_along<Kernel, V - 1, V>) {
-        for_each_row(leading<V>(whole(loops)), [&](const point<V>& at, interval run) GATHERFUSE_INLINE_LAMBDA {
+        for_each_row(box_of(loops), [&](const point<V>& at, interval run) GATHERFUSE_INLINE_LAMBDA {
             auto row = read<V - 1, unit_row<V - 1>>(kernel, at, run);
             T* const first = out + dot<bit(V - 1) - 1>(at, strides);
 #pragma GCC unroll 2

@@ -6,7 +6,7 @@
 #include "gatherfuse/core/any_tensor.hpp"
 #include "gatherfuse/core/function_ref.hpp"
 #include "gatherfuse/core/simd.hpp"
-#include "gatherfuse/runtime/permutes.hpp"
+#include "gatherfuse/runtime/transposes.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
@@ -71,6 +71,22 @@ public:
             met_duplicates = met_duplicates || duplicates;
         }
         row = count_ > 0 ? take(best) : move_dimension{1, 0, 0, 0};
+    }
+
+    /// Takes out a dimension that has enough elements for a tile, and is contiguous on the side where `row` is not.
+    [[gnu::noinline]] std::optional<move_dimension> take_crossing(int64_t element_size) {
+        const bool along_buffer = row.buffered == element_size;
+        for (size_t d = 0; d < count_; ++d)
+            if ((along_buffer ? outer_[d].spread : outer_[d].buffered) == element_size &&
+                outer_[d].extent >= transposed_lines)
+                return take(d);
+        return std::nullopt;
+    }
+
+    [[nodiscard]] int64_t rows() const {
+        int64_t count = 1;
+        for (size_t d = 0; d < count_; ++d) count *= outer_[d].extent;
+        return count;
     }
 
     /// Whether the spread elements lie just as the buffered ones do.
@@ -175,8 +191,6 @@ template <class Word, int64_t Size>
 /// A buffer that `repeat_words` fills needs this much room after its end.
 inline constexpr int64_t repeat_overrun = 64;
 
-using run_mover = void (*)(std::byte* to, const std::byte* from, const run_move& move);
-
 template <bool Listed>
 [[gnu::noinline]] run_mover mover_for(const run_move& move) {
     const int64_t bytes = move.bytes;
@@ -203,39 +217,85 @@ inline run_mover repeater_for(int64_t element_size, int64_t bytes) {
 struct position_list {
     const int64_t* positions = nullptr;
     int64_t scale = 0;
+    int64_t count = 0;
     bool prefetches = false;
 };
 
-GATHERFUSE_INLINE void move_row(run_mover mover, const run_permutation& permutation, std::byte* to,
-                                const std::byte* from, run_move move) {
-    permutation.apply(to, from, move);
-    if (move.count > 0) mover(to, from, move);
+/// Makes a move by tiles, if it is a transposition. It goes `inwards`, to the buffer, or else outwards.
+[[gnu::noinline]] inline bool moved_by_tiles(const move_shape& given, int64_t element_size, std::byte* to,
+                                             const std::byte* from, bool inwards) {
+    if (given.run != 1 || given.repeats || (element_size != 4 && element_size != 8) ||
+        given.row.extent < transposed_lines ||
+        (given.row.buffered == element_size) == (given.row.spread == element_size))
+        return false;
+    move_shape shape = given;
+    const std::optional<move_dimension> crossing = shape.take_crossing(element_size);
+    if (!crossing) return false;
+    const bool reads_row = (inwards ? shape.row.spread : shape.row.buffered) == element_size;
+    const move_dimension& read = reads_row ? shape.row : *crossing;
+    const move_dimension& written = reads_row ? *crossing : shape.row;
+    const transposition matrix{written.extent, read.extent, inwards ? read.buffered : read.spread,
+                               inwards ? written.spread : written.buffered};
+    shape.for_each_row([&](int64_t buffered, int64_t spread, int64_t /*list*/) {
+        (element_size == 4 ? transpose_words<std::uint32_t>
+                           : transpose_words<uint64_t>)(to + (inwards ? buffered : spread),
+                                                        from + (inwards ? spread : buffered), matrix);
+    });
+    return true;
 }
 
 /// Fills a buffer from `spread`.
 [[gnu::noinline]] inline void move_in(const move_shape& shape, int64_t element_size, std::byte* buffered,
                                       const std::byte* spread, const position_list& list = {}) {
-    run_move move{shape.row.extent, shape.run * element_size, shape.row.buffered, shape.row.spread,
-                  list.positions,   shape.row.list,           list.scale,         list.prefetches};
-    const run_mover mover = shape.repeats               ? repeater_for(element_size, move.bytes)
-                            : list.positions != nullptr ? mover_for<true>(move)
-                                                        : mover_for<false>(move);
-    const run_permutation permutation(move, shape.repeats ? element_size : move.bytes);
-    shape.for_each_row([&](int64_t buffered_offset, int64_t spread_offset, int64_t list_offset) {
-        if (list.positions != nullptr) move.list = list.positions + list_offset;
-        move_row(mover, permutation, buffered + buffered_offset, spread + spread_offset, move);
-    });
+    if (list.positions == nullptr && moved_by_tiles(shape, element_size, buffered, spread, true)) return;
+    // A row that has one position is a plain move from there.
+    const bool lists_runs = list.positions != nullptr && shape.row.list != 0;
+    run_move move{shape.row.extent,
+                  shape.run * element_size,
+                  shape.row.buffered,
+                  shape.row.spread,
+                  lists_runs ? list.positions : nullptr,
+                  shape.row.list,
+                  list.scale,
+                  list.prefetches};
+    const run_mover mover = shape.repeats ? repeater_for(element_size, move.bytes)
+                            : lists_runs  ? mover_for<true>(move)
+                                          : mover_for<false>(move);
+    const int64_t ahead = list.prefetches && move.from_step > 0 && move.from_step <= tuning::cache_line
+                              ? list.count - tuning::prefetch_distance
+                              : 0;
+    const int64_t row_bytes = move.count * move.from_step;
+    with_row_mover(
+        mover, move, shape.repeats ? element_size : move.bytes, shape.rows(),
+        [&](const auto& move_row) GATHERFUSE_INLINE_LAMBDA {
+            shape.for_each_row([&, list](int64_t buffered_offset, int64_t spread_offset,
+                                         int64_t list_offset) GATHERFUSE_INLINE_LAMBDA {
+                if (lists_runs) {
+                    move.list = list.positions + list_offset;
+                } else if (list.positions != nullptr) {
+                    if (list_offset < ahead)
+                        prefetch_row(
+                            displaced(spread, spread_offset +
+                                                  list.positions[list_offset + tuning::prefetch_distance] * list.scale),
+                            row_bytes);
+                    spread_offset += list.positions[list_offset] * list.scale;
+                }
+                move_row(buffered + buffered_offset, displaced(spread, spread_offset));
+            });
+        });
 }
 
 /// Empties a buffer into `spread`.
 [[gnu::noinline]] inline void move_out(const move_shape& shape, int64_t element_size, const std::byte* buffered,
                                        std::byte* spread) {
-    const run_move move{shape.row.extent, shape.run * element_size, shape.row.spread, shape.row.buffered};
-    const run_mover mover = mover_for<false>(move);
-    const run_permutation permutation(move, move.bytes);
-    shape.for_each_row([&](int64_t buffered_offset, int64_t spread_offset, int64_t /*list*/) {
-        move_row(mover, permutation, spread + spread_offset, buffered + buffered_offset, move);
-    });
+    if (moved_by_tiles(shape, element_size, spread, buffered, false)) return;
+    run_move move{shape.row.extent, shape.run * element_size, shape.row.spread, shape.row.buffered};
+    with_row_mover(
+        mover_for<false>(move), move, move.bytes, shape.rows(), [&](const auto& move_row) GATHERFUSE_INLINE_LAMBDA {
+            shape.for_each_row(
+                [&](int64_t buffered_offset, int64_t spread_offset, int64_t /*list*/)
+                    GATHERFUSE_INLINE_LAMBDA { move_row(spread + spread_offset, buffered + buffered_offset); });
+        });
 }
 
 /// Copies between tensors of one shape that do not overlap, on this thread.

@@ -177,6 +177,17 @@ public:
         count_ = size / below / loops_[cut_] * pieces_;
     }
 
+    /// Cuts only `counter`, which need not be the first, at multiples of `unit`.
+    [[gnu::noinline, gnu::cold]] static tiling along(const nest& shape, size_t counter, int64_t unit) {
+        tiling tasks(shape, shape.work());
+        if (tasks.count_ == 1) return tasks;
+        tasks.cut_ = counter;
+        tasks.length_ = ceil_div(shape.loops[counter], tasks.count_ * unit) * unit;
+        tasks.count_ = tasks.pieces_ = ceil_div(shape.loops[counter], tasks.length_);
+        tasks.cuts_outer_ = false;
+        return tasks;
+    }
+
     [[nodiscard]] int64_t count() const { return count_; }
 
     [[nodiscard, gnu::noinline]] any_box operator[](int64_t task) const {
@@ -185,7 +196,8 @@ public:
         const int64_t start = task % pieces_ * length_;
         part[cut_] = {start, std::min(loops_[cut_], start + length_)};
         task /= pieces_;
-        for (size_t v = cut_; v-- > 0; task /= loops_[v]) part[v] = {task % loops_[v], task % loops_[v] + 1};
+        for (size_t v = cut_; cuts_outer_ && v-- > 0; task /= loops_[v])
+            part[v] = {task % loops_[v], task % loops_[v] + 1};
         return part;
     }
 
@@ -195,6 +207,7 @@ private:
     int64_t length_ = 1;
     int64_t pieces_ = 1;
     int64_t count_ = 1;
+    bool cuts_outer_ = true;
 };
 
 /// The first point of a box.

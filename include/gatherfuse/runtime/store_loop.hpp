@@ -43,7 +43,7 @@ public:
             found.scratch_bytes = found.threads * panels_.bytes;
             return found;
         }
-        const tiling tasks(shape, shape.work());
+        const tiling tasks = cut_into_tasks();
         found.what = sweep(tasks[0]).bytes > 0      ? "store, sweeping each row into the cache"
                      : may_stream(stream_alignment) ? "store, streaming"
                                                     : name_;
@@ -54,7 +54,7 @@ public:
     [[gnu::cold]] void run(write_guard guard) override {
         if (panels_.columns > 0) return run_panels(guard);
         guard();
-        const tiling tasks(shape, shape.work());
+        const tiling tasks = cut_into_tasks();
         const swept_rows rows = sweep(tasks[0]);
         const store_mode mode{prefetches_ && rows.bytes == 0, may_stream(stream_alignment), false,
                               rows.bytes > 0 ? &rows : nullptr};
@@ -80,6 +80,19 @@ public:
     }
 
 private:
+    /// Strips that are tiles, and not stretches of the loop's order, must not be cut through.
+    [[nodiscard, gnu::noinline, gnu::cold]] tiling cut_into_tasks() const {
+        const size_t inner = shape.inner();
+        if (strips_ == nullptr || strips_->layout.extents[inner] == shape.loops[inner] ||
+            strips_->layout.extents[inner] == strips_->layout.points())
+            return {shape, shape.work()};
+        const any_extents& strip = strips_->layout.extents;
+        size_t most = inner;
+        for (size_t v = 0; v < inner; ++v)
+            if (shape.loops[v] / strip[v] >= std::min(tuning::max_tasks / 2, shape.loops[most] / strip[most])) most = v;
+        return tiling::along(shape, most, strip[most]);
+    }
+
     /// A strip uses whole cache lines of the destination, and also of an operand that lies the other way.
     [[gnu::cold]] void shape_strips(strip_layout& layout, int64_t points) const {
         const size_t inner = shape.inner();

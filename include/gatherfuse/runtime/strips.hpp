@@ -168,7 +168,7 @@ private:
         start = displaced(start, first_offset(next) * next.element_size);
         position_list list;
         if (!next.operands.empty())
-            list = {positions(next.operands[0]), scale_of(next, 0) * next.element_size,
+            list = {positions(next.operands[0]), scale_of(next, 0) * next.element_size, states_[next.operands[0]].count,
                     leaf.origin.memory.size() > tuning::private_cache_bytes};
         if (move.is_one_run())
             return list.positions == nullptr ? start : displaced(start, list.positions[0] * list.scale);
