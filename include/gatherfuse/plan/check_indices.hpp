@@ -63,8 +63,8 @@ struct index_description {
     resolve_leaves(indices.leaves);
     any_extents no_destination{};
     indices.merge_counters(no_destination);
-    const strip_program& strips = compile_strips(indices, {.counters = indices.counters, .loops = indices.loops},
-                                                 strip_program::results::values, in_loop_order);
+    const strip_program& strips = *compile_strips(indices, {.counters = indices.counters, .loops = indices.loops},
+                                                  strip_program::results::values, in_loop_order);
     // A plain scan is quicker than any loop that moves elements, and so needs more of them to be worth a thread.
     const tiling tasks(indices,
                        indices.work() == 1 && indices.points() < tuning::least_threaded_scan ? 0 : indices.work());

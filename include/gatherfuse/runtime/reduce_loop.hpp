@@ -64,7 +64,7 @@ public:
                          results());
             layout.cover(points / layout.points(results()), ~results());
         };
-        strips_ = &compile_strips(shape, layout_, strip_program::results::values, shape_for);
+        strips_ = compile_strips(shape, layout_, strip_program::results::values, shape_for);
         layout_ = strips_->layout;
     }
 
@@ -270,8 +270,8 @@ public:
             shape.order_by(most_read->strides, out.strides);
         loop::simplify();
         position_strides_ = row_major_strides(shape.loops);
-        strips_ = &compile_strips(shape, {.counters = shape.counters, .loops = shape.loops},
-                                  strip_program::results::values, in_loop_order);
+        strips_ = compile_strips(shape, {.counters = shape.counters, .loops = shape.loops},
+                                 strip_program::results::values, in_loop_order);
         states_ = static_cast<std::byte*>(
             shape.memory->allocate(static_cast<size_t>(tuning::max_tasks * reducer_.state_size)));
     }

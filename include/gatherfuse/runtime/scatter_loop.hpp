@@ -190,7 +190,7 @@ private:
         const bool reads_keys = through_copy || !planned;
         if (reads_keys && planned_.plan != nullptr) point_leaf(shape.leaves[0], displaced(keys_of(*planned_.plan), 0));
         if (through_copy || (!planned && (lists || facts_.excludes_self || chosen.grouping.slab > 0)))
-            setup_.key_strips = &compile_strips(shape, layout, results::keys, [&](strip_layout& strip, int64_t points) {
+            setup_.key_strips = compile_strips(shape, layout, results::keys, [&](strip_layout& strip, int64_t points) {
                 strip.cover(points, layout.key_counters);
             });
         if (!lists && !goes_directly(chosen)) {
@@ -205,16 +205,16 @@ private:
             strip_layout columns_first = layout;
             for (size_t v = 0; setup_.by_columns && v < shape.counters; ++v)
                 columns_first.order[v] = static_cast<std::uint8_t>((v + shape.inner()) % shape.counters);
-            setup_.pair_strips = &compile_strips(shape, columns_first, results::keys_and_values, whole_rows);
+            setup_.pair_strips = compile_strips(shape, columns_first, results::keys_and_values, whole_rows);
         }
         if (lists && !setup_.fuses_lists && !(planned && setup_.fuses_sorted)) {
             const auto one_plane = [&](strip_layout& strip, int64_t points) {
                 strip.cover(points, 1U << setup_.entry |
                                         (setup_.by_columns && setup_.source_by_columns ? 0 : ~layout.key_counters));
             };
-            setup_.value_strips = &compile_strips(
-                shape, layout, results::values, one_plane,
-                planned && planned_.grouped.order == nullptr ? strip_program::no_counter : setup_.entry);
+            setup_.value_strips =
+                compile_strips(shape, layout, results::values, one_plane,
+                               planned && planned_.grouped.order == nullptr ? strip_program::no_counter : setup_.entry);
         }
     }
 

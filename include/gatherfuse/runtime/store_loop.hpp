@@ -26,8 +26,8 @@ public:
                                                            : length * element_size >= tuning::narrowest_fused_row_bytes;
         if (long_enough && out.strides[shape.inner()] == 1 && shape.fuses(functions_.fits)) return;
         strips_ =
-            &compile_strips(shape, {.counters = shape.counters, .loops = shape.loops}, strip_program::results::values,
-                            [&](strip_layout& layout, int64_t points) { shape_strips(layout, points); });
+            compile_strips(shape, {.counters = shape.counters, .loops = shape.loops}, strip_program::results::values,
+                           [&](strip_layout& layout, int64_t points) { shape_strips(layout, points); });
     }
 
     [[nodiscard]] const void* only_value() const override {

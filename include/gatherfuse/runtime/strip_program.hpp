@@ -322,10 +322,10 @@ private:
 };
 
 /// A program that lives as long as the nest's memory.
-[[gnu::noinline, gnu::cold]] inline const strip_program& compile_strips(
+[[gnu::noinline, gnu::cold]] inline const strip_program* compile_strips(
     const nest& kernel, const strip_layout& layout, strip_program::results wanted,
     function_ref<void(strip_layout&, int64_t)> shape_for, size_t listed = strip_program::no_counter) {
-    return *::new (kernel.memory->allocate(sizeof(strip_program), alignof(strip_program)))
+    return ::new (kernel.memory->allocate(sizeof(strip_program), alignof(strip_program)))
         strip_program(kernel, layout, wanted, shape_for, listed);
 }
 
