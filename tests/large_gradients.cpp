@@ -73,6 +73,7 @@ TEST_CASE("gradients of scatters and gathers of elements") {
 TEST_CASE("gradients of scatters and gathers of rows") {
     const auto check = [](int64_t rows, int64_t count, int64_t width, const char* loop) {
         INFO(loop);
+        const thread_count use(contains(loop, "grouped") ? 4 : 0);
         ref::generator random(72);
         const auto x = random.reals({rows, width}).as<double, 2>();
         const auto from = random.indices({count}, rows).as<int64_t, 1>();

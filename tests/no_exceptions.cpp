@@ -45,7 +45,7 @@ int main() {
                     [] { const list picked = gf::gather<0>(list{1, 2}, list{0, 7}); }),
         aborts_with("gather: index 7 at [199000] is out of range",
                     [] { const list picked = gf::gather<0>(list{1, 2}, long_index()); }),
-        aborts_with("index_add_: index 7 at [199000] is out of range",
+        aborts_with("index_add: index 7 at [199000] is out of range",
                     [] {
                         list sums{0, 0};
                         gf::index_add_<0>(sums, long_index(), 1);

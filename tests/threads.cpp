@@ -23,7 +23,8 @@ void check_repeats(const E& e, const ref::array& expected, const std::string& st
         const thread_count use(threads);
         const auto result = gf::eval(e);
         if (threads == 1) first = result;
-        if (gf::num_threads() == 2) CHECK(contains(gf::explain(e), strategy));
+        if (gf::num_threads() == (strategy == "grouped by destination" ? 8 : 2))
+            CHECK(contains(gf::explain(e), strategy));
         CHECK(std::memcmp(result.data(), first.data(), first.size() * sizeof(float)) == 0);
     }
     CHECK(ref::near(first, expected, 1e-4));

@@ -140,11 +140,10 @@ void apply_contributions(const exchange_data<K>& plan, Local& local, const Recei
         gf::index_reduce_<0>(local, plan.served, received, options..., unchecked);
         return;
     }
-    using T = typename Received::value_type;
     const int64_t row = size_of(with_rows(shape_of<rank_v<Received>>(received), 1));
     for (const peer_rows& peer : plan.served_to)
-        update_row(reduction, local.data() + plan.served(peer.rows.begin) * row, 1,
-                   array_reader<T>{received.data() + peer.rows.begin * row}, {0, peer.rows.size() * row}, true);
+        combine_rows(reduction, local.data() + plan.served(peer.rows.begin) * row, 1,
+                     received.data() + peer.rows.begin * row, 1, peer.rows.size() * row);
 }
 
 }  // namespace detail
