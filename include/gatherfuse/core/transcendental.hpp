@@ -72,7 +72,25 @@ inline constexpr T integer_anchor = T{3} * static_cast<T>(word_t<T>{1} << (fract
 
 template <class T>
 GATHERFUSE_INLINE batch<T> multiply_add(const batch<T>& a, const batch<T>& b, const batch<T>& c) {
+    // xsimd 8's own rounds twice on some processors that could do better.
+#if defined(__AVX512F__)
+    if constexpr (sizeof(T) == 4)
+        return rounded(batch<T>(_mm512_fmadd_ps(a.data, b.data, c.data)));
+    else
+        return rounded(batch<T>(_mm512_fmadd_pd(a.data, b.data, c.data)));
+#elif defined(__AVX2__) && defined(__FMA__)
+    if constexpr (sizeof(T) == 4)
+        return rounded(batch<T>(_mm256_fmadd_ps(a.data, b.data, c.data)));
+    else
+        return rounded(batch<T>(_mm256_fmadd_pd(a.data, b.data, c.data)));
+#elif defined(__aarch64__)
+    if constexpr (sizeof(T) == 4)
+        return rounded(batch<T>(vfmaq_f32(c.data, a.data, b.data)));
+    else
+        return rounded(batch<T>(vfmaq_f64(c.data, a.data, b.data)));
+#else
     return rounded(xsimd::fma(a, b, c));
+#endif
 }
 
 /// The whole number nearest to `x * factor`, in any rounding mode.

@@ -2,6 +2,7 @@
 
 // Functions of keys and counts: `unique`, `searchsorted` and `repeat_interleave`.
 
+#include "gatherfuse/expr/whole.hpp"
 #include "gatherfuse/ops/mask.hpp"
 #include "gatherfuse/ops/sort.hpp"
 

@@ -3,6 +3,7 @@
 // Functions of a mask. Those whose result has as many elements as the mask keeps run at once, and give row-major
 // xtensors, unless the values depend on an argument of `grad`: they are then a lazy gather, which carries the gradient.
 
+#include "gatherfuse/expr/whole.hpp"
 #include "gatherfuse/ops/elementwise.hpp"
 #include "gatherfuse/ops/evaluation.hpp"
 #include "gatherfuse/ops/gather.hpp"
