@@ -272,9 +272,8 @@ int main(int count, char** arguments) try {
         const auto width = static_cast<int64_t>(std::pow(301.0, static_cast<double>(bits() % 1000) / 1000));
         // Tables that fit in the second-level cache, in the third, and in none.
         const int64_t kib = std::array{64, 2048, 32768}[bits() % 3];
-        const int64_t rows =
-            2 * std::max<int64_t>(
-                    1, static_cast<int64_t>(static_cast<double>(kib * 512 / drawn.element_size / width) * scale));
+        const int64_t pairs = kib * 512 / drawn.element_size / width;
+        const int64_t rows = 2 * std::max<int64_t>(1, static_cast<int64_t>(static_cast<double>(pairs) * scale));
         const auto strides = std::array{0U, 0U, 0U, 1U, 2U, 3U}[bits() % 6];
         const auto order = bits() % 3;
         std::ostringstream name;

@@ -104,7 +104,7 @@ TEST_CASE("a bad mask or count is named, and changes nothing") {
     CHECK(contains(SHAPE_ERROR(gf::compress<0>(x, tensor<bool, 1>{true})),
                    "compress: mask [1] must have one entry for each of the 2"));
     CHECK(SHAPE_ERROR(gf::repeat_interleave<1>(x, ivec{1, -2})) == "repeat_interleave: count -2 at [1] is below 0");
-    CHECK(x == mat{{1, 2}, {3, 4}});
+    CHECK((x == mat{{1, 2}, {3, 4}}));
 }
 
 TEST_CASE("masks and repeats carry gradients") {

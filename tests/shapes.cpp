@@ -23,13 +23,13 @@ TEST_CASE("shape functions of something writable are destinations") {
 TEST_CASE("a reshape is written only if strides can express it") {
     mat x = {{1, 2, 3}, {4, 5, 6}};
     gf::index_copy_<0>(gf::reshape(x, 3, 2), ivec{1}, mat{{0, 9}});
-    CHECK(x == mat{{1, 2, 0}, {9, 5, 6}});
+    CHECK((x == mat{{1, 2, 0}, {9, 5, 6}}));
     CHECK(contains(SHAPE_ERROR(gf::assign(gf::reshape(gf::slice<1>(x, 0, 2), 4), vec{0, 0, 0, 0})),
                    "cannot be written as [4]"));
     gf::select<1>(x, 0) = gf::select<1>(x, 2);
-    CHECK(x == mat{{0, 2, 0}, {6, 5, 6}});
+    CHECK((x == mat{{0, 2, 0}, {6, 5, 6}}));
     gf::slice<1>(x, 1, 3) = gf::slice<1>(x, 0, 2);
-    CHECK(x == mat{{0, 0, 2}, {6, 6, 5}});
+    CHECK((x == mat{{0, 0, 2}, {6, 6, 5}}));
 }
 
 TEST_CASE("reductions, picks and puts over several dimensions match one at a time") {

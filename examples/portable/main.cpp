@@ -17,4 +17,5 @@ int main() {
     std::iota(rows.begin(), rows.end(), 0.0F);
     pool_rows(sums, rows, group, width);
     std::cout << (has_avx2 ? "avx2 " : "baseline ") << sums.front() << ' ' << sums.back() << '\n';
+    return 0;
 }

@@ -85,8 +85,10 @@ inline char separator_of(std::string_view line) {
         if (next > number_end && std::isdigit(static_cast<unsigned char>(line[next])) != 0) return ' ';
     }
     std::string outside;
-    for (bool quoted = false; const char letter : line.substr(0, line.find('{')))
-        if (!(quoted ^= letter == '"')) outside += letter;
+    for (bool quoted = false; const char letter : line.substr(0, line.find('{'))) {
+        quoted ^= letter == '"';
+        if (!quoted) outside += letter;
+    }
     for (const char separator : {'\t', ';', '|', ','})
         if (outside.find(separator) != std::string::npos) return separator;
     return ' ';

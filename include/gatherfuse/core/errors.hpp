@@ -73,7 +73,7 @@ template <class Part>
 
 template <class... Parts>
 [[gnu::cold]] std::string message(const Parts&... parts) {
-    return joined({{&parts, append_part<Parts>}...});
+    return joined({{static_cast<const void*>(&parts), append_part<Parts>}...});
 }
 
 /// Throws `error`. Where exceptions are turned off, prints its message and aborts.
@@ -97,7 +97,7 @@ template <class Error>
 template <class Error = shape_error, class... Parts>
 // NOLINTNEXTLINE(performance-unnecessary-value-param)
 [[noreturn, gnu::cold, gnu::noinline]] void fail(const char* operation, Parts... parts) {
-    fail_with<Error>(operation, {{&parts, append_part<Parts>}...});
+    fail_with<Error>(operation, {{static_cast<const void*>(&parts), append_part<Parts>}...});
 }
 
 /// What a loop throws on a bad index. The evaluator then finds the first one and reports that.

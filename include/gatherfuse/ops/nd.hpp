@@ -24,7 +24,7 @@ template <class Bounds, size_t N, class First, class... Rest>
 auto merged_keys(const char* name, const Bounds& bounds, const extents<N>& shape, size_t dim, const First& first,
                  const Rest&... rest) {
     const auto append = [&](const auto& self, const auto& flat, size_t d, const auto& next, const auto&... later) {
-        const auto longer =
+        auto longer =
             make_map(name, append_key{}, flat, make_keys(name, d, shape[d], bounds, next), make_fill(shape[d]));
         if constexpr (sizeof...(later) == 0)
             return longer;
