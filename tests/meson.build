@@ -7,7 +7,7 @@ sanitized = get_option('b_sanitize') != 'none' or '-fsanitize' in ' '.join(get_o
 # Tests of the loops' own bits are always optimised, since that is when compilers change bits.
 optimised = get_option('optimization') == '0' and not sanitized ? ['optimization=1'] : []
 testing = declare_dependency(
-  link_whole: static_library('support', 'support/main.cpp', 'support/reference.cpp', dependencies: [developing, catch2]),
+  link_whole: static_library('support', 'support/main.cpp', 'support/reference.cpp', dependencies: [developing, catch2], override_options: ['optimization=0']),
   dependencies: [developing, catch2, dependency('threads')])
 allocations = static_library('allocations', 'support/allocations.cpp')
 
