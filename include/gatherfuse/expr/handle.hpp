@@ -118,17 +118,21 @@ struct handle_op : op_base<kind::handle, T, N> {
     [[nodiscard]] extents<N> shape() const { return extent; }
 };
 
-/// The same tree with its operands' present shapes. Its handles get theirs from `shape_of_region`, unless that is null.
-template <class Node, class ShapeOf = std::nullptr_t>
-Node refreshed(const Node& node, const ShapeOf& shape_of_region = nullptr) {
-    if constexpr (node_of<Node, kind::handle> && !std::is_null_pointer_v<ShapeOf>)
-        return checked_term(
-            typename Node::op_type{{}, node.op.target, leading<Node::rank>(shape_of_region(*node.op.target))});
-    else
-        return rebuild(node, [&](const auto& below) { return refreshed(below, shape_of_region); });
-}
-
 using region_shape_source = function_ref<any_extents(const region&)>;
+
+template <class Node>
+void refresh_part(Node& node, const region_shape_source* shape_of_region);
+
+/// Gives a tree its operands' present shapes. Its handles get theirs from `shape_of_region`, unless that is null.
+template <class Node>
+inline void refresh(Node& node, [[maybe_unused]] const region_shape_source* shape_of_region) {
+    if constexpr (node_of<Node, kind::handle>)
+        if (shape_of_region != nullptr) node.op.extent = leading<Node::rank>((*shape_of_region)(*node.op.target));
+    [&]<size_t... I>(std::index_sequence<I...>) {
+        (refresh_part(child<I>(node), shape_of_region), ...);
+        node.shape = node.op.shape(child<I>(std::as_const(node))...);
+    }(std::make_index_sequence<Node::arity>{});
+}
 
 [[gnu::noinline, gnu::cold]] inline any_extents shape_of_graph(const region& top, region_shapes& known) {
     top.visit_upwards([&](const region& next) { return known.contains(next.id()); },
@@ -136,33 +140,67 @@ using region_shape_source = function_ref<any_extents(const region&)>;
     return known.at(top.id());
 }
 
-/// `refreshed`, through handles too.
+using tree_refresher = void (*)(void* tree, const region_shape_source* shape_of_region);
+
 template <class Node>
-Node refreshed_throughout(const Node& node) {
-    if constexpr (has_kind<Node, kind::handle>) {
-        region_shapes known;
-        const auto shape_of_region = [&](const region& top) { return shape_of_graph(top, known); };
-        return refreshed(node, region_shape_source(shape_of_region));
-    } else {
-        return refreshed(node);
+[[gnu::noinline, gnu::cold]] void refresh_erased(void* tree, const region_shape_source* shape_of_region) {
+    refresh(*static_cast<Node*>(tree), shape_of_region);
+}
+
+/// A tree that has handles is not in a hurry, so each of its nodes is compiled once, and not into every parent.
+template <class Node>
+inline void refresh_part(Node& node, const region_shape_source* shape_of_region) {
+    if constexpr (has_kind<Node, kind::handle>)
+        refresh_erased<Node>(&node, shape_of_region);
+    else
+        refresh(node, nullptr);
+}
+
+[[gnu::noinline, gnu::cold]] inline void refresh_throughout(void* tree, tree_refresher refresher) {
+    region_shapes known;
+    const auto ask = [&](const region& top) { return shape_of_graph(top, known); };
+    const region_shape_source source(ask);
+    refresher(tree, &source);
+}
+
+/// Asks the handles again only if the shapes that they remember do not fit.
+[[gnu::noinline, gnu::cold]] inline void refresh_operands(void* tree, tree_refresher refresher) {
+#ifdef __cpp_exceptions
+    try {
+        refresher(tree, nullptr);
+    } catch (const std::logic_error&)
+#endif
+    {
+        refresh_throughout(tree, refresher);
     }
 }
 
-/// `refreshed`, which asks the handles again only if the shapes that they remember do not fit.
+/// A handle remembers the shape that it was built with, because asking again is a walk of all that lies under it.
+template <class Node>
+void find_shape(Node& node) {
+    refresh_operands(&node, refresh_erased<Node>);
+}
+
+/// The same tree with present shapes, through handles too.
+template <class Node>
+Node refreshed_throughout(const Node& node) {
+    Node copy = node;
+    if constexpr (has_kind<Node, kind::handle>)
+        refresh_throughout(&copy, refresh_erased<Node>);
+    else
+        refresh(copy, nullptr);
+    return copy;
+}
+
+/// The same tree with its operands' present shapes.
 template <class Node>
 Node refreshed_operands(const Node& node) {
-    if constexpr (has_kind<Node, kind::handle> && Node::arity > 0) {
-#ifdef __cpp_exceptions
-        try {
-            return refreshed(node);
-        } catch (const std::logic_error&)
-#endif
-        {
-            return refreshed_throughout(node);
-        }
-    } else {
-        return refreshed(node);
-    }
+    Node copy = node;
+    if constexpr (has_kind<Node, kind::handle> && Node::arity > 0)
+        refresh_operands(&copy, refresh_erased<Node>);
+    else
+        refresh(copy, nullptr);
+    return copy;
 }
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

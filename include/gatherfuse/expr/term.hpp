@@ -78,28 +78,20 @@ inline term<Op, std::remove_cvref_t<Children>...> checked_term(Op op, Children&&
     return {std::move(op), {{std::forward<Children>(children)}...}, shape};
 }
 
+/// Defined with handles.
 template <class Node>
-Node refreshed_throughout(const Node& node);
+void find_shape(Node& node);
 
-/// `checked_term`, for children as the user's trees have them. A handle remembers the shape that it was built with,
-/// because asking again is a walk of all that lies under it. That walk is made only if the remembered shapes do not
-/// fit.
+/// `checked_term`, for children as the user's trees have them, which may have handles.
 template <class Op, class... Children>
 inline term<Op, std::remove_cvref_t<Children>...> make_term(Op op, Children&&... children) {
-    extents<Op::rank> shape;
     if constexpr ((has_kind<std::remove_cvref_t<Children>, kind::handle> || ...)) {
-#ifdef __cpp_exceptions
-        try {
-            shape = op.shape(children...);
-        } catch (const std::logic_error&)
-#endif
-        {
-            shape = op.shape(refreshed_throughout(children)...);
-        }
+        term<Op, std::remove_cvref_t<Children>...> node{std::move(op), {{std::forward<Children>(children)}...}, {}};
+        find_shape(node);
+        return node;
     } else {
-        shape = op.shape(children...);
+        return checked_term(std::move(op), std::forward<Children>(children)...);
     }
-    return {std::move(op), {{std::forward<Children>(children)}...}, shape};
 }
 
 template <size_t I, class Node>

@@ -9,7 +9,10 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 template <class Tree>
 any_extents present_shape_of(const Tree& tree, const region_shapes& below) {
     const auto known = [&](const region& input) { return below.at(input.id()); };
-    return padded(refreshed(tree, region_shape_source(known)).shape, 1);
+    const region_shape_source source(known);
+    Tree copy = tree;
+    refresh_part(copy, &source);
+    return padded(copy.shape, 1);
 }
 
 template <class Tree>
