@@ -7,7 +7,34 @@
 #include <cmath>
 #include <concepts>
 #include <cstdint>
+
+#ifdef __cpp_exceptions
 #include <xtl/xhalf_float.hpp>
+#else
+// xtl's header has a function that throws, which nothing here calls but GCC refuses to parse. The standard headers that
+// it uses come first, so that only its own text is changed.
+#include <algorithm>
+#include <cfenv>
+#include <climits>
+#include <cstdlib>
+#include <cstring>
+#include <functional>
+#include <istream>
+#include <limits>
+#include <ostream>
+#include <stdexcept>
+#include <xsimd/xsimd.hpp>
+#include <xtl/xtype_traits.hpp>
+#pragma GCC diagnostic push
+#ifdef __clang__
+#pragma GCC diagnostic ignored "-Wkeyword-macro"
+#endif
+#define throw std::abort(),
+#include <xtl/xhalf_float.hpp>
+#undef throw
+#pragma GCC diagnostic pop
+#endif
+
 #include "gatherfuse/core/build.hpp"
 #include "gatherfuse/core/inline.hpp"
 
