@@ -146,3 +146,10 @@ TEST_CASE("mutated files give a result or a clear error") {
                                                            std::multiplies<>()));
     });
 }
+
+TEST_CASE("a spreadsheet's exponents, and words among numbered nodes") {
+    CHECK(example::parse_edges("1E+00,2E+00\n2E+00,1.2E+01\n").to == std::vector<int64_t>{2, 12});
+    CHECK(contains(thrown<std::runtime_error>([] { example::parse_edges("source,target\n1,n/a\n"); }),
+                   "a missing value"));
+    CHECK(contains(example::parse_edges("source,target\nid,id\n1,2\n").notes.at(0), "'id' is no number"));
+}

@@ -28,7 +28,8 @@ struct edge_list {
 
 /// Why a field that is no whole number is no name either, or null.
 inline const char* flaw_of_name(std::string_view field) {
-    if (is_among(field, {"", "NA", "nan", "NaN", "NULL", "null", "None", "<NA>"}))
+    if (is_among(field, {"", "NA", "nan", "NaN", "NULL", "null", "None", "<NA>", "N/A", "n/a", "inf", "-inf", "Inf",
+                         "Infinity"}))
         return " is a missing value, not a node";
     if (field.starts_with('#') && (field.ends_with('!') || is_among(field, {"#N/A", "#NAME?"})))
         return " is a spreadsheet's error, not a node";
@@ -108,6 +109,9 @@ inline std::optional<edge_list> read_rows(text_rows rows, const edge_layout& lay
     if (by_name && !layout.is_told && first.fields.size() > 2 && !is_id(first.fields[2]) &&
         flaw_of_name(first.fields[2]) == nullptr)
         first.refuse(std::string("more than two columns hold names") + choose_columns);
+    if (by_name && std::ranges::any_of(edges.names, is_id))
+        edges.notes.push_back(excerpt(*std::ranges::find_if_not(edges.names, is_id)) +
+                              " is no number, so every node is read as a name");
     if (first.fields.size() > 2)
         edges.notes.push_back(first.place() + "only columns " + std::to_string(layout.columns[0] + 1) + " and " +
                               std::to_string(layout.columns[1] + 1) +

@@ -70,7 +70,8 @@ inline std::optional<int64_t> node_id(std::string_view field) {
     const std::size_t capital = field.find('E');
     if (error != std::errc{} || end != field.data() + field.size() || value != std::floor(value) ||
         !(std::abs(value) < 0x1p53) || field.ends_with(".000") ||
-        (capital != std::string_view::npos && std::abs(value) >= std::pow(10, capital - 1)))
+        (capital != std::string_view::npos &&
+         std::abs(value) >= std::pow(10, capital - (field.find('.') < capital ? 1 : 0))))
         return std::nullopt;
     return static_cast<int64_t>(value);
 }
