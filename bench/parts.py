@@ -91,7 +91,7 @@ def with_mean(rows: list[Row], cases: list[str], *columns: str) -> list[Row]:
 class Benchmark:
     def __init__(self, options: argparse.Namespace) -> None:
         self.options = options
-        self.peers: subprocess.Popen[str] | None = None
+        self.peers: dict[str, subprocess.Popen[str]] = {}
 
     def chosen(self, cases: list[str]) -> list[str]:
         return [case for case in cases if not self.options.cases or case.startswith(tuple(self.options.cases))]
@@ -106,12 +106,21 @@ class Benchmark:
         return {row["peer"]: row for row in rows}
 
     def peer_times(self, case: str, folder: str) -> dict[str, float]:
-        command = [self.options.python, HERE / "peers.py", str(self.options.threads)]
-        pipe = subprocess.PIPE
-        self.peers = self.peers or subprocess.Popen(command, env=ENVIRONMENT, stdin=pipe, stdout=pipe, text=True)
-        assert self.peers.stdin and self.peers.stdout
-        print(case, folder, file=self.peers.stdin, flush=True)
-        return dict(json.loads(self.peers.stdout.readline() or sys.exit("the peers failed")))
+        times: dict[str, float] = {}
+        for family in ("torch", "jax"):
+            if family not in self.peers:
+                command = [
+                    self.options.environments / f"peers-{family}/bin/python",
+                    HERE / f"{family}_peers.py",
+                    str(self.options.threads),
+                ]
+                pipe = subprocess.PIPE
+                self.peers[family] = subprocess.Popen(command, env=ENVIRONMENT, stdin=pipe, stdout=pipe, text=True)
+            peer = self.peers[family]
+            assert peer.stdin and peer.stdout
+            print(case, folder, file=peer.stdin, flush=True)
+            times |= json.loads(peer.stdout.readline() or sys.exit(f"{family} failed"))
+        return times
 
     def against_peers(self, case: str, program: str) -> Row:
         """gatherfuse and the Python peers take turns, on equal threads."""

@@ -54,7 +54,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--chart", type=pathlib.Path, metavar="FILE", default=HERE.parent / "build/speed.svg")
     parser.add_argument("--plan", action="store_true", help=argparse.SUPPRESS)
     parser.add_argument("--programs", type=pathlib.Path, help=argparse.SUPPRESS)
-    parser.add_argument("--python", help=argparse.SUPPRESS)
+    parser.add_argument("--environments", type=pathlib.Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
     options.parts = options.parts or list(PARTS)[: 5 if options.cases else None]
     for part in set(options.parts) - set(PARTS):
@@ -84,8 +84,8 @@ def main() -> None:
             print(f"\n{part}\n\n{table(results[part])}\n", flush=True)
         if options.json:
             options.json.write_text(json.dumps(results, indent=1, default=float) + "\n")
-    if benchmark.peers:
-        benchmark.peers.communicate()
+    for peer in benchmark.peers.values():
+        peer.communicate()
     if all(any(row["case"] == MEAN and column in row for row in results.get(part, [])) for part, column, _ in PANELS):
         left_out = ("tiny", "gnn_plan")
         panels = {
