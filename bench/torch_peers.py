@@ -35,8 +35,9 @@ def torch_spellings() -> Spellings:
         return torch.zeros_like(h).index_add(0, dst, h.index_select(0, src) * weight[:, :, None]).flatten(1)
 
     def bilinear(image: Any, y: Any, x: Any, c: Any) -> Any:
-        grid = torch.stack([x, y], 1).view(1, 1, -1, 2) * (2 / (len(image) - 1)) - 1
-        return (F.grid_sample(image.permute(2, 0, 1)[None], grid, align_corners=True)[0, :, 0].T * c).sum()
+        # The side is a power of 2, so that scaling to [-1, 1] and back loses next to nothing.
+        grid = (torch.stack([x, y], 1).view(1, 1, -1, 2) + 0.5) * (2 / len(image)) - 1
+        return (F.grid_sample(image.permute(2, 0, 1)[None], grid, align_corners=False)[0, :, 0].T * c).sum()
 
     def gat(*inputs: Any) -> Any:
         w1, a1, b1, w2, a2, b2, starts, words, x, src, dst, kept1, kept, kept2, train, labels = inputs

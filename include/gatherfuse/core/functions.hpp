@@ -71,6 +71,12 @@ struct extreme {
 using maximum = extreme<std::greater<>>;
 using minimum = extreme<std::less<>>;
 
+/// One element of `one_hot`.
+template <class T>
+struct is_class {
+    GATHERFUSE_INLINE T operator()(int64_t label, int64_t position) const { return convert<T>(label == position); }
+};
+
 struct clip {
     template <class T>
     GATHERFUSE_INLINE T operator()(T value, T low, T high) const {

@@ -144,18 +144,26 @@ GATHERFUSE_INLINE batch<T> exp_excess(const batch<T>& x, const batch<T>& exponen
 }
 
 template <class T>
-inline batch<T> exp_of(const batch<T> x) {
+GATHERFUSE_INLINE batch<T> exp_of(const batch<T> x) {
     const batch<T> limit(float_format<T>::exp_limit);
     // Lanes whose result is 0, as masked scores' are, are kept out of the arithmetic: underflowing is slow.
     const auto vanishes = x < -limit;
     const batch<T> bounded = xsimd::select(vanishes, batch<T>(0), xsimd::select(x > limit, limit, x));
     const batch<T> exponent = nearest_multiple(bounded, std::numbers::log2e_v<T>);
     const batch<T> excess = exp_excess<float_format<T>::exp_terms>(bounded, exponent);
+#ifdef __AVX512F__
+    const batch<T> fraction = rounded(excess + batch<T>(1));
+    if constexpr (sizeof(T) == 4)
+        return _mm512_maskz_scalef_ps(static_cast<__mmask16>(~vanishes.data), fraction.data, exponent.data);
+    else
+        return _mm512_maskz_scalef_pd(static_cast<__mmask8>(~vanishes.data), fraction.data, exponent.data);
+#else
     // Scaled in two steps, since the power alone may be out of range where the result is not.
     const batch<T> half = xsimd::floor(rounded(exponent * batch<T>(T{0.5})));
     const batch<T> first = power_of_two(half);
     const batch<T> result = multiply_add(excess, first, first) * power_of_two(rounded(exponent - half));
     return xsimd::select(vanishes, batch<T>(0), rounded(result));
+#endif
 }
 
 template <class T>

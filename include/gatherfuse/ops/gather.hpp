@@ -126,10 +126,9 @@ template <scalar T = std::int64_t, detail::index_like I, std::integral Count,
     } else {
         const std::int64_t size = detail::to_extent("one_hot", classes);
         auto keys = detail::make_keys("one_hot", rank_v<I>, size, bounds, detail::tree_of(std::forward<I>(labels)));
-        return detail::wrap_tree(
-            detail::converted<T>(detail::make_typed_map<detail::fn::comparison<std::equal_to<>>, std::int64_t>(
-                "one_hot", detail::make_unsqueeze(detail::axis<rank_v<I>>{}, std::move(keys)),
-                detail::make_iota(detail::extents<1>{size}))));
+        return detail::wrap_tree(detail::make_map("one_hot", detail::fn::is_class<T>{},
+                                                  detail::make_unsqueeze(detail::axis<rank_v<I>>{}, std::move(keys)),
+                                                  detail::make_iota(detail::extents<1>{size})));
     }
 }
 

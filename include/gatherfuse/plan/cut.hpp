@@ -57,6 +57,10 @@ auto strides_of_operand(const Node& node) {
         return reindexed(node.op.rule, strides_of_operand(child<0>(node)));
 }
 
+template <class Node>
+concept one_hot_node =
+    node_of<Node, kind::map> && std::same_as<decltype(Node::op_type::function), fn::is_class<value_t<Node>>>;
+
 /// Copies an xtensor expression that is to be read once.
 template <class Node>
 void copy_opaque(const void* erased, const any_tensor& out, std::span<const any_tensor> /*inputs*/) {
@@ -136,6 +140,14 @@ struct cutter {
             if (below.op.value->where == planned_value::place::outside)
                 return plan.add_outside(erased(reindexed(node.op.rule, below.op.tensor)));
             return add_fused<Order>(checked_term(node.op, below), reason);
+        } else if constexpr (one_hot_node<Node>) {
+            // Where all of it is wanted, writing zeros and then the ones spares a comparison for each element.
+            using T = value_t<Node>;
+            const auto& labels = child<0>(node);
+            return add<Order>(make_scatter(address<by_element>(node.op.name, axis<Node::rank - 1>{}, skip), overwrite{},
+                                           make_fill(convert<T>(false), node.shape), labels,
+                                           make_fill(convert<T>(true), labels.shape)),
+                              reason);
         } else if constexpr (barrier_node<Node> || read_once_node<Node>) {
             return once(node.op.id, [&] { return add_barrier<Order>(node, reason); });
         } else {

@@ -136,10 +136,15 @@ template <int64_t Size, int Pieces, bool Listed>
         const std::byte* source = from;
         if constexpr (Listed) source += *position * move.scale;
         if constexpr (Listed && Size >= 16)
-            if (move.prefetches && left > tuning::prefetch_distance)
-                prefetch_row(from + tuning::prefetch_distance * move.from_step +
-                                 position[tuning::prefetch_distance * move.list_step] * move.scale,
-                             move.bytes);
+            if (constexpr int64_t ahead = Size < 64 ? tuning::element_prefetch_distance : tuning::prefetch_distance;
+                move.prefetches && left > ahead) {
+                const std::byte* const later =
+                    from + ahead * move.from_step + position[ahead * move.list_step] * move.scale;
+                if constexpr (Size < 64)
+                    prefetch_line(later), prefetch_line(later + move.bytes - 1);
+                else
+                    prefetch_row(later, move.bytes);
+            }
         std::memcpy(to, source, Size);
         if constexpr (Pieces == 0)
             for (int64_t at = Size; at < last; at += Size) {

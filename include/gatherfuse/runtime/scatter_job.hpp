@@ -42,6 +42,12 @@ struct scatter_setup {
 
     /// The elements that one key moves, in one row.
     [[nodiscard]] int64_t columns() const { return functions.moves_rows ? shape.loops[shape.inner()] : 1; }
+    /// Fewer short rows than single elements fit in the processor's window, so they need help sooner.
+    [[nodiscard]] bool prefetches_places() const {
+        const int64_t row_bytes = by_columns ? 0 : columns() * element_size;
+        return exceeds_cache || (2 * row_bytes >= tuning::cache_line && keys * row_bytes > tuning::private_cache_bytes);
+    }
+
     /// The counters that keys span.
     [[nodiscard]] dimension_set key_counters() const {
         return (functions.moves_rows ? 1U << shape.inner() : 2U << shape.inner()) - 1;
@@ -112,7 +118,7 @@ int64_t pick_owned(const keyed_updates& given, int64_t* keys, std::byte* values)
                                move.row.extent,
                                move.run,
                                owned,
-                               job.exceeds_cache,
+                               job.prefetches_places(),
                                has_gaps ? job.step() : 1,
                                !may_be_shared && !job.exceeds_cache && !strips.drops()};
             // A branch on each key's owner would be mispredicted.
