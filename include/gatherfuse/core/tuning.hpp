@@ -77,6 +77,8 @@ inline constexpr int largest_multiplied_exponent = 64;
 inline constexpr int64_t strip_points = 2048, strip_stack_bytes = 65536;
 /// A strip is cut at multiples of this, which is a whole number of batches.
 inline constexpr int64_t strip_alignment = 16;
+/// Costly work stops after this many elements to prefetch its operand, this far ahead: past a pass's present block.
+inline constexpr int64_t costly_piece = 128, streamed_ahead_bytes = 32768;
 /// Working out a permutation pays from this many runs on.
 inline constexpr int64_t fewest_permuted_runs = 32;
 /// A strip that is read down its columns and written along its rows has this many columns.

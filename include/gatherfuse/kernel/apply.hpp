@@ -160,6 +160,7 @@ struct apply_kernel<Function, T, std::index_sequence<I...>, Children...> {
         if constexpr (!std::derived_from<Function, fn::identity>)
             found.add_apply(apply_to_strip<Function, T, typename taken_as<Function, I, value_t<Children>>::type...>,
                             function, sizeof...(I), sizeof(T));
+        if constexpr (std::derived_from<Function, costly_function>) found.next_node[-1].is_costly = true;
     }
 
     template <size_t Inner, variable_set Varying>

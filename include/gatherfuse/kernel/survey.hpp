@@ -93,6 +93,7 @@ struct node_entry {
     fill_function fill = nullptr;
     /// What a gather picks among.
     int64_t size = 0;
+    bool is_costly = false;
 };
 
 /// Collects the leaves and nodes of the branches that will run.

@@ -194,6 +194,23 @@ private:
         });
     }
 
+    /// The hardware fetches ahead only while a large operand is being read. So costly work is done in pieces, between
+    /// which
+    /// a later part of that operand is asked for.
+    [[gnu::noinline]] void apply_while_fetching(const strip_instruction& next, std::byte* out, int64_t count) {
+        const std::span<const std::byte> wanted = std::exchange(upcoming_, {});
+        const int64_t share = ceil_div(std::ssize(wanted), ceil_div(count, tuning::costly_piece));
+        for (int64_t first = 0, fetched = 0; first < count; first += tuning::costly_piece) {
+            for (const int64_t stop = std::min<int64_t>(std::ssize(wanted), fetched + share); fetched < stop;
+                 fetched += tuning::cache_line)
+                prefetch_line(displaced(wanted.data(), fetched));
+            for (size_t i = 0; i < next.operands.size(); ++i)
+                operands_[i] = states_[next.operands[i]].data + first * program_[next.operands[i]].element_size;
+            next.node->apply(next.node->state, out + first * next.element_size, operands_,
+                             std::min(tuning::costly_piece, count - first));
+        }
+    }
+
     void run(const strip_instruction& next, state& own, std::byte* out, const int64_t* entries) {
         auto* const numbers = reinterpret_cast<int64_t*>(out);
         const state& first = states_[next.operands.empty() ? 0 : next.operands[0]];
@@ -208,6 +225,11 @@ private:
                 return;
             case kind::load:
                 own.data = load(next, own.move, out);
+                if (own.data != out && next.operands.empty() && next.node->leaf->origin.value == nullptr &&
+                    next.node->leaf->origin.memory.size() > tuning::shared_cache_bytes &&
+                    count * next.element_size > std::ssize(upcoming_))
+                    upcoming_ = std::span(displaced(own.data, tuning::streamed_ahead_bytes),
+                                          static_cast<size_t>(count * next.element_size));
                 return;
             case kind::affine:
                 return count_up(next, own.move, numbers);
@@ -227,6 +249,7 @@ private:
                 return;
             case kind::apply:
             case kind::apply_to_points:
+                if (next.node->is_costly && !upcoming_.empty()) return apply_while_fetching(next, out, count);
                 for (size_t i = 0; i < next.operands.size(); ++i) operands_[i] = states_[next.operands[i]].data;
                 return next.node->apply(displaced(next.node->state, next.does == kind::apply ? 0 : shift_), out,
                                         operands_, count);
@@ -261,6 +284,8 @@ private:
     state* states_;
     const void** operands_;
     any_box strip_{};
+    /// Only to be prefetched: it may lie past the end of its tensor.
+    std::span<const std::byte> upcoming_;
     bool fresh_ = true;
 };
 
