@@ -182,6 +182,8 @@ void scatter_grouped_rows(const void* erased, const update_list& erased_list) {
             }
             list_row<V - 1>(rows + ready, source, listed_point<V>(list, std::min(ready, list.listed - 1)),
                             list.columns);
+            // Short rows take little longer to combine than to list, so the memory is kept busy here too.
+            if (ahead == tuning::element_prefetch_distance) rows[ready].prefetch(list.columns.begin, 1);
         }
 
         accumulate_rows<typename Kernel::reduction_type>(reinterpret_cast<T*>(list.runs[r].place + list.offset),
