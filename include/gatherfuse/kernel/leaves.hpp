@@ -128,7 +128,7 @@ struct affine_kernel {
     template <size_t Inner, variable_set Varying>
     [[nodiscard]] GATHERFUSE_INLINE auto reader(const point<V>& at, interval /*run*/) const {
         using offset = row_offset<Inner, Varying & ~unit_steps, Uses>;
-        return affine_reader<offset>{origin + dot < Uses & ~Varying > (at, strides), offset::of(strides)};
+        return affine_reader<offset>{origin + dot<(Uses & ~Varying)>(at, strides), offset::of(strides)};
     }
     template <size_t Inner, variable_set Varying>
     [[nodiscard]] static bool dense() {
@@ -229,13 +229,13 @@ struct load_kernel {
     template <size_t Inner, variable_set Varying>
     [[nodiscard]] GATHERFUSE_INLINE auto reader(const point<V>& at, interval /*run*/) const {
         using offset = row_offset<Inner, Varying, Uses>;
-        return load_reader<T, offset>{data + dot < Uses & ~Varying > (at, strides), offset::of(strides)};
+        return load_reader<T, offset>{data + dot<(Uses & ~Varying)>(at, strides), offset::of(strides)};
     }
 
     template <size_t Inner, variable_set Varying>
     [[nodiscard]] GATHERFUSE_INLINE bool dense() const {
         using offset = row_offset<Inner, Varying, Uses>;
-        if constexpr (offset::unit) return strides[nth_variable < Uses & Varying, 0 > ] == 1;
+        if constexpr (offset::unit) return strides[nth_variable<(Uses & Varying), 0>] == 1;
         return offset::picks || strides[Inner] == 1 || (may_repeat<T> && strides[Inner] == 0);
     }
 
@@ -246,7 +246,7 @@ struct load_kernel {
         if constexpr (Request.without_rows && is_row) {
             return;
         } else if constexpr (Request.addresses ? jumps && !is_row : (jumps && is_row) || (Uses & Request.picked) != 0) {
-            const T* start = data + dot < Uses & ~bit(Inner) > (at, strides);
+            const T* start = data + dot<(Uses & ~bit(Inner))>(at, strides);
             if constexpr (!is_row)
                 prefetch_line(start);
             else if (strides[Inner] == 1 && Request.shuffled)

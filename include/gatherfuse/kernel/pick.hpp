@@ -104,7 +104,7 @@ struct pick_kernel {
     [[nodiscard]] GATHERFUSE_INLINE auto reader(const point<Slot>& at, interval run) const {
         if constexpr (depends_on<Index>(Varying)) {
             auto positions = read<Inner, Varying>(index(), at, run);
-            auto values = read < Inner, Varying | bit(Slot) > (body(), with(at, 0), run);
+            auto values = read<Inner, (Varying | bit(Slot))>(body(), with(at, 0), run);
             return pick_reader<Bounds, decltype(positions), decltype(values)>{bounds, size, filler, positions, values};
         } else {
             // One lookup serves the whole row, and leaves nothing of the gather in the inner loop.

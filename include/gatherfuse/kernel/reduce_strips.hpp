@@ -134,38 +134,39 @@ inline constexpr size_t largest_state = 32;
 
 template <class Reducer, class State = typename Reducer::state, class T = typename Reducer::input>
     requires(sizeof(State) <= largest_state)
-inline constexpr reducer_functions reducer_functions_for =
-                                       [] {
-                                           reducer_functions functions{sizeof(State), sizeof(T), width<T>,
-                                                                       requires {typename Reducer::extreme;
-                                       },
-                                   [](void* states, int64_t count) {
-                                       for_each_independent({0, count}, [&](int64_t i) GATHERFUSE_INLINE_LAMBDA {
-                                           static_cast<State*>(states)[i] = Reducer::start();
-                                       });
-                                   },
-                                   [](void* states, const void* later, int64_t count) {
-                                       auto* const earlier = static_cast<State*>(states);
-                                       for_each_scalar({0, count}, [&](int64_t i) {
-                                           earlier[i] = Reducer::merge(earlier[i], static_cast<const State*>(later)[i]);
-                                       });
-                                   },
-                                   [](const void* states, int64_t count, int64_t terms, void* out) {
-                                       for_each_independent({0, count}, [&](int64_t i) GATHERFUSE_INLINE_LAMBDA {
-                                           static_cast<value_t<Reducer>*>(out)[i] =
-                                               Reducer::finish(static_cast<const State*>(states)[i], terms);
-                                       });
-                                   },
-                                   reduce_along<Reducer>, reduce_across<Reducer>
-};
-if constexpr (requires { typename Reducer::monoid; })
-    functions.combine = [](const void* /*state*/, void* out, const void* const* operands, int64_t count) {
-        apply_to_values(typename Reducer::monoid{}, static_cast<T*>(out), count, static_cast<const T*>(operands[0]),
-                        static_cast<const T*>(operands[1]));
+constexpr reducer_functions make_reducer_functions() {
+    reducer_functions functions{};
+    functions.state_size = sizeof(State);
+    functions.input_size = sizeof(T);
+    functions.simd_width = width<T>;
+    functions.positional = requires { typename Reducer::extreme; };
+    functions.start = [](void* states, int64_t count) {
+        for_each_independent(
+            {0, count}, [&](int64_t i) GATHERFUSE_INLINE_LAMBDA { static_cast<State*>(states)[i] = Reducer::start(); });
     };
-if constexpr (reduces_batches<Reducer>) functions.short_rows = reduce_short_rows<Reducer>;
-return functions;
+    functions.merge = [](void* states, const void* later, int64_t count) {
+        auto* const earlier = static_cast<State*>(states);
+        for_each_scalar({0, count}, [&](int64_t i) {
+            earlier[i] = Reducer::merge(earlier[i], static_cast<const State*>(later)[i]);
+        });
+    };
+    functions.finish = [](const void* states, int64_t count, int64_t terms, void* out) {
+        for_each_independent({0, count}, [&](int64_t i) GATHERFUSE_INLINE_LAMBDA {
+            static_cast<value_t<Reducer>*>(out)[i] = Reducer::finish(static_cast<const State*>(states)[i], terms);
+        });
+    };
+    functions.along = reduce_along<Reducer>;
+    functions.across = reduce_across<Reducer>;
+    if constexpr (requires { typename Reducer::monoid; })
+        functions.combine = [](const void* /*state*/, void* out, const void* const* operands, int64_t count) {
+            apply_to_values(typename Reducer::monoid{}, static_cast<T*>(out), count, static_cast<const T*>(operands[0]),
+                            static_cast<const T*>(operands[1]));
+        };
+    if constexpr (reduces_batches<Reducer>) functions.short_rows = reduce_short_rows<Reducer>;
+    return functions;
 }
-();
+
+template <class Reducer>
+inline constexpr reducer_functions reducer_functions_for = make_reducer_functions<Reducer>();
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -195,8 +195,7 @@ private:
     }
 
     /// The hardware fetches ahead only while a large operand is being read. So costly work is done in pieces, between
-    /// which
-    /// a later part of that operand is asked for.
+    /// which a later part of that operand is asked for.
     [[gnu::noinline]] void apply_while_fetching(const strip_instruction& next, std::byte* out, int64_t count) {
         const std::span<const std::byte> wanted = std::exchange(upcoming_, {});
         const int64_t share = ceil_div(std::ssize(wanted), ceil_div(count, tuning::costly_piece));
