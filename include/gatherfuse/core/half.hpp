@@ -7,6 +7,7 @@
 #include <cmath>
 #include <concepts>
 #include <cstdint>
+#include <exception>  // xtl uses it without including it.
 
 #ifdef __cpp_exceptions
 #include <xtl/xhalf_float.hpp>

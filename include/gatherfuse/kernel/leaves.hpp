@@ -84,7 +84,7 @@ struct row_offset {
 private:
     template <size_t Argument, class... Rest>
     [[nodiscard]] GATHERFUSE_INLINE int64_t picked_part(int64_t position, Rest... rest) const {
-        constexpr variable_set slot = bit(nth_variable < Varying & ~bit(Inner), Argument >);
+        constexpr variable_set slot = bit(nth_variable<(Varying & ~bit(Inner)), Argument>);
         int64_t offset = 0;
         if constexpr ((picked_variables & slot) != 0)
             offset = unit ? position : position * std::get<std::popcount(picked_variables & (slot - 1))>(slot_strides);
