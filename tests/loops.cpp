@@ -110,3 +110,24 @@ TEST_CASE("elements into a destination far larger than the cache") {
             CHECK(contains(INDEX_ERROR(on_threads(threads)), "index " + std::to_string(bad) + " at [39000]"));
     }
 }
+
+TEST_CASE("narrow rows are picked from a table that no cache holds") {
+    ref::generator random(57);
+    constexpr int64_t size = 7'500'000;
+    constexpr int64_t count = 5001;
+    const tensor<float, 1> x = gf::cast<float>(gf::arange(size));
+    auto index = random.indices({count}, size / 3).as<int, 1>();
+    const tensor<float, 1> positions = gf::cast<float>(index);
+    for (const int64_t width : {1, 2, 3}) {
+        const floats rows = gf::index_select<0>(gf::reshape(x, -1, width), index);
+        CHECK(rows == floats(gf::unsqueeze<1>(positions) * width + gf::arange(width)));
+    }
+    const auto picked = gf::gather<0>(x, index) + 1;
+    CHECK(contains(gf::explain(picked), "strips"));
+    const tensor<float, 1> expected = positions + 1;
+    CHECK((gf::eval(picked) == expected));
+    index(count - 1) = size;
+    CHECK_THROWS_AS(gf::eval(picked), std::out_of_range);
+    index = gf::cast<int>(gf::arange(count));
+    CHECK(!contains(gf::explain(picked), "strips"));
+}

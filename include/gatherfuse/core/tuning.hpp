@@ -26,12 +26,20 @@ inline constexpr int64_t cache_line = 64;
 inline constexpr int64_t private_cache_bytes = int64_t{1} << 20;
 /// Updates of single elements overlap their own cache misses well enough until the destination outgrows this.
 inline constexpr int64_t shared_cache_bytes = 8 * private_cache_bytes;
+/// Lookups of single elements do the same until their table outgrows this.
+inline constexpr int64_t uncached_table_bytes = 3 * shared_cache_bytes;
 /// How many rows ahead of the current one memory is requested: enough to cover the latency of main memory.
 inline constexpr int64_t prefetch_distance = 12;
 /// The same for single elements, each of which takes less time than a row.
 inline constexpr int64_t element_prefetch_distance = 48;
+/// And for single words that are only copied, which takes less time still.
+inline constexpr int64_t word_prefetch_distance = 96;
+/// Those are prefetched if this many of their positions span the second figure.
+inline constexpr int64_t sampled_positions = 8, least_scattered_bytes = 4 * private_cache_bytes;
+/// A loop that reads in order, but in short steps, asks for the elements this far on.
+inline constexpr int64_t sequential_prefetch_distance = 512;
 
-/// Between those two, the distance for rows of this size keeps about as many lines on their way.
+/// Between the first two distances, the distance for rows of this size keeps about as many lines on their way.
 constexpr int64_t rows_ahead(int64_t row_bytes) {
     return std::clamp(96 * cache_line / std::max<int64_t>(row_bytes, 1), prefetch_distance, element_prefetch_distance);
 }

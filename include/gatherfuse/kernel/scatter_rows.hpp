@@ -218,6 +218,7 @@ void scatter_sorted_elements(const void* erased, const sorted_groups& erased_gro
     for (int64_t key = job.keys.begin; key < job.keys.end; ++key, out += job.key_stride) {
         const int64_t end = std::min(job.offsets[key + 1], job.positions.end);
         const void* const start = job.start_if_reached != nullptr && j < end ? job.start_if_reached : job.start;
+        values.prefetch(j + tuning::sequential_prefetch_distance, 1);
         T total = start != nullptr ? *static_cast<const T*>(start) : *out;
 #pragma GCC unroll 1
         for (; j < end; ++j, keep_scalar()) total = combine(*kernel.reduction, total, values.template at<true>(j));

@@ -6,6 +6,7 @@
 #include "gatherfuse/core/any_tensor.hpp"
 #include "gatherfuse/core/function_ref.hpp"
 #include "gatherfuse/core/simd.hpp"
+#include "gatherfuse/runtime/locality.hpp"
 #include "gatherfuse/runtime/transposes.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
@@ -135,12 +136,16 @@ template <int64_t Size, int Pieces, bool Listed>
     const auto move_one = [&](int64_t left) GATHERFUSE_INLINE_LAMBDA {
         const std::byte* source = from;
         if constexpr (Listed) source += *position * move.scale;
-        if constexpr (Listed && Size >= 16)
-            if (constexpr int64_t ahead = Size < 64 ? tuning::element_prefetch_distance : tuning::prefetch_distance;
+        if constexpr (Listed)
+            if (constexpr int64_t ahead = Size < 16   ? tuning::word_prefetch_distance
+                                          : Size < 64 ? tuning::element_prefetch_distance
+                                                      : tuning::prefetch_distance;
                 move.prefetches && left > ahead) {
                 const std::byte* const later =
                     from + ahead * move.from_step + position[ahead * move.list_step] * move.scale;
-                if constexpr (Size < 64)
+                if constexpr (Size < 16 && Pieces == 1)
+                    prefetch_line(later);
+                else if constexpr (Size < 64)
                     prefetch_line(later), prefetch_line(later + move.bytes - 1);
                 else
                     prefetch_row(later, move.bytes);
@@ -158,7 +163,8 @@ template <int64_t Size, int Pieces, bool Listed>
     };
     int64_t left = move.count;
     if constexpr (Size == 4 || Size == 8)
-        for (; left >= 4; left -= 4) unrolled<4>([&](size_t /*turn*/) GATHERFUSE_INLINE_LAMBDA { move_one(0); });
+        for (; left >= 4 && !(Listed && move.prefetches); left -= 4)
+            unrolled<4>([&](size_t /*turn*/) GATHERFUSE_INLINE_LAMBDA { move_one(0); });
 #pragma GCC unroll 1
     for (; left > 0; --left) move_one(left);
 }
@@ -201,7 +207,7 @@ template <bool Listed>
     const int64_t bytes = move.bytes;
     if constexpr (Listed)
         if (move.to_step == bytes && move.from_step == 0 && move.list_step == 1 && move.scale == bytes &&
-            (bytes == 4 || bytes == 8))
+            (bytes == 4 || bytes == 8) && !move.prefetches)
             return bytes == 4 ? pick_words<std::uint32_t> : pick_words<uint64_t>;
     if (bytes < 4) return bytes == 1 ? move_runs<1, 1, Listed> : move_runs<2, 2, Listed>;
     if (bytes < 8) return bytes == 4 ? move_runs<4, 1, Listed> : move_runs<4, 2, Listed>;
@@ -263,6 +269,10 @@ struct position_list {
                   shape.row.list,
                   list.scale,
                   list.prefetches};
+    // Prefetching words that are cached would double the work of moving them.
+    if (move.prefetches && move.bytes < 16)
+        move.prefetches = lists_runs && move.count > tuning::word_prefetch_distance &&
+                          lie_far_apart(list.count, list.scale, [&](int64_t i) { return list.positions[i]; });
     const run_mover mover = shape.repeats ? repeater_for(element_size, move.bytes)
                             : lists_runs  ? mover_for<true>(move)
                                           : mover_for<false>(move);

@@ -4,6 +4,7 @@
 
 #include "gatherfuse/core/buffer.hpp"
 #include "gatherfuse/kernel/store_rows.hpp"
+#include "gatherfuse/runtime/locality.hpp"
 #include "gatherfuse/runtime/loop.hpp"
 #include "gatherfuse/runtime/panels.hpp"
 #include "gatherfuse/runtime/strips.hpp"
@@ -24,7 +25,9 @@ public:
         const int64_t length = shape.loops[shape.inner()];
         const bool long_enough = functions_.picks_elements ? length >= tuning::fewest_fused_picks
                                                            : length * element_size >= tuning::narrowest_fused_row_bytes;
-        if (long_enough && out.strides[shape.inner()] == 1 && shape.fuses(functions_.fits)) return;
+        if (long_enough && out.strides[shape.inner()] == 1 && shape.fuses(functions_.fits) &&
+            (panels_.columns > 0 || !picks_from_memory(shape)))
+            return;
         strips_ =
             compile_strips(shape, {.counters = shape.counters, .loops = shape.loops}, strip_program::results::values,
                            [&](strip_layout& layout, int64_t points) { shape_strips(layout, points); });
