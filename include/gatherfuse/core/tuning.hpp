@@ -114,6 +114,9 @@ inline constexpr int64_t listed_entries = 512;
 
 /// A plan's loop makes this many lookups, and then combines their rows.
 inline constexpr int64_t lookups_at_once = 32;
+/// It asks for rows this many times further ahead than other loops do: its destination needs no lines of its own, and
+/// its prefetches run on from one list into the next.
+inline constexpr int64_t grouped_lead = 2, longest_grouped_distance = grouped_lead * element_prefetch_distance;
 
 /// Narrow groups in order are followed from this average length on. The end of a shorter one is mispredicted too often.
 inline constexpr int64_t shortest_followed_group = 6;

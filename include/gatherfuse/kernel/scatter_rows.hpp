@@ -162,8 +162,7 @@ void scatter_grouped_rows(const void* erased, const update_list& erased_list) {
     auto source = static_cast<const Kernel*>(erased)->source;
     const update_list list = erased_list;
     const int64_t ahead = list.prefetches_source ? list.distance : 0;
-    std::array<reader_t<V - 1, decltype(source), V>, tuning::listed_entries + tuning::element_prefetch_distance>
-        storage;
+    std::array<reader_t<V - 1, decltype(source), V>, tuning::listed_entries + tuning::longest_grouped_distance> storage;
     auto* const rows = storage.data();
     for (int64_t r = 0, first = 0, ready = 0; r < list.run_count; first = list.runs[r++].end) {
         // Lookups are made a few at a time, so that the memory is never left idle for long.
@@ -183,7 +182,7 @@ void scatter_grouped_rows(const void* erased, const update_list& erased_list) {
             list_row<V - 1>(rows + ready, source, listed_point<V>(list, std::min(ready, list.listed - 1)),
                             list.columns);
             // Short rows take little longer to combine than to list, so the memory is kept busy here too.
-            if (ahead == tuning::element_prefetch_distance) rows[ready].prefetch(list.columns.begin, 1);
+            if (ahead == tuning::longest_grouped_distance) rows[ready].prefetch(list.columns.begin, 1);
         }
 
         accumulate_rows<typename Kernel::reduction_type>(reinterpret_cast<T*>(list.runs[r].place + list.offset),

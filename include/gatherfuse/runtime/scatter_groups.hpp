@@ -135,6 +135,7 @@ private:
         update_list list = lists.empty_list(nullptr, runs.data());
         list.prefetches_source |=
             grouped_.order != nullptr && job_.shape.points() * job_.element_size > tuning::private_cache_bytes;
+        list.distance *= tuning::grouped_lead;
         int64_t started = mine.keys.begin;
         int64_t key = grouped_.key_at(positions.begin);
         for (int64_t first = positions.begin; first < positions.end; first += list.count) {
