@@ -48,7 +48,9 @@ MIB = 1 << 20
 
 
 def output_of(*command: object) -> list[str]:
-    done = subprocess.run(list(map(str, command)), env=ENVIRONMENT, stdout=subprocess.PIPE, text=True, check=False)
+    # A short program can end before the system has spread its threads over the cores. The peers stay running.
+    environment = {"OMP_PROC_BIND": "true", **ENVIRONMENT}
+    done = subprocess.run(list(map(str, command)), env=environment, stdout=subprocess.PIPE, text=True, check=False)
     if done.returncode != 0:
         sys.exit(f"{command[0]} failed")
     return done.stdout.splitlines()

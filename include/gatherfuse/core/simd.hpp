@@ -230,9 +230,8 @@ GATHERFUSE_INLINE void keep_scalar() { asm volatile(""); }
 /// Stops GCC from working out `position + 1`, `position + 2` and so on before a loop, and keeping them on the stack.
 GATHERFUSE_INLINE void hide_value(int64_t& position) { asm volatile("" : "+r"(position)); }
 
-/// Asks for a line to be brought as far as the second-level cache, which can wait for many more at once than the first.
 GATHERFUSE_INLINE void prefetch_line(const void* address) {
-    __builtin_prefetch(address, /*for writing*/ 0, /*locality*/ 2);
+    __builtin_prefetch(address, /*for writing*/ 0, tuning::prefetch_locality);
     asm volatile("");  // GCC deletes loops and functions whose only effect is a prefetch.
 }
 

@@ -28,6 +28,13 @@ inline constexpr int64_t private_cache_bytes = int64_t{1} << 20;
 inline constexpr int64_t shared_cache_bytes = 8 * private_cache_bytes;
 /// Lookups of single elements do the same until their table outgrows this.
 inline constexpr int64_t uncached_table_bytes = 3 * shared_cache_bytes;
+/// Prefetches go to the first-level cache (3), except on Intel's servers. Theirs can wait for 16 lines at most, so there
+/// they stop at the second level (2). Only AMD has SSE4A.
+#if defined(__AVX512F__) && !defined(__SSE4A__)
+inline constexpr int prefetch_locality = 2;
+#else
+inline constexpr int prefetch_locality = 3;
+#endif
 /// How many rows ahead of the current one memory is requested: enough to cover the latency of main memory.
 inline constexpr int64_t prefetch_distance = 12;
 /// The same for single elements, each of which takes less time than a row.
