@@ -66,6 +66,23 @@ TEST_CASE("bags of every length and width") {
     }
 }
 
+TEST_CASE("many short bags, in planes that do not merge") {
+    ref::generator random(58);
+    for (const int64_t length : {2, 7}) {
+        for_each_table(random, {3, 150, length}, [&](const floats& x, const ref::array& index) {
+            if (x.shape()[1] < 16 || x.shape()[1] > 256) return;
+            auto ids = index.as<int64_t, 3>();
+            const auto bags = gf::sum<2>(gf::index_select<0>(x, gf::slice<1>(ids, 0, 149)));
+            const tensor<int64_t, 3> kept = gf::slice<1>(ids, 0, 149);
+            CHECK_SAME(bags, ref::reduce(ref::index_select(x, 0, kept), 2, ref::reduction::sum));
+            ids(1, 149, 0) = -1;
+            CHECK_NOTHROW(gf::eval(bags));
+            ids(2, 148, 1) = -1;
+            CHECK_THROWS_AS(gf::eval(bags), std::out_of_range);
+        });
+    }
+}
+
 TEST_CASE("costly work on one picked element of each row") {
     ref::generator random(52);
     const auto p = random.reals({3, 4001, 5}).as<double, 3>();

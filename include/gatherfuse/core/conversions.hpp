@@ -74,8 +74,15 @@ GATHERFUSE_INLINE batch<Lane> load_widened(const T* data, int64_t first) {
 template <class Lane, widens_to<Lane> T>
 GATHERFUSE_INLINE batch<Lane> load_widened(const T* data, partial_batch at) {
 #if defined(__AVX512BW__) && defined(__AVX512VL__)
-    const auto bytes = _mm512_maskz_loadu_epi8(~uint64_t{0} >> (64 - at.count * int64_t{sizeof(T)}), data + at.first);
-    return load_widened<Lane>(reinterpret_cast<const T*>(&bytes), 0);
+    // The load spans no more than the batch needs: see `loaded_count`.
+    const uint64_t mask = ~uint64_t{0} >> (64 - at.count * int64_t{sizeof(T)});
+    const auto widen = [](const auto& bytes) { return load_widened<Lane>(reinterpret_cast<const T*>(&bytes), 0); };
+    if constexpr (sizeof(T) == 1)
+        return widen(_mm_maskz_loadu_epi8(static_cast<__mmask16>(mask), data + at.first));
+    else if constexpr (sizeof(T) == 2)
+        return widen(_mm256_maskz_loadu_epi8(static_cast<__mmask32>(mask), data + at.first));
+    else
+        return widen(_mm512_maskz_loadu_epi8(mask, data + at.first));
 #else
     lanes<Lane, T> values{};
     std::copy_n(data + at.first, at.count, values.data());

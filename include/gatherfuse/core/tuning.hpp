@@ -28,8 +28,8 @@ inline constexpr int64_t private_cache_bytes = int64_t{1} << 20;
 inline constexpr int64_t shared_cache_bytes = 8 * private_cache_bytes;
 /// Lookups of single elements do the same until their table outgrows this.
 inline constexpr int64_t uncached_table_bytes = 3 * shared_cache_bytes;
-/// Prefetches go to the first-level cache (3), except on Intel's servers. Theirs can wait for 16 lines at most, so there
-/// they stop at the second level (2). Only AMD has SSE4A.
+/// Prefetches go to the first-level cache (3), except on Intel's servers. Theirs can wait for 16 lines at most, so
+/// there they stop at the second level (2). Only AMD has SSE4A.
 #if defined(__AVX512F__) && !defined(__SSE4A__)
 inline constexpr int prefetch_locality = 2;
 #else
@@ -43,6 +43,9 @@ inline constexpr int64_t element_prefetch_distance = 48;
 inline constexpr int64_t word_prefetch_distance = 96;
 /// Those are prefetched if this many of their positions span the second figure.
 inline constexpr int64_t sampled_positions = 8, least_scattered_bytes = 4 * private_cache_bytes;
+/// The hardware stops following an index while the memory is busy with rows, so it is requested this many entries
+/// ahead.
+inline constexpr int64_t index_lead = 128, indices_in_a_line = cache_line / 8;
 /// A loop that reads in order, but in short steps, asks for the elements this far on.
 inline constexpr int64_t sequential_prefetch_distance = 512;
 
@@ -100,7 +103,7 @@ inline constexpr int64_t fewest_permuted_runs = 32;
 inline constexpr int64_t transposed_columns = 64;
 /// Fused loops take rows from this size on, or with this many lookups. Strips are quicker on narrower ones.
 inline constexpr int64_t narrowest_fused_row_bytes = cache_line, fewest_fused_picks = 8;
-/// A fused reduction also needs this many terms in all for each row of its results.
+/// A fused reduction also needs this many terms in all for each call of its loop.
 inline constexpr int64_t fewest_fused_terms = 256;
 
 // Reductions

@@ -16,15 +16,18 @@ enum class fold_direction : std::uint8_t {
     across
 };
 
-/// One call of a fold: a `run` of at most `tuning::reduced_run` results in the row `at`, over a few `terms`.
+/// One call of a fold: a `run` of at most `tuning::reduced_run` results in some `rows` from `at` on, over a few
+/// `terms`. Only a fold across that takes all its terms at once has several rows.
 struct fold_job {
     any_extents at;
+    int64_t rows;
     interval run;
     interval terms;
-    /// All the terms there are, and the row of results that comes next, for prefetching.
+    /// For prefetching: all the terms there are, where the task's rows end, and the row that comes after those.
     int64_t extent;
+    int64_t rows_end;
     any_extents next;
-    /// How many rows ahead to prefetch; 0 for none.
+    /// How many lookups ahead to prefetch; 0 for none.
     int64_t ahead;
 };
 
@@ -48,7 +51,7 @@ void fold_along(const void* erased, const fold_job& job, void* totals) {
     }
     if (prefetches) std::fill_n(rows + count, distance, rows[0]);
     for (int64_t i = 0; i < count; ++i) {
-        if (prefetches) rows[i + distance].prefetch(terms.end - 1, 1);
+        if (prefetches) rows[i + distance].prefetch(terms.begin + loaded_count<T>(terms.size()) - 1, 1);
         static_cast<T*>(totals)[i] = total_of_row<Monoid, T>(rows[i], terms, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
             for (int64_t line = 0; prefetches && line < 2 * width<T>; line += tuning::cache_line / int64_t{sizeof(T)})
                 rows[i + distance].prefetch(j + line, 1);
@@ -56,20 +59,34 @@ void fold_along(const void* erased, const fold_job& job, void* totals) {
     }
 }
 
-/// Takes at most `tuning::terms_per_lane` terms.
+/// Takes at most `tuning::terms_per_lane` terms for each row, and `tuning::listed_entries` in all.
 template <class Monoid, size_t V, class Kernel>
 void fold_across(const void* erased, const fold_job& job, void* totals) {
     using T = value_t<Kernel>;
-    const auto& kernel = *static_cast<const Kernel*>(erased);
-    const int64_t ahead = std::min(job.ahead, job.extent);
-    std::array<reader_t<V - 1, Kernel, V + 1>, tuning::terms_per_lane + tuning::element_prefetch_distance> rows;
-    // The rows to prefetch are the rest of this result's, and then those of the next.
-    for (int64_t r = job.terms.begin; r < job.terms.end + ahead; ++r)
-        list_row<V - 1>(rows.data() + (r - job.terms.begin), kernel,
-                        with(leading<V>(r < job.extent ? job.at : job.next), r < job.extent ? r : r - job.extent),
-                        job.run);
-    std::fill_n(static_cast<T*>(totals), job.run.size(), Monoid::template identity<T>);
-    accumulate_rows<Monoid>(static_cast<T*>(totals), job.run, rows.data(), job.terms.size(), ahead);
+    auto kernel = *static_cast<const Kernel*>(erased);
+    const int64_t count = job.terms.size();
+    const int64_t extent = job.extent;
+    const int64_t ahead = job.ahead;
+    const int64_t lead = ahead == 0 ? 0 : ceil_div(tuning::index_lead, extent);
+    const interval run = job.run;
+    std::array<reader_t<V - 1, Kernel, V + 1>, tuning::listed_entries + tuning::element_prefetch_distance> storage;
+    auto* const rows = storage.data();
+    T* const out = static_cast<T*>(totals);
+    point<V + 1> here = with(leading<V>(job.at), job.terms.begin);
+    for (int64_t row = 0, ready = 0; row < job.rows; ++row) {
+        point<V + 1> later = here;
+        later[V - 2] = std::min(here[V - 2] + lead, job.rows_end - 1);
+        for (later[V] = job.terms.begin; ahead != 0 && later[V] < job.terms.end; later[V] += tuning::indices_in_a_line)
+            kernel.template prefetch<V - 1, prefetch_request{.jumping = bit(V), .addresses = true}>(later, run);
+        // The lookups to prefetch are the rest of this result's, and then those of the next ones.
+        for (; ready < (row + 1) * count + ahead; ++ready) {
+            list_row<V - 1>(rows + ready, kernel, here, run);
+            if (++here[V] < extent) continue;
+            here[V] = 0;
+            if (++here[V - 2] == job.rows_end) here = with(leading<V>(job.next), 0);
+        }
+        accumulate_rows<row_start::identity, Monoid>(out + row * run.size(), run, rows + row * count, count, ahead);
+    }
 }
 
 /// The typed parts of a fold. The functions are null if it has no fused loop.

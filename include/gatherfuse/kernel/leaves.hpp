@@ -252,7 +252,7 @@ struct load_kernel {
             else if (strides[Inner] == 1 && Request.shuffled)
                 prefetch_bytes(start, run.size() * int64_t{sizeof(T)});
             else if (strides[Inner] == 1)
-                prefetch_row(start + run.begin, run.size() * int64_t{sizeof(T)});
+                prefetch_row(start + run.begin, loaded_count<T>(run.size()) * int64_t{sizeof(T)});
             else
                 prefetch_line(start + run.begin * strides[Inner]);
         }

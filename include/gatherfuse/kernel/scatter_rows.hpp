@@ -185,8 +185,9 @@ void scatter_grouped_rows(const void* erased, const update_list& erased_list) {
             if (ahead == tuning::longest_grouped_distance) rows[ready].prefetch(list.columns.begin, 1);
         }
 
-        accumulate_rows<typename Kernel::reduction_type>(reinterpret_cast<T*>(list.runs[r].place + list.offset),
-                                                         list.columns, rows + first, list.runs[r].end - first, ahead);
+        accumulate_rows<row_start::present, typename Kernel::reduction_type>(
+            reinterpret_cast<T*>(list.runs[r].place + list.offset), list.columns, rows + first,
+            list.runs[r].end - first, ahead);
     }
 }
 

@@ -50,10 +50,17 @@ public:
 
         const int64_t row = shape.loops[shape.inner()];
         ahead_ = shape.looks_past_cache() ? shape.rows_ahead(along_ ? terms_ : row) : 0;
+        const size_t outer = shape.inner() - 1;
+        const bool takes_rows = !along_ && row <= tuning::reduced_run && terms_ > 1 && terms_ <= functions_.most_terms;
+        const int64_t rows = takes_rows
+                                 ? std::min({shape.loops[outer], tuning::strip_points / std::max<int64_t>(row, 1),
+                                             tuning::listed_entries / terms_})
+                                 : 1;
         if (along_ == (functions_.direction == fold_direction::along) && shape.fuses(functions_.fits) &&
             (along_ ? terms_ : row) * reducer_.input_size >= tuning::narrowest_fused_row_bytes &&
-            row * terms_ >= tuning::fewest_fused_terms) {
+            rows * row * terms_ >= tuning::fewest_fused_terms) {
             layout_.extents[shape.inner()] = std::min(row, tuning::reduced_run);
+            layout_.extents[outer] = rows;
             return;
         }
         const auto shape_for = [&](strip_layout& layout, int64_t points) {
@@ -170,13 +177,21 @@ private:
 
     void fold_fused(const void* kernel, const any_box& part, const any_box& strip, interval terms, std::byte* states,
                     std::byte* totals) const {
-        fold_job job{first_point(strip), strip[shape.inner()], {}, terms_, {}, ahead_};
-        job.next = job.at;
-        if (!advance(job.next, part, shape.inner())) job.next = job.at;
+        const size_t outer = shape.inner() - 1;
+        fold_job job{first_point(strip),
+                     strip[outer].size(),
+                     strip[shape.inner()],
+                     {},
+                     terms_,
+                     part[outer].end,
+                     first_point(strip),
+                     ahead_};
+        job.next[outer] = part[outer].begin;
+        if (!advance(job.next, part, outer)) job.next = job.at;
         for (int64_t first = terms.begin; first < terms.end; first += functions_.most_terms) {
             job.terms = {first, std::min(terms.end, first + functions_.most_terms)};
             functions_.fold(kernel, job, totals);
-            reducer_.across(states, totals, 1, job.run.size(), 0);
+            reducer_.across(states, totals, 1, job.rows * job.run.size(), 0);
         }
     }
 
