@@ -4,6 +4,7 @@
 
 #include "harness.hpp"
 
+#include <chrono>
 #include <fstream>
 #include <iostream>
 #include <limits>
@@ -77,7 +78,9 @@ void contest::time(double traffic, double allowance, const std::vector<contender
                    const std::vector<double>& peaks) const {
     best_times best;
     // Contenders take turns, so that a slow spell of the machine falls on all of them.
-    for (int round = 0; round < rounds; ++round) {
+    // Quick ones go on for as long as the Python peers do.
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(rounds > 1 ? 150 : 0);
+    for (int round = 0; round < rounds || std::chrono::steady_clock::now() < deadline; ++round) {
         for (const contender& next : contenders) {
             if (estimated_workers > 0) {
                 const double seconds = estimated_seconds(estimated_workers, next.run);
