@@ -21,9 +21,16 @@ inline constexpr bool converts_ieee_halves = false;
 
 /// Types of up to 32 bits that load straight into `float` lanes.
 template <class T, class Lane>
-concept widens_to = std::same_as<Lane, float> && simd_float<Lane> &&
-                    ((std::integral<T> && sizeof(T) <= 2) || std::same_as<T, std::int32_t> ||
-                     format_of<T> == half_format::brain || (format_of<T> == half_format::ieee && converts_ieee_halves));
+concept widens_to_float =
+    std::same_as<Lane, float> && simd_float<Lane> &&
+    ((std::integral<T> && sizeof(T) <= 2) || std::same_as<T, std::int32_t> || format_of<T> == half_format::brain ||
+     (format_of<T> == half_format::ieee && converts_ieee_halves));
+
+/// Those, and 32-bit types in the 64-bit lanes that hold all their values.
+template <class T, class Lane>
+concept widens_to =
+    widens_to_float<T, Lane> || (simd_element<Lane> && sizeof(Lane) == 8 &&
+                                 (std::same_as<T, std::int32_t> || (std::same_as<T, float> && simd_float<Lane>)));
 
 /// One integer for each lane of a batch of `float`, as 32 bits. GCC 12 takes several steps over what is one
 /// instruction.
@@ -56,7 +63,9 @@ GATHERFUSE_INLINE batch<Lane> load_widened(const T* data, int64_t first) {
     constexpr size_t count = batch<Lane>::size;
     using whole = decltype(batch<Lane>::data);
     const T* const start = data + first;
-    if constexpr (std::integral<T>) {
+    if constexpr (sizeof(Lane) == 8) {
+        return whole(__builtin_convertvector(load_vector<vector_t<T, count>>(start), vector_t<Lane, count>));
+    } else if constexpr (std::integral<T>) {
         return whole(__builtin_convertvector(load_words<T, count>(start), vector_t<float, count>));
     } else if constexpr (format_of<T> == half_format::brain) {
         return whole(vector_t<std::uint32_t, count>(load_words<std::uint16_t, count>(start)) << 16U);
@@ -77,9 +86,10 @@ GATHERFUSE_INLINE batch<Lane> load_widened(const T* data, partial_batch at) {
     // The load spans no more than the batch needs: see `loaded_count`.
     const uint64_t mask = ~uint64_t{0} >> (64 - at.count * int64_t{sizeof(T)});
     const auto widen = [](const auto& bytes) { return load_widened<Lane>(reinterpret_cast<const T*>(&bytes), 0); };
-    if constexpr (sizeof(T) == 1)
+    constexpr size_t span = batch<Lane>::size * sizeof(T);
+    if constexpr (span == 16)
         return widen(_mm_maskz_loadu_epi8(static_cast<__mmask16>(mask), data + at.first));
-    else if constexpr (sizeof(T) == 2)
+    else if constexpr (span == 32)
         return widen(_mm256_maskz_loadu_epi8(static_cast<__mmask32>(mask), data + at.first));
     else
         return widen(_mm512_maskz_loadu_epi8(mask, data + at.first));
