@@ -148,3 +148,29 @@ TEST_CASE("narrow rows are picked from a table that no cache holds") {
     index = gf::cast<int>(gf::arange(count));
     CHECK(!contains(gf::explain(picked), "strips"));
 }
+
+TEST_CASE("operands of other types stay in a row's fused loop") {
+    ref::generator random(59);
+    const auto keep = random.indices({20, 5}, 2).as<bool, 2>();
+    const auto scale = random.values({20, 5, 1}).as<double, 3>();
+    for_each_table(random, {20, 5}, [&](const floats& x, const ref::array& index) {
+        const auto ids = index.as<int64_t, 2>();
+        const auto rows = gf::index_select<0>(x, ids);
+        const ref::array picked = ref::index_select(x, 0, index);
+        const auto masked = gf::sum<1>(gf::where(gf::unsqueeze<2>(keep), rows, 0));
+        CHECK_SAME(masked, ref::reduce(product(picked, ref::unsqueeze(keep, 2)), 1, ref::reduction::sum));
+        CHECK_SAME(rows * scale, product(picked, scale));
+        if (x.shape()[1] >= 16) CHECK(!contains(gf::explain(masked) + gf::explain(rows * scale), "strips"));
+        // A mask that changes along the row runs by strips.
+        const auto columns = random.indices({static_cast<int64_t>(x.shape()[1])}, 2).as<bool, 1>();
+        CHECK_SAME(rows * columns, product(picked, columns));
+    });
+}
+
+TEST_CASE("a segment mean stores no tensor of its empty value") {
+    const floats x = {{1, 2}, {3, 6}};
+    const ivec groups = {1, 1};
+    const auto means = gf::segment_reduce<0>(x, groups, 2, gf::reduce::mean);
+    CHECK(floats(means) == floats{{0, 0}, {2, 4}});
+    CHECK(!contains(gf::explain(means), "a scatter starts from it"));
+}

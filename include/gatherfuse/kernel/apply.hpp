@@ -109,6 +109,11 @@ concept gives_lanes =
     std::same_as<typename lanes_of_kernel<Kernel>::type, Lane> || Kernel::uses == 0 ||
     (widens_to<value_t<Kernel>, Lane> && !std::same_as<value_t<Kernel>, bool> && !contains<Kernel>(has::arithmetic));
 
+/// An operand of any other type, such as a mask, suits a fused loop if it is the same all along a row. The types tell
+/// only whether it may be: whether it lacks one of the variables that its function `Uses`.
+template <class Kernel, class Lane, variable_set Uses>
+concept may_give_lanes = gives_lanes<Kernel, Lane> || Kernel::uses != Uses;
+
 template <class T, class Kernel>
 GATHERFUSE_INLINE void survey_as(Kernel& kernel, surveyor& found, const reached& through) {
     kernel.survey(found, through);
@@ -126,7 +131,7 @@ struct apply_kernel<Function, T, std::index_sequence<I...>, Children...> {
     static constexpr variable_set uses = (variable_set{} | ... | Children::uses);
     using lane = typename taken_as<Function, 1, T>::type;
     static constexpr bool fuses = [] {
-        if constexpr (simd_element<lane> && (gives_lanes<Children, lane> && ...))
+        if constexpr (simd_element<lane> && (may_give_lanes<Children, lane, uses> && ...))
             return (!std::derived_from<Function, costly_function> || std::derived_from<Function, brief_function>) &&
                    (std::same_as<Function, fn::where<T>> || applies_to_batches<Function, lane, Children...>);
         return false;
@@ -165,7 +170,9 @@ struct apply_kernel<Function, T, std::index_sequence<I...>, Children...> {
 
     template <size_t Inner, variable_set Varying>
     [[nodiscard]] GATHERFUSE_INLINE bool dense() const {
-        return (is_dense<Inner, Varying>(child<I>(*this)) && ...);
+        return ((gives_lanes<Children, lane> ? is_dense<Inner, Varying>(child<I>(*this))
+                                             : !depends_on<Children>(Varying)) &&
+                ...);
     }
 
     template <size_t Inner, prefetch_request Request, size_t V>

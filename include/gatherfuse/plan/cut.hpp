@@ -259,14 +259,23 @@ private:
         return result;
     }
 
+    /// What a scatter starts from. A mean only reads it, so there a generated one need not be stored.
+    template <order Order, class Node>
+    auto start_of(const Node& node) const {
+        using Self = child_t<0, Node>;
+        if constexpr (std::same_as<decltype(node.op.reduction), mean_reduction> && node_of<Self, kind::generated> &&
+                      !Recorder::template tracks<Node>)
+            return child<0>(node);
+        else
+            return leaf_of<value_t<Node>, Node::rank, Recorder::template tracks<Self> ? owner::gradient : owner::plan>(
+                add<Order>(child<0>(node), "a scatter starts from it"));
+    }
+
     template <order Order, node_of<kind::scatter> Node>
     [[gnu::cold]] value_view add_barrier(const Node& node, const char* reason) const {
         const auto index = fused<use::once>(child<1>(node));
         const auto source = operand_of<Node>(child<2>(node));
-        const auto self = leaf_of<value_t<Node>, Node::rank,
-                                  Recorder::template tracks<child_t<0, Node>> ? owner::gradient : owner::plan>(
-            add<Order>(child<0>(node), "a scatter starts from it"));
-        const auto tree = checked_term(node.op, self, index, source);
+        const auto tree = checked_term(node.op, start_of<Order>(node), index, source);
         const value_view result = add_any_scatter<Order>(tree, reason);
         Recorder::record(tree, result.value, plan);
         return result;
