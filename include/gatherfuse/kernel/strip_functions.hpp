@@ -84,6 +84,7 @@ template <integer Index>
     if (range.size() <= 0 || std::cmp_greater(range.begin, widen(std::numeric_limits<Index>::max()))) return count == 0;
     const auto first = static_cast<bits>(range.begin);
     const auto last = static_cast<bits>(saturate<Index>(range.end - 1));
+    if (first == 0 && last == std::numeric_limits<bits>::max()) return true;
     int64_t j = 0;
     if constexpr (simd_element<Index>) {
         // The sign bit of `k | (k - first) | (last - k)` is set just when k is outside [first, last].

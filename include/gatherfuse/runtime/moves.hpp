@@ -162,7 +162,7 @@ template <int64_t Size, int Pieces, bool Listed>
         if constexpr (Listed) position = reinterpret_cast<const int64_t*>(displaced(position, move.list_step * 8));
     };
     int64_t left = move.count;
-    if constexpr (Size == 4 || Size == 8)
+    if constexpr (Size <= 8)
         for (; left >= 4 && !(Listed && move.prefetches); left -= 4)
             unrolled<4>([&](size_t /*turn*/) GATHERFUSE_INLINE_LAMBDA { move_one(0); });
 #pragma GCC unroll 1
