@@ -171,6 +171,6 @@ TEST_CASE("a segment mean stores no tensor of its empty value") {
     const floats x = {{1, 2}, {3, 6}};
     const ivec groups = {1, 1};
     const auto means = gf::segment_reduce<0>(x, groups, 2, gf::reduce::mean);
-    CHECK(floats(means) == floats{{0, 0}, {2, 4}});
+    CHECK((floats(means) == floats{{0, 0}, {2, 4}}));
     CHECK(!contains(gf::explain(means), "a scatter starts from it"));
 }
