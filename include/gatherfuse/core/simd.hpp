@@ -152,6 +152,17 @@ GATHERFUSE_INLINE batch<T> load_piece(const T* data) {
         word bits = 0;
         std::memcpy(&bits, data, sizeof bits);
         return decltype(batch<T>::data)(vector_t<word, sizeof(batch<T>) / sizeof bits>{bits});
+#ifdef __AVX__
+        // GCC widens a vector by way of the stack, where the wide load must wait for the narrow store to finish.
+    } else if constexpr (Lanes * sizeof(T) == 16 && sizeof(batch<T>) == 32) {
+        return decltype(batch<T>::data)(_mm256_zextps128_ps256(_mm_loadu_ps(reinterpret_cast<const float*>(data))));
+#endif
+#ifdef __AVX512F__
+    } else if constexpr (Lanes * sizeof(T) == 16 && sizeof(batch<T>) == 64) {
+        return decltype(batch<T>::data)(_mm512_zextps128_ps512(_mm_loadu_ps(reinterpret_cast<const float*>(data))));
+    } else if constexpr (Lanes * sizeof(T) == 32 && sizeof(batch<T>) == 64) {
+        return decltype(batch<T>::data)(_mm512_zextpd256_pd512(_mm256_loadu_pd(reinterpret_cast<const double*>(data))));
+#endif
     } else {
         vector_t<T, Lanes> piece;
         std::memcpy(&piece, data, sizeof piece);

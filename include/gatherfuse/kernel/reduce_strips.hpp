@@ -56,6 +56,8 @@ GATHERFUSE_INLINE typename Reducer::state state_of_row(const T* values, int64_t 
         if (!std::isfinite(total.top)) return total;
         batch<T> sums(0);
         for (int64_t j = 0; j < length; j += width<T>) {
+            // The memory would be idle meanwhile, and the next row most often follows this one.
+            prefetch_line(displaced(values, (length + j) * int64_t{sizeof(T)}));
             const int64_t count = std::min(width<T>, length - j);
             const batch<T> given = count == width<T> ? load_at(values, j)
                                                      : first_lanes(load_at(values, partial_batch{j, count}), count,
