@@ -111,6 +111,8 @@ struct update_list {
     bool prefetches_places;
     /// How many entries ahead.
     int64_t distance;
+    /// An earlier row of the same entries has already brought their indices into the cache.
+    bool is_repeated = false;
 };
 
 /// The point of listed entry number `i`.
@@ -173,7 +175,7 @@ void scatter_grouped_rows(const void* erased, const update_list& erased_list) {
                                                                        tuning::lookups_at_once);
 #pragma GCC unroll 1
         for (; ready < wanted; ++ready, keep_scalar()) {
-            if (ahead != 0) {
+            if (ahead != 0 && !list.is_repeated) {
                 prefetch_addresses<V>(source, list, ready);
                 if (const int64_t later = ready + tuning::lookups_at_once; later < list.listed)
                     source.template prefetch<V - 1, prefetch_request{.without_rows = true}>(

@@ -135,7 +135,8 @@ private:
         update_list list = lists.empty_list(nullptr, runs.data());
         list.prefetches_source |=
             grouped_.order != nullptr && job_.shape.points() * job_.element_size > tuning::private_cache_bytes;
-        list.distance *= tuning::grouped_lead;
+        // With several rows to an entry, what one row's prefetches bring from the next list waits too long to be used.
+        if (job_.inner_planes() == 1) list.distance *= tuning::grouped_lead;
         int64_t started = mine.keys.begin;
         int64_t key = grouped_.key_at(positions.begin);
         for (int64_t first = positions.begin; first < positions.end; first += list.count) {

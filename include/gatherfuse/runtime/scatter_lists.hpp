@@ -52,6 +52,7 @@ public:
                                                       : offset_at(list.origin, job_.out.strides, inner) -
                                                             offset_at(start, job_.out.strides, inner));
             strips_ == nullptr ? job_.functions.listed(job_.kernel, list) : apply_by_strips(list);
+            list.is_repeated = true;
         } while (advance(list.origin, planes, inner));
     }
 
