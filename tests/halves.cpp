@@ -113,7 +113,7 @@ TEST_CASE("other libraries' halves are elements") {
     described.data = eigen_halves.data();
     described.dtype.code = kDLFloat;
     CHECK(float{gf::view<gf::half, 1>(described)(0)} == 1.5F);
-#ifdef GATHERFUSE_HAS_FLOAT16
+#if defined(__FLT16_MAX__) && (defined(__clang__) || __GNUC__ >= 13 || defined(__SSE2__))
     CHECK(gf::cast<float>(gf::view<_Float16, 1>(described))(1) == -2);
 #endif
 }

@@ -39,11 +39,6 @@
 #include "gatherfuse/core/build.hpp"
 #include "gatherfuse/core/inline.hpp"
 
-// Before version 13, GCC describes `_Float16` on Arm too, but C++ has the type only on x86.
-#if defined(__FLT16_MAX__) && (defined(__clang__) || __GNUC__ >= 13 || defined(__SSE2__))
-#define GATHERFUSE_HAS_FLOAT16
-#endif
-
 namespace Eigen {
 struct half;
 struct bfloat16;
@@ -64,7 +59,8 @@ template <> inline constexpr half_format format_of<xtl::half_float> = half_forma
 template <> inline constexpr half_format format_of<Eigen::half> = half_format::ieee;
 template <> inline constexpr half_format format_of<Eigen::bfloat16> = half_format::brain;
 template <> inline constexpr half_format format_of<bfloat16> = half_format::brain;
-#ifdef GATHERFUSE_HAS_FLOAT16
+// Before version 13, GCC describes `_Float16` on Arm too, but C++ has the type only on x86.
+#if defined(__FLT16_MAX__) && (defined(__clang__) || __GNUC__ >= 13 || defined(__SSE2__))
 template <> inline constexpr half_format format_of<_Float16> = half_format::ieee;
 #endif
 #ifdef __STDCPP_BFLOAT16_T__
