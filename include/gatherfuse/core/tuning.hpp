@@ -121,12 +121,11 @@ inline constexpr int64_t reduction_part_work = 4 * task_work;
 
 /// The entries that are listed at once. The list stays in the first-level cache.
 inline constexpr int64_t listed_entries = 512;
-
-/// A plan's loop makes this many lookups, and then combines their rows.
-inline constexpr int64_t lookups_at_once = 32;
-/// It asks for rows this many times further ahead than other loops do: its destination needs no lines of its own, and
-/// its prefetches run on from one list into the next.
-inline constexpr int64_t grouped_lead = 2, longest_grouped_distance = grouped_lead * element_prefetch_distance;
+/// A plan's loop asks for rows this many times further ahead than others do: its destination needs no lines of its own,
+/// and its prefetches run on from one list into the next.
+inline constexpr int64_t grouped_lead = 2;
+/// Rows that take several tiles are combined about this many bytes at a time.
+inline constexpr int64_t tiled_bytes = 16384;
 
 /// Narrow groups in order are followed from this average length on. The end of a shorter one is mispredicted too often.
 inline constexpr int64_t shortest_followed_group = 6;

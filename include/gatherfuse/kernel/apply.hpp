@@ -177,10 +177,7 @@ struct apply_kernel<Function, T, std::index_sequence<I...>, Children...> {
 
     template <size_t Inner, prefetch_request Request, size_t V>
     GATHERFUSE_INLINE void prefetch([[maybe_unused]] const point<V>& at, [[maybe_unused]] interval run) const {
-        // What is the same all along a row is computed when the row is listed, and so needs its operands by then.
-        constexpr prefetch_request below{Request.jumping, Request.picked, Request.addresses, Request.shuffled,
-                                         Request.without_rows && (uses & bit(Inner)) != 0};
-        (child<I>(*this).template prefetch<Inner, below>(at, run), ...);
+        (child<I>(*this).template prefetch<Inner, Request>(at, run), ...);
     }
 };
 

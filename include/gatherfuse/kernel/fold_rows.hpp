@@ -23,79 +23,80 @@ struct fold_job {
     int64_t rows;
     interval run;
     interval terms;
-    /// For prefetching: all the terms there are, where the task's rows end, and the row that comes after those.
+    /// For prefetching: all the terms there are, where the task's rows and their results end, and the row that comes
+    /// after those.
     int64_t extent;
     int64_t rows_end;
+    int64_t run_end;
     any_extents next;
     /// How many lookups ahead to prefetch; 0 for none.
     int64_t ahead;
 };
 
-/// As in tiles.hpp, the lookups are done first.
 template <class Monoid, size_t V, class Kernel>
 void fold_along(const void* erased, const fold_job& job, void* totals) {
     using T = value_t<Kernel>;
-    const int64_t distance = job.ahead;
     Kernel kernel = *static_cast<const Kernel*>(erased);
     const interval terms = job.terms;
-    const int64_t count = job.run.size();
-    const bool prefetches = contains<Kernel>(has::lookup) && distance != 0;
+    const interval run = job.run;
+    const int64_t ahead = job.ahead;
+    const int64_t prefetched_until = contains<Kernel>(has::lookup) && ahead != 0 ? job.run_end - ahead : 0;
     point<V + 1> here = with(leading<V>(job.at), 0);
-    std::array<decltype(read<V, unit_row<V>>(kernel, here, terms)),
-               tuning::reduced_run + tuning::element_prefetch_distance>
-        storage;
-    auto* const rows = storage.data();
-    for (int64_t i = 0; i < count; ++i) {
-        here[V - 1] = job.run.begin + i;
-        list_row<V, unit_row<V>>(rows + i, kernel, here, terms);
-    }
-    if (prefetches) std::fill_n(rows + count, distance, rows[0]);
-    for (int64_t i = 0; i < count; ++i) {
-        if (prefetches) rows[i + distance].prefetch(terms.begin + loaded_count<T>(terms.size()) - 1, 1);
-        static_cast<T*>(totals)[i] = total_of_row<Monoid, T>(rows[i], terms, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
-            for (int64_t line = 0; prefetches && line < 2 * width<T>; line += tuning::cache_line / int64_t{sizeof(T)})
-                rows[i + distance].prefetch(j + line, 1);
-        });
+    for (here[V - 1] = run.begin; here[V - 1] < run.end; ++here[V - 1]) {
+        point<V + 1> later = here;
+        later[V - 1] += ahead;
+        // A burst of prefetches would mostly be dropped, so a later row is asked for as this one is read.
+        const auto prefetch = [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
+            if (contains<Kernel>(has::lookup) && here[V - 1] < prefetched_until) [[likely]]
+                kernel.template prefetch<V, prefetch_request{.jumping = bit(V - 1), .dense = true}>(
+                    later, {j, j + 2 * width<T>});
+        };
+        static_cast<T*>(totals)[here[V - 1] - run.begin] =
+            total_of_row<Monoid, T>(read<V, unit_row<V>>(kernel, here, terms), terms, prefetch);
     }
 }
 
-/// Takes at most `tuning::terms_per_lane` terms for each row, and `tuning::listed_entries` in all.
-template <class Monoid, size_t V, class Kernel>
-void fold_across(const void* erased, const fold_job& job, void* totals) {
-    using T = value_t<Kernel>;
+/// One tile of a fold across, which takes at most `tuning::terms_per_lane` terms for each row.
+template <size_t Tile, class Monoid, size_t V, class Kernel>
+void fold_tile(const void* erased, const fold_job& job, interval columns, void* totals) {
     auto kernel = *static_cast<const Kernel*>(erased);
-    const int64_t count = job.terms.size();
-    const int64_t extent = job.extent;
-    const int64_t ahead = job.ahead;
-    const int64_t lead = ahead == 0 ? 0 : ceil_div(tuning::index_lead, extent);
-    const interval run = job.run;
-    std::array<reader_t<V - 1, Kernel, V + 1>, tuning::listed_entries + tuning::element_prefetch_distance> storage;
-    auto* const rows = storage.data();
-    T* const out = static_cast<T*>(totals);
-    point<V + 1> here = with(leading<V>(job.at), job.terms.begin);
-    for (int64_t row = 0, ready = 0; row < job.rows; ++row) {
+    const interval terms = job.terms;
+    const int64_t ahead = contains<Kernel>(has::lookup) ? job.ahead : 0;
+    // Rows with few terms prefetch the same terms of a later row. Others prefetch their own later terms while they can.
+    const int64_t rows_ahead = ceil_div(ahead, job.extent);
+    const bool looks_along = ahead != 0 && terms.end + terms.size() <= job.extent;
+    const int64_t terms_ahead = looks_along ? terms.size() : -terms.begin;
+    const int64_t index_lead = ceil_div(tuning::index_lead, job.extent);
+    auto* out = static_cast<value_t<Kernel>*>(totals) + (columns.begin - job.run.begin);
+    point<V + 1> here = with(leading<V>(job.at), 0);
+    for (int64_t row = 0; row < job.rows; ++row, ++here[V - 2], out += job.run.size()) {
         point<V + 1> later = here;
-        later[V - 2] = std::min(here[V - 2] + lead, job.rows_end - 1);
-        for (later[V] = job.terms.begin; ahead != 0 && later[V] < job.terms.end; later[V] += tuning::indices_in_a_line)
-            kernel.template prefetch<V - 1, prefetch_request{.jumping = bit(V), .addresses = true}>(later, run);
-        // The lookups to prefetch are the rest of this result's, and then those of the next ones.
-        for (; ready < (row + 1) * count + ahead; ++ready) {
-            list_row<V - 1>(rows + ready, kernel, here, run);
-            if (++here[V] < extent) continue;
-            here[V] = 0;
-            if (++here[V - 2] == job.rows_end) here = with(leading<V>(job.next), 0);
-        }
-        accumulate_rows<row_start::identity, Monoid>(out + row * run.size(), run, rows + row * count, count, ahead);
+        later[V - 2] = std::min(here[V - 2] + rows_ahead + index_lead, job.rows_end - 1);
+        for (later[V] = terms.begin; ahead != 0 && later[V] < terms.end; later[V] += tuning::indices_in_a_line)
+            kernel.template prefetch<V - 1, prefetch_request{.jumping = bit(V), .addresses = true}>(later, columns);
+        later[V - 2] = here[V - 2] + (looks_along ? 0 : rows_ahead);
+        if (later[V - 2] >= job.rows_end) later = with(leading<V>(job.next), 0);
+        accumulate_tile<Tile, Monoid>(
+            out, &Monoid::template identity<value_t<Kernel>>, columns, terms,
+            [&](int64_t term, interval loaded) GATHERFUSE_INLINE_LAMBDA {
+                here[V] = term, later[V] = term + terms_ahead;
+                if (ahead != 0) [[likely]]
+                    kernel.template prefetch<V - 1, prefetch_request{.jumping = bit(V), .dense = true}>(later, loaded);
+                return read<V - 1>(kernel, here, loaded);
+            });
     }
 }
+
+using fold_tile_loop = void (*)(const void* kernel, const fold_job& job, interval columns, void* totals);
 
 /// The typed parts of a fold. The functions are null if it has no fused loop.
 struct fold_functions {
     fold_direction direction;
     fit_test fits = nullptr;
-    /// Writes the total of the job's terms for each of its results.
-    void (*fold)(const void* kernel, const fold_job& job, void* totals) = nullptr;
     int64_t most_terms = 0;
+    /// Each writes the total of the job's terms for its results.
+    void (*along)(const void* kernel, const fold_job& job, void* totals) = nullptr;
+    std::array<fold_tile_loop, tile_sizes> across{};
 };
 
 template <class Reducer, fold_direction Direction, size_t V, class Kernel>
@@ -104,11 +105,12 @@ inline constexpr fold_functions fold_functions_for = [] {
     if constexpr (!reduces_batches<Reducer> || !has_fused_loops<Kernel> || Kernel::nodes == 1)
         return fold_functions{Direction};
     else if constexpr (Direction == fold_direction::across && !picks_along<Kernel, V - 1, V + 1>)
-        return fold_functions{Direction, fits_rows<V - 1, bit(V - 1), Kernel>,
-                              fold_across<typename Reducer::monoid, V, Kernel>, tuning::terms_per_lane};
+        return fold_functions{Direction, fits_rows<V - 1, bit(V - 1), Kernel>, tuning::terms_per_lane, nullptr,
+                              for_all_tiles<fold_tile_loop>(
+                                  [](auto tile) { return fold_tile<tile, typename Reducer::monoid, V, Kernel>; })};
     else if constexpr (Direction == fold_direction::along && !picks_along<Kernel, V, V + 1>)
-        return fold_functions{Direction, fits_rows<V, unit_row<V>, Kernel>,
-                              fold_along<typename Reducer::monoid, V, Kernel>, longest_totalled_row<value_t<Kernel>>};
+        return fold_functions{Direction, fits_rows<V, unit_row<V>, Kernel>, longest_totalled_row<value_t<Kernel>>,
+                              fold_along<typename Reducer::monoid, V, Kernel>};
     else
         return fold_functions{Direction};
 }();

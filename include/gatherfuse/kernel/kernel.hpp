@@ -89,8 +89,8 @@ struct prefetch_request {
     bool addresses = false;
     /// The row will be read in no order, so all of it is wanted.
     bool shuffled = false;
-    /// Only the single values that are read when a row's reader is made.
-    bool without_rows = false;
+    /// Each row is known to have unit steps, or to repeat one value.
+    bool dense = false;
 };
 
 template <class T>
@@ -111,33 +111,12 @@ struct uniform_reader {
     static void prefetch(int64_t /*j*/, int64_t /*count*/) {}
 };
 
-/// One looked-up value for a whole row. It is not read until the row is, and so can be prefetched with it.
-template <class T>
-struct distant_reader {
-    using value_type = T;
-    template <class Lane>
-    static constexpr bool native = !std::same_as<T, bool>;
-    const T* place;
-
-    template <bool Dense, class... Picked>
-    [[nodiscard]] GATHERFUSE_INLINE T at(int64_t /*j*/, Picked... /*picked*/) const {
-        return *place;
-    }
-    template <class Lane, class... Picked>
-    [[nodiscard]] GATHERFUSE_INLINE batch<Lane> simd(auto /*j*/, const Picked&... /*picked*/) const {
-        return batch<Lane>(convert<Lane>(*place));
-    }
-    GATHERFUSE_INLINE void prefetch(int64_t /*j*/, int64_t /*count*/) const { prefetch_line(place); }
-};
-
 /// The reader of `kernel` for `run` of variable `Inner`. `Varying` is `Inner` and the picked positions that change with
 /// it.
 template <size_t Inner, variable_set Varying = bit(Inner), class Kernel, size_t V>
 GATHERFUSE_INLINE auto read(const Kernel& kernel, const point<V>& at, interval run) {
     if constexpr (depends_on<Kernel>(Varying))
         return kernel.template reader<Inner, Varying>(at, run);
-    else if constexpr (contains<Kernel>(has::lookup) && requires { kernel.address(at); })
-        return distant_reader<value_t<Kernel>>{kernel.address(at)};
     else
         return uniform_reader<value_t<Kernel>>{kernel.value(at)};
 }

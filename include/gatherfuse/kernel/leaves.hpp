@@ -223,7 +223,6 @@ struct load_kernel {
         found.add_load(strides.data(), V, Uses, static_cast<void*>(&data), sizeof(T), origin, through);
     }
 
-    [[nodiscard]] GATHERFUSE_INLINE const T* address(const point<V>& at) const { return data + dot<Uses>(at, strides); }
     [[nodiscard]] GATHERFUSE_INLINE T value(const point<V>& at) const { return data[dot<Uses>(at, strides)]; }
 
     template <size_t Inner, variable_set Varying>
@@ -243,18 +242,24 @@ struct load_kernel {
     GATHERFUSE_INLINE void prefetch(const point<V>& at, interval run) const {
         constexpr bool is_row = (Uses & bit(Inner)) != 0;
         constexpr bool jumps = (Uses & Request.jumping) != 0;
-        if constexpr (Request.without_rows && is_row) {
-            return;
-        } else if constexpr (Request.addresses ? jumps && !is_row : (jumps && is_row) || (Uses & Request.picked) != 0) {
-            const T* start = data + dot<(Uses & ~bit(Inner))>(at, strides);
+        if constexpr (Request.addresses ? jumps && !is_row : (jumps && is_row) || (Uses & Request.picked) != 0) {
+            // The positions may be out of range, so the address is worked out in integers that wrap.
+            uint64_t offset = 0;
+            unrolled<V>([&](size_t v) GATHERFUSE_INLINE_LAMBDA {
+                if ((Uses & ~bit(Inner) & bit(v)) != 0)
+                    offset += static_cast<uint64_t>(at[v]) * static_cast<uint64_t>(strides[v]);
+            });
+            const auto address = [&](int64_t column) GATHERFUSE_INLINE_LAMBDA {
+                return displaced(data, static_cast<int64_t>((offset + static_cast<uint64_t>(column)) * sizeof(T)));
+            };
             if constexpr (!is_row)
-                prefetch_line(start);
+                prefetch_line(address(0));
             else if (strides[Inner] == 1 && Request.shuffled)
-                prefetch_bytes(start, run.size() * int64_t{sizeof(T)});
-            else if (strides[Inner] == 1)
-                prefetch_row(start + run.begin, loaded_count<T>(run.size()) * int64_t{sizeof(T)});
+                prefetch_bytes(address(0), run.size() * int64_t{sizeof(T)});
+            else if (Request.dense || strides[Inner] == 1)
+                prefetch_row(address(run.begin), loaded_count<T>(run.size()) * int64_t{sizeof(T)});
             else
-                prefetch_line(start + run.begin * strides[Inner]);
+                prefetch_line(address(run.begin * strides[Inner]));
         }
     }
 };

@@ -91,15 +91,6 @@ struct pick_kernel {
         return body().value(with(at, position));
     }
 
-    static constexpr bool has_address =
-        !Bounds::drops && simd_float<value_type> && requires(Body leaf, point<Slot + 1> at) { leaf.address(at); };
-
-    [[nodiscard]] GATHERFUSE_INLINE const value_type* address(const point<Slot>& at) const
-        requires has_address
-    {
-        return body().address(with(at, bounds.resolve(index().value(at), size)));
-    }
-
     template <size_t Inner, variable_set Varying>
     [[nodiscard]] GATHERFUSE_INLINE auto reader(const point<Slot>& at, interval run) const {
         if constexpr (depends_on<Index>(Varying)) {
@@ -127,9 +118,7 @@ struct pick_kernel {
 
     template <size_t Inner, prefetch_request Request>
     GATHERFUSE_INLINE void prefetch(point<Slot> at, interval run) const {
-        if constexpr (Request.without_rows && has_address && (uses & bit(Inner)) == 0) {
-            return;
-        } else if constexpr (Request.addresses) {
+        if constexpr (Request.addresses) {
             index().template prefetch<Inner, Request>(at, run);
         } else if constexpr (!depends_on<Index>(bit(Inner))) {
             prefetch_picked<Inner, Request>(at, run);
@@ -155,10 +144,11 @@ private:
     GATHERFUSE_INLINE void prefetch_picked(const point<Slot>& at, interval run) const {
         if constexpr (!contains<Index>(has::observable)) {
             const auto position = index().value(at);
-            if (within(position, size))
+            // A prefetch cannot fault, so the position is checked only if something would be read there.
+            if ((Request.dense && !contains<Body>(has::lookup)) || within(position, size))
                 body()
                     .template prefetch<Inner, prefetch_request{Request.jumping, Request.picked | bit(Slot), false,
-                                                               false, Request.without_rows}>(
+                                                               false, Request.dense}>(
                         with(at, static_cast<int64_t>(position)), run);
         }
     }

@@ -91,7 +91,7 @@ template <class Kernel>
     });
 }
 
-/// What a listed loop is to do.
+/// What a listed loop is to do. Its kernel has the entries as its first counter.
 struct update_list {
     /// Values of the entry counter. After the `count` to apply come some that are only prefetched, up to `listed`. Null
     /// if they count up from the `origin`'s.
@@ -100,8 +100,7 @@ struct update_list {
     int64_t listed;
     const update_run* runs;
     int64_t run_count;
-    /// Which counter that is, and the values of the others.
-    size_t counter;
+    /// The values of the other counters.
     any_extents origin;
     /// The columns of each row; the bytes from a run's place to the first of them; and the elements between two.
     interval columns;
@@ -111,26 +110,22 @@ struct update_list {
     bool prefetches_places;
     /// How many entries ahead.
     int64_t distance;
-    /// An earlier row of the same entries has already brought their indices into the cache.
-    bool is_repeated = false;
+    /// For tiles: what each run from number `first_whole` on starts from, and what those with entries do. Null for the
+    /// values in its place.
+    int64_t first_whole = 0;
+    const void* start = nullptr;
+    const void* start_if_reached = nullptr;
 };
 
-/// The point of listed entry number `i`.
 template <size_t V>
-GATHERFUSE_INLINE point<V> listed_point(const update_list& list, int64_t i) {
-    point<V> at = leading<V>(list.origin);
-    const int64_t entry = list.entries != nullptr ? list.entries[i] : list.origin[V == 2 ? 0 : list.counter] + i;
-    unrolled<V - 1>([&](size_t v) { at[v] = V == 2 || v == list.counter ? entry : at[v]; });
-    return at;
+GATHERFUSE_INLINE point<V> listed_point(point<V> origin, int64_t entry) {
+    origin[0] = entry;
+    return origin;
 }
 
-/// Asks for the indices and per-row values of a later entry, which must arrive before its rows can be asked for.
-template <size_t V, class Source>
-GATHERFUSE_INLINE void prefetch_addresses(const Source& source, const update_list& list, int64_t i) {
-    if (const int64_t later = i + 2 * list.distance; list.entries != nullptr && later < list.listed)
-        source.template prefetch<V - 1, prefetch_request{.jumping = bit(V - 1) - 1, .addresses = true}>(
-            listed_point<V>(list, later), list.columns);
-}
+/// The rows of an entry; and its indices and per-row values, which must arrive before those can be asked for.
+inline constexpr prefetch_request listed_rows{.jumping = bit(0), .dense = true};
+inline constexpr prefetch_request listed_addresses{.jumping = bit(0), .addresses = true};
 
 /// For lists in which each entry is a run of its own.
 template <class Kernel>
@@ -139,59 +134,68 @@ void scatter_listed_rows(const void* erased, const update_list& erased_list) {
     constexpr size_t V = Kernel::counters;
     auto source = static_cast<const Kernel*>(erased)->source;
     const update_list list = erased_list;
+    const auto at = [&](int64_t i)
+                        GATHERFUSE_INLINE_LAMBDA { return listed_point(leading<V>(list.origin), list.entries[i]); };
     // The first turns only prefetch.
     for (int64_t ahead = 0, i = list.prefetches_source || list.prefetches_places ? -list.distance : 0; i < list.count;
          ++ahead, ++i) {
         if (list.prefetches_source && ahead < list.count) {
-            prefetch_addresses<V>(source, list, ahead);
-            source.template prefetch<V - 1, prefetch_request{bit(V - 1) - 1}>(listed_point<V>(list, ahead),
-                                                                              list.columns);
+            if (const int64_t later = ahead + 2 * list.distance; later < list.listed)
+                source.template prefetch<V - 1, listed_addresses>(at(later), list.columns);
+            source.template prefetch<V - 1, listed_rows>(at(ahead), list.columns);
         }
         if (list.prefetches_places && ahead < list.count)
             prefetch_row(list.runs[ahead].place + list.offset, list.columns.size() * int64_t{sizeof(T)});
         if (i >= 0)
             update_row<typename Kernel::reduction_type>(reinterpret_cast<T*>(list.runs[i].place + list.offset),
-                                                        read<V - 1>(source, listed_point<V>(list, i), list.columns),
-                                                        list.columns);
+                                                        read<V - 1>(source, at(i), list.columns), list.columns);
     }
 }
 
-/// For a plan's lists. Each place's row is finished in registers before the next is touched.
-template <class Kernel>
-void scatter_grouped_rows(const void* erased, const update_list& erased_list) {
+/// One tile of some of a list's `runs`.
+struct listed_tile {
+    interval runs;
+    interval columns;
+    /// The bytes from a run's place to the first of these columns.
+    int64_t offset;
+    /// The entries before this one prefetch a later one's rows, and a still later one's indices.
+    int64_t prefetched_until;
+    /// How many columns they ask for, unless the tile is of the widest size, which asks for its own.
+    int64_t prefetched_columns;
+};
+
+/// For a plan's lists. Each place's tile is finished in registers before the next is touched.
+/// Even while it waits on memory, its speed follows its count of instructions. So entries that are `InOrder` have a
+/// loop of their own, which steps through the indices.
+template <size_t Tile, bool InOrder, class Kernel>
+void scatter_grouped_tile(const void* erased, const update_list& list, const listed_tile& given) {
     using T = value_t<Kernel>;
     constexpr size_t V = Kernel::counters;
     auto source = static_cast<const Kernel*>(erased)->source;
-    const update_list list = erased_list;
-    const int64_t ahead = list.prefetches_source ? list.distance : 0;
-    std::array<reader_t<V - 1, decltype(source), V>, tuning::listed_entries + tuning::longest_grouped_distance> storage;
-    auto* const rows = storage.data();
-    for (int64_t r = 0, first = 0, ready = 0; r < list.run_count; first = list.runs[r++].end) {
-        // Lookups are made a few at a time, so that the memory is never left idle for long.
-        const int64_t needed = list.runs[r].end + ahead;
-        const int64_t wanted =
-            ready >= needed ? 0
-                            : std::min(list.count + ahead, ready + ceil_div(needed - ready, tuning::lookups_at_once) *
-                                                                       tuning::lookups_at_once);
-#pragma GCC unroll 1
-        for (; ready < wanted; ++ready, keep_scalar()) {
-            if (ahead != 0 && !list.is_repeated) {
-                prefetch_addresses<V>(source, list, ready);
-                if (const int64_t later = ready + tuning::lookups_at_once; later < list.listed)
-                    source.template prefetch<V - 1, prefetch_request{.without_rows = true}>(
-                        listed_point<V>(list, later), list.columns);
-            }
-            list_row<V - 1>(rows + ready, source, listed_point<V>(list, std::min(ready, list.listed - 1)),
-                            list.columns);
-            // Short rows take little longer to combine than to list, so the memory is kept busy here too.
-            if (ahead == tuning::longest_grouped_distance) rows[ready].prefetch(list.columns.begin, 1);
+    listed_tile tile = given;
+    point<V> origin = leading<V>(list.origin);
+    const int64_t* const entries = list.entries;
+    const int64_t distance = list.distance;
+    const auto at = [&](int64_t i)
+                        GATHERFUSE_INLINE_LAMBDA { return listed_point(origin, InOrder ? origin[0] + i : entries[i]); };
+    const auto reader_of = [&](int64_t i, interval columns) GATHERFUSE_INLINE_LAMBDA {
+        if (i < tile.prefetched_until) [[likely]] {
+            source.template prefetch<V - 1, listed_addresses>(at(i + 2 * distance), columns);
+            const int64_t count = Tile + 1 < tile_sizes ? tile.prefetched_columns : columns.size();
+            source.template prefetch<V - 1, listed_rows>(at(i + distance), {columns.begin, columns.begin + count});
         }
-
-        accumulate_rows<row_start::present, typename Kernel::reduction_type>(
-            reinterpret_cast<T*>(list.runs[r].place + list.offset), list.columns, rows + first,
-            list.runs[r].end - first, ahead);
+        return read<V - 1>(source, at(i), columns);
+    };
+    for (int64_t r = tile.runs.begin, first = r > 0 ? list.runs[r - 1].end : 0; r < tile.runs.end; ++r) {
+        const update_run run = list.runs[r];
+        const void* const start = r < list.first_whole ? nullptr : run.end > first ? list.start_if_reached : list.start;
+        accumulate_tile<Tile, typename Kernel::reduction_type>(reinterpret_cast<T*>(run.place + tile.offset),
+                                                               static_cast<const T*>(start), tile.columns,
+                                                               {std::exchange(first, run.end), run.end}, reader_of);
     }
 }
+
+using grouped_tile_loop = void (*)(const void* kernel, const update_list& list, const listed_tile& tile);
 
 /// The groups of some `keys`, as far as they lie at some `positions` of the row `at`.
 struct sorted_groups {
@@ -239,6 +243,8 @@ struct scatter_functions {
     void (*direct)(const void* kernel, const scatter_target& destination, const any_box& part);
     fit_test fits_listed;
     void (*listed)(const void* kernel, const update_list& list);
+    std::array<grouped_tile_loop, tile_sizes> grouped;
+    std::array<grouped_tile_loop, tile_sizes> grouped_in_order;
     void (*sorted)(const void* kernel, const sorted_groups& job);
     bool moves_rows;
     int64_t simd_width;
@@ -260,10 +266,14 @@ inline constexpr scatter_functions scatter_functions_for = [] {
     functions.simd_width = Kernel::moves_rows && combines_batches<Reduction, T> ? width<T> : 1;
     if constexpr (fuses && Kernel::moves_rows && combines_batches<Reduction, T> &&
                   !picks_along<Source, inner, inner + 1>) {
-        if constexpr (Planned)
-            functions.listed = scatter_grouped_rows<Kernel>;
-        else
+        if constexpr (Planned) {
+            functions.grouped =
+                for_all_tiles<grouped_tile_loop>([](auto tile) { return scatter_grouped_tile<tile, false, Kernel>; });
+            functions.grouped_in_order =
+                for_all_tiles<grouped_tile_loop>([](auto tile) { return scatter_grouped_tile<tile, true, Kernel>; });
+        } else {
             functions.listed = scatter_listed_rows<Kernel>;
+        }
         functions.fits_listed = [](const void* kernel) {
             return is_dense<inner>(static_cast<const Kernel*>(kernel)->source);
         };

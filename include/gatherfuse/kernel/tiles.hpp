@@ -1,70 +1,66 @@
 #pragma once
 
-// Combines many rows into one, which stays in registers meanwhile, a tile of columns at a time. The processor overlaps
-// only as many cache misses as fit in its window of instructions. So lookups are done beforehand, into a list of
-// readers, and each size of tile has a small loop of its own.
-
-#include <new>
+// Combines many rows into one, which stays in registers meanwhile, a tile of columns at a time. Each size of tile has a
+// small loop of its own, which looks up a row, prefetches a later one and combines. Making the lookups beforehand would
+// leave the memory idle for as long as they took.
 
 #include "gatherfuse/kernel/rows.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
-/// Builds a reader in its place: a copy would go through the stack, and wait there for its own stores.
-template <size_t Inner, variable_set Varying = bit(Inner), class Reader, class Kernel, size_t V>
-GATHERFUSE_INLINE void list_row(Reader* place, const Kernel& kernel, const point<V>& at, interval run) {
-    ::new (place) Reader(read<Inner, Varying>(kernel, at, run));
+/// Tile number `n` has `2^n / 2` batches, and so tile 0 is the partial batch at the end of a row. Four registers of
+/// AVX-512 hold as much as eight of AVX.
+inline constexpr size_t tile_sizes = width<float> < 16 ? 5 : 4;
+
+constexpr int64_t batches_in_tile(size_t tile) { return (int64_t{1} << tile) / 2; }
+
+/// `make(tile)` for each size of tile, as a constant.
+template <class Function, class Make>
+consteval std::array<Function, tile_sizes> for_all_tiles(Make make) {
+    return [&]<size_t... Tile>(std::index_sequence<Tile...>) {
+        return std::array<Function, tile_sizes>{make(std::integral_constant<size_t, Tile>{})...};
+    }(std::make_index_sequence<tile_sizes>{});
 }
 
-/// What a row starts from.
-enum class row_start : std::uint8_t { present, identity };
+/// The widest tile that starts some `columns`, for batches of that many `lanes`.
+struct column_tile {
+    size_t number = tile_sizes - 1;
+    interval columns;
 
-template <row_start Start, class Reduction, class T>
-GATHERFUSE_INLINE batch<T> start_of(const T* out, auto columns) {
-    if constexpr (Start == row_start::identity)
-        return batch<T>(Reduction::template identity<T>);
-    else
-        return load_at(out, columns);
-}
-
-template <row_start Start, class Reduction, class T, class Reader, size_t... R>
-[[gnu::noinline]] void accumulate_tile(T* out, int64_t first, const Reader* row, const Reader* end, int64_t ahead,
-                                       std::index_sequence<R...> /*registers*/) {
-    std::array<batch<T>, sizeof...(R)> held{start_of<Start, Reduction>(out, int64_t{R} * width<T>)...};
-    for (; row != end; ++row) {
-        hide_value(first);
-        if (ahead != 0) row[ahead].prefetch(first, int64_t{sizeof...(R)} * width<T>);
-        ((held[R] = Reduction::simd(held[R], load_batch<T>(*row, first + int64_t{R} * width<T>))), ...);
+    column_tile(interval left, int64_t lanes) : columns(left) {
+        while (batches_in_tile(number) * lanes > left.size()) --number;
+        if (number > 0) columns.end = left.begin + batches_in_tile(number) * lanes;
     }
-    (held[R].store_unaligned(out + int64_t{R} * width<T>), ...);
-}
+};
 
-template <row_start Start, class Reduction, class T, class Reader>
-[[gnu::noinline]] void accumulate_rest(T* out, partial_batch rest, const Reader* row, const Reader* end,
-                                       int64_t ahead) {
-    batch<T> held = start_of<Start, Reduction>(out, partial_batch{0, rest.count});
-    for (; row != end; ++row) {
-        if (ahead != 0) row[ahead].prefetch(rest.first + width<T> - 1, 1);
-        held = Reduction::simd(held, load_batch<T>(*row, rest));
-    }
-    store_first(out, held, rest.count);
-}
-
-/// Combines columns `run` of `count` rows into `out`, in order. Unless `ahead` is 0, each prefetches the row that far
-/// on.
-template <row_start Start, class Reduction, class T, class Reader>
-GATHERFUSE_INLINE void accumulate_rows(T* out, interval run, const Reader* rows, int64_t count, int64_t ahead) {
-    const auto tiles_of = [&](auto registers) GATHERFUSE_INLINE_LAMBDA {
-        constexpr int64_t size = int64_t{registers.size()} * width<T>;
-        for (; run.size() >= size; run.begin += size, out += size)
-            accumulate_tile<Start, Reduction>(out, run.begin, rows, rows + count, ahead, registers);
-    };
-    // Four registers of AVX-512 hold as much as eight of AVX.
-    if constexpr (sizeof(batch<T>) < 64) tiles_of(std::make_index_sequence<8>{});
-    tiles_of(std::make_index_sequence<4>{});
-    tiles_of(std::make_index_sequence<2>{});
-    tiles_of(std::make_index_sequence<1>{});
-    if (run.size() > 0) accumulate_rest<Start, Reduction>(out, {run.begin, run.size()}, rows, rows + count, ahead);
+/// Combines a tile's `columns` of some `rows` into `out`, in order, from `start` or, if that is null, from what
+/// is there. `reader_of(row, loaded)` gives the reader of each, and may prefetch the `loaded` columns of a later one.
+template <size_t Tile, class Reduction, class T, class ReaderOf>
+GATHERFUSE_INLINE void accumulate_tile(T* out, const T* start, interval columns, interval rows,
+                                       const ReaderOf& reader_of) {
+    [&]<size_t... R>(std::index_sequence<R...>) GATHERFUSE_INLINE_LAMBDA {
+        const auto place = [&](int64_t first) GATHERFUSE_INLINE_LAMBDA {
+            if constexpr (Tile == 0)
+                return partial_batch{first, columns.size()};
+            else
+                return first;
+        };
+        std::array<batch<T>, sizeof...(R)> held;
+        if (start != nullptr)
+            ((held[R] = batch<T>(*start)), ...);
+        else
+            ((held[R] = load_at(out, place(int64_t{R} * width<T>))), ...);
+#pragma GCC unroll 1
+        for (int64_t row = rows.begin, first = columns.begin; row < rows.end; ++row) {
+            hide_value(first);
+            auto reader = reader_of(row, interval{first, first + int64_t{sizeof...(R)} * width<T>});
+            ((held[R] = Reduction::simd(held[R], load_batch<T>(reader, place(first + int64_t{R} * width<T>)))), ...);
+        }
+        if constexpr (Tile == 0)
+            store_first(out, held[0], columns.size());
+        else
+            (held[R].store_unaligned(out + int64_t{R} * width<T>), ...);
+    }(std::make_index_sequence<static_cast<size_t>(std::max<int64_t>(batches_in_tile(Tile), 1))>{});
 }
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -74,7 +74,7 @@ private:
             }
             if ((next->does == step::role::update) != scatters) continue;
             const int64_t scale = work.shape.points() / steps_.rows;
-            kernel_copy::with(work.shape, [&](const kernel_copy& copy) {
+            kernel_copy::with(work.shape, work.shape.kernel.data(), [&](const kernel_copy& copy) {
                 for (const leaf_entry& leaf : work.shape.leaves)
                     for (const auto* it = origins.data(); it != end; ++it)
                         if (it->first == leaf.origin.value)

@@ -128,11 +128,12 @@ inline void point_leaf(const leaf_entry& leaf, const std::byte* address) {
 /// A task's own copy of a kernel, whose leaves it may point elsewhere.
 class kernel_copy {
 public:
-    /// Calls `use` with a copy on the stack.
-    [[gnu::noinline]] static void with(const nest& original, function_ref<void(const kernel_copy&)> use) {
+    /// Calls `use` with a copy on the stack. `kernel` is the nest's own, or another copy.
+    [[gnu::noinline]] static void with(const nest& original, const void* kernel,
+                                       function_ref<void(const kernel_copy&)> use) {
         auto* bytes =
             static_cast<std::byte*>(__builtin_alloca_with_align(original.kernel.size(), 8 * tuning::cache_line));
-        std::memcpy(bytes, original.kernel.data(), original.kernel.size());
+        std::memcpy(bytes, kernel, original.kernel.size());
         use(kernel_copy(original.kernel.data(), bytes));
     }
 
@@ -140,7 +141,7 @@ public:
 
     /// The copy's version of one of the original's leaves.
     [[nodiscard]] leaf_entry own(leaf_entry leaf) const {
-        leaf.data = copy_ + (static_cast<std::byte*>(leaf.data) - original_);
+        if (leaf.data != nullptr) leaf.data = copy_ + (static_cast<std::byte*>(leaf.data) - original_);
         leaf.strides = reinterpret_cast<int64_t*>(copy_ + (reinterpret_cast<std::byte*>(leaf.strides) - original_));
         return leaf;
     }

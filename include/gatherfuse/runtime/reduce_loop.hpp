@@ -178,19 +178,18 @@ private:
     void fold_fused(const void* kernel, const any_box& part, const any_box& strip, interval terms, std::byte* states,
                     std::byte* totals) const {
         const size_t outer = shape.inner() - 1;
-        fold_job job{first_point(strip),
-                     strip[outer].size(),
-                     strip[shape.inner()],
-                     {},
-                     terms_,
-                     part[outer].end,
-                     first_point(strip),
-                     ahead_};
+        fold_job job{first_point(strip), strip[outer].size(),     strip[shape.inner()], {},    terms_,
+                     part[outer].end,    part[shape.inner()].end, first_point(strip),   ahead_};
         job.next[outer] = part[outer].begin;
         if (!advance(job.next, part, outer)) job.next = job.at;
         for (int64_t first = terms.begin; first < terms.end; first += functions_.most_terms) {
             job.terms = {first, std::min(terms.end, first + functions_.most_terms)};
-            functions_.fold(kernel, job, totals);
+            if (along_) functions_.along(kernel, job, totals);
+            for (interval left = job.run; !along_ && left.size() > 0;) {
+                const column_tile next(left, reducer_.simd_width);
+                functions_.across[next.number](kernel, job, next.columns, totals);
+                left.begin = next.columns.end;
+            }
             reducer_.across(states, totals, 1, job.rows * job.run.size(), 0);
         }
     }

@@ -135,8 +135,11 @@ private:
         update_list list = lists.empty_list(nullptr, runs.data());
         list.prefetches_source |=
             grouped_.order != nullptr && job_.shape.points() * job_.element_size > tuning::private_cache_bytes;
-        // With several rows to an entry, what one row's prefetches bring from the next list waits too long to be used.
-        if (job_.inner_planes() == 1) list.distance *= tuning::grouped_lead;
+        list.distance *= tuning::grouped_lead;
+        list.start = start_;
+        list.start_if_reached = excludes_self_ ? job_.functions.monoid->identity : start_;
+        // Tiles write their own starting values, and so are given the empty groups too.
+        const bool lists_empty = job_.fuses_lists && start_ != nullptr;
         int64_t started = mine.keys.begin;
         int64_t key = grouped_.key_at(positions.begin);
         for (int64_t first = positions.begin; first < positions.end; first += list.count) {
@@ -144,26 +147,27 @@ private:
             size_t run_count = 0;
             while (offsets[key + 1] <= first) ++key;
             const bool spills = offsets[key] < positions.begin;
+            list.first_whole = offsets[key] < first || spills ? 1 : 0;
             if (spills) {
                 if (first == positions.begin)
                     job_.functions.monoid->clear(mine.spill, 1, job_.inner_planes() * columns);
                 count = std::min(count, offsets[key + 1] - first);
                 runs[run_count++] = {mine.spill, count};
             } else {
-                const size_t first_whole = offsets[key] < first ? 1 : 0;
+                const int64_t first_key = key;
                 int64_t done = 0;
                 for (; done < count && run_count < runs.size(); ++key) {
                     const int64_t end = offsets[key + 1] - first;
                     runs[run_count] = {origin + key * key_bytes, end};
-                    run_count += end > done ? 1 : 0;
+                    run_count += end > done || lists_empty ? 1 : 0;
                     done = end;
                 }
-                write_start({std::exchange(started, key), key});
+                write_start({std::exchange(started, key), lists_empty ? first_key : key});
                 --key;
                 runs[run_count - 1].end = count = std::min(count, done);
-                if (excludes_self_)
+                if (excludes_self_ && !job_.fuses_lists)
                     for_each_plane(job_, [&](int64_t offset) {
-                        for (size_t r = first_whole; r < run_count; ++r)
+                        for (auto r = static_cast<size_t>(list.first_whole); r < run_count; ++r)
                             job_.functions.monoid->clear(runs[r].place + offset, job_.step(), columns);
                     });
             }

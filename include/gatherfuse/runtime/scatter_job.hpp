@@ -30,6 +30,8 @@ struct scatter_setup {
     bool exceeds_cache = false;
     bool source_exceeds_cache = false;
     int64_t distance = 0;
+    /// An entry has several short rows, which lie side by side in each operand.
+    bool planes_adjoin = false;
     /// Which of the fused loops the strides fit.
     bool fuses_directly = false;
     bool fuses_lists = false;

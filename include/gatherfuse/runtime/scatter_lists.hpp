@@ -13,52 +13,88 @@ public:
     /// Calls `use` with an applier for `part`, whose counters outside the entries' each have one value.
     [[gnu::noinline]] static void with(const scatter_job& job, const any_box& part,
                                        function_ref<void(const list_applier&)> use) {
-        if (job.fuses_lists) return use(list_applier(job, part, nullptr));
-        strip_evaluator::with(*job.value_strips, job.kernel,
-                              [&](strip_evaluator& strips) { use(list_applier(job, part, &strips)); });
+        if (!job.fuses_lists)
+            return strip_evaluator::with(*job.value_strips, job.kernel, [&](strip_evaluator& strips) {
+                use(list_applier(job, part, nullptr, &strips));
+            });
+        kernel_copy::with(job.shape, job.kernel, [&](const kernel_copy& copy) {
+            for (const leaf_entry& leaf : job.shape.leaves)
+                if (leaf.strides != nullptr) std::swap(copy.own(leaf).strides[0], copy.own(leaf).strides[job.entry]);
+            use(list_applier(job, part, copy.kernel(), nullptr));
+        });
     }
 
     [[nodiscard]] update_list empty_list(const int64_t* entries, const update_run* runs) const {
         const interval columns = job_.functions.moves_rows ? part_[job_.shape.inner()] : interval{0, 1};
-        return {entries,
-                0,
-                0,
-                runs,
-                0,
-                job_.entry,
-                first_point(part_),
-                columns,
-                0,
-                job_.step(),
-                job_.source_exceeds_cache,
-                false,
-                job_.distance};
+        return {
+            entries,      0, 0, runs, 0, first_point(part_), columns, 0, job_.step(), job_.source_exceeds_cache, false,
+            job_.distance};
     }
 
     /// The place of key 0.
     [[nodiscard]] std::byte* origin() const { return job_.place_of(first_point(part_)); }
 
-    /// Applies the list to each of an entry's rows in turn, while what they share is cached. If it `spills`, those rows
-    /// lie side by side at its place.
+    /// Applies a list. If it `spills`, an entry's rows lie side by side at its place.
     [[gnu::noinline]] void apply(update_list list, bool spills = false) const {
-        const size_t inner = job_.shape.inner();
-        const any_extents start = list.origin;
-        any_box planes = part_;
-        for (size_t v = 0; v <= job_.entry; ++v) planes[v] = {start[v], start[v] + 1};
         if (spills) list.step = 1;
-        int64_t plane = 0;
-        do {
-            list.offset = job_.element_size * (spills ? plane++ * job_.columns()
-                                                      : offset_at(list.origin, job_.out.strides, inner) -
-                                                            offset_at(start, job_.out.strides, inner));
-            strips_ == nullptr ? job_.functions.listed(job_.kernel, list) : apply_by_strips(list);
-            list.is_repeated = true;
-        } while (advance(list.origin, planes, inner));
+        if (strips_ != nullptr) return for_each_plane(list, spills, [&] { apply_by_strips(list); });
+        if (job_.functions.listed != nullptr)
+            return for_each_plane(list, spills, [&] { job_.functions.listed(kernel_, list); });
+        apply_by_tiles(list, spills);
     }
 
 private:
-    list_applier(const scatter_job& job, const any_box& part, strip_evaluator* strips)
-        : job_(job), part_(part), strips_(strips) {}
+    list_applier(const scatter_job& job, const any_box& part, const void* kernel, strip_evaluator* strips)
+        : job_(job), part_(part), kernel_(kernel), strips_(strips) {}
+
+    /// Aims the list at each of an entry's rows in turn, so that those are applied while what they share is cached.
+    [[gnu::noinline]] void for_each_plane(update_list& list, bool spills, function_ref<void()> visit) const {
+        const size_t inner = job_.shape.inner();
+        const int64_t start = offset_at(list.origin, job_.out.strides, inner);
+        any_box planes = part_;
+        for (size_t v = 0; v <= job_.entry; ++v) planes[v] = {list.origin[v], list.origin[v] + 1};
+        const size_t first_counter = kernel_ != nullptr ? job_.entry : 0;
+        int64_t plane = 0;
+        do {
+            list.offset = job_.element_size *
+                          (spills ? plane++ * job_.columns() : offset_at(list.origin, job_.out.strides, inner) - start);
+            std::swap(list.origin[0], list.origin[first_counter]);
+            visit();
+            std::swap(list.origin[0], list.origin[first_counter]);
+        } while (advance(list.origin, planes, inner));
+    }
+
+    /// Takes a few runs at a time, so that each tile finds the lines that it shares with the one before still cached.
+    void apply_by_tiles(update_list& list, bool spills) const {
+        const auto& loops = list.entries != nullptr ? job_.functions.grouped : job_.functions.grouped_in_order;
+        const int64_t lanes = job_.functions.simd_width;
+        const int64_t entry_columns = job_.inner_planes() * list.columns.size();
+        const int64_t together = column_tile(list.columns, lanes).columns.size() == entry_columns
+                                     ? list.count
+                                     : ceil_div(tuning::tiled_bytes, entry_columns * job_.element_size);
+        const int64_t prefetched_until = list.prefetches_source ? list.listed - 2 * list.distance : 0;
+        for (interval runs{0, 0}; runs.end < list.run_count; runs.begin = runs.end) {
+            const int64_t enough = together + (runs.end > 0 ? list.runs[runs.end - 1].end : 0);
+            while (++runs.end < list.run_count && list.runs[runs.end - 1].end < enough) continue;
+            // A narrow tile prefetches for those that follow it, which spares them the lookups.
+            int64_t prefetched = 0;
+            for_each_plane(list, spills, [&] {
+                for (interval left = list.columns; left.size() > 0;) {
+                    const column_tile tile(left, lanes);
+                    const int64_t wanted = prefetched > 0                  ? 0
+                                           : tile.number + 1 == tile_sizes ? tile.columns.size()
+                                           : job_.planes_adjoin            ? entry_columns
+                                                                           : left.size();
+                    loops[tile.number](
+                        kernel_, list,
+                        {runs, tile.columns, list.offset + (left.begin - list.columns.begin) * job_.element_size,
+                         wanted > 0 ? prefetched_until : 0, wanted});
+                    prefetched += wanted - tile.columns.size();
+                    left.begin = tile.columns.end;
+                }
+            });
+        }
+    }
 
     void apply_by_strips(const update_list& list) const {
         const strip_layout& layout = job_.value_strips->layout;
@@ -85,6 +121,8 @@ private:
 
     const scatter_job& job_;
     const any_box& part_;
+    /// One of these is null. The kernel is a copy, in which the entries have changed places with the first counter.
+    const void* kernel_;
     strip_evaluator* strips_;
 };
 

@@ -158,7 +158,13 @@ private:
         setup_.wide = functions.moves_rows && has_entries && step == 1 &&
                       row_bytes >= tuning::narrowest_fused_row_bytes && !any_leaf(shape.leaves, varies_within_entry);
         setup_.source_exceeds_cache = shape.looks_past_cache();
-        setup_.distance = shape.rows_ahead(setup_.columns());
+        const auto parts_planes = [&](const leaf_entry& leaf) {
+            return leaf.strides != nullptr && leaf.strides[inner] != 0 && leaf.strides[inner - 1] != shape.loops[inner];
+        };
+        setup_.planes_adjoin = setup_.entry + 2 == inner && row_bytes < tuning::wide_row_bytes &&
+                               setup_.inner_planes() * row_bytes <= 2 * tuning::wide_row_bytes &&
+                               !any_leaf(shape.leaves, parts_planes);
+        setup_.distance = shape.rows_ahead(setup_.columns() * (setup_.planes_adjoin ? setup_.inner_planes() : 1));
         const int64_t key_bytes = setup_.by_columns ? element_size : row_bytes;
         const int64_t bytes = setup_.keys * key_bytes * (setup_.wide ? setup_.inner_planes() : 1);
         setup_.exceeds_cache = shape.points() > tuning::fewest_listed_updates &&
@@ -167,7 +173,7 @@ private:
                                     : bytes > tuning::shared_cache_bytes && (functions.moves_rows || step == 0));
         const bool rows_fit = step == 1 && row_bytes >= tuning::narrowest_fused_row_bytes;
         const bool elements_fit = step == 0 && key_stride == 1 && shape.loops[inner] >= tuning::fewest_fused_picks;
-        setup_.fuses_lists = functions.listed != nullptr && rows_fit && shape.fuses(functions.fits_listed);
+        setup_.fuses_lists = functions.moves_rows && rows_fit && shape.fuses(functions.fits_listed);
         setup_.fuses_sorted = functions.sorted != nullptr && facts_.is_sorted && setup_.entry == inner &&
                               shape.fuses(functions.fits_listed);
         setup_.fuses_directly = functions.direct != nullptr && (functions.moves_rows ? rows_fit : elements_fit) &&

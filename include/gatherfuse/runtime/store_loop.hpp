@@ -193,7 +193,7 @@ private:
             part[inner] = {first, std::min(shape.loops[inner], first + panels_.columns)};
             task /= counts[inner];
             for (size_t v = inner - 1; v-- > 0; task /= counts[v]) part[v] = {task % counts[v], task % counts[v] + 1};
-            kernel_copy::with(shape, [&](const kernel_copy& copy) {
+            kernel_copy::with(shape, shape.kernel.data(), [&](const kernel_copy& copy) {
                 pack_panels(shape, copy, part, panels_, scratch.as<std::byte>() + slot * panels_.bytes);
                 store(copy.kernel(), out, part, mode);
             });
