@@ -1,4 +1,4 @@
-"""usage: examples.py FOLDER_OF_PROGRAMS [DATA_FOLDER]. Checks each example against a result worked out here."""
+"""usage: examples.py JOINED_PROGRAM FOLDER_OF_OTHERS [DATA_FOLDER]. Checks each example against our own result."""
 
 import ast
 import collections
@@ -12,8 +12,8 @@ import sys
 import tempfile
 import unittest
 
-PROGRAMS = pathlib.Path(sys.argv[1]).resolve()
-DATA = pathlib.Path(sys.argv[2]) if len(sys.argv) > 2 and sys.argv[2] else None
+JOINED, PROGRAMS = (pathlib.Path(name).resolve() for name in sys.argv[1:3])
+DATA = pathlib.Path(sys.argv[3]) if len(sys.argv) > 3 and sys.argv[3] else None
 KARATE = (pathlib.Path(__file__).parent / "../examples/support/karate.hpp").read_text()
 FRIENDS = [(int(a), int(b)) for a, b in re.findall(r"(\d+) (\d+)\\n", KARATE)]
 FRIENDS += [(b, a) for a, b in FRIENDS]
@@ -21,7 +21,8 @@ CODES = {"<f4": "f", "<f2": "e", "|b1": "?", "|i1": "b", "<u2": "H", "<i4": "i",
 
 
 def run(name, *arguments, launcher=(), check=True):
-    command = [*launcher, PROGRAMS / name, *map(str, arguments)]
+    program = [PROGRAMS / name] if name in {"pagerank_mpi", "libtorch"} else [JOINED, name]
+    command = [*launcher, *program, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, check=check, timeout=600)
 
 

@@ -18,6 +18,10 @@ tbb = tbb.found() and not sanitized ? declare_dependency(dependencies: tbb, comp
 # Several files are compiled as one, so that the headers and the loops that they have in common are compiled once.
 together = ['unity=on', 'unity_size=16']
 
+joined_source = custom_target('joined_source', input: plain_examples, output: 'joined_examples.cpp', command: [python, files('join_programs.py'), '@OUTPUT@', '@INPUT@'])
+joined_examples = executable('joined_examples', joined_source, include_directories: '../examples', dependencies: [developing, eigen])
+example_programs = [joined_examples] + separate_examples
+
 # The programs of the quick set, by the name of their test. The first two are the smoke set. They replace no allocator,
 # which ThreadSanitizer would not allow.
 quick = {
@@ -105,4 +109,4 @@ alias_target('example_programs', example_programs)
 
 include_flags = ['-I' + meson.project_source_root() / 'include', '-isystem' + eigen_headers]
 test('compile_fail', python, args: [files('compile_fail/check.py'), cpp.cmd_array(), get_option('cpp_args'), include_flags], timeout: 900)
-test('examples', python, args: [files('examples.py'), meson.project_build_root() / 'examples', get_option('data')], env: ['ASAN_OPTIONS=detect_leaks=0'], depends: example_programs, timeout: 900)
+test('examples', python, args: [files('examples.py'), joined_examples, meson.project_build_root() / 'examples', get_option('data')], env: ['ASAN_OPTIONS=detect_leaks=0'], depends: example_programs, timeout: 900)
