@@ -1,6 +1,7 @@
 // Rows get different loops by their width, and by whether their table fits in the cache. Each must be right.
 
 #include <bit>
+#include <gatherfuse/interop/pointer.hpp>
 
 #include "support/reference.hpp"
 
@@ -173,4 +174,81 @@ TEST_CASE("a segment mean stores no tensor of its empty value") {
     const auto means = gf::segment_reduce<0>(x, groups, 2, gf::reduce::mean);
     CHECK((floats(means) == floats{{0, 0}, {2, 4}}));
     CHECK(!contains(gf::explain(means), "a scatter starts from it"));
+}
+
+TEST_CASE("entries that have several rows, through plans with empty groups") {
+    ref::generator random(60);
+    constexpr int64_t count = 700;
+    constexpr int64_t heads = 3;
+    // Groups outnumber a list's runs, and the last entries make one that is longer than a list.
+    constexpr int64_t groups = 1500;
+    auto keys = random.indices({count}, groups).as<int64_t, 1>();
+    for (const int64_t width : {16, 23, 40, 150}) {
+        INFO("rows of " << width);
+        const auto x = random.values({270'000 / (heads * width) + 1, heads, width}).as<float, 3>();
+        const auto src = random.indices({count}, static_cast<int64_t>(x.shape()[0])).as<int, 1>();
+        const auto w = random.values({count, heads}).as<float, 2>();
+        const auto messages = gf::index_select<0>(x, src) * gf::unsqueeze<2>(w);
+        const ref::array expected = product(ref::index_select(x, 0, src), ref::unsqueeze(w, 2));
+        const tensor<float, 3> nines = gf::zeros<float>(groups, heads, width) + 9;
+        for (const bool sorted : {false, true}) {
+            auto dst = keys;
+            if (width == 40) std::fill(dst.begin() + 100, dst.end(), 7);
+            if (sorted) std::sort(dst.begin(), dst.end());
+            const gf::index_plan plan(dst, groups);
+            CHECK_SAME(gf::segment_reduce<0>(messages, plan, groups, gf::reduce::sum),
+                       ref::index_put(ref::array({groups, heads, width}), 0, dst, expected, ref::reduction::sum));
+            CHECK_SAME(gf::segment_reduce<0>(messages, plan, groups, gf::reduce::amax, gf::fill(9)),
+                       ref::index_put(nines, 0, dst, expected, ref::reduction::amax, true));
+            // With the heads outermost, the entries are no longer the first counter.
+            const auto by_head = gf::segment_reduce<1>(gf::transpose<0, 1>(messages), plan, groups, gf::reduce::sum);
+            CHECK_SAME((gf::transpose<0, 1>(by_head)),
+                       ref::index_put(ref::array({groups, heads, width}), 0, dst, expected, ref::reduction::sum));
+        }
+        const auto dots = gf::sum<2>(messages);
+        CHECK_SAME(dots, ref::reduce(expected, 2, ref::reduction::sum));
+        CHECK(!contains(gf::explain(dots), "strips"));
+    }
+}
+
+TEST_CASE("long rows stream the same values wherever they start") {
+    constexpr int64_t rows = 4300;
+    constexpr int64_t columns = 1004;
+    const floats x = gf::reshape(gf::cast<float>(gf::arange(rows * columns) % 977), rows, columns) / 100;
+    std::vector<float> storage(rows * columns + 8);
+    const auto check = [&](const auto& function) {
+        const tensor<float, 1> period = function(gf::slice<0>(gf::select<0>(x, 0), 0, 977));
+        CHECK(contains(gf::explain(function(gf::slice<1>(x, 0, columns - 4))), "streaming"));
+        for (const int64_t shift : {0, 4}) {
+            std::ranges::fill(storage, -1.0F);
+            gf::assign(gf::view(storage.data() + shift, {rows, columns - 4}, {columns, int64_t{1}}),
+                       function(gf::slice<1>(x, 0, columns - 4)));
+            int64_t wrong = 0;
+            for (int64_t i = 0; i < rows * columns; ++i)
+                wrong += storage[static_cast<size_t>(i + shift)] != (i % columns < columns - 4 ? period(i % 977) : -1);
+            CHECK(wrong == 0);
+        }
+    };
+    check([](const auto& e) { return gf::exp(e - 3); });
+    check([](const auto& e) { return e * 3; });
+}
+
+TEST_CASE("a series of a broadcast operand is worked out once") {
+    const floats x = gf::zeros<float>(40, 64);
+    const floats w = gf::zeros<float>(40, 1);
+    CHECK(!contains(gf::explain(gf::exp(x) * x), "strips"));
+    CHECK(contains(gf::explain(gf::exp(w) * x), "strips"));
+}
+
+TEMPLATE_TEST_CASE("integer products wrap in every lane", "", std::int32_t, int64_t) {
+    const tensor<TestType, 1> x = std::numeric_limits<TestType>::max() - gf::cast<TestType>(gf::arange(301));
+    const tensor<TestType, 1> squares = gf::lazy(x) * x;
+    for (int k = 0; k < 301; ++k) CHECK(squares(k) == (k + 1) * (k + 1));
+}
+
+TEMPLATE_TEST_CASE("a stored mask picks in every lane", "", float, double, std::int32_t, int64_t) {
+    const auto mask = ref::generator(61).indices({301}, 2).as<bool, 1>();
+    const tensor<TestType, 1> x = gf::cast<TestType>(gf::arange(301));
+    const tensor<TestType, 1> picked = gf::where(mask, x, -gf::lazy(x));
+    for (int k = 0; k < 301; ++k) CHECK(picked(k) == static_cast<TestType>(mask(k) ? k : -k));
 }

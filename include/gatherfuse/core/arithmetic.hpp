@@ -20,6 +20,9 @@ struct costly_function {};
 /// A costly function that is nevertheless little code, and so is compiled into fused loops.
 struct brief_function : costly_function {};
 
+/// One that is more code, and so is compiled only into the plainest of them.
+struct series_function : costly_function {};
+
 /// May throw or be observed, so it is never run only to find an address to prefetch.
 struct observable_function {};
 
@@ -73,9 +76,14 @@ struct multiplies {
             return rounded(static_cast<T>(wrapping(a) * wrapping(b)));
         }
     }
-    template <simd_float T>
+    template <simd_element T>
     GATHERFUSE_INLINE static batch<T> simd(const batch<T>& a, const batch<T>& b) {
-        return rounded(a * b);
+        if constexpr (std::integral<T>) {
+            using words = vector_t<std::make_unsigned_t<T>, batch<T>::size>;
+            return decltype(a.data)(words(a.data) * words(b.data));
+        } else {
+            return rounded(a * b);
+        }
     }
 };
 

@@ -58,6 +58,24 @@ GATHERFUSE_INLINE vector_t<std::int32_t, Lanes> load_words(const void* data) {
     return __builtin_convertvector(load_vector<vector_t<stored, Lanes>>(data), words);
 }
 
+/// One `bool` for each lane of a batch.
+template <simd_element Lane>
+GATHERFUSE_INLINE xsimd::batch_bool<Lane> load_flags(const bool* flags) {
+    constexpr size_t count = batch<Lane>::size;
+    using word = std::conditional_t<sizeof(Lane) == 4, std::int32_t, int64_t>;
+    vector_t<word, count> words;
+    if constexpr (sizeof(Lane) == 4) {
+        words = load_words<bool, count>(flags);
+    } else {
+        // Each lane picks its own byte from a copy of them all.
+        word all = 0;
+        std::memcpy(&all, flags, count);
+        words = all & (vector_t<word, count>{} + 1) << 8 * vector_t<word, count>(lane_numbers<word>().data);
+    }
+    const auto set = batch<word>(decltype(batch<word>::data)(words)) != batch<word>(0);
+    return decltype(xsimd::batch_bool<Lane>::data)(set.data);
+}
+
 template <class Lane, widens_to<Lane> T>
 GATHERFUSE_INLINE batch<Lane> load_widened(const T* data, int64_t first) {
     constexpr size_t count = batch<Lane>::size;

@@ -13,7 +13,7 @@ namespace fn {
 /// A function that `Derived::simd` defines. A scalar is one lane of that, so the two cannot disagree. Types that have
 /// no batches get `Derived::portable`.
 template <class Derived>
-struct by_batches : costly_function {
+struct by_batches : series_function {
     template <class T>
     T operator()(T value) const {
         if constexpr (simd_float<T>)

@@ -62,6 +62,19 @@ struct extreme {
     }
     template <class T>
     GATHERFUSE_INLINE static batch<T> simd(const batch<T>& a, const batch<T>& b) {
+#ifdef __AVX512F__
+        // These instructions give their last operand unless the other beats it.
+        constexpr bool largest = std::same_as<Beats, std::greater<>>;
+        if constexpr (std::same_as<T, float>) {
+            const __mmask16 numbers = _mm512_cmp_ps_mask(b.data, b.data, _CMP_ORD_Q);
+            return largest ? _mm512_mask_max_ps(b.data, numbers, b.data, a.data)
+                           : _mm512_mask_min_ps(b.data, numbers, b.data, a.data);
+        } else if constexpr (std::same_as<T, double>) {
+            const __mmask8 numbers = _mm512_cmp_pd_mask(b.data, b.data, _CMP_ORD_Q);
+            return largest ? _mm512_mask_max_pd(b.data, numbers, b.data, a.data)
+                           : _mm512_mask_min_pd(b.data, numbers, b.data, a.data);
+        }
+#endif
         if constexpr (simd_float<T>)
             return select_lanes(Beats{}(b, a) | xsimd::isnan(b), b, a);
         else

@@ -292,6 +292,10 @@ GATHERFUSE_INLINE void stream(T* destination, const batch<T>& values) {
         _mm_stream_si128(out + 1, _mm256_extractf128_si256(__m256i(values.data), 1));
 #endif
     } else {
+#ifdef __AVX512F__
+        if (reinterpret_cast<std::uintptr_t>(out) % 64 == 0)
+            return _mm512_stream_si512(reinterpret_cast<__m512i*>(out), __m512i(values.data));
+#endif
         unrolled<sizeof(values) / 16>([&](size_t part) {
             __m128i bits;
             std::memcpy(&bits, reinterpret_cast<const char*>(&values) + 16 * part, 16);
@@ -309,9 +313,15 @@ GATHERFUSE_INLINE void stream(T* destination, const batch<T>& values) {
 #ifdef __SSE2__
     done = std::min(bytes, static_cast<int64_t>(-reinterpret_cast<std::uintptr_t>(to) % stream_alignment));
     if (done > 0) std::memcpy(to, from, static_cast<size_t>(done));
-    for (; done + stream_alignment <= bytes; done += stream_alignment)
-        _mm_stream_si128(reinterpret_cast<__m128i*>(to + done),
-                         _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + done)));
+    const auto stream_until = [&](int64_t end) GATHERFUSE_INLINE_LAMBDA {
+        for (; done + stream_alignment <= end; done += stream_alignment)
+            _mm_stream_si128(reinterpret_cast<__m128i*>(to + done),
+                             _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + done)));
+    };
+    stream_until(std::min(bytes, static_cast<int64_t>(-reinterpret_cast<std::uintptr_t>(to) % tuning::cache_line)));
+    for (constexpr int64_t size = sizeof(batch<float>); done + size <= bytes; done += size)
+        stream(reinterpret_cast<float*>(to + done), load_at(reinterpret_cast<const float*>(from + done), 0));
+    stream_until(bytes);
 #endif
     if (done < bytes) std::memcpy(to + done, from + done, static_cast<size_t>(bytes - done));
 }

@@ -143,20 +143,35 @@ GATHERFUSE_INLINE batch<T> exp_excess(const batch<T>& x, const batch<T>& exponen
     return multiply_add(rounded(rest * rest), polynomial(rest, series), rest);
 }
 
+/// Lanes whose result is 0, as masked scores' are, are kept out of the arithmetic: underflowing is slow.
 template <class T>
 GATHERFUSE_INLINE batch<T> exp_of(const batch<T> x) {
     const batch<T> limit(float_format<T>::exp_limit);
-    // Lanes whose result is 0, as masked scores' are, are kept out of the arithmetic: underflowing is slow.
+#ifdef __AVX512F__
+    // This comparison holds for a NaN, and this minimum gives it.
+    const auto counts = [&]() GATHERFUSE_INLINE_LAMBDA {
+        if constexpr (sizeof(T) == 4)
+            return _mm512_cmp_ps_mask(x.data, (-limit).data, _CMP_NLT_UQ);
+        else
+            return _mm512_cmp_pd_mask(x.data, (-limit).data, _CMP_NLT_UQ);
+    }();
+    batch<T> bounded;
+    if constexpr (sizeof(T) == 4)
+        bounded = _mm512_maskz_min_ps(counts, limit.data, x.data);
+    else
+        bounded = _mm512_maskz_min_pd(counts, limit.data, x.data);
+#else
     const auto vanishes = x < -limit;
     const batch<T> bounded = xsimd::select(vanishes, batch<T>(0), xsimd::select(x > limit, limit, x));
+#endif
     const batch<T> exponent = nearest_multiple(bounded, std::numbers::log2e_v<T>);
     const batch<T> excess = exp_excess<float_format<T>::exp_terms>(bounded, exponent);
 #ifdef __AVX512F__
     const batch<T> fraction = rounded(excess + batch<T>(1));
     if constexpr (sizeof(T) == 4)
-        return _mm512_maskz_scalef_ps(static_cast<__mmask16>(~vanishes.data), fraction.data, exponent.data);
+        return _mm512_maskz_scalef_ps(counts, fraction.data, exponent.data);
     else
-        return _mm512_maskz_scalef_pd(static_cast<__mmask8>(~vanishes.data), fraction.data, exponent.data);
+        return _mm512_maskz_scalef_pd(counts, fraction.data, exponent.data);
 #else
     // Scaled in two steps, since the power alone may be out of range where the result is not.
     const batch<T> half = xsimd::floor(rounded(exponent * batch<T>(T{0.5})));

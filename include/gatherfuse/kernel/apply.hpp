@@ -74,6 +74,7 @@ constexpr unsigned traits_of_function() {
     // Our own functions throw only when they divide integers.
     constexpr bool harmless = !std::integral<T> && requires { typename Function::operand_type; };
     return (std::derived_from<Function, costly_function> ? has::costly : 0U) |
+           (std::derived_from<Function, series_function> ? has::series : 0U) |
            (std::derived_from<Function, observable_function> && !harmless ? has::observable : 0U) |
            (std::derived_from<Function, opaque_function> ? has::opaque : 0U);
 }
@@ -132,7 +133,8 @@ struct apply_kernel<Function, T, std::index_sequence<I...>, Children...> {
     using lane = typename taken_as<Function, 1, T>::type;
     static constexpr bool fuses = [] {
         if constexpr (simd_element<lane> && (may_give_lanes<Children, lane, uses> && ...))
-            return (!std::derived_from<Function, costly_function> || std::derived_from<Function, brief_function>) &&
+            return (!std::derived_from<Function, costly_function> || std::derived_from<Function, brief_function> ||
+                    std::derived_from<Function, series_function>) &&
                    (std::same_as<Function, fn::where<T>> || applies_to_batches<Function, lane, Children...>);
         return false;
     }();

@@ -17,7 +17,7 @@ enum class fold_direction : std::uint8_t {
 };
 
 /// One call of a fold: a `run` of at most `tuning::reduced_run` results in some `rows` from `at` on, over a few
-/// `terms`. Only a fold across that takes all its terms at once has several rows.
+/// `terms`.
 struct fold_job {
     any_extents at;
     int64_t rows;
@@ -39,20 +39,26 @@ void fold_along(const void* erased, const fold_job& job, void* totals) {
     Kernel kernel = *static_cast<const Kernel*>(erased);
     const interval terms = job.terms;
     const interval run = job.run;
-    const int64_t ahead = job.ahead;
-    const int64_t prefetched_until = contains<Kernel>(has::lookup) && ahead != 0 ? job.run_end - ahead : 0;
+    // With few results to a row, the same result of a later row is prefetched.
+    const int64_t ahead = contains<Kernel>(has::lookup) ? job.ahead : 0;
+    const int64_t rows_ahead = job.run_end <= 2 * ahead ? ceil_div(ahead, job.run_end) : 0;
+    const int64_t results_ahead = rows_ahead == 0 ? ahead : 0;
+    T* out = static_cast<T*>(totals);
     point<V + 1> here = with(leading<V>(job.at), 0);
-    for (here[V - 1] = run.begin; here[V - 1] < run.end; ++here[V - 1]) {
+    for (int64_t row = 0; row < job.rows; ++row, ++here[V - 2]) {
         point<V + 1> later = here;
-        later[V - 1] += ahead;
-        // A burst of prefetches would mostly be dropped, so a later row is asked for as this one is read.
-        const auto prefetch = [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
-            if (contains<Kernel>(has::lookup) && here[V - 1] < prefetched_until) [[likely]]
-                kernel.template prefetch<V, prefetch_request{.jumping = bit(V - 1), .dense = true}>(
-                    later, {j, j + 2 * width<T>});
-        };
-        static_cast<T*>(totals)[here[V - 1] - run.begin] =
-            total_of_row<Monoid, T>(read<V, unit_row<V>>(kernel, here, terms), terms, prefetch);
+        later[V - 2] += rows_ahead;
+        const int64_t prefetched_until = ahead != 0 && later[V - 2] < job.rows_end ? job.run_end - results_ahead : 0;
+        for (here[V - 1] = run.begin; here[V - 1] < run.end; ++here[V - 1]) {
+            later[V - 1] = here[V - 1] + results_ahead;
+            // A burst of prefetches would mostly be dropped, so later terms are asked for as these are read.
+            const auto prefetch = [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
+                if (here[V - 1] < prefetched_until) [[likely]]
+                    kernel.template prefetch<V, prefetch_request{.jumping = bit(V - 1), .dense = true}>(
+                        later, {j, j + 2 * width<T>});
+            };
+            *out++ = total_of_row<Monoid, T>(read<V, unit_row<V>>(kernel, here, terms), terms, prefetch);
+        }
     }
 }
 

@@ -64,6 +64,8 @@ inline constexpr unsigned pointwise = 1U << 5U;
 inline constexpr unsigned arithmetic = 1U << 6U;
 /// The runtime has made another counter the innermost, so that `uses` does not hold.
 inline constexpr unsigned reordered = 1U << 7U;
+/// Has a `series_function`.
+inline constexpr unsigned series = 1U << 8U;
 }  // namespace has
 
 template <class Kernel>
@@ -72,7 +74,11 @@ constexpr bool contains(unsigned trait) {
 }
 
 template <class Kernel>
-inline constexpr bool has_fused_loops = simd_element<value_t<Kernel>> && !contains<Kernel>(has::strips_only);
+inline constexpr bool has_fused_loops =
+    simd_element<value_t<Kernel>> && !contains<Kernel>(has::strips_only | has::series);
+template <class Kernel>
+inline constexpr bool has_fused_store =
+    has_fused_loops<Kernel> || (simd_element<value_t<Kernel>> && !contains<Kernel>(has::strips_only | has::lookup));
 
 template <class Kernel>
 constexpr bool depends_on(variable_set variables) {

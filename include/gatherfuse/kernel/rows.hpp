@@ -34,10 +34,12 @@ GATHERFUSE_INLINE void write_first(T* out, const batch<T>& values, int64_t count
                  count * int64_t{sizeof(T)});
 }
 
-template <tail Tail, class T, class Reader>
+/// The hardware fetches ahead only while it is kept busy with loads, so a `Costly` row asks for its operands itself.
+template <tail Tail, bool Costly, class T, class Reader>
 GATHERFUSE_INLINE void write_row(T* out, const Reader& row, interval run, bool streams) {
     int64_t j = run.begin;
     for (const int64_t last = run.end - width<T>; j <= last; j += width<T>) {
+        if constexpr (Costly) row.prefetch(j + tuning::streamed_ahead_bytes / int64_t{sizeof(T)}, 1);
         const batch<T> values = load_batch<T>(row, j);
         if (streams)
             stream(out + (j - run.begin), values);

@@ -56,7 +56,7 @@ template <class Kernel>
         const int64_t key = kernel.key.value(at);
         if (!decltype(kernel.key.bounds)::drops || key >= 0)
             update_row<typename Kernel::reduction_type>(out.row(at) + key * key_stride + run.begin,
-                                                        read<V - 1, unit_row<V - 1>>(kernel.source, at, run), run);
+                                                        read<V - 1>(kernel.source, at, run), run);
     });
 }
 
@@ -238,10 +238,9 @@ struct scatter_functions {
     void (*by_runs)(const void* reduction, const run_updates& updates);
     /// Null if the reduction has no identity.
     const monoid_functions* monoid;
-    /// Each fused loop is null if there is none, and has a test of whether the strides fit it.
-    fit_test fits_direct;
+    /// Each fused loop is null if there is none. The test is of whether the strides fit those that there are.
+    fit_test fits;
     void (*direct)(const void* kernel, const scatter_target& destination, const any_box& part);
-    fit_test fits_listed;
     void (*listed)(const void* kernel, const update_list& list);
     std::array<grouped_tile_loop, tile_sizes> grouped;
     std::array<grouped_tile_loop, tile_sizes> grouped_in_order;
@@ -257,7 +256,7 @@ inline constexpr scatter_functions scatter_functions_for = [] {
     using Reduction = typename Kernel::reduction_type;
     using Source = typename Kernel::source_type;
     constexpr size_t inner = Kernel::counters - 1;
-    constexpr bool fuses = has_fused_loops<Source> && !contains<Kernel>(has::strips_only);
+    constexpr bool fuses = has_fused_loops<Source> && !contains<Kernel>(has::strips_only | has::series);
     scatter_functions functions{};
     functions.by_keys = update_by_keys<T, Reduction>;
     if constexpr (Planned || Kernel::moves_rows) functions.by_runs = update_by_runs<T, Reduction>;
@@ -273,24 +272,21 @@ inline constexpr scatter_functions scatter_functions_for = [] {
                 for_all_tiles<grouped_tile_loop>([](auto tile) { return scatter_grouped_tile<tile, true, Kernel>; });
         } else {
             functions.listed = scatter_listed_rows<Kernel>;
+            functions.direct = scatter_rows_directly<Kernel>;
         }
-        functions.fits_listed = [](const void* kernel) {
-            return is_dense<inner>(static_cast<const Kernel*>(kernel)->source);
-        };
-        if constexpr (!Planned) functions.direct = scatter_rows_directly<Kernel>;
+        functions.fits = [](const void* kernel) { return is_dense<inner>(static_cast<const Kernel*>(kernel)->source); };
     } else if constexpr (fuses && !Kernel::moves_rows && !Planned) {
         functions.direct = scatter_elements_directly<Kernel>;
-    } else if constexpr (fuses && !Kernel::moves_rows) {
-        functions.sorted = scatter_sorted_elements<Kernel>;
-        functions.fits_listed = [](const void* kernel) {
-            return is_dense<inner, unit_row<inner>>(static_cast<const Kernel*>(kernel)->source);
-        };
-    }
-    if constexpr (fuses && !Planned)
-        functions.fits_direct = [](const void* erased) {
+        functions.fits = [](const void* erased) {
             const auto& kernel = *static_cast<const Kernel*>(erased);
             return is_dense<inner, unit_row<inner>>(kernel.key) && is_dense<inner, unit_row<inner>>(kernel.source);
         };
+    } else if constexpr (fuses && !Kernel::moves_rows) {
+        functions.sorted = scatter_sorted_elements<Kernel>;
+        functions.fits = [](const void* kernel) {
+            return is_dense<inner, unit_row<inner>>(static_cast<const Kernel*>(kernel)->source);
+        };
+    }
     return functions;
 }();
 

@@ -19,12 +19,32 @@ struct store_mode {
 template <class Kernel, size_t V>
 inline constexpr variable_set stored_row = picks_along<Kernel, V - 1, V> ? unit_row<V - 1> : bit(V - 1);
 
+/// A long row that streams is cut where its first whole cache line starts, since half-written lines stream slowly.
+/// Costly values go by way of a buffer: a load that only seems to overlap a streaming store waits for that store, and
+/// so each batch could wait for all the work of the one before.
+template <bool Costly, class T, class Reader>
+GATHERFUSE_INLINE void write_in_pieces(T* out, const Reader& row, interval run, bool streams) {
+    constexpr int64_t size = sizeof(T);
+    alignas(tuning::cache_line) std::array<T, Costly ? tuning::costly_piece : 1> held;
+    const bool holds = Costly && streams;
+    int64_t length = holds ? std::ssize(held) : run.size();
+    int64_t head = 0;
+    if (streams && run.size() * size >= tuning::shortest_aligned_stream_bytes) [[unlikely]]
+        head = static_cast<int64_t>(-reinterpret_cast<std::uintptr_t>(out + run.begin) % tuning::cache_line) / size;
+    interval piece{run.begin, std::min(run.end, run.begin + (head > 0 ? head : length))};
+    for (;; piece = {piece.end, std::min(run.end, piece.end + length)}) {
+        write_row<tail::batch, Costly>(holds ? held.data() : out + piece.begin, row, piece, streams && !Costly);
+        if (holds) stream_bytes(displaced(out, piece.begin * size), displaced(held.data(), 0), piece.size() * size);
+        if (piece.end == run.end) [[likely]]
+            return;
+    }
+}
+
 template <size_t V, class Kernel>
 [[gnu::noinline]] void store_rows(const void* erased, const any_target& destination, const any_box& erased_part,
                                   const store_mode& how) {
     using T = value_t<Kernel>;
     constexpr size_t inner = V - 1;
-    constexpr tail ending = picks_along<Kernel, inner, V> ? tail::scalar : tail::batch;
     // Copies that the stores below cannot alias, so that they stay in registers.
     Kernel kernel = *static_cast<const Kernel*>(erased);
     target<T, V> out(destination);
@@ -47,7 +67,7 @@ template <size_t V, class Kernel>
         }
         auto row = read<inner, stored_row<Kernel, V>>(kernel, at, run);
         const auto write = [&](interval piece) GATHERFUSE_INLINE_LAMBDA {
-            write_row<ending>(out.row(at) + piece.begin, row, piece, mode.streams);
+            write_row<tail::scalar, false>(out.row(at) + piece.begin, row, piece, mode.streams);
         };
         if constexpr (picks_along<Kernel, inner, inner - 1>) {
             static constexpr swept_rows nothing{};
@@ -57,8 +77,10 @@ template <size_t V, class Kernel>
                 sweep.step();
                 write({j, std::min(run.end, j + length)});
             }
-        } else {
+        } else if constexpr (picks_along<Kernel, inner, V>) {
             write(run);
+        } else {
+            write_in_pieces<contains<Kernel>(has::series)>(out.row(at), row, run, mode.streams);
         }
     });
     if (mode.streams) finish_streaming();
@@ -76,7 +98,7 @@ struct store_functions {
 
 template <size_t V, class Kernel, class T = value_t<Kernel>>
 inline constexpr store_functions store_functions_for = [] {
-    if constexpr (has_fused_loops<Kernel>)
+    if constexpr (has_fused_store<Kernel>)
         return store_functions{fits_rows<V - 1, stored_row<Kernel, V>, Kernel>, store_rows<V, Kernel>,
                                simd_width_of<T, V - 1, Kernel, V>, width<T>, picks_along<Kernel, V - 1, V>};
     else

@@ -42,6 +42,19 @@ concept has_batch_form = simd_element<T> && (std::same_as<T, In> && ...) && requ
     { Function::simd(values...) } -> std::same_as<batch<T>>;
 };
 
+/// `where` of as many of the first `count` values as fill batches. Gives how many that was.
+template <class T>
+GATHERFUSE_INLINE int64_t select_batches([[maybe_unused]] T* out, [[maybe_unused]] int64_t count,
+                                         [[maybe_unused]] const bool* conditions, [[maybe_unused]] const T* chosen,
+                                         [[maybe_unused]] const T* otherwise) {
+    int64_t j = 0;
+    if constexpr (simd_element<T>)
+        for (; j + width<T> <= count; j += width<T>)
+            select_lanes(load_flags<T>(conditions + j), load_at(chosen, j), load_at(otherwise, j))
+                .store_unaligned(out + j);
+    return j;
+}
+
 template <class Function, class T, class... In>
 GATHERFUSE_INLINE void apply_to_values(const Function& function, T* out, int64_t count, const In*... in) {
     if constexpr (has_batch_form<Function, T, In...>) {
@@ -49,7 +62,7 @@ GATHERFUSE_INLINE void apply_to_values(const Function& function, T* out, int64_t
         for (; j + width<T> <= count; j += width<T>) Function::simd(load_at(in, j)...).store_unaligned(out + j);
         if (j < count) store_first(out + j, Function::simd(load_at(in, partial_batch{j, count - j})...), count - j);
     } else if constexpr (std::same_as<Function, fn::where<T>>) {
-        for_each_independent({0, count}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
+        for_each_independent({select_batches(out, count, in...), count}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
             [&](bool condition, T chosen, T otherwise)
                 GATHERFUSE_INLINE_LAMBDA { out[j] = condition ? chosen : otherwise; }(plain_value(in, j)...);
         });

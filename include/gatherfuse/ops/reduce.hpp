@@ -132,7 +132,8 @@ struct softmax_recipe {
         if constexpr (Logarithm)
             return make_typed_map<fn::minus, T>(name, shifted, make_typed_map<fn::log, T>(name, total));
         else
-            return make_typed_map<fn::divides, T>(name, powers, total);
+            return make_typed_map<fn::multiplies, T>(name, powers,
+                                                     make_typed_map<fn::divides, T>(name, make_fill(T(1)), total));
     }
 };
 

@@ -8,8 +8,9 @@
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
-/// Whether `count` positions, which step by `scale` bytes, reach too far to be cached together.
-[[gnu::noinline]] inline bool lie_far_apart(int64_t count, int64_t scale, function_ref<int64_t(int64_t)> position) {
+/// Whether `count` positions, which step by `scale` bytes, reach further than `cached` bytes.
+[[gnu::noinline]] inline bool lie_far_apart(int64_t count, int64_t scale, int64_t cached,
+                                            function_ref<int64_t(int64_t)> position) {
     int64_t lowest = position(0);
     int64_t highest = lowest;
     for (int64_t i = 1; i < tuning::sampled_positions; ++i) {
@@ -18,7 +19,7 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
     }
     // The positions may not have been checked yet, so their distance could overflow an integer.
     return (static_cast<double>(highest) - static_cast<double>(lowest)) * static_cast<double>(std::abs(scale)) >
-           static_cast<double>(tuning::least_scattered_bytes);
+           static_cast<double>(cached);
 }
 
 /// Whether a leaf is an index that the user stored, and that starts with positions far apart.
@@ -26,7 +27,7 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
     if (!index.through.as_index || index.data == nullptr || index.origin.value != nullptr ||
         index.variables != shape.counters || (index.element_size != 4 && index.element_size != 8))
         return false;
-    return lie_far_apart(tuning::strip_points, scale, [&](int64_t i) {
+    return lie_far_apart(tuning::strip_points, scale, tuning::least_scattered_bytes, [&](int64_t i) {
         const auto read = [&](auto word) -> int64_t {
             std::memcpy(&word, index.address() + i * index.strides[shape.inner()] * index.element_size, sizeof word);
             return word;

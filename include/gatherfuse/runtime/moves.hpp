@@ -162,7 +162,7 @@ template <int64_t Size, int Pieces, bool Listed>
         if constexpr (Listed) position = reinterpret_cast<const int64_t*>(displaced(position, move.list_step * 8));
     };
     int64_t left = move.count;
-    if constexpr (Size <= 8)
+    if constexpr (Size <= (Listed ? 16 : 8))
         for (; left >= 4 && !(Listed && move.prefetches); left -= 4)
             unrolled<4>([&](size_t /*turn*/) GATHERFUSE_INLINE_LAMBDA { move_one(0); });
 #pragma GCC unroll 1
@@ -269,10 +269,12 @@ struct position_list {
                   shape.row.list,
                   list.scale,
                   list.prefetches};
-    // Prefetching words that are cached would double the work of moving them.
-    if (move.prefetches && move.bytes < 16)
-        move.prefetches = lists_runs && move.count > tuning::word_prefetch_distance &&
-                          lie_far_apart(list.count, list.scale, [&](int64_t i) { return list.positions[i]; });
+    // Prefetching short runs that are cached would double the work of moving them.
+    if (move.prefetches && move.bytes < tuning::cache_line)
+        move.prefetches = lists_runs && move.count > tuning::element_prefetch_distance &&
+                          lie_far_apart(list.count, list.scale,
+                                        move.bytes < 16 ? tuning::least_scattered_bytes : tuning::private_cache_bytes,
+                                        [&](int64_t i) { return list.positions[i]; });
     const run_mover mover = shape.repeats ? repeater_for(element_size, move.bytes)
                             : lists_runs  ? mover_for<true>(move)
                                           : mover_for<false>(move);

@@ -51,11 +51,9 @@ public:
         const int64_t row = shape.loops[shape.inner()];
         ahead_ = shape.looks_past_cache() ? shape.rows_ahead(along_ ? terms_ : row) : 0;
         const size_t outer = shape.inner() - 1;
-        const bool takes_rows = !along_ && row <= tuning::reduced_run && terms_ > 1 && terms_ <= functions_.most_terms;
-        const int64_t rows = takes_rows
-                                 ? std::min({shape.loops[outer], tuning::strip_points / std::max<int64_t>(row, 1),
-                                             tuning::listed_entries / terms_})
-                                 : 1;
+        const bool takes_rows = row <= tuning::reduced_run && terms_ > 1 && terms_ <= functions_.most_terms;
+        const int64_t rows =
+            takes_rows ? std::min(shape.loops[outer], tuning::strip_points / std::max<int64_t>(row, 1)) : 1;
         if (along_ == (functions_.direction == fold_direction::along) && shape.fuses(functions_.fits) &&
             (along_ ? terms_ : row) * reducer_.input_size >= tuning::narrowest_fused_row_bytes &&
             rows * row * terms_ >= tuning::fewest_fused_terms) {

@@ -173,11 +173,10 @@ private:
                                     : bytes > tuning::shared_cache_bytes && (functions.moves_rows || step == 0));
         const bool rows_fit = step == 1 && row_bytes >= tuning::narrowest_fused_row_bytes;
         const bool elements_fit = step == 0 && key_stride == 1 && shape.loops[inner] >= tuning::fewest_fused_picks;
-        setup_.fuses_lists = functions.moves_rows && rows_fit && shape.fuses(functions.fits_listed);
-        setup_.fuses_sorted = functions.sorted != nullptr && facts_.is_sorted && setup_.entry == inner &&
-                              shape.fuses(functions.fits_listed);
-        setup_.fuses_directly = functions.direct != nullptr && (functions.moves_rows ? rows_fit : elements_fit) &&
-                                shape.fuses(functions.fits_direct);
+        if (!shape.fuses(functions.fits)) return;
+        setup_.fuses_lists = functions.moves_rows && rows_fit;
+        setup_.fuses_sorted = functions.sorted != nullptr && facts_.is_sorted && setup_.entry == inner;
+        setup_.fuses_directly = functions.direct != nullptr && (functions.moves_rows ? rows_fit : elements_fit);
     }
 
     /// The direct loops prefetch nothing, and so leave wide rows past the cache to the listed ones.

@@ -25,7 +25,7 @@ public:
         const int64_t length = shape.loops[shape.inner()];
         const bool long_enough = functions_.picks_elements ? length >= tuning::fewest_fused_picks
                                                            : length * element_size >= tuning::narrowest_fused_row_bytes;
-        if (long_enough && out.strides[shape.inner()] == 1 && shape.fuses(functions_.fits) &&
+        if (long_enough && out.strides[shape.inner()] == 1 && shape.fuses(functions_.fits) && !repeats_series() &&
             (panels_.columns > 0 || !picks_from_memory(shape)))
             return;
         strips_ =
@@ -83,6 +83,15 @@ public:
     }
 
 private:
+    /// Whether a series may be taken of an operand that is broadcast. Strips would work it out once for all its uses.
+    [[nodiscard, gnu::cold]] bool repeats_series() const {
+        return (shape.traits & has::series) != 0 && any_leaf(shape.leaves, [&](const leaf_entry& leaf) {
+                   for (size_t v = 0; (leaf.uses & bit(shape.inner())) != 0 && v < shape.counters; ++v)
+                       if (shape.loops[v] > 1 && leaf.strides[v] == 0) return true;
+                   return false;
+               });
+    }
+
     /// Strips that are tiles, and not stretches of the loop's order, must not be cut through.
     [[nodiscard, gnu::noinline, gnu::cold]] tiling cut_into_tasks() const {
         const size_t inner = shape.inner();
@@ -144,8 +153,9 @@ private:
         if (elements() < tuning::streaming_bytes() / element_size || any_leaf(shape.leaves, rereads)) return false;
         if (strips_ != nullptr)
             return (*strips_)[strips_->values].operands.empty() || (shape.traits & has::arithmetic) != 0;
-        const int64_t unit = functions_.picks_elements ? functions_.batch_width * element_size : stream_alignment;
-        return (length * element_size % unit == 0 || length * element_size >= tuning::shortest_ragged_stream_bytes) &&
+        const int64_t shortest_ragged =
+            functions_.picks_elements ? tuning::shortest_ragged_stream_bytes : tuning::shortest_aligned_stream_bytes;
+        return (length % functions_.batch_width == 0 || length * element_size >= shortest_ragged) &&
                rows_aligned(alignment);
     }
 
