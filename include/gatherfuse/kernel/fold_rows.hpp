@@ -63,7 +63,7 @@ void fold_along(const void* erased, const fold_job& job, void* totals) {
 }
 
 /// One tile of a fold across, which takes at most `tuning::terms_per_lane` terms for each row.
-template <size_t Tile, class Monoid, size_t V, class Kernel>
+template <tile_kind Kind, class Monoid, size_t V, class Kernel>
 void fold_tile(const void* erased, const fold_job& job, interval columns, void* totals) {
     auto kernel = *static_cast<const Kernel*>(erased);
     const interval terms = job.terms;
@@ -82,7 +82,7 @@ void fold_tile(const void* erased, const fold_job& job, interval columns, void* 
             kernel.template prefetch<V - 1, prefetch_request{.jumping = bit(V), .addresses = true}>(later, columns);
         later[V - 2] = here[V - 2] + (looks_along ? 0 : rows_ahead);
         if (later[V - 2] >= job.rows_end) later = with(leading<V>(job.next), 0);
-        accumulate_tile<Tile, Monoid>(
+        accumulate_tile<Kind, Monoid>(
             out, &Monoid::template identity<value_t<Kernel>>, columns, terms,
             [&](int64_t term, interval loaded) GATHERFUSE_INLINE_LAMBDA {
                 here[V] = term, later[V] = term + terms_ahead;
@@ -102,7 +102,8 @@ struct fold_functions {
     int64_t most_terms = 0;
     /// Each writes the total of the job's terms for its results.
     void (*along)(const void* kernel, const fold_job& job, void* totals) = nullptr;
-    std::array<fold_tile_loop, tile_sizes> across{};
+    fold_tile_loop across_full = nullptr;
+    fold_tile_loop across_rest = nullptr;
 };
 
 template <class Reducer, fold_direction Direction, size_t V, class Kernel>
@@ -111,9 +112,12 @@ inline constexpr fold_functions fold_functions_for = [] {
     if constexpr (!reduces_batches<Reducer> || !has_fused_loops<Kernel> || Kernel::nodes == 1)
         return fold_functions{Direction};
     else if constexpr (Direction == fold_direction::across && !picks_along<Kernel, V - 1, V + 1>)
-        return fold_functions{Direction, fits_rows<V - 1, bit(V - 1), Kernel>, tuning::terms_per_lane, nullptr,
-                              for_all_tiles<fold_tile_loop>(
-                                  [](auto tile) { return fold_tile<tile, typename Reducer::monoid, V, Kernel>; })};
+        return fold_functions{Direction,
+                              fits_rows<V - 1, bit(V - 1), Kernel>,
+                              tuning::terms_per_lane,
+                              nullptr,
+                              fold_tile<tile_kind::full, typename Reducer::monoid, V, Kernel>,
+                              fold_tile<tile_kind::rest, typename Reducer::monoid, V, Kernel>};
     else if constexpr (Direction == fold_direction::along && !picks_along<Kernel, V, V + 1>)
         return fold_functions{Direction, fits_rows<V, unit_row<V>, Kernel>, longest_totalled_row<value_t<Kernel>>,
                               fold_along<typename Reducer::monoid, V, Kernel>};

@@ -160,14 +160,14 @@ struct listed_tile {
     int64_t offset;
     /// The entries before this one prefetch a later one's rows, and a still later one's indices.
     int64_t prefetched_until;
-    /// How many columns they ask for, unless the tile is of the widest size, which asks for its own.
+    /// How many columns they ask for, unless the tile is full, and so asks for its own.
     int64_t prefetched_columns;
 };
 
 /// For a plan's lists. Each place's tile is finished in registers before the next is touched.
-/// Even while it waits on memory, its speed follows its count of instructions. So entries that are `InOrder` have a
-/// loop of their own, which steps through the indices.
-template <size_t Tile, bool InOrder, class Kernel>
+/// Even while it waits on memory, its speed follows its count of instructions. So a full tile of entries that are
+/// `InOrder` has a loop of its own, which steps through the indices.
+template <tile_kind Kind, bool InOrder, class Kernel>
 void scatter_grouped_tile(const void* erased, const update_list& list, const listed_tile& given) {
     using T = value_t<Kernel>;
     constexpr size_t V = Kernel::counters;
@@ -181,7 +181,7 @@ void scatter_grouped_tile(const void* erased, const update_list& list, const lis
     const auto reader_of = [&](int64_t i, interval columns) GATHERFUSE_INLINE_LAMBDA {
         if (i < tile.prefetched_until) [[likely]] {
             source.template prefetch<V - 1, listed_addresses>(at(i + 2 * distance), columns);
-            const int64_t count = Tile + 1 < tile_sizes ? tile.prefetched_columns : columns.size();
+            const int64_t count = Kind == tile_kind::rest ? tile.prefetched_columns : columns.size();
             source.template prefetch<V - 1, listed_rows>(at(i + distance), {columns.begin, columns.begin + count});
         }
         return read<V - 1>(source, at(i), columns);
@@ -189,7 +189,7 @@ void scatter_grouped_tile(const void* erased, const update_list& list, const lis
     for (int64_t r = tile.runs.begin, first = r > 0 ? list.runs[r - 1].end : 0; r < tile.runs.end; ++r) {
         const update_run run = list.runs[r];
         const void* const start = r < list.first_whole ? nullptr : run.end > first ? list.start_if_reached : list.start;
-        accumulate_tile<Tile, typename Kernel::reduction_type>(reinterpret_cast<T*>(run.place + tile.offset),
+        accumulate_tile<Kind, typename Kernel::reduction_type>(reinterpret_cast<T*>(run.place + tile.offset),
                                                                static_cast<const T*>(start), tile.columns,
                                                                {std::exchange(first, run.end), run.end}, reader_of);
     }
@@ -242,8 +242,9 @@ struct scatter_functions {
     fit_test fits;
     void (*direct)(const void* kernel, const scatter_target& destination, const any_box& part);
     void (*listed)(const void* kernel, const update_list& list);
-    std::array<grouped_tile_loop, tile_sizes> grouped;
-    std::array<grouped_tile_loop, tile_sizes> grouped_in_order;
+    grouped_tile_loop full_tile;
+    grouped_tile_loop full_tile_in_order;
+    grouped_tile_loop rest_tile;
     void (*sorted)(const void* kernel, const sorted_groups& job);
     bool moves_rows;
     int64_t simd_width;
@@ -266,10 +267,9 @@ inline constexpr scatter_functions scatter_functions_for = [] {
     if constexpr (fuses && Kernel::moves_rows && combines_batches<Reduction, T> &&
                   !picks_along<Source, inner, inner + 1>) {
         if constexpr (Planned) {
-            functions.grouped =
-                for_all_tiles<grouped_tile_loop>([](auto tile) { return scatter_grouped_tile<tile, false, Kernel>; });
-            functions.grouped_in_order =
-                for_all_tiles<grouped_tile_loop>([](auto tile) { return scatter_grouped_tile<tile, true, Kernel>; });
+            functions.full_tile = scatter_grouped_tile<tile_kind::full, false, Kernel>;
+            functions.full_tile_in_order = scatter_grouped_tile<tile_kind::full, true, Kernel>;
+            functions.rest_tile = scatter_grouped_tile<tile_kind::rest, false, Kernel>;
         } else {
             functions.listed = scatter_listed_rows<Kernel>;
             functions.direct = scatter_rows_directly<Kernel>;

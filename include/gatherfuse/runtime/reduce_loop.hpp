@@ -185,7 +185,7 @@ private:
             if (along_) functions_.along(kernel, job, totals);
             for (interval left = job.run; !along_ && left.size() > 0;) {
                 const column_tile next(left, reducer_.simd_width);
-                functions_.across[next.number](kernel, job, next.columns, totals);
+                (next.is_full ? functions_.across_full : functions_.across_rest)(kernel, job, next.columns, totals);
                 left.begin = next.columns.end;
             }
             reducer_.across(states, totals, 1, job.rows * job.run.size(), 0);

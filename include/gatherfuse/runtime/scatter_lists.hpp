@@ -66,8 +66,17 @@ private:
 
     /// Takes a few runs at a time, so that each tile finds the lines that it shares with the one before still cached.
     void apply_by_tiles(update_list& list, bool spills) const {
-        const auto& loops = list.entries != nullptr ? job_.functions.grouped : job_.functions.grouped_in_order;
+        const auto full_tile = list.entries != nullptr ? job_.functions.full_tile : job_.functions.full_tile_in_order;
         const int64_t lanes = job_.functions.simd_width;
+        // The loop for the rest of a row takes only listed entries.
+        std::array<int64_t, tuning::listed_entries + 2 * tuning::grouped_lead * tuning::element_prefetch_distance>
+            counted;
+        if (list.entries == nullptr && list.columns.size() % (tile_batches * lanes) != 0) {
+            for_each_independent({0, list.count + 2 * list.distance},
+                                 [&, first = list.origin[job_.entry]](int64_t i)
+                                     GATHERFUSE_INLINE_LAMBDA { counted[static_cast<size_t>(i)] = first + i; });
+            list.entries = counted.data();
+        }
         const int64_t entry_columns = job_.inner_planes() * list.columns.size();
         const int64_t together = column_tile(list.columns, lanes).columns.size() == entry_columns
                                      ? list.count
@@ -76,16 +85,16 @@ private:
         for (interval runs{0, 0}; runs.end < list.run_count; runs.begin = runs.end) {
             const int64_t enough = together + (runs.end > 0 ? list.runs[runs.end - 1].end : 0);
             while (++runs.end < list.run_count && list.runs[runs.end - 1].end < enough) continue;
-            // A narrow tile prefetches for those that follow it, which spares them the lookups.
+            // A short row prefetches for those that adjoin it, which spares them the lookups.
             int64_t prefetched = 0;
             for_each_plane(list, spills, [&] {
                 for (interval left = list.columns; left.size() > 0;) {
                     const column_tile tile(left, lanes);
-                    const int64_t wanted = prefetched > 0                  ? 0
-                                           : tile.number + 1 == tile_sizes ? tile.columns.size()
-                                           : job_.planes_adjoin            ? entry_columns
-                                                                           : left.size();
-                    loops[tile.number](
+                    const int64_t wanted = prefetched > 0       ? 0
+                                           : tile.is_full       ? tile.columns.size()
+                                           : job_.planes_adjoin ? entry_columns
+                                                                : left.size();
+                    (tile.is_full ? full_tile : job_.functions.rest_tile)(
                         kernel_, list,
                         {runs, tile.columns, list.offset + (left.begin - list.columns.begin) * job_.element_size,
                          wanted > 0 ? prefetched_until : 0, wanted});
