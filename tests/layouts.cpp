@@ -130,3 +130,38 @@ TEST_CASE("picks and reductions, over layouts") {
         CHECK((gf::eval(gf::sum<0>(out.view())).storage() == column_sums.storage()));
     }
 }
+
+TEST_CASE("a short index updates several columns at once, in its own order") {
+    std::mt19937 bits(63);
+    for (int trial = 0; trial < 100; ++trial) {
+        const int64_t width = one_of(bits, {3, 4, 7, 22, 130});
+        const int64_t count = one_of(bits, {70, 300, 513});
+        const int64_t size = one_of(bits, {2, 40});
+        const ivec keys = draw_keys(bits, count, size, false);
+        matrix<float> source(bits, count, width);
+        xt::xtensor<float, 2, xt::layout_type::column_major> sums = gf::zeros<float>(size, width);
+        auto last = sums;
+        auto expected_sums = sums;
+        auto expected_last = sums;
+        source.each([&](int64_t r, int64_t c) {
+            expected_sums(keys(r), c) += source(r, c);
+            expected_last(keys(r), c) = source(r, c);
+        });
+        gf::index_add_<0>(sums, keys, source.view());
+        gf::index_copy_<0>(last, keys, source.view());
+        CHECK((sums == expected_sums));
+        CHECK((last == expected_last));
+    }
+}
+
+TEST_CASE("transposed copies, over layouts") {
+    std::mt19937 bits(64);
+    for (int trial = 0; trial < 40; ++trial) {
+        matrix<float> source(bits, one_of(bits, {5, 67, 700}), one_of(bits, {3, 33, 90}));
+        matrix<float> out(bits, source.columns, source.rows);
+        gf::assign(out.view(), gf::transpose<0, 1>(source.view()));
+        int wrong = 0;
+        source.each([&](int64_t r, int64_t c) { wrong += out(c, r) != source(r, c) ? 1 : 0; });
+        CHECK(wrong == 0);
+    }
+}

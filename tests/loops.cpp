@@ -252,3 +252,35 @@ TEMPLATE_TEST_CASE("a stored mask picks in every lane", "", float, double, std::
     const tensor<TestType, 1> picked = gf::where(mask, x, -gf::lazy(x));
     for (int k = 0; k < 301; ++k) CHECK(picked(k) == static_cast<TestType>(mask(k) ? k : -k));
 }
+
+TEST_CASE("a power has the same bits in fused loops and in strips") {
+    const floats x = ref::generator(61).values({40, 37}).as<float, 2>() * 1.1F + 0.01F;
+    for (const float exponent : {2.0F, 3.0F, 4.0F, -1.0F, 0.0F}) {
+        INFO("exponent " << exponent);
+        const auto powers = gf::pow(x, exponent) + 1;
+        CHECK(contains(gf::explain(powers), "strips") == (exponent != 2 && exponent != 3));
+        CHECK((gf::eval(powers) == gf::eval(gf::pow(x, floats(x * 0 + exponent)) + 1)));
+        CHECK(std::abs(powers(39, 36) / (std::pow(x(39, 36), exponent) + 1) - 1) < 1e-4);
+    }
+}
+
+TEMPLATE_TEST_CASE("each of many rows gets its own total", "", float, double, std::int32_t) {
+    ref::generator random(62);
+    for (const int64_t rows : {3, 16, 37, 300}) {
+        for (const int64_t width : widths) {
+            INFO(rows << " by " << width);
+            const ref::array values = random.indices({rows, width}, 100);
+            const auto x = values.as<TestType, 2>();
+            CHECK_SAME(gf::sum<1>(x), ref::reduce(values, 1, ref::reduction::sum));
+            CHECK_SAME(gf::amax<1>(gf::lazy(x) * x), ref::reduce(product(values, values), 1, ref::reduction::amax));
+        }
+    }
+}
+
+TEST_CASE("flat positions on either side of 32 bits") {
+    constexpr int64_t rows = 1'000'000, columns = 70'001;
+    const auto down = gf::eval(gf::arange(rows));
+    const auto along = gf::eval(gf::arange(columns));
+    const ivec flat{5, columns + 1, (int64_t{1} << 32) - 1, int64_t{1} << 32, rows * columns - 1};
+    CHECK_SAME(gf::take(gf::unsqueeze<1>(down) * columns + along, flat), flat);
+}

@@ -117,6 +117,12 @@ struct pow : brief_function, observable_function {
         return any_power(base, exponent);
     }
 
+    /// For an exponent of 2 or 3. It has no branch and no call, either of which would halve a fused loop's speed.
+    template <simd_float T>
+    GATHERFUSE_INLINE static batch<T> square_or_cube(const batch<T>& base, const batch<T>& exponent) {
+        return select_lanes(exponent == batch<T>(2), rounded(base * base), cube(base));
+    }
+
 private:
     template <class T>
     static bool is_small_and_whole(T exponent) {

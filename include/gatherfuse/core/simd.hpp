@@ -187,6 +187,28 @@ GATHERFUSE_INLINE T combine_lanes(const batch<T>& values) {
     }
 }
 
+/// The same for each of as many batches as there are lanes, with a third of the work. `rows` is used up.
+template <class Monoid, class T, size_t Distance = batch<T>::size / 2>
+GATHERFUSE_INLINE batch<T> combine_lanes_of_each(batch<T>* rows) {
+    if constexpr (Distance == 0) {
+        return rows[0];
+    } else {
+        constexpr size_t size = batch<T>::size;
+#pragma GCC unroll 1
+        for (size_t row = 0; row < Distance; ++row) {
+            const auto a = vector_t<T, size>(rows[row].data);
+            const auto b = vector_t<T, size>(rows[row + Distance].data);
+            rows[row] = [&]<size_t... L>(std::index_sequence<L...>) GATHERFUSE_INLINE_LAMBDA {
+                using whole = decltype(batch<T>::data);
+                return Monoid::simd(
+                    batch<T>(whole(__builtin_shufflevector(a, b, ((L & Distance) == 0 ? L : size + L - Distance)...))),
+                    batch<T>(whole(__builtin_shufflevector(a, b, ((L & Distance) == 0 ? L + Distance : size + L)...))));
+            }(std::make_index_sequence<size>{});
+        }
+        return combine_lanes_of_each<Monoid, T, Distance / 2>(rows);
+    }
+}
+
 // With NEON, xsimd only estimates a float quotient or square root, and gets infinities wrong.
 template <class V>
 inline constexpr bool is_neon_float = XSIMD_WITH_NEON != 0 && std::same_as<V, batch<float>> && sizeof(V) == 16;

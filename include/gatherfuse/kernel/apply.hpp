@@ -1,6 +1,7 @@
 #pragma once
 
 #include "gatherfuse/core/functions.hpp"
+#include "gatherfuse/kernel/leaves.hpp"
 #include "gatherfuse/kernel/strip_functions.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
@@ -62,6 +63,8 @@ struct apply_reader<Function, T, std::index_sequence<I...>, Readers...> {
             return select_lanes(load_mask<Lane>(nth<0>(children), j, picked...),
                                 load_batch<Lane>(nth<1>(children), j, picked...),
                                 load_batch<Lane>(nth<2>(children), j, picked...));
+        else if constexpr (std::derived_from<Function, fn::pow>)
+            return fn::pow::square_or_cube(load_batch<Lane>(nth<I>(children), j, picked...)...);
         else
             return Function::simd(load_batch<Lane>(nth<I>(children), j, picked...)...);
     }
@@ -115,6 +118,13 @@ concept gives_lanes =
 template <class Kernel, class Lane, variable_set Uses>
 concept may_give_lanes = gives_lanes<Kernel, Lane> || Kernel::uses != Uses;
 
+/// Fused loops take only constant squares and cubes. Other powers are work enough to hide the cost of strips.
+template <class Function, class... Children>
+inline constexpr bool has_varying_exponent = false;
+template <std::derived_from<fn::pow> Function, class Base, class Exponent>
+inline constexpr bool has_varying_exponent<Function, Base, Exponent> =
+    !std::same_as<Exponent, constant_kernel<value_t<Exponent>>>;
+
 template <class T, class Kernel>
 GATHERFUSE_INLINE void survey_as(Kernel& kernel, surveyor& found, const reached& through) {
     kernel.survey(found, through);
@@ -132,6 +142,7 @@ struct apply_kernel<Function, T, std::index_sequence<I...>, Children...> {
     static constexpr variable_set uses = (variable_set{} | ... | Children::uses);
     using lane = typename taken_as<Function, 1, T>::type;
     static constexpr bool fuses = [] {
+        if constexpr (has_varying_exponent<Function, Children...>) return false;
         if constexpr (simd_element<lane> && (may_give_lanes<Children, lane, uses> && ...))
             return (!std::derived_from<Function, costly_function> || std::derived_from<Function, brief_function> ||
                     std::derived_from<Function, series_function>) &&
@@ -172,6 +183,8 @@ struct apply_kernel<Function, T, std::index_sequence<I...>, Children...> {
 
     template <size_t Inner, variable_set Varying>
     [[nodiscard]] GATHERFUSE_INLINE bool dense() const {
+        if constexpr (std::derived_from<Function, fn::pow> && fuses)
+            if (const T exponent = child<1>(*this).constant; exponent != 2 && exponent != 3) return false;
         return ((gives_lanes<Children, lane> ? is_dense<Inner, Varying>(child<I>(*this))
                                              : !depends_on<Children>(Varying)) &&
                 ...);

@@ -44,6 +44,8 @@ void fold_along(const void* erased, const fold_job& job, void* totals) {
     const int64_t rows_ahead = job.run_end <= 2 * ahead ? ceil_div(ahead, job.run_end) : 0;
     const int64_t results_ahead = rows_ahead == 0 ? ahead : 0;
     T* out = static_cast<T*>(totals);
+    lanes<T, batch<T>> held;
+    batch<T>* next = held.data();
     point<V + 1> here = with(leading<V>(job.at), 0);
     for (int64_t row = 0; row < job.rows; ++row, ++here[V - 2]) {
         point<V + 1> later = here;
@@ -57,9 +59,13 @@ void fold_along(const void* erased, const fold_job& job, void* totals) {
                     kernel.template prefetch<V, prefetch_request{.jumping = bit(V - 1), .dense = true}>(
                         later, {j, j + 2 * width<T>});
             };
-            *out++ = total_of_row<Monoid, T>(read<V, unit_row<V>>(kernel, here, terms), terms, prefetch);
+            *next++ = lane_totals<Monoid, T>(read<V, unit_row<V>>(kernel, here, terms), terms, prefetch);
+            if (next != held.data() + width<T>) [[likely]]
+                continue;
+            write_totals<Monoid>(std::exchange(out, out + width<T>), next = held.data(), width<T>);
         }
     }
+    write_totals<Monoid>(out, held.data(), next - held.data());
 }
 
 /// One tile of a fold across, which takes at most `tuning::terms_per_lane` terms for each row.

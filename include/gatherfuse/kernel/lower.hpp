@@ -85,7 +85,12 @@ auto lower(const term<choice_op<T, N>, First, Second>& node, const Scope& where)
 
 /// Neighbouring coordinates share a quotient, which strips then work out once.
 struct position_quotient {
-    int64_t operator()(int64_t flat, int64_t stride) const { return flat / stride; }
+    int64_t operator()(int64_t flat, int64_t stride) const {
+        // Some processors divide 32 bits several times faster than 64.
+        if (static_cast<uint64_t>(flat | stride) >> 32U == 0) [[likely]]
+            return static_cast<std::uint32_t>(flat) / static_cast<std::uint32_t>(stride);
+        return flat / stride;
+    }
 };
 
 struct position_remainder {

@@ -22,8 +22,13 @@ struct array_reader {
 };
 
 template <class Monoid, class T>
-GATHERFUSE_INLINE T total_of(const T* values, interval run) {
-    return total_of_row<Monoid, T>(array_reader<T>{values}, run, [](int64_t /*j*/) {});
+GATHERFUSE_INLINE batch<T> lane_totals_of(const T* values, int64_t length) {
+    return lane_totals<Monoid, T>(array_reader<T>{values}, {0, length}, [](int64_t /*j*/) {});
+}
+
+template <class Monoid, class T>
+GATHERFUSE_INLINE T total_of(const T* values, int64_t length) {
+    return combine_lanes<Monoid>(lane_totals_of<Monoid>(values, length));
 }
 
 /// The position of the first of `length` values that is `extreme`, or NaN.
@@ -40,19 +45,14 @@ GATHERFUSE_INLINE int64_t position_of(const T* values, int64_t length, T extreme
 template <class Reducer, class T = typename Reducer::input>
 GATHERFUSE_INLINE typename Reducer::state state_of_row(const T* values, int64_t length, int64_t origin) {
     typename Reducer::state total = Reducer::start();
-    if constexpr (reduces_batches<Reducer>) {
-        for (int64_t j = 0; j < length; j += longest_totalled_row<T>)
-            total = Reducer::merge(
-                total, total_of<typename Reducer::monoid>(values, {j, std::min(length, j + longest_totalled_row<T>)}));
-        return total;
-    } else if constexpr (requires { typename Reducer::extreme; } && simd_element<T>) {
+    if constexpr (requires { typename Reducer::extreme; } && simd_element<T>) {
         if (length >= tuning::fewest_batched_terms) {
-            const int64_t best = position_of(values, length, total_of<typename Reducer::extreme>(values, {0, length}));
+            const int64_t best = position_of(values, length, total_of<typename Reducer::extreme>(values, length));
             return Reducer::lift(values[best], origin + best);
         }
     } else if constexpr (requires { total.top; } && simd_float<T>) {
         // One exp for each value, where merging one by one would take a whole batch for each.
-        total.top = total_of<amax_reduction>(values, {0, length});
+        total.top = total_of<amax_reduction>(values, length);
         if (!std::isfinite(total.top)) return total;
         batch<T> sums(0);
         for (int64_t j = 0; j < length; j += width<T>) {
@@ -72,12 +72,43 @@ GATHERFUSE_INLINE typename Reducer::state state_of_row(const T* values, int64_t 
 }
 
 template <class Reducer>
+[[gnu::noinline]] void reduce_across(void* erased_states, const void* erased, int64_t terms, int64_t columns,
+                                     int64_t origin) {
+    auto* const states = static_cast<typename Reducer::state*>(erased_states);
+    const auto* values = static_cast<const typename Reducer::input*>(erased);
+    for (int64_t term = origin; term < origin + terms; ++term, values += columns)
+        for_each_independent({0, columns}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
+            states[j] = Reducer::merge(states[j], Reducer::lift(plain_value(values, j), term));
+        });
+}
+
+template <class Reducer>
 void reduce_along(void* erased_states, const void* erased, int64_t rows, int64_t length, int64_t origin) {
     using T = typename Reducer::input;
     auto* const states = static_cast<typename Reducer::state*>(erased_states);
     const auto* const values = static_cast<const T*>(erased);
-    for (int64_t row = 0; row < rows; ++row)
-        states[row] = Reducer::merge(states[row], state_of_row<Reducer>(values + row * length, length, origin));
+    if constexpr (reduces_batches<Reducer>) {
+        using monoid = typename Reducer::monoid;
+        lanes<T, batch<T>> held;
+        std::array<T, tuning::reduced_run> totals;
+        for (int64_t first = 0; first < rows; first += tuning::reduced_run) {
+            const int64_t count = std::min(tuning::reduced_run, rows - first);
+            for (int64_t j = 0; j < length; j += longest_totalled_row<T>) {
+                const int64_t terms = std::min(longest_totalled_row<T>, length - j);
+                for (int64_t row = 0; row < count; row += width<T>) {
+                    const int64_t few = std::min(width<T>, count - row);
+                    for (int64_t k = 0; k < few; ++k)
+                        held[static_cast<size_t>(k)] =
+                            lane_totals_of<monoid>(values + (first + row + k) * length + j, terms);
+                    write_totals<monoid>(totals.data() + row, held.data(), few);
+                }
+                reduce_across<Reducer>(states + first, totals.data(), 1, count, 0);
+            }
+        }
+    } else {
+        for (int64_t row = 0; row < rows; ++row)
+            states[row] = Reducer::merge(states[row], state_of_row<Reducer>(values + row * length, length, origin));
+    }
 }
 
 /// Writes the results of rows that have fewer than `tuning::fewest_batched_terms` terms.
@@ -101,16 +132,6 @@ void reduce_short_rows(void* out, const void* erased, int64_t rows, int64_t leng
     for_each_scalar({0, rows}, [&](int64_t row) GATHERFUSE_INLINE_LAMBDA {
         reduce(row, std::min(length, tuning::fewest_batched_terms - 1));
     });
-}
-
-template <class Reducer>
-void reduce_across(void* erased_states, const void* erased, int64_t terms, int64_t columns, int64_t origin) {
-    auto* const states = static_cast<typename Reducer::state*>(erased_states);
-    const auto* values = static_cast<const typename Reducer::input*>(erased);
-    for (int64_t term = origin; term < origin + terms; ++term, values += columns)
-        for_each_independent({0, columns}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
-            states[j] = Reducer::merge(states[j], Reducer::lift(plain_value(values, j), term));
-        });
 }
 
 struct reducer_functions {

@@ -93,17 +93,18 @@ GATHERFUSE_INLINE void update_row(T* out, const Reader& row, interval run) {
     }
 }
 
-/// The most elements that `total_of_row` takes, which bounds its rounding error.
+/// The most elements that `lane_totals` takes, which bounds its rounding error.
 template <class Lane>
 inline constexpr int64_t longest_totalled_row = 2 * tuning::terms_per_lane * width<Lane>;
 
-/// The total of a row. `before(j)` is called ahead of the two batches from `j` on.
+/// A batch whose lanes, combined, are the total of a row. `before(j)` is called ahead of the two batches from `j` on.
 template <class Monoid, class Lane, class Reader, class Before>
-GATHERFUSE_INLINE Lane total_of_row(const Reader& row, interval run, const Before& before) {
+GATHERFUSE_INLINE batch<Lane> lane_totals(const Reader& row, interval run, const Before& before) {
     // Two totals take turns, so that an addition need not wait for the one before.
     const batch<Lane> nothing(Monoid::template identity<Lane>);
     batch<Lane> even = nothing;
     batch<Lane> odd = nothing;
+    const int64_t ragged = run.size() & (width<Lane> - 1);
     int64_t j = run.begin;
     for (; j + 2 * width<Lane> <= run.end; j += 2 * width<Lane>) {
         before(j);
@@ -111,12 +112,19 @@ GATHERFUSE_INLINE Lane total_of_row(const Reader& row, interval run, const Befor
         odd = Monoid::simd(odd, load_batch<Lane>(row, j + width<Lane>));
     }
     if (j < run.end) before(j);
-#pragma GCC unroll 1
-    for (; j < run.end; j += width<Lane>) {
-        const int64_t count = std::min(width<Lane>, run.end - j);
-        even = Monoid::simd(even, first_lanes(load_batch<Lane>(row, partial_batch{j, count}), count, nothing));
-    }
-    return combine_lanes<Monoid>(Monoid::simd(even, odd));
+    if ((run.size() & width<Lane>) != 0) even = Monoid::simd(even, load_batch<Lane>(row, j));
+    if (ragged > 0)
+        odd = Monoid::simd(
+            odd, first_lanes(load_batch<Lane>(row, partial_batch{run.end - ragged, ragged}), ragged, nothing));
+    return Monoid::simd(even, odd);
+}
+
+/// Writes the totals of up to a batch's worth of rows, from their `lane_totals`.
+template <class Monoid, class T>
+[[gnu::noinline]] void write_totals(T* out, batch<T>* rows, int64_t count) {
+    if (count == width<T>) return combine_lanes_of_each<Monoid, T>(rows).store_unaligned(out);
+    for_each_scalar({0, count},
+                    [&](int64_t row) GATHERFUSE_INLINE_LAMBDA { out[row] = combine_lanes<Monoid>(rows[row]); });
 }
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

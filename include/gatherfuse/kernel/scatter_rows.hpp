@@ -235,6 +235,8 @@ void scatter_sorted_elements(const void* erased, const sorted_groups& erased_gro
 /// The typed parts of a scatter.
 struct scatter_functions {
     void (*by_keys)(const void* reduction, const keyed_updates& updates);
+    /// Null unless it moves rows. It takes a multiple of `narrow_columns`.
+    void (*columns_by_keys)(const void* reduction, const keyed_updates& updates);
     void (*by_runs)(const void* reduction, const run_updates& updates);
     /// Null if the reduction has no identity.
     const monoid_functions* monoid;
@@ -260,6 +262,7 @@ inline constexpr scatter_functions scatter_functions_for = [] {
     constexpr bool fuses = has_fused_loops<Source> && !contains<Kernel>(has::strips_only | has::series);
     scatter_functions functions{};
     functions.by_keys = update_by_keys<T, Reduction>;
+    if constexpr (Kernel::moves_rows) functions.columns_by_keys = update_columns_by_keys<T, Reduction>;
     if constexpr (Planned || Kernel::moves_rows) functions.by_runs = update_by_runs<T, Reduction>;
     if constexpr (has_identity<Reduction, T>) functions.monoid = &monoid_functions_for<T, Reduction>;
     functions.moves_rows = Kernel::moves_rows;

@@ -111,17 +111,17 @@ template <class T, class Reduction>
 /// The same for one row, which is too little work for a call.
 template <class T, class Reduction>
 GATHERFUSE_INLINE void combine_row(const Reduction& reduction, T* out, int64_t step, const T* values, int64_t columns) {
-    int64_t j = 0;
-    if (step == 1) {
-        if constexpr (combines_batches<Reduction, T>)
-            for (; j + width<T> <= columns; j += width<T>)
-                Reduction::simd(load_at(out, j), load_at(values, j)).store_unaligned(out + j);
-        for (; j + narrow_columns <= columns; j += narrow_columns)
-            combine_columns<narrow_columns>(reduction, out + j, 1, values + j, 1, 0);
-    }
-    for_each_scalar({j, columns}, [&](int64_t k) GATHERFUSE_INLINE_LAMBDA {
-        combine_columns<1>(reduction, out + k * step, 1, values + k, 1, 0);
-    });
+    const auto take = [&]<size_t Columns>(std::integral_constant<size_t, Columns> /*size*/) GATHERFUSE_INLINE_LAMBDA {
+        combine_columns<Columns>(reduction, out, step, values, 1, 0);
+        out += step * int64_t{Columns}, values += Columns, columns -= int64_t{Columns};
+    };
+    if constexpr (combines_batches<Reduction, T>)
+        for (; step == 1 && columns >= width<T>; out += width<T>, values += width<T>, columns -= width<T>)
+            Reduction::simd(load_at(out, 0), load_at(values, 0)).store_unaligned(out);
+#pragma GCC unroll 1
+    while (columns >= narrow_columns) take(std::integral_constant<size_t, narrow_columns>{});
+    if (columns >= 2) take(std::integral_constant<size_t, 2>{});
+    if (columns >= 1) take(std::integral_constant<size_t, 1>{});
 }
 
 /// Every update of a scatter that threads may share in several ways is made by one loop, so that even a NaN's sign does
@@ -131,10 +131,10 @@ void update_by_keys(const void* erased, const keyed_updates& given) {
     const auto& reduction = *static_cast<const Reduction*>(erased);
     const keyed_updates rows = given;
     if (rows.is_unshared && rows.columns == 1 && rows.out_step == 0 && rows.key_step == 1 &&
-        rows.value_step == sizeof(T) && rows.key_bytes == sizeof(T)) {
+        rows.value_step == sizeof(T)) {
 #pragma GCC unroll 4
         for (int64_t i = 0; i < rows.count; ++i)
-            combine_columns<1>(reduction, reinterpret_cast<T*>(rows.out) + rows.keys[i], 1,
+            combine_columns<1>(reduction, reinterpret_cast<T*>(rows.out + rows.keys[i] * rows.key_bytes), 1,
                                reinterpret_cast<const T*>(rows.values) + i, 1, 0);
         return;
     }
@@ -159,15 +159,38 @@ void update_by_keys(const void* erased, const keyed_updates& given) {
                                    [&](T* place, const T* values) GATHERFUSE_INLINE_LAMBDA {
                                        combine_columns<2 * narrow_columns>(reduction, place, 1, values, 1, 0);
                                    });
-    if (rows.columns > narrow_columns || (rows.step != 1 && rows.columns > 1))
+    if (rows.step != 1 && rows.columns > 1)
         return for_each_update(tuning::prefetch_distance, [&](T* place, const T* values) GATHERFUSE_INLINE_LAMBDA {
             combine_row(reduction, place, rows.step, values, rows.columns);
+        });
+    if (rows.columns > narrow_columns)
+        return for_each_update(tuning::prefetch_distance, [&](T* place, const T* values) GATHERFUSE_INLINE_LAMBDA {
+            combine_row(reduction, place, 1, values, rows.columns);
         });
     with_columns(rows.columns, [&](auto columns) GATHERFUSE_INLINE_LAMBDA {
         for_each_update(tuning::element_prefetch_distance, [&](T* place, const T* values) GATHERFUSE_INLINE_LAMBDA {
             combine_columns<columns>(reduction, place, 1, values, 1, 0);
         });
     });
+}
+
+/// For a destination that lies by columns, and unshared updates whose values do: `rows.count` for each column in turn.
+/// Updates of one place wait for each other, so several columns go at once.
+template <class T, class Reduction>
+void update_columns_by_keys(const void* erased, const keyed_updates& given) {
+    const auto& reduction = *static_cast<const Reduction*>(erased);
+    const keyed_updates rows = given;
+    for (int64_t first = 0; first < rows.columns; first += narrow_columns) {
+        std::byte* const out = rows.out + first * rows.step * int64_t{sizeof(T)};
+        const T* const values = reinterpret_cast<const T*>(rows.values) + first * rows.count;
+        for_each_scalar({0, rows.count}, [&](int64_t i) GATHERFUSE_INLINE_LAMBDA {
+            std::array<T, narrow_columns> row;
+            unrolled<narrow_columns>(
+                [&](size_t c) GATHERFUSE_INLINE_LAMBDA { row[c] = values[static_cast<int64_t>(c) * rows.count + i]; });
+            combine_columns<narrow_columns>(reduction, reinterpret_cast<T*>(out + rows.keys[i] * rows.key_bytes),
+                                            rows.step, row.data(), 1, 0);
+        });
+    }
 }
 
 /// Each place is finished in registers before the next is touched.
@@ -187,7 +210,7 @@ void update_by_runs(const void* erased, const run_updates& given) {
     };
     if (rows.columns > narrow_columns || (rows.step != 1 && rows.columns > 1))
         return for_each_run([&](T* place, const T* values, int64_t count) GATHERFUSE_INLINE_LAMBDA {
-            if (count == 1) return combine_row(reduction, place, rows.step, values, rows.columns);
+            if (count == 1 && rows.step == 1) return combine_row(reduction, place, 1, values, rows.columns);
             combine_rows(reduction, place, rows.step, values, count, rows.columns);
         });
     with_columns(rows.columns, [&](auto columns) GATHERFUSE_INLINE_LAMBDA {

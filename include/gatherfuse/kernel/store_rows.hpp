@@ -19,7 +19,7 @@ struct store_mode {
 template <class Kernel, size_t V>
 inline constexpr variable_set stored_row = picks_along<Kernel, V - 1, V> ? unit_row<V - 1> : bit(V - 1);
 
-/// A long row that streams is cut where its first whole cache line starts, since half-written lines stream slowly.
+/// A long row is cut where its first whole cache line starts, since stores that straddle two lines are slow.
 /// Costly values go by way of a buffer: a load that only seems to overlap a streaming store waits for that store, and
 /// so each batch could wait for all the work of the one before.
 template <bool Costly, class T, class Reader>
@@ -29,7 +29,7 @@ GATHERFUSE_INLINE void write_in_pieces(T* out, const Reader& row, interval run, 
     const bool holds = Costly && streams;
     int64_t length = holds ? std::ssize(held) : run.size();
     int64_t head = 0;
-    if (streams && run.size() * size >= tuning::shortest_aligned_stream_bytes) [[unlikely]]
+    if (run.size() * size >= tuning::shortest_aligned_stream_bytes) [[unlikely]]
         head = static_cast<int64_t>(-reinterpret_cast<std::uintptr_t>(out + run.begin) % tuning::cache_line) / size;
     interval piece{run.begin, std::min(run.end, run.begin + (head > 0 ? head : length))};
     for (;; piece = {piece.end, std::min(run.end, piece.end + length)}) {

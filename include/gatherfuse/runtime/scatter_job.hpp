@@ -92,6 +92,28 @@ int64_t pick_owned(const keyed_updates& given, int64_t* keys, std::byte* values)
     return static_cast<int64_t>(count);
 }
 
+/// Applies the whole groups of `narrow_columns` in a strip that lies by columns, if it has one list of entries. Gives
+/// how many columns that was.
+inline int64_t scatter_column_groups(const scatter_job& job, const strip_evaluator& strips, const any_box& strip) {
+    const int64_t entries = strip[job.entry].size();
+    const int64_t columns = strip[job.shape.inner()].size();
+    if (columns < narrow_columns || strips.count() != entries * columns) return 0;
+    const int64_t grouped = columns - columns % narrow_columns;
+    job.functions.columns_by_keys(job.reduction, {job.place_of(first_point(strip)),
+                                                  0,
+                                                  strips.keys(),
+                                                  1,
+                                                  job.key_bytes(),
+                                                  strips.values(),
+                                                  job.element_size,
+                                                  entries,
+                                                  grouped,
+                                                  {0, job.keys},
+                                                  false,
+                                                  job.step()});
+    return grouped;
+}
+
 /// Applies the points of `part` whose keys are `owned`.
 [[gnu::noinline]] inline void scatter_by_strips(const scatter_job& job, const any_box& part, interval owned,
                                                 bool may_be_shared) {
@@ -105,24 +127,30 @@ int64_t pick_owned(const keyed_updates& given, int64_t* keys, std::byte* values)
         const size_t inner = job.shape.inner();
         const bool has_gaps = job.functions.moves_rows && !job.by_columns && job.step() != 1 && job.step() != 0 &&
                               strip[inner].size() > narrow_columns;
+        const bool is_unshared = !may_be_shared && !job.exceeds_cache && !strips.drops();
+        const int64_t done = job.by_columns && is_unshared ? scatter_column_groups(job, strips, strip) : 0;
+        if (done == strip[inner].size()) return;
+        const std::byte* const values = strips.values() + done * strip[job.entry].size() * job.element_size;
+        any_box rest = strip;
+        rest[inner].begin += done;
         move_shape move;
-        shape_move(move, layout, strip, ~0U, job.out.strides.data(), job.element_size, job.key_counters(),
+        shape_move(move, layout, rest, ~0U, job.out.strides.data(), job.element_size, job.key_counters(),
                    move_shape::freedom::keeps_order, has_gaps);
-        std::byte* const origin = job.place_of(first_point(strip));
+        std::byte* const origin = job.place_of(first_point(rest));
         move.for_each_row([&](int64_t buffered, int64_t spread, int64_t list) {
             keyed_updates rows{origin + spread,
                                move.row.spread,
                                strips.keys() + list,
                                move.row.list,
                                job.key_bytes(),
-                               strips.values() + buffered,
+                               values + buffered,
                                move.row.buffered,
                                move.row.extent,
                                move.run,
                                owned,
                                job.prefetches_places(),
                                has_gaps ? job.step() : 1,
-                               !may_be_shared && !job.exceeds_cache && !strips.drops()};
+                               is_unshared};
             // A branch on each key's owner would be mispredicted.
             if (shares && rows.out_step == 0 && rows.key_step == 1 && rows.value_step == move.run * job.element_size &&
                 !all_within(rows.keys, rows.count, owned)) {

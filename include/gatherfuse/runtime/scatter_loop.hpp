@@ -206,6 +206,9 @@ private:
                 strip.cover(setup_.source_by_columns ? 1 : std::min(points, tuning::cache_line / element_size),
                             ~layout.key_counters);
                 strip.cover(points / strip.extents[shape.inner()], layout.key_counters);
+                // A short index leaves room for more columns.
+                const int64_t room = points / strip.points(layout.key_counters);
+                strip.cover(room < narrow_columns ? room : room - room % narrow_columns, ~layout.key_counters);
             };
             strip_layout columns_first = layout;
             for (size_t v = 0; setup_.by_columns && v < shape.counters; ++v)

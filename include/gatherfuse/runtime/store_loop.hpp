@@ -116,8 +116,10 @@ private:
             if (leaf.data == nullptr || std::abs(leaf.strides[inner]) <= 1 || points <= tuning::transposed_columns)
                 continue;
             for (size_t v = 0; v < inner; ++v) {
-                if (std::abs(leaf.strides[v]) != 1 || shape.loops[v] == 1 ||
-                    shape.loops[inner] <= tuning::transposed_columns)
+                const int64_t step = std::abs(leaf.strides[v]);
+                if (step == 0 ||
+                    step >= std::min(std::abs(leaf.strides[inner]), tuning::cache_line / leaf.element_size) ||
+                    shape.loops[v] == 1 || shape.loops[inner] <= tuning::transposed_columns)
                     continue;
                 layout.cover(points / tuning::transposed_columns, 1U << v);
                 return layout.cover(points / layout.extents[v], ~(1U << v));
