@@ -86,7 +86,7 @@ configure() {
     echo "$settings" >"$build/settings"
 }
 
-# One job a core: each takes up to 3 GB.
+# One job a core: each takes up to 3.5 GB.
 compile() { ninja -C "$build" -j "$(nproc)" -k 0 "$@" >&2; }
 
 # For Open MPI, which refuses these by default; MPICH ignores them.

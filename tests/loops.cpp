@@ -218,7 +218,8 @@ TEST_CASE("long rows stream the same values wherever they start") {
     std::vector<float> storage(rows * columns + 8);
     const auto check = [&](const auto& function) {
         const tensor<float, 1> period = function(gf::slice<0>(gf::select<0>(x, 0), 0, 977));
-        CHECK(contains(gf::explain(function(gf::slice<1>(x, 0, columns - 4))), "streaming"));
+        CHECK(contains(gf::explain(function(gf::slice<1>(x, 0, columns - 4))), "streaming") ==
+              (gf::num_threads() >= gf::detail::tuning::fewest_streaming_threads));
         for (const int64_t shift : {0, 4}) {
             std::ranges::fill(storage, -1.0F);
             gf::assign(gf::view(storage.data() + shift, {rows, columns - 4}, {columns, int64_t{1}}),

@@ -69,8 +69,15 @@ inline constexpr int64_t longest_sweep_bytes = private_cache_bytes / 8;
 inline constexpr int64_t narrowest_panel = 16, widest_panel = 64;
 /// Ordinary stores into a line that is being streamed are slow, so a streamed row with a scalar tail must be this long.
 inline constexpr int64_t shortest_ragged_stream_bytes = 64 * cache_line;
-/// Any other needs this length, from which it is also worth cutting where its first whole line starts.
+/// Any other needs this length. From it on, any row is worth cutting where its first whole line starts.
 inline constexpr int64_t shortest_aligned_stream_bytes = 16 * cache_line;
+/// A core of Intel's Skylake and Cascade Lake servers streams more slowly than it stores, so there it pays only when
+/// several share the memory. Only those have CLWB and AVX-512 without VBMI.
+#if defined(__AVX512F__) && defined(__CLWB__) && !defined(__AVX512VBMI__)
+inline constexpr int fewest_streaming_threads = 2;
+#else
+inline constexpr int fewest_streaming_threads = 1;
+#endif
 
 // Threads
 

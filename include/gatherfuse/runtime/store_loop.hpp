@@ -152,7 +152,9 @@ private:
         const auto rereads = [&](const leaf_entry& leaf) {
             return leaf.data != nullptr && out.data != nullptr && leaf.address() == out.data;
         };
-        if (elements() < tuning::streaming_bytes() / element_size || any_leaf(shape.leaves, rereads)) return false;
+        if (elements() < tuning::streaming_bytes() / element_size || any_leaf(shape.leaves, rereads) ||
+            shape.threads(tuning::max_tasks) < tuning::fewest_streaming_threads)
+            return false;
         if (strips_ != nullptr)
             return (*strips_)[strips_->values].operands.empty() || (shape.traits & has::arithmetic) != 0;
         const int64_t shortest_ragged =
