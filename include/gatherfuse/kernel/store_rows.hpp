@@ -27,7 +27,7 @@ GATHERFUSE_INLINE void write_in_pieces(T* out, const Reader& row, interval run, 
     constexpr int64_t size = sizeof(T);
     alignas(tuning::cache_line) std::array<T, Costly ? tuning::costly_piece : 1> held;
     const bool holds = Costly && streams;
-    int64_t length = holds ? std::ssize(held) : run.size();
+    int64_t length = holds ? tuning::costly_piece : run.size();
     int64_t head = 0;
     if (run.size() * size >= tuning::shortest_aligned_stream_bytes) [[unlikely]]
         head = static_cast<int64_t>(-reinterpret_cast<std::uintptr_t>(out + run.begin) % tuning::cache_line) / size;
