@@ -84,7 +84,8 @@ private:
         const int64_t prefetched_until = list.prefetches_source ? list.listed - 2 * list.distance : 0;
         for (interval runs{0, 0}; runs.end < list.run_count; runs.begin = runs.end) {
             const int64_t enough = together + (runs.end > 0 ? list.runs[runs.end - 1].end : 0);
-            while (++runs.end < list.run_count && list.runs[runs.end - 1].end < enough) continue;
+            do ++runs.end;
+            while (runs.end < list.run_count && list.runs[runs.end - 1].end < enough);
             // A short row prefetches for those that adjoin it, which spares them the lookups.
             int64_t prefetched = 0;
             for_each_plane(list, spills, [&] {

@@ -85,11 +85,13 @@ public:
 private:
     /// Whether a series may be taken of an operand that is broadcast. Strips would work it out once for all its uses.
     [[nodiscard, gnu::cold]] bool repeats_series() const {
-        return (shape.traits & has::series) != 0 && any_leaf(shape.leaves, [&](const leaf_entry& leaf) {
-                   for (size_t v = 0; (leaf.uses & bit(shape.inner())) != 0 && v < shape.counters; ++v)
-                       if (shape.loops[v] > 1 && leaf.strides[v] == 0) return true;
-                   return false;
-               });
+        const auto is_broadcast = [&](const leaf_entry& leaf) {
+            if ((leaf.uses & bit(shape.inner())) == 0) return false;
+            for (size_t v = 0; v < shape.counters; ++v)
+                if (shape.loops[v] > 1 && leaf.strides[v] == 0) return true;
+            return false;
+        };
+        return (shape.traits & has::series) != 0 && any_leaf(shape.leaves, is_broadcast);
     }
 
     /// Strips that are tiles, and not stretches of the loop's order, must not be cut through.
