@@ -208,7 +208,7 @@ private:
                 strip.cover(points / strip.extents[shape.inner()], layout.key_counters);
                 // A short index leaves room for more columns.
                 const int64_t room = points / strip.points(layout.key_counters);
-                strip.cover(room < narrow_columns ? room : room - room % narrow_columns, ~layout.key_counters);
+                strip.cover(std::max(strip.extents[shape.inner()], room - room % narrow_columns), ~layout.key_counters);
             };
             strip_layout columns_first = layout;
             for (size_t v = 0; setup_.by_columns && v < shape.counters; ++v)
