@@ -86,6 +86,23 @@ TEST_CASE("scatters of rows, over layouts, plans and threads") {
         CHECK(contains(loops, strategy));
 }
 
+TEST_CASE("integers take the fused loop alone, and a partition on many threads") {
+    std::mt19937 bits(66);
+    constexpr int64_t count = 600'000;
+    const tensor<int, 1> values = gf::cast<int>(gf::arange(count) % 5);
+    // Two private copies, and none.
+    for (const int64_t size : {30'000, 300'000}) {
+        const ivec keys = draw_keys(bits, count, size, false);
+        tensor<int, 1> expected = gf::zeros<int>(size);
+        for (int64_t e = 0; e < count; ++e) expected(keys(e)) += values(e);
+        const auto sums = gf::index_add<0>(gf::zeros<int>(size), keys, values);
+        for (const int threads : {1, 2, 8}) {
+            const thread_count use(threads);
+            CHECK((gf::eval(sums).storage() == expected.storage()));
+        }
+    }
+}
+
 TEST_CASE("sparse products, with groups that are empty or straddle tasks") {
     std::mt19937 bits(61);
     for (int trial = 0; trial < 40; ++trial) {
@@ -151,6 +168,26 @@ TEST_CASE("a short index updates several columns at once, in its own order") {
         gf::index_copy_<0>(last, keys, source.view());
         CHECK((sums == expected_sums));
         CHECK((last == expected_last));
+    }
+}
+
+TEST_CASE("elementwise work stays fused when its loops change places") {
+    std::mt19937 bits(65);
+    for (int trial = 0; trial < 60; ++trial) {
+        const int64_t rows = one_of(bits, {3, 40, 301});
+        const int64_t columns = one_of(bits, {3, 19, 130});
+        matrix<float> source(bits, rows, columns);
+        matrix<float> weights(bits, rows, 1);
+        matrix<float> out(bits, rows, columns);
+        const tensor<float, 1> shifts = gf::cast<float>(gf::arange(columns));
+        int wrong = 0;
+        const std::string loops = loops_run([&] { gf::assign(out.view(), source.view() * weights.view()); });
+        out.each([&](int64_t r, int64_t c) { wrong += out(r, c) != source(r, c) * weights(r, 0) ? 1 : 0; });
+        if (rows > 16 && source.row_step == 1 && weights.row_step == 1 && out.row_step == 1)
+            CHECK(!contains(loops, "strips"));
+        gf::assign(out.view(), source.view() + shifts);
+        out.each([&](int64_t r, int64_t c) { wrong += out(r, c) != source(r, c) + shifts(c) ? 1 : 0; });
+        CHECK(wrong == 0);
     }
 }
 

@@ -141,7 +141,7 @@ TEST_CASE("narrow rows are picked from a table that no cache holds") {
         CHECK(rows == floats(gf::unsqueeze<1>(positions) * width + gf::arange(width)));
     }
     const auto picked = gf::gather<0>(x, index) + 1;
-    CHECK(contains(gf::explain(picked), "strips"));
+    CHECK(contains(gf::explain(picked), "strips") != gf::detail::tuning::waits_for_few_lines);
     const tensor<float, 1> expected = positions + 1;
     CHECK((gf::eval(picked) == expected));
     index(count - 1) = size;
@@ -212,14 +212,14 @@ TEST_CASE("entries that have several rows, through plans with empty groups") {
 }
 
 TEST_CASE("long rows stream the same values wherever they start") {
+    const thread_count use(gf::detail::tuning::fewest_streaming_threads);
     constexpr int64_t rows = 4300;
     constexpr int64_t columns = 1004;
     const floats x = gf::reshape(gf::cast<float>(gf::arange(rows * columns) % 977), rows, columns) / 100;
     std::vector<float> storage(rows * columns + 8);
     const auto check = [&](const auto& function) {
         const tensor<float, 1> period = function(gf::slice<0>(gf::select<0>(x, 0), 0, 977));
-        CHECK(contains(gf::explain(function(gf::slice<1>(x, 0, columns - 4))), "streaming") ==
-              (gf::num_threads() >= gf::detail::tuning::fewest_streaming_threads));
+        CHECK(contains(gf::explain(function(gf::slice<1>(x, 0, columns - 4))), "streaming"));
         for (const int64_t shift : {0, 4}) {
             std::ranges::fill(storage, -1.0F);
             gf::assign(gf::view(storage.data() + shift, {rows, columns - 4}, {columns, int64_t{1}}),

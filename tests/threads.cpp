@@ -146,10 +146,10 @@ TEST_CASE("gathers and reductions") {
 }
 
 TEST_CASE("a result larger than the cache is streamed") {
+    const thread_count use(2);
     const tensor<float, 1> row = gf::cast<float>(gf::arange(1028));
     const auto rows = gf::expand(row, 4100, 1028) + 1;
-    CHECK(contains(gf::explain(rows), "streaming") ==
-          (gf::num_threads() >= gf::detail::tuning::fewest_streaming_threads));
+    CHECK(contains(gf::explain(rows), "streaming"));
     const floats y = rows;
     int64_t wrong = 0;
     for (size_t i = 0; i < y.size(); ++i) wrong += y.data()[i] != static_cast<float>(i % 1028 + 1) ? 1 : 0;

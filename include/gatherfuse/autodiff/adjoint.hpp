@@ -156,7 +156,7 @@ planned_value* lookup_of(const Node& node, tape& past) {
                             listed,
                             cutter<>{past.plan}.add(places, "a sparse gradient lists it"),
                             temporary_for(node, past.plan, "lookup", "").value,
-                            {past.position, past.lookups.size()}});
+                            {past.position, static_cast<int64_t>(past.lookups.size())}});
     return past.lookups.back().picked;
 }
 
@@ -174,8 +174,8 @@ template <node_of<kind::gather> Node, class G>
     } else if constexpr (node_of<Input, kind::memory>) {
         // Scattered straight into the cotangent so far, which then needs no sum.
         const auto scatter = [input, how, index, g, &past] {
-            const std::optional<value_view> before = past.cotangent_of(input.op.value, padded(input.shape, 1));
-            const auto self = before ? leaf_of<T, Input::rank>(*before) : kept(make_fill(T{}, input.shape), past);
+            const value_view before = past.cotangent_of(input.op.value, padded(input.shape, 1));
+            const auto self = before ? leaf_of<T, Input::rank>(before) : kept(make_fill(T{}, input.shape), past);
             past.replace_cotangent(
                 input.op.value,
                 cutter<>{past.plan}.add(make_scatter(how, reduce::sum, self, index, g), "it is a cotangent"));

@@ -36,7 +36,7 @@ template <class T>
                                                          program& plan) {
     if (shape == cotangent.tensor.shape) return cotangent;
     using window = std::pair<any_extents, any_extents>;
-    const auto fill = [](const void* erased, const any_tensor& out, std::span<const any_tensor> inputs) {
+    const auto fill = [](const void* erased, const any_tensor& out, span<const any_tensor> inputs) {
         const auto& [first, step] = *static_cast<const window*>(erased);
         std::memset(out.data, 0, static_cast<size_t>(out.size() * out.element_size));
         if (inputs[0].size() == 0) return;

@@ -4,8 +4,6 @@
 // steps, this tape goes back over them at run time, and sums each value's cotangent once however many steps read it.
 // Both only add steps to the program, which is then scheduled and run as a whole.
 
-#include <vector>
-
 #include "gatherfuse/plan/evaluate.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
@@ -20,7 +18,7 @@ struct sparse_lookup {
     /// Stands for what it picked, whose cotangent holds the entries' values.
     planned_value* picked;
     /// Rises with its step's place in the program, and from left to right within a step.
-    std::pair<int64_t, size_t> order;
+    std::array<int64_t, 2> order;
 };
 
 class tape {
@@ -39,11 +37,10 @@ public:
         last_ = &plan.make<entry>(value, tree, backward, last_);
     }
 
-    /// The cotangent so far, in the given shape, if there is one.
-    [[gnu::noinline, gnu::cold]] std::optional<value_view> cotangent_of(const planned_value* value,
-                                                                        const any_extents& shape) {
+    /// The cotangent so far, in the given shape. It has no value if there is none.
+    [[gnu::noinline, gnu::cold]] value_view cotangent_of(const planned_value* value, const any_extents& shape) {
         scatter_deferred(value);
-        if (value->original->cotangent == nullptr) return std::nullopt;
+        if (value->original->cotangent == nullptr) return {};
         return plan.reshaped(*value->original->cotangent, shape);
     }
 
@@ -70,7 +67,7 @@ public:
         if (value->original->cotangent != nullptr || deferred_value_ == value->original) return scatter();
         scatter_deferred(deferred_value_);
         deferred_value_ = value->original;
-        deferred_ = scatter;
+        deferred_ = &plan.make<function_ref<void()>>(scatter);
     }
 
     /// Goes back over every step that a cotangent has reached.
@@ -78,13 +75,13 @@ public:
         for (const entry* it = last_; it != nullptr; it = it->earlier) {
             const entry& next = *it;
             --position;
-            if (const auto cotangent = cotangent_of(next.value, next.value->tensor.shape))
-                next.backward(next.tree, {next.value, next.value->tensor}, *cotangent, *this);
+            if (const value_view cotangent = cotangent_of(next.value, next.value->tensor.shape))
+                next.backward(next.tree, {next.value, next.value->tensor}, cotangent, *this);
         }
     }
 
     program& plan;
-    std::vector<sparse_lookup> lookups;
+    arena_list<sparse_lookup> lookups{plan.memory()};
     /// Of the step that is being gone back over, counted from the end.
     int64_t position = 0;
 
@@ -99,13 +96,12 @@ private:
     void scatter_deferred(const planned_value* value) {
         if (value == nullptr || value->original != deferred_value_) return;
         deferred_value_ = nullptr;
-        const function_ref<void()> scatter = *deferred_;
-        scatter();
+        (*deferred_)();
     }
 
     const entry* last_ = nullptr;
     const planned_value* deferred_value_ = nullptr;
-    std::optional<function_ref<void()>> deferred_;
+    const function_ref<void()>* deferred_ = nullptr;
 };
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -5,11 +5,21 @@
 
 #include <bit>
 #include <cstddef>
+
+#include "gatherfuse/core/span.hpp"
 #include "gatherfuse/core/strided.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
 using any_extents = extents<max_rank>;
+
+// Overloads for all `max_rank` dimensions are kept out of line. Each caller would get its own unrolled copy.
+[[gnu::noinline]] inline any_extents row_major_strides(const any_extents& shape) {
+    return row_major_strides<max_rank>(shape);
+}
+[[gnu::noinline]] inline any_extents unravel(int64_t flat, const any_extents& shape) {
+    return unravel<max_rank>(flat, shape);
+}
 
 template <size_t N>
 inline any_extents padded(const extents<N>& values, int64_t rest) {
@@ -80,6 +90,18 @@ any_tensor erased(const strided<T, N>& tensor) {
     return {displaced(tensor.data, 0), sizeof(T), padded(tensor.shape, 1), padded(tensor.strides, 0)};
 }
 
+/// Elements with no gaps between them.
+[[gnu::noinline]] inline any_tensor packed(void* data, int64_t element_size, const any_extents& shape,
+                                           bool by_columns) {
+    any_tensor tensor{static_cast<std::byte*>(data), element_size, shape, {}};
+    int64_t stride = 1;
+    for (size_t i = 0; i != max_rank; ++i) {
+        const size_t d = by_columns ? i : max_rank - 1 - i;
+        tensor.strides[d] = std::exchange(stride, stride * shape[d]);
+    }
+    return tensor;
+}
+
 /// The positions [begin, end).
 struct interval {
     int64_t begin;
@@ -108,5 +130,7 @@ inline any_box whole(const extents<V>& loops) {
     for (size_t v = 0; v != V; ++v) all[v] = {0, loops[v]};
     return all;
 }
+
+[[gnu::noinline]] inline any_box whole(const any_extents& loops) { return whole<max_rank>(loops); }
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

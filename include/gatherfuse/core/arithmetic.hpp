@@ -78,12 +78,10 @@ struct multiplies {
     }
     template <simd_element T>
     GATHERFUSE_INLINE static batch<T> simd(const batch<T>& a, const batch<T>& b) {
-        if constexpr (std::integral<T>) {
-            using words = vector_t<std::make_unsigned_t<T>, batch<T>::size>;
-            return decltype(a.data)(words(a.data) * words(b.data));
-        } else {
+        if constexpr (std::integral<T>)
+            return wrapping_products(a, b);
+        else
             return rounded(a * b);
-        }
     }
 };
 
@@ -98,7 +96,19 @@ constexpr bool is_minus_one(T value) {
     return std::is_signed_v<T> && value == static_cast<T>(-1);
 }
 
+/// A division of integers by a positive one, rounded towards 0. Each function below has `of` such a division.
+template <std::integral T>
+struct division {
+    T quotient;
+    T rest;
+    T divisor;
+};
+
 struct divides : observable_function {
+    template <class T>
+    GATHERFUSE_INLINE static T of(const division<T>& parts) {
+        return parts.quotient;
+    }
     template <class T>
     GATHERFUSE_INLINE T operator()(T a, T b) const {
         if constexpr (std::integral<T>) {
@@ -115,6 +125,10 @@ struct divides : observable_function {
 
 struct modulus : observable_function {
     template <class T>
+    GATHERFUSE_INLINE static T of(const division<T>& parts) {
+        return parts.rest;
+    }
+    template <class T>
     T operator()(T a, T b) const {
         if constexpr (std::integral<T>) {
             require_divisor("remainder", a, b);
@@ -127,6 +141,10 @@ struct modulus : observable_function {
 
 struct remainder : observable_function {
     template <class T>
+    GATHERFUSE_INLINE static T of(const division<T>& parts) {
+        return static_cast<T>(parts.rest + (widen(parts.rest) < 0 ? parts.divisor : 0));
+    }
+    template <class T>
     T operator()(T a, T b) const {
         const T rest = modulus{}(a, b);
         return rest != 0 && (rest > 0) != (b > 0) ? static_cast<T>(rest + b) : rest;
@@ -134,6 +152,10 @@ struct remainder : observable_function {
 };
 
 struct floor_divide : observable_function {
+    template <class T>
+    GATHERFUSE_INLINE static T of(const division<T>& parts) {
+        return static_cast<T>(parts.quotient - (widen(parts.rest) < 0 ? 1 : 0));
+    }
     template <class T>
     T operator()(T a, T b) const {
         const T quotient = divides{}(a, b);

@@ -58,6 +58,25 @@ GATHERFUSE_INLINE vector_t<std::int32_t, Lanes> load_words(const void* data) {
     return __builtin_convertvector(load_vector<vector_t<stored, Lanes>>(data), words);
 }
 
+/// One 32-bit value for each of a batch's 64-bit lanes. GCC 12 takes several steps over this too.
+template <class Lane, class T>
+GATHERFUSE_INLINE batch<Lane> load_doubled(const T* data) {
+    constexpr size_t count = batch<Lane>::size;
+#if defined(__AVX512F__)
+    if constexpr (std::integral<Lane>)
+        return _mm512_maskz_cvtepi32_epi64(0xFF, load_vector<__m256i>(data));
+    else if constexpr (std::floating_point<T>)
+        return _mm512_maskz_cvtps_pd(0xFF, load_vector<__m256>(data));
+#elif defined(__AVX2__)
+    if constexpr (std::integral<Lane>)
+        return _mm256_cvtepi32_epi64(load_vector<__m128i>(data));
+    else if constexpr (std::floating_point<T>)
+        return _mm256_cvtps_pd(load_vector<__m128>(data));
+#endif
+    return decltype(batch<Lane>::data)(
+        __builtin_convertvector(load_vector<vector_t<T, count>>(data), vector_t<Lane, count>));
+}
+
 /// One `bool` for each lane of a batch.
 template <simd_element Lane>
 GATHERFUSE_INLINE xsimd::batch_bool<Lane> load_flags(const bool* flags) {
@@ -82,7 +101,7 @@ GATHERFUSE_INLINE batch<Lane> load_widened(const T* data, int64_t first) {
     using whole = decltype(batch<Lane>::data);
     const T* const start = data + first;
     if constexpr (sizeof(Lane) == 8) {
-        return whole(__builtin_convertvector(load_vector<vector_t<T, count>>(start), vector_t<Lane, count>));
+        return load_doubled<Lane>(start);
     } else if constexpr (std::integral<T>) {
         return whole(__builtin_convertvector(load_words<T, count>(start), vector_t<float, count>));
     } else if constexpr (format_of<T> == half_format::brain) {

@@ -112,15 +112,18 @@ struct pow : brief_function, observable_function {
 
     template <simd_float T>
     GATHERFUSE_INLINE static batch<T> simd(const batch<T>& base, const batch<T>& exponent) {
-        if (xsimd::all(exponent == batch<T>(2))) return rounded(base * base);
-        if (xsimd::all(exponent == batch<T>(3))) return cube(base);
+        if (xsimd::all((exponent == batch<T>(2)) | (exponent == batch<T>(3)))) return fused_simd(base, exponent);
         return any_power(base, exponent);
     }
 
-    /// For an exponent of 2 or 3. It has no branch and no call, either of which would halve a fused loop's speed.
+    /// Fused loops take only squares and cubes. Other powers are work enough to hide the cost of strips.
+    static bool fuses_with(double exponent) { return exponent == 2 || exponent == 3; }
+
+    /// It has no branch and no call, either of which would halve a fused loop's speed.
     template <simd_float T>
-    GATHERFUSE_INLINE static batch<T> square_or_cube(const batch<T>& base, const batch<T>& exponent) {
-        return select_lanes(exponent == batch<T>(2), rounded(base * base), cube(base));
+    GATHERFUSE_INLINE static batch<T> fused_simd(const batch<T>& base, const batch<T>& exponent) {
+        const batch<T> square = rounded(base * base);
+        return select_lanes(exponent == batch<T>(2), square, rounded(square * base));
     }
 
 private:
@@ -129,11 +132,6 @@ private:
         if (exponent == 3) return true;
         return multiplies_and_adds_exactly && exponent != 0 &&
                std::abs(exponent) <= tuning::largest_multiplied_exponent && exponent == std::floor(exponent);
-    }
-
-    template <class T>
-    GATHERFUSE_INLINE static batch<T> cube(const batch<T>& base) {
-        return rounded(rounded(base * base) * base);
     }
 
     template <class T>
@@ -150,7 +148,7 @@ private:
     template <class T>
     [[gnu::noinline]] static batch<T> whole_power(const batch<T> base, int exponent) {
         using limits = std::numeric_limits<T>;
-        if (exponent == 3) return cube(base);
+        if (exponent == 3) return fused_simd(base, batch<T>(3));
         const auto count = static_cast<unsigned>(std::abs(exponent));
         batch<T> power = base;
         batch<T> error(0);

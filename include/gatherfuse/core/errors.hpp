@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <cinttypes>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -14,6 +15,7 @@
 
 #include "gatherfuse/core/build.hpp"
 #include "gatherfuse/core/function_ref.hpp"
+#include "gatherfuse/core/span.hpp"
 
 namespace gf {
 
@@ -37,43 +39,56 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 
 [[gnu::cold]] inline void append(std::string& text, const std::string& part) { text += part; }
 
-template <std::integral Integer>
-[[gnu::cold, gnu::noinline]] void append(std::string& text, Integer number) {
-    text += std::to_string(number);
+[[gnu::cold, gnu::noinline]] inline void append_number(std::string& text, std::uint64_t bits, bool is_signed) {
+    std::array<char, 24> digits;
+    if (is_signed)
+        std::snprintf(digits.data(), digits.size(), "%" PRId64, static_cast<std::int64_t>(bits));
+    else
+        std::snprintf(digits.data(), digits.size(), "%" PRIu64, bits);
+    append(text, digits.data());
 }
 
-template <std::integral Integer, std::size_t N>
-[[gnu::cold, gnu::noinline]] void append(std::string& text, const std::array<Integer, N>& numbers) {
-    const char* separator = "";
+template <std::integral Integer>
+void append(std::string& text, Integer number) {
+    append_number(text, static_cast<std::uint64_t>(number), std::is_signed_v<Integer>);
+}
+
+template <std::integral Integer>
+[[gnu::cold, gnu::noinline]] void append(std::string& text, span<const Integer> numbers) {
     append(text, "[");
-    for (const Integer number : numbers) {
-        append(text, separator);
-        append(text, number);
-        separator = ", ";
+    for (std::size_t i = 0; i < numbers.size(); ++i) {
+        if (i > 0) append(text, ", ");
+        append(text, numbers[i]);
     }
     append(text, "]");
 }
 
-/// One part of a message, with its type left behind.
-struct message_part {
-    const void* value;
-    void (*append_to)(std::string& text, const void* value);
-};
-
-template <class Part>
-[[gnu::cold]] void append_part(std::string& text, const void* value) {
-    append(text, *static_cast<const Part*>(value));
+template <std::integral Integer, std::size_t N>
+void append(std::string& text, const std::array<Integer, N>& numbers) {
+    append(text, span<const Integer>(numbers));
 }
 
-[[gnu::cold, gnu::noinline]] inline std::string joined(std::initializer_list<message_part> parts) {
+/// Appends one part of a message, whose type was left behind.
+using part_appender = void (*)(std::string& text, const void* part);
+
+template <class Part>
+[[gnu::cold]] void append_part(std::string& text, const void* part) {
+    append(text, *static_cast<const Part*>(part));
+}
+
+template <class... Parts>
+inline constexpr part_appender appenders_for[] = {append_part<Parts>...};  // NOLINT(*-avoid-c-arrays)
+
+[[gnu::cold, gnu::noinline]] inline std::string joined(const part_appender* appenders,
+                                                       std::initializer_list<const void*> parts) {
     std::string text;
-    for (const message_part& part : parts) part.append_to(text, part.value);
+    for (const void* part : parts) (*appenders++)(text, part);
     return text;
 }
 
 template <class... Parts>
 [[gnu::cold]] std::string message(const Parts&... parts) {
-    return joined({{static_cast<const void*>(&parts), append_part<Parts>}...});
+    return joined(appenders_for<Parts...>, {static_cast<const void*>(&parts)...});
 }
 
 /// Throws `error`. Where exceptions are turned off, prints its message and aborts.
@@ -88,16 +103,16 @@ template <class Error>
 }
 
 template <class Error>
-[[noreturn, gnu::cold, gnu::noinline]] void fail_with(const char* operation,
-                                                      std::initializer_list<message_part> parts) {
-    raise_error(Error(message(operation, ": ", joined(parts))));
+[[noreturn, gnu::cold, gnu::noinline]] void fail_with(const char* operation, const part_appender* appenders,
+                                                      std::initializer_list<const void*> parts) {
+    raise_error(Error(message(operation, ": ", joined(appenders, parts))));
 }
 
 // Parts are taken by value, so that a check costs its caller no stores until it fails.
 template <class Error = shape_error, class... Parts>
 // NOLINTNEXTLINE(performance-unnecessary-value-param)
 [[noreturn, gnu::cold, gnu::noinline]] void fail(const char* operation, Parts... parts) {
-    fail_with<Error>(operation, {{static_cast<const void*>(&parts), append_part<Parts>}...});
+    fail_with<Error>(operation, appenders_for<Parts...>, {static_cast<const void*>(&parts)...});
 }
 
 /// What a loop throws on a bad index. The evaluator then finds the first one and reports that.

@@ -28,6 +28,16 @@ struct slot {
 template <std::size_t I, class T>
 slot<I, T> slot_at(const slot<I, T>&);
 
+template <std::size_t I, class T>
+T& element_at(slot<I, T>& all) {
+    return all.value;
+}
+
+/// `in_slot<I, T>(all).value` is element `I` of a sequence. It is a cast, so walks of whole trees compile no function
+/// for it.
+template <std::size_t I, class T>
+using in_slot = const slot<I, T>&;
+
 struct sequence_tag {};
 
 template <class Positions, class... T>
@@ -51,6 +61,6 @@ struct boost::hana::unpack_impl<gf::detail::sequence_tag> {
     template <std::size_t... I, class... T, class Function>
     static constexpr decltype(auto) apply(
         [[maybe_unused]] const gf::detail::slot_row<std::index_sequence<I...>, T...>& all, Function&& function) {
-        return function(static_cast<const gf::detail::slot<I, T>&>(all).value...);
+        return function(gf::detail::in_slot<I, T>(all).value...);
     }
 };

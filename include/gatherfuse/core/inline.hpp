@@ -9,6 +9,15 @@
 #endif
 #define GATHERFUSE_INLINE GATHERFUSE_INLINE_LAMBDA inline
 
+// Planning is marked cold, which makes it quick to compile. But GCC takes all that follows the call of a cold function
+// to be cold too, and would stop vectorising the user's own loops there. So what the user's code calls directly is not
+// cold, and is marked with this, which keeps GCC from finding out by itself.
+#if __has_cpp_attribute(gnu::noipa)
+#define GATHERFUSE_ENTRANCE [[gnu::noipa]]
+#else
+#define GATHERFUSE_ENTRANCE [[gnu::noinline]]
+#endif
+
 // Under -fno-exceptions an error aborts, so a handler is compiled but never run.
 #ifdef __cpp_exceptions
 #define GATHERFUSE_TRY try

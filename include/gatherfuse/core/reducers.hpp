@@ -13,6 +13,8 @@ using double_t = std::conditional_t<is_complex<T>, std::complex<common_t<real_t<
 
 template <class Monoid, class T>
 struct monoid_reducer {
+    /// The reducer whose loops it shares: one that may differ only in how it finishes.
+    using before_finish = monoid_reducer;
     using monoid = Monoid;
     using input = T;
     using value_type = T;
@@ -60,6 +62,7 @@ struct mean_reducer : monoid_reducer<sum_reduction, floating_t<T>> {
 /// The position of the first extreme, or of the first NaN.
 template <class Beats, class T>
 struct arg_reducer {
+    using before_finish = arg_reducer;
     using input = T;
     using extreme = std::conditional_t<std::same_as<Beats, std::greater<>>, amax_reduction, amin_reduction>;
     using value_type = int64_t;
@@ -87,6 +90,7 @@ using argmin_reducer = arg_reducer<std::less<>, computed_t<T>>;
 /// Keeps the largest element so far, and the sum of exp(element - largest).
 template <class Element>
 struct logsumexp_reducer {
+    using before_finish = logsumexp_reducer;
     using value_type = floating_t<Element>;
     using input = value_type;
     struct state {

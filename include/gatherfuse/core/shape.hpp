@@ -22,14 +22,28 @@ inline constexpr size_t max_rank = 8;
 template <size_t N>
 using extents = std::array<int64_t, N>;
 
-/// Calls `body(0)` to `body(N - 1)` with no loop left, so that small arrays stay in registers.
-template <size_t N, class Body>
-GATHERFUSE_INLINE constexpr void unrolled(Body body) {
-    [&]<size_t... I>(std::index_sequence<I...>)
-        GATHERFUSE_INLINE_LAMBDA { (body(I), ...); }(std::make_index_sequence<N>{});
-}
+template <class Positions>
+struct unroller;
+template <size_t... I>
+struct unroller<std::index_sequence<I...>> {
+    template <class Body>
+    GATHERFUSE_INLINE constexpr void operator()([[maybe_unused]] Body body) const {
+        (body(I), ...);
+    }
+};
+
+/// `unrolled<N>(body)` calls `body(0)` to `body(N - 1)` with no loop left, so that small arrays stay in registers.
+template <size_t N>
+inline constexpr unroller<std::make_index_sequence<N>> unrolled{};
 
 constexpr int64_t ceil_div(int64_t count, int64_t step) { return (count + step - 1) / step; }
+
+/// `count / step`, for loops. Some processors divide 32 bits several times faster than 64.
+constexpr int64_t quick_quotient(int64_t count, int64_t step) {
+    if (static_cast<uint64_t>(count | step) >> 32U == 0) [[likely]]
+        return static_cast<std::uint32_t>(count) / static_cast<std::uint32_t>(step);
+    return count / step;
+}
 
 template <size_t N>
 constexpr int64_t size_of(const extents<N>& shape) {
@@ -45,15 +59,22 @@ constexpr bool same(const extents<N>& left, const extents<N>& right) {
     return equal;
 }
 
-/// Refuses negative extents, and shapes whose strides would not fit in 64 bits.
 template <size_t N>
-inline extents<N> checked_shape(const char* operation, const extents<N>& shape) {
+[[gnu::noinline, gnu::cold]] void check_large_shape(const char* operation, extents<N> shape) {
     int64_t size = 1;
     for (size_t d = 0; d != N; ++d) {
         if (shape[d] < 0) fail(operation, "shape ", shape, " has an extent below 0");
         if (__builtin_mul_overflow(size, std::max<int64_t>(shape[d], 1), &size))
             fail(operation, "shape ", shape, " has more than 2^63 - 1 elements");
     }
+}
+
+/// Refuses negative extents, and shapes whose strides would not fit in 64 bits.
+template <size_t N>
+[[gnu::noinline]] extents<N> checked_shape(const char* operation, const extents<N>& shape) {
+    int64_t bits = 0;
+    for (size_t d = 0; d != N; ++d) bits |= shape[d];
+    if (bits >> (63 / std::max<size_t>(N, 1)) != 0) check_large_shape(operation, shape);
     return shape;
 }
 
@@ -114,17 +135,23 @@ constexpr bool broadcast_into(extents<N>& result, const extents<K>& shape) {
     return fits;
 }
 
-template <size_t N, size_t K>
-inline void broadcast_or_fail(const char* operation, extents<N>& result, const extents<K>& shape) {
-    extents<N> before = result;
-    if (!broadcast_into(result, shape)) fail(operation, "shapes ", before, " and ", shape, " do not broadcast");
-}
-
 template <size_t N>
 constexpr extents<N> filled(int64_t value) {
     extents<N> result{};
     for (size_t d = 0; d != N; ++d) result[d] = value;
     return result;
+}
+
+/// @throws shape_error unless the shapes broadcast.
+template <size_t N, size_t... K>
+[[gnu::noinline]] extents<N> broadcast_of(const char* operation, extents<K>... shapes) {
+    extents<N> result = filled<N>(1);
+    const auto widen_to = [&](const auto& shape) {
+        const extents<N> before = result;
+        if (!broadcast_into(result, shape)) fail(operation, "shapes ", before, " and ", shape, " do not broadcast");
+    };
+    (widen_to(shapes), ...);
+    return checked_shape(operation, result);
 }
 
 template <size_t N>

@@ -78,6 +78,20 @@ GATHERFUSE_INLINE batch<T> select_lanes(const xsimd::batch_bool<T>& condition, c
         return xsimd::select(condition, chosen, otherwise);
 }
 
+/// The compiler's own vector, which unlike a batch may have any number of lanes.
+template <class T, size_t Lanes>
+struct vector_of {
+    using type [[gnu::vector_size(Lanes * sizeof(T))]] = T;
+};
+template <class T, size_t Lanes>
+using vector_t = typename vector_of<T, Lanes>::type;
+
+/// How many elements come before the first that starts a cache line.
+template <class T>
+GATHERFUSE_INLINE int64_t elements_before_line(const T* data) {
+    return static_cast<int64_t>(-reinterpret_cast<std::uintptr_t>(data) % tuning::cache_line / sizeof(T));
+}
+
 /// The position of a batch of which only the first `count` lanes exist: the end of a row.
 struct partial_batch {
     int64_t first;
@@ -125,6 +139,53 @@ GATHERFUSE_INLINE void store_first(T* out, const batch<T>& values, int64_t count
 #endif
 }
 
+/// A whole row of up to `narrow_lanes` elements. It is read and written through a register no wider than that, which
+/// seldom straddles two cache lines.
+struct narrow_batch : partial_batch {};
+inline constexpr int64_t narrow_lanes = 4;
+
+#ifdef __AVX2__
+inline constexpr bool has_narrow_batches = true;
+
+template <class T>
+GATHERFUSE_INLINE batch<T> load_at(const T* data, narrow_batch at) {
+    using whole = decltype(batch<T>::data);
+#ifdef __AVX512VL__
+    const auto mask = static_cast<__mmask8>((1U << at.count) - 1);
+    if constexpr (sizeof(T) == 4)
+        return whole(_mm512_zextsi128_si512(_mm_maskz_loadu_epi32(mask, data + at.first)));
+    else
+        return whole(_mm512_zextsi256_si512(_mm256_maskz_loadu_epi64(mask, data + at.first)));
+#else
+    if constexpr (sizeof(T) == 4 && sizeof(whole) == 32)
+        return whole(_mm256_zextsi128_si256(_mm_maskload_epi32(
+            reinterpret_cast<const int*>(data + at.first),
+            _mm_cmpgt_epi32(_mm_set1_epi32(static_cast<int>(at.count)), _mm_setr_epi32(0, 1, 2, 3)))));
+    else
+        return load_at(data, partial_batch{at});
+#endif
+}
+#else
+inline constexpr bool has_narrow_batches = false;
+#endif
+
+/// Writes the first `count` lanes, from 2 to `narrow_lanes`.
+template <class T>
+GATHERFUSE_INLINE void store_narrow(T* out, const batch<T>& values, int64_t count) {
+#ifdef __AVX512VL__
+    const auto mask = static_cast<__mmask8>((1U << count) - 1);
+    if constexpr (sizeof(T) == 4)
+        _mm_mask_storeu_epi32(out, mask, _mm512_castsi512_si128(__m512i(values.data)));
+    else
+        _mm256_mask_storeu_epi64(out, mask, _mm512_castsi512_si256(__m512i(values.data)));
+#else
+    const auto all = vector_t<T, batch<T>::size>(values.data);
+    std::memcpy(out, &all, 2 * sizeof(T));
+    if (count > 2) out[2] = all[2];
+    if (count > 3) out[3] = all[3];
+#endif
+}
+
 template <class T>
 GATHERFUSE_INLINE batch<T> lane_numbers() {
     return batch_from<T>([](size_t lane) { return static_cast<T>(lane); });
@@ -135,14 +196,6 @@ template <class T>
 GATHERFUSE_INLINE batch<T> first_lanes(const batch<T>& values, int64_t count, const batch<T>& otherwise) {
     return select_lanes(lane_numbers<T>() < batch<T>(static_cast<T>(count)), values, otherwise);
 }
-
-/// The compiler's own vector, which unlike a batch may have any number of lanes.
-template <class T, size_t Lanes>
-struct vector_of {
-    using type [[gnu::vector_size(Lanes * sizeof(T))]] = T;
-};
-template <class T, size_t Lanes>
-using vector_t = typename vector_of<T, Lanes>::type;
 
 /// The first `Lanes` lanes of a batch, by one plain load. The rest are 0.
 template <size_t Lanes, class T>
@@ -209,6 +262,38 @@ GATHERFUSE_INLINE batch<T> combine_lanes_of_each(batch<T>* rows) {
     }
 }
 
+#ifdef __AVX512F__
+/// A mask of all lanes that the compiler cannot see through. On Intel's Golden Lake, a permutation or a 64-bit product
+/// waits for whatever its result's register held before. Merging into an operand makes that a wait that it has anyway.
+GATHERFUSE_INLINE __mmask16 every_lane() {
+    unsigned mask = 0xFFFF;
+    asm("" : "+r"(mask));
+    return static_cast<__mmask16>(mask);
+}
+#endif
+
+template <std::integral T>
+GATHERFUSE_INLINE batch<T> wrapping_products(const batch<T>& a, const batch<T>& b) {
+#ifdef __AVX512DQ__
+    if constexpr (sizeof(T) == 8)
+        return _mm512_mask_mullo_epi64(a.data, static_cast<__mmask8>(every_lane()), a.data, b.data);
+#endif
+    using words = vector_t<std::make_unsigned_t<T>, batch<T>::size>;
+    return decltype(a.data)(words(a.data) * words(b.data));
+}
+
+/// The same for 64-bit lanes whose values fit in 32 bits. On x86 that takes a third of the steps.
+template <std::signed_integral T>
+GATHERFUSE_INLINE batch<T> short_products(const batch<T>& a, const batch<T>& b) {
+#if defined(__AVX512F__)
+    return _mm512_maskz_mul_epi32(0xFF, a.data, b.data);
+#elif defined(__AVX2__)
+    return _mm256_mul_epi32(a.data, b.data);
+#else
+    return wrapping_products(a, b);
+#endif
+}
+
 // With NEON, xsimd only estimates a float quotient or square root, and gets infinities wrong.
 template <class V>
 inline constexpr bool is_neon_float = XSIMD_WITH_NEON != 0 && std::same_as<V, batch<float>> && sizeof(V) == 16;
@@ -262,96 +347,5 @@ GATHERFUSE_INLINE void keep_scalar() { asm volatile(""); }
 
 /// Stops GCC from working out `position + 1`, `position + 2` and so on before a loop, and keeping them on the stack.
 GATHERFUSE_INLINE void hide_value(int64_t& position) { asm volatile("" : "+r"(position)); }
-
-GATHERFUSE_INLINE void prefetch_line(const void* address) {
-    __builtin_prefetch(address, /*for writing*/ 0, tuning::prefetch_locality);
-    asm volatile("");  // GCC deletes loops and functions whose only effect is a prefetch.
-}
-
-GATHERFUSE_INLINE void prefetch_address(std::uintptr_t address) { prefetch_line(std::bit_cast<const void*>(address)); }
-
-GATHERFUSE_INLINE void prefetch_bytes(const void* start, int64_t bytes) {
-    const auto* first = static_cast<const char*>(start);
-    for (int64_t offset = 0; offset < bytes - 1; offset += tuning::cache_line) prefetch_line(first + offset);
-    prefetch_line(first + bytes - 1);
-}
-
-/// The elements that batches cover in reading a row of `count`. The masked load of the last one waits for every cache
-/// line that it spans, even one that it takes nothing from, so all of those must be prefetched.
-template <class T>
-constexpr int64_t loaded_count(int64_t count) {
-    constexpr int64_t lanes = sizeof(T) <= sizeof(float) ? width<float> : width<double>;
-    return (count + lanes - 1) & -lanes;
-}
-
-/// Asks for the start of a row that will be read in order; the hardware follows a longer one by itself.
-GATHERFUSE_INLINE void prefetch_row(const void* start, int64_t bytes) {
-    using tuning::cache_line;
-    // Short rows get no loop, which measures about a tenth faster on rows of four lines.
-    const auto* first = static_cast<const char*>(start);
-    if (bytes > 4 * cache_line) return prefetch_bytes(start, std::min(bytes, tuning::longest_prefetch_bytes));
-    prefetch_line(first);
-    if (bytes > cache_line) prefetch_line(first + cache_line);
-    if (bytes > 2 * cache_line) prefetch_line(first + 2 * cache_line);
-    if (bytes > 3 * cache_line) prefetch_line(first + 3 * cache_line);
-    if (bytes > int64_t{sizeof(double)}) prefetch_line(first + bytes - 1);
-}
-
-inline constexpr int64_t stream_alignment = 16;
-
-/// Stores past the cache. Needs only the 16 bytes of alignment that malloc gives.
-template <class T>
-GATHERFUSE_INLINE void stream(T* destination, const batch<T>& values) {
-#ifdef __SSE2__
-    auto* out = reinterpret_cast<__m128i*>(destination);
-    if constexpr (sizeof(values) == 16) {
-        _mm_stream_si128(out, __m128i(values.data));
-    } else if constexpr (sizeof(values) == 32) {
-#ifdef __AVX__
-        if (reinterpret_cast<std::uintptr_t>(out) % 32 == 0)
-            return _mm256_stream_si256(reinterpret_cast<__m256i*>(out), __m256i(values.data));
-        _mm_stream_si128(out, _mm256_castsi256_si128(__m256i(values.data)));
-        _mm_stream_si128(out + 1, _mm256_extractf128_si256(__m256i(values.data), 1));
-#endif
-    } else {
-#ifdef __AVX512F__
-        if (reinterpret_cast<std::uintptr_t>(out) % 64 == 0)
-            return _mm512_stream_si512(reinterpret_cast<__m512i*>(out), __m512i(values.data));
-#endif
-        unrolled<sizeof(values) / 16>([&](size_t part) {
-            __m128i bits;
-            std::memcpy(&bits, reinterpret_cast<const char*>(&values) + 16 * part, 16);
-            _mm_stream_si128(out + part, bits);
-        });
-    }
-#else
-    values.store_unaligned(destination);
-#endif
-}
-
-/// `memcpy`, past the cache.
-[[gnu::noinline]] inline void stream_bytes(std::byte* to, const std::byte* from, int64_t bytes) {
-    int64_t done = 0;
-#ifdef __SSE2__
-    done = std::min(bytes, static_cast<int64_t>(-reinterpret_cast<std::uintptr_t>(to) % stream_alignment));
-    if (done > 0) std::memcpy(to, from, static_cast<size_t>(done));
-    const auto stream_until = [&](int64_t end) GATHERFUSE_INLINE_LAMBDA {
-        for (; done + stream_alignment <= end; done += stream_alignment)
-            _mm_stream_si128(reinterpret_cast<__m128i*>(to + done),
-                             _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + done)));
-    };
-    stream_until(std::min(bytes, static_cast<int64_t>(-reinterpret_cast<std::uintptr_t>(to) % tuning::cache_line)));
-    for (constexpr int64_t size = sizeof(batch<float>); done + size <= bytes; done += size)
-        stream(reinterpret_cast<float*>(to + done), load_at(reinterpret_cast<const float*>(from + done), 0));
-    stream_until(bytes);
-#endif
-    if (done < bytes) std::memcpy(to + done, from + done, static_cast<size_t>(bytes - done));
-}
-
-inline void finish_streaming() {
-#ifdef __SSE2__
-    _mm_sfence();
-#endif
-}
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

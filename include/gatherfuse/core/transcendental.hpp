@@ -190,7 +190,7 @@ inline batch<T> sigmoid_of(const batch<T> x) {
 
 /// `t / (t + 2)`, where `t` is exp(2 |x|) - 1.
 template <class T>
-inline batch<T> tanh_of(const batch<T> x) {
+GATHERFUSE_INLINE batch<T> tanh_of(const batch<T> x) {
     const batch<T> saturated(20);  // tanh rounds to 1 from here on
     const batch<T> size = xsimd::select(xsimd::abs(x) > saturated, saturated, xsimd::abs(x));
     // Rounding the exponent down takes a longer series, but keeps both terms of `t` positive, so that nothing cancels.

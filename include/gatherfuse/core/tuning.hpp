@@ -22,19 +22,28 @@ using std::int64_t;
 // Memory
 
 inline constexpr int64_t cache_line = 64;
+/// What the first-level cache is taken to hold.
+inline constexpr int64_t first_cache_bytes = 32768;
 /// What a core's own caches are taken to hold. Lookups in a smaller table gain nothing from being prefetched.
 inline constexpr int64_t private_cache_bytes = int64_t{1} << 20;
 /// Updates of single elements overlap their own cache misses well enough until the destination outgrows this.
 inline constexpr int64_t shared_cache_bytes = 8 * private_cache_bytes;
-/// Lookups of single elements do the same until their table outgrows this.
-inline constexpr int64_t uncached_table_bytes = 3 * shared_cache_bytes;
-/// Prefetches go to the first-level cache (3), except on Intel's servers. Theirs can wait for 16 lines at most, so
-/// there they stop at the second level (2). Only AMD has SSE4A.
+/// The first-level cache of Intel's servers can wait for 16 lines at most. Only AMD has SSE4A.
 #if defined(__AVX512F__) && !defined(__SSE4A__)
-inline constexpr int prefetch_locality = 2;
+inline constexpr bool waits_for_few_lines = true;
 #else
-inline constexpr int prefetch_locality = 3;
+inline constexpr bool waits_for_few_lines = false;
 #endif
+/// AMD's processors with AVX-512 can wait for the most.
+#if defined(__AVX512F__) && defined(__SSE4A__)
+inline constexpr bool waits_for_many_lines = true;
+#else
+inline constexpr bool waits_for_many_lines = false;
+#endif
+/// Prefetches go to the first level. Single words have a line each, so on those processors theirs stop at the second.
+inline constexpr int word_prefetch_level = waits_for_few_lines ? 2 : 1;
+/// Lookups of single elements overlap their own misses until their table outgrows this. Those processors always do.
+inline constexpr int64_t uncached_table_bytes = waits_for_few_lines ? INT64_MAX : 3 * shared_cache_bytes;
 /// How many rows ahead of the current one memory is requested: enough to cover the latency of main memory.
 inline constexpr int64_t prefetch_distance = 12;
 /// The same for single elements, each of which takes less time than a row.
@@ -49,9 +58,14 @@ inline constexpr int64_t index_lead = 128, indices_in_a_line = cache_line / 8;
 /// A loop that reads in order, but in short steps, asks for the elements this far on.
 inline constexpr int64_t sequential_prefetch_distance = 512;
 
+/// A store that straddles two lines is slow unless both have arrived, so the destination is requested this far on.
+inline constexpr int64_t stored_ahead_bytes = 8 * cache_line;
+
 /// Between the first two distances, the distance for rows of this size keeps about as many lines on their way.
 constexpr int64_t rows_ahead(int64_t row_bytes) {
-    return std::clamp(96 * cache_line / std::max<int64_t>(row_bytes, 1), prefetch_distance, element_prefetch_distance);
+    constexpr int64_t lines = waits_for_few_lines || waits_for_many_lines ? 96 : 64;
+    return std::clamp(lines * cache_line / std::max<int64_t>(row_bytes, 1), prefetch_distance,
+                      element_prefetch_distance);
 }
 /// Only the start of a longer row is requested. The hardware follows the rest by itself.
 inline constexpr int64_t longest_prefetch_bytes = 20 * cache_line;
@@ -105,9 +119,11 @@ inline constexpr int64_t strip_points = 2048, strip_stack_bytes = 65536;
 /// A strip is cut at multiples of this, which is a whole number of batches.
 inline constexpr int64_t strip_alignment = 16;
 /// Costly work stops after this many elements to prefetch its operand, this far ahead: past a pass's present block.
-inline constexpr int64_t costly_piece = 128, streamed_ahead_bytes = 32768;
+inline constexpr int64_t costly_piece = 128, streamed_ahead_bytes = 131072;
 /// Working out a permutation pays from this many runs on.
 inline constexpr int64_t fewest_permuted_runs = 32;
+/// It takes so many steps for each line that the hardware does not fetch far enough ahead by itself.
+inline constexpr int64_t permuted_ahead_bytes = 4096;
 /// A strip that is read down its columns and written along its rows has this many columns.
 inline constexpr int64_t transposed_columns = 64;
 /// Fused loops take rows from this size on, or with this many lookups. Strips are quicker on narrower ones.
@@ -132,7 +148,7 @@ inline constexpr int64_t reduction_part_work = 4 * task_work;
 inline constexpr int64_t listed_entries = 512;
 /// A plan's loop asks for rows this many times further ahead than others do: its destination needs no lines of its own,
 /// and its prefetches run on from one list into the next.
-inline constexpr int64_t grouped_lead = 2;
+inline constexpr int64_t grouped_lead = waits_for_many_lines ? 2 : 1;
 /// Rows that take several tiles are combined about this many bytes at a time.
 inline constexpr int64_t tiled_bytes = 16384;
 
@@ -193,18 +209,20 @@ inline constexpr std::size_t largest_fused_cotangent = 10;
 inline constexpr int64_t unplanned_elements = 256;
 /// The costly input of a gather is stored if there are this many picks in all, and this many for each element.
 inline constexpr int64_t fewest_picks_to_store = 4096, picks_of_each_to_store = 4;
+/// A reshape of picked rows looks each of its own rows up, in place of a copy, if those are this long.
+inline constexpr int64_t narrowest_reshaped_row_bytes = 2 * cache_line;
 /// The stack space in which a plan is built. Larger plans go on in the heap.
 inline constexpr std::size_t plan_stack_bytes = 32768;
 /// A temporary up to this size is kept whole, in the plan's own space: blocks of it would save nothing.
 inline constexpr int64_t small_temporary_bytes = 4096;
 /// Loops that share a pass take turns on blocks of about this many elements, which stay in the private caches.
-inline constexpr int64_t block_elements = int64_t{1} << 14;
+inline constexpr int64_t block_elements = int64_t{1} << 15;
 /// The blocks of a pass go on the stack up to this size. They are made that small unless they would be under...
-inline constexpr int64_t block_stack_bytes = 32768;
+inline constexpr int64_t block_stack_bytes = 131072;
 /// ...this many elements, where the cost of starting each loop would show.
 inline constexpr int64_t fewest_block_elements = 512;
 /// The rows of a pass are cut finer, along further counters, while one has more elements than this.
-inline constexpr int64_t longest_pass_row = block_elements / 4;
+inline constexpr int64_t longest_pass_row = block_elements / 8;
 /// A pass needs this many rows to share between threads, each with no more than this much of its temporaries.
 inline constexpr int64_t fewest_pass_rows = 8, largest_pass_row_bytes = private_cache_bytes / 4;
 /// The most loops in one pass. It also keeps planning linear in the length of a chain.
@@ -215,17 +233,24 @@ inline constexpr int64_t fewest_slabs = 16, largest_slab_bytes = private_cache_b
 
 // The machine's own caches
 
-/// Results this large are written past the cache, where they would only push out their own inputs.
-inline int64_t streaming_bytes() {
+/// The size of the last cache, or a large one's if it cannot be found.
+inline int64_t last_cache_bytes() {
     static const int64_t bytes = [] {
-        constexpr int64_t least = 4 * private_cache_bytes;
-        constexpr int64_t most = 16 * private_cache_bytes;  // a larger cache is shared with many other cores
 #ifdef _SC_LEVEL3_CACHE_SIZE
-        if (const int64_t size = sysconf(_SC_LEVEL3_CACHE_SIZE); size > 0) return std::clamp(size / 2, least, most);
+        if (const int64_t size = sysconf(_SC_LEVEL3_CACHE_SIZE); size > 0) return size;
 #endif
-        return most;
+        return 32 * private_cache_bytes;
     }();
     return bytes;
 }
+
+/// Results this large are written past the cache, where they would only push out their own inputs. A cache that is
+/// larger than the upper limit allows for is shared with many other cores.
+inline int64_t streaming_bytes() {
+    return std::clamp(last_cache_bytes() / 2, 4 * private_cache_bytes, 16 * private_cache_bytes);
+}
+
+/// Wide rows are grouped by destination, even for one thread, if that is too large to stay cached beside the source.
+inline int64_t least_grouped_bytes() { return std::max(shared_cache_bytes, last_cache_bytes() / 4); }
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail::tuning

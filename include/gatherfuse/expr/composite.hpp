@@ -17,6 +17,11 @@ auto stand_in_for(const Node& node) {
         return term<stand_in_op<value_t<Node>, Node::rank>>{{}, {}, node.shape};
 }
 
+template <size_t Rank, class Recipe, class... StandIns>
+GATHERFUSE_ENTRANCE extents<Rank> shape_of_recipe(const Recipe& recipe, const StandIns&... children) {
+    return recipe(node_id{}, children...).shape;
+}
+
 /// A node that is defined as `recipe(id, children...)`. It is expanded at each evaluation, so the recipe may
 /// read its children's shapes without their going stale.
 template <class Recipe, class T, size_t Rank, bool Barrier>
@@ -27,17 +32,17 @@ struct composite_op : op_base<kind::composite, T, Rank> {
 
     template <class... Children>
     [[nodiscard]] extents<Rank> shape(const Children&... children) const {
-        return recipe(id, stand_in_for(children)...).shape;
+        return shape_of_recipe<Rank>(recipe, stand_in_for(children)...);
     }
 };
 
 template <class Recipe, class... Children>
-auto make_composite(Recipe recipe, Children... children) {
+auto make_composite(Recipe recipe, Children&&... children) {
     using expansion = decltype(recipe(node_id{}, stand_in_for(children)...));
     return make_term(
         composite_op<Recipe, value_t<expansion>, expansion::rank, barrier_node<expansion>>{
             {}, std::move(recipe), fresh_id()},
-        std::move(children)...);
+        std::forward<Children>(children)...);
 }
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

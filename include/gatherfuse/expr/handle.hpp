@@ -4,11 +4,9 @@
 // Handles are what keeps the type of a long program, and so its compile time, from growing with its length. The
 // expression behind one is a `region`; regions refer to each other through handles, and so form a graph.
 
-#include <memory>
-#include <vector>
-
 #include "gatherfuse/core/any_tensor.hpp"
 #include "gatherfuse/core/function_ref.hpp"
+#include "gatherfuse/core/shared.hpp"
 #include "gatherfuse/expr/id_table.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
@@ -37,21 +35,18 @@ public:
     [[nodiscard]] bool contains(node_id id) const { return shapes_.find(id) != nullptr; }
     [[nodiscard]] const any_extents& at(node_id id) const { return *static_cast<const any_extents*>(shapes_.find(id)); }
     void emplace(node_id id, const any_extents& shape) {
-        shapes_.set(id, ::new (memory_.allocate(sizeof shape)) any_extents(shape));
+        shapes_.set(id, ::new (memory_.allocate(sizeof shape, alignof(any_extents))) any_extents(shape));
     }
 
 private:
-    std::pmr::monotonic_buffer_resource memory_{std::pmr::new_delete_resource()};
+    arena memory_;
     id_table shapes_{memory_};
 };
 
 /// An expression with its type left behind. It never changes, so threads may share it.
-class region {
+class region : public shared_detail::counted {
 public:
     explicit region(node_id id) : id_(id) {}
-    region(const region&) = delete;
-    region& operator=(const region&) = delete;
-    virtual ~region() = default;
 
     [[nodiscard]] node_id id() const { return id_; }
 
@@ -70,7 +65,9 @@ public:
             return nullptr;
         };
         if (unfinished_input(*this) == nullptr) return finish(*this);
-        for (std::vector<const region*> path(1, this); !path.empty();) {
+        arena memory;
+        arena_list<const region*> path(memory);
+        for (path.push_back(this); !path.empty();) {
             const region& top = *path.back();
             const region* const next = unfinished_input(top);
             if (next != nullptr) {
@@ -82,36 +79,37 @@ public:
         }
     }
 
-    /// Destroying a region releases those under it. They wait in a list, so that a long chain needs no deep stack.
-    static void release(const region* unused) {
-        static thread_local const region* waiting = nullptr;
-        static thread_local bool releasing = false;
-        unused->next_waiting_ = std::exchange(waiting, unused);
-        if (std::exchange(releasing, true)) return;
-        while (waiting != nullptr) delete std::exchange(waiting, waiting->next_waiting_);
-        releasing = false;
-    }
-
 protected:
     /// Notes the regions that `node`'s handles stand for.
     template <class Node>
     void add_inputs(const Node& node) {
         if constexpr (node_of<Node, kind::handle>)
-            inputs_.push_back(node.op.target.get());
+            inputs_.push_back(node.op.target.pointer);
         else if constexpr (has_kind<Node, kind::handle>)
             hana::for_each(node.children, [this](const auto& below) { this->add_inputs(below); });
     }
 
 private:
+    /// Destroying a region releases those under it. They wait in a list, so that a long chain needs no deep stack.
+    void dispose() const noexcept override {
+        static thread_local const region* waiting = nullptr;
+        static thread_local bool releasing = false;
+        next_waiting_ = std::exchange(waiting, this);
+        if (std::exchange(releasing, true)) return;
+        while (waiting != nullptr) delete std::exchange(waiting, waiting->next_waiting_);
+        releasing = false;
+    }
+
     node_id id_;
-    std::vector<const region*> inputs_;
+    arena memory_;
+    arena_list<const region*> inputs_{memory_};
     mutable const region* next_waiting_ = nullptr;
 };
 
 template <class T, size_t N, dependence Dependence = dependence{}>
 struct handle_op : op_base<kind::handle, T, N> {
     static constexpr dependence depends = Dependence;
-    std::shared_ptr<const region> target;
+    shared_detail::shared<const region> target;
     /// The shape when it was last asked for.
     extents<N> extent;
 
@@ -123,15 +121,20 @@ using region_shape_source = function_ref<any_extents(const region&)>;
 template <class Node>
 void refresh_part(Node& node, const region_shape_source* shape_of_region);
 
+template <class Op, size_t... I, class... Children>
+inline extents<Op::rank> refreshed_shape(const Op& op,
+                                         [[maybe_unused]] slot_row<std::index_sequence<I...>, Children...>& children,
+                                         [[maybe_unused]] const region_shape_source* shape_of_region) {
+    (refresh_part(static_cast<slot<I, Children>&>(children).value, shape_of_region), ...);
+    return op.shape(in_slot<I, Children>(children).value...);
+}
+
 /// Gives a tree its operands' present shapes. Its handles get theirs from `shape_of_region`, unless that is null.
 template <class Node>
 inline void refresh(Node& node, [[maybe_unused]] const region_shape_source* shape_of_region) {
     if constexpr (node_of<Node, kind::handle>)
         if (shape_of_region != nullptr) node.op.extent = leading<Node::rank>((*shape_of_region)(*node.op.target));
-    [&]<size_t... I>(std::index_sequence<I...>) {
-        (refresh_part(child<I>(node), shape_of_region), ...);
-        node.shape = node.op.shape(child<I>(std::as_const(node))...);
-    }(std::make_index_sequence<Node::arity>{});
+    node.shape = refreshed_shape(node.op, node.children, shape_of_region);
 }
 
 [[gnu::noinline, gnu::cold]] inline any_extents shape_of_graph(const region& top, region_shapes& known) {
@@ -156,7 +159,7 @@ inline void refresh_part(Node& node, const region_shape_source* shape_of_region)
         refresh(node, nullptr);
 }
 
-[[gnu::noinline, gnu::cold]] inline void refresh_throughout(void* tree, tree_refresher refresher) {
+GATHERFUSE_ENTRANCE inline void refresh_throughout(void* tree, tree_refresher refresher) {
     region_shapes known;
     const auto ask = [&](const region& top) { return shape_of_graph(top, known); };
     const region_shape_source source(ask);
@@ -164,7 +167,7 @@ inline void refresh_part(Node& node, const region_shape_source* shape_of_region)
 }
 
 /// Asks the handles again only if the shapes that they remember do not fit.
-[[gnu::noinline, gnu::cold]] inline void refresh_operands(void* tree, tree_refresher refresher) {
+GATHERFUSE_ENTRANCE inline void refresh_operands(void* tree, tree_refresher refresher) {
 #ifdef __cpp_exceptions
     try {
         refresher(tree, nullptr);

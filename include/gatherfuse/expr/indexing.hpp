@@ -13,6 +13,32 @@ struct by_element {};
 /// `index_select` and `index_add`: the index's dimensions replace one of the tensor's, and each entry moves a slice.
 struct by_slice {};
 
+// The checks take only extents, so that each is compiled once for a rank, and not into every expression.
+
+template <size_t N>
+void require_index_within(const char* name, extents<N> index, const char* role, extents<N> tensor, size_t axis,
+                          const char* advice) {
+    for (size_t d = 0; d != N; ++d) {
+        if (d != axis && index[d] > tensor[d])
+            fail(name, "index ", index, " is larger than ", role, " ", tensor, " in dimension ", d, " (only dimension ",
+                 axis, " may be larger)", advice);
+    }
+}
+
+template <size_t N>
+void require_source_for_each(const char* name, extents<N> index, extents<N> source) {
+    for (size_t d = 0; d != N; ++d)
+        if (index[d] > source[d]) fail(name, "index ", index, " is larger than src ", source, " in dimension ", d);
+}
+
+template <size_t N, size_t K>
+void require_source_of_slices(const char* name, extents<N> self, size_t axis, extents<K> index,
+                              extents<N + K - 1> source) {
+    if (const auto picked = splice<1>(self, axis, index); !same(picked, source))
+        fail(name, "src ", source, " must have shape ", picked, ", which index ", index, " picks along dimension ",
+             axis, " of ", self);
+}
+
 /// How an index addresses a tensor. A gather and its adjoint scatter have the same one.
 template <class Form, class Axis, class Bounds>
 struct addressing {
@@ -38,11 +64,7 @@ struct addressing {
         if constexpr (slices) {
             return checked_shape(name, splice<1>(tensor, axis(), index.shape));
         } else {
-            for (size_t d = 0; d != N; ++d) {
-                if (d != axis() && index.shape[d] > tensor[d])
-                    fail(name, "index ", index.shape, " is larger than ", role, " ", tensor, " in dimension ", d,
-                         " (only dimension ", axis(), " may be larger)", advice);
-            }
+            require_index_within(name, index.shape, role, tensor, axis(), advice);
             return index.shape;
         }
     }
@@ -72,9 +94,10 @@ struct gather_op : op_base<kind::gather, T, N> {
 };
 
 template <class Addressing, class Input, class Index>
-inline auto make_gather(const Addressing& how, Input input, Index index, node_id id = 0) {
-    constexpr size_t rank = Addressing::template picked_rank<Input::rank, Index::rank>;
-    return make_term(gather_op<Addressing, value_t<Input>, rank>{{}, how, id}, std::move(input), std::move(index));
+inline auto make_gather(const Addressing& how, Input&& input, Index&& index, node_id id = 0) {
+    constexpr size_t rank = Addressing::template picked_rank<node_t<Input>::rank, node_t<Index>::rank>;
+    return make_term(gather_op<Addressing, value_t<node_t<Input>>, rank>{{}, how, id}, std::forward<Input>(input),
+                     std::forward<Index>(index));
 }
 
 template <class Axis, class Bounds, class T, size_t N, class Input, class Index>
@@ -97,32 +120,27 @@ struct scatter_op : op_base<kind::scatter, T, N> {
 
     template <class Self, class Index, class Source>
     [[nodiscard]] extents<N> shape(const Self& self, const Index& index, const Source& source) const {
-        const auto picked = addressing.picked_shape("self", self.shape, index);
+        [[maybe_unused]] const auto picked = addressing.picked_shape("self", self.shape, index);
         if constexpr (Source::rank == 0 && !Addressing::slices) {
             const size_t d = addressing.axis();
             if (flags.source_like_self && picked[d] > self.shape[d])
                 fail(addressing.name, "index ", picked, " is larger than self ", self.shape, " in dimension ", d,
                      ", and a plain scalar src has self's shape; pass gf::splat(value) to give it the index's shape");
         } else if constexpr (!Addressing::slices) {
-            for (size_t d = 0; d != N; ++d) {
-                if (picked[d] > source.shape[d])
-                    fail(addressing.name, "index ", picked, " is larger than src ", source.shape, " in dimension ", d);
-            }
+            require_source_for_each(addressing.name, picked, source.shape);
         } else if constexpr (Source::rank > 0) {
-            if (!same(picked, source.shape))
-                fail(addressing.name, "src ", source.shape, " must have shape ", picked, ", which index ", index.shape,
-                     " picks along dimension ", addressing.axis(), " of ", self.shape);
+            require_source_of_slices(addressing.name, self.shape, addressing.axis(), index.shape, source.shape);
         }
         return self.shape;
     }
 };
 
 template <class Addressing, class Reduction, class Self, class Index, class Source>
-inline auto make_scatter(const Addressing& how, Reduction reduction, Self self, Index index, Source source,
+inline auto make_scatter(const Addressing& how, Reduction reduction, Self&& self, Index&& index, Source&& source,
                          scatter_flags flags = {}, node_id id = fresh_id()) {
-    using op = scatter_op<Addressing, Reduction, value_t<Self>, Self::rank>;
-    return make_term(op{{}, how, std::move(reduction), flags, id}, std::move(self), std::move(index),
-                     std::move(source));
+    using op = scatter_op<Addressing, Reduction, value_t<node_t<Self>>, node_t<Self>::rank>;
+    return make_term(op{{}, how, std::move(reduction), flags, id}, std::forward<Self>(self), std::forward<Index>(index),
+                     std::forward<Source>(source));
 }
 
 template <class Addressing, class Reduction, class T, size_t N, class Self, class Index, class Source>
@@ -132,7 +150,10 @@ inline constexpr extents<N> fixed_shape<term<scatter_op<Addressing, Reduction, T
 /// The shape of the elements that a scatter moves.
 template <class Node>
 inline auto picked_shape_of(const Node& node) {
-    return node.op.addressing.picked_shape("self", child<0>(node).shape, child<1>(node));
+    if constexpr (decltype(node.op.addressing)::slices)
+        return splice<1>(node.shape, node.op.addressing.axis(), child<1>(node).shape);
+    else
+        return child<1>(node).shape;
 }
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

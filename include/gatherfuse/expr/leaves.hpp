@@ -1,8 +1,7 @@
 #pragma once
 
-#include <memory>
-
 #include "gatherfuse/core/element.hpp"
+#include "gatherfuse/core/shared.hpp"
 #include "gatherfuse/core/strided.hpp"
 #include "gatherfuse/core/xtensor.hpp"
 #include "gatherfuse/expr/plan_data.hpp"
@@ -115,7 +114,7 @@ T filler_as(const any_filler& filler) {
 }
 
 /// A user's tree shares the plan. A bound one only points to it, and so can be copied as plain bytes.
-template <size_t N, class Pointer = std::shared_ptr<const plan_data<N>>>
+template <size_t N, class Pointer = shared_detail::shared<const plan_data<N>>>
 struct plan_op : op_base<kind::plan, int64_t, N> {
     Pointer plan;
     /// It is lowered for a loop that fetches the keys itself, if it needs them.
@@ -132,12 +131,15 @@ inline auto borrowed_plan(const Node& node) {
     return term<plan_op<Node::rank, const plan_data<Node::rank>*>>{{{}, &*node.op.plan}, {}, node.shape};
 }
 
+[[noreturn, gnu::cold, gnu::noinline]] inline void fail_plan_size(const char* operation, int64_t planned, size_t dim,
+                                                                  int64_t size) {
+    fail(operation, "the plan was built for size ", planned, ", but dimension ", dim, " has size ", size);
+}
+
 template <class Index>
 inline void require_plan_size(const char* operation, const Index& index, size_t dim, int64_t size) {
     if constexpr (is_plan<Index>)
-        if (index.op.plan->size != size)
-            fail(operation, "the plan was built for size ", index.op.plan->size, ", but dimension ", dim, " has size ",
-                 size);
+        if (index.op.plan->size != size) fail_plan_size(operation, index.op.plan->size, dim, size);
 }
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

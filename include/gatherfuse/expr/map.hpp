@@ -15,11 +15,10 @@ struct map_op : op_base<kind::map, T, N> {
 
     template <class... Children>
     [[nodiscard]] extents<N> shape(const Children&... children) const {
-        extents<N> result = filled<N>(1);
         if constexpr (((Children::rank > 0 ? 1 : 0) + ...) > 1) {
-            (broadcast_or_fail(name, result, children.shape), ...);
-            return checked_shape(name, result);
+            return broadcast_of<N>(name, children.shape...);
         } else {
+            extents<N> result = filled<N>(1);
             (broadcast_into(result, children.shape), ...);
             return result;
         }
@@ -34,24 +33,27 @@ using map_op_for =
 
 template <class Function, class... Children>
 inline auto make_map(const char* name, Function function, Children&&... children) {
-    return make_term(map_op_for<Function, std::remove_cvref_t<Children>...>{{}, name, std::move(function)},
+    return make_term(map_op_for<Function, node_t<Children>...>{{}, name, std::move(function)},
                      std::forward<Children>(children)...);
 }
 
 /// `Function` computed in type `T`.
 template <class Function, class T, class... Children>
 inline auto make_typed_map(const char* name, Children&&... children) {
-    return make_term(map_op_for<in_type<Function, T>, std::remove_cvref_t<Children>...>{{}, name, {}},
+    return make_term(map_op_for<in_type<Function, T>, node_t<Children>...>{{}, name, {}},
                      std::forward<Children>(children)...);
 }
 
 template <class T, class Node>
-inline auto converted(Node node) {
-    if constexpr (std::same_as<T, value_t<Node>>)
-        return node;
+inline decltype(auto) converted(Node&& node) {
+    if constexpr (std::same_as<T, value_t<node_t<Node>>>)
+        return std::forward<Node>(node);
     else
-        return make_typed_map<fn::identity, T>("cast", std::move(node));
+        return make_typed_map<fn::identity, T>("cast", std::forward<Node>(node));
 }
+
+template <class T, class Node>
+using converted_t = node_t<decltype(converted<T>(std::declval<Node>()))>;
 
 /// The broadcast of fixed shapes, or -2 in a dimension where they conflict.
 template <size_t N, class... Children>
@@ -66,6 +68,13 @@ constexpr extents<N> fixed_broadcast() {
     };
     (widen_to(fixed_shape<Children>), ...);
     return result;
+}
+
+template <size_t N>
+constexpr bool has_conflict(const extents<N>& broadcast) {
+    for (size_t d = 0; d != N; ++d)
+        if (broadcast[d] == -2) return true;
+    return false;
 }
 
 template <class Function, class T, size_t N, class... Children>

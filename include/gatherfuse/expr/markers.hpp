@@ -25,8 +25,9 @@ struct marker_op : op_base<kind::marker, T, N> {
 };
 
 template <class Mark, class Child>
-inline auto make_marker(Child source, Mark mark = {}) {
-    return checked_term(marker_op<Mark, value_t<Child>, Child::rank>{{}, mark}, std::move(source));
+inline auto make_marker(Child&& source, Mark mark = {}) {
+    return checked_term(marker_op<Mark, value_t<node_t<Child>>, node_t<Child>::rank>{{}, mark},
+                        std::forward<Child>(source));
 }
 
 template <class Mark, class T, size_t N, class Child>
@@ -43,13 +44,16 @@ inline constexpr bool computes<term<Op, Children...>> =
     !barrier_node<term<Op, Children...>> && (node_of<term<Op, Children...>, kind::map, kind::composite> ||
                                              requires { requires Op::is_computed; } || (computes<Children> || ...));
 
+template <class Node>
+concept needs_name = computes<Node> && !marked_as<Node, named_mark>;
+
 /// `source`, for a node that may be used several times. If it is, and computes anything, that is done once.
 template <class Child>
-inline auto make_named(Child source, node_id id) {
-    if constexpr (computes<Child> && !marked_as<Child, named_mark>)
-        return make_marker(std::move(source), named_mark{id});
+inline decltype(auto) make_named(Child&& source, node_id id) {
+    if constexpr (needs_name<node_t<Child>>)
+        return make_marker(std::forward<Child>(source), named_mark{id});
     else
-        return source;
+        return std::forward<Child>(source);
 }
 
 /// Two ways to the same values, between which the sizes decide.

@@ -25,7 +25,7 @@ inline auto hold(E&& e) {
     else if constexpr (borrows<plain> && !is_read_once<plain>)
         return by_value<std::remove_reference_t<E>>{std::forward<E>(e)};
     else
-        return std::make_shared<std::remove_reference_t<E>>(std::forward<E>(e));
+        return shared_detail::share<std::remove_reference_t<E>>(std::forward<E>(e));
 }
 
 template <class Holder>
@@ -39,11 +39,8 @@ inline extents<N> present_shape(const E& e) {
 /// xtensor remembers the first shape that a lazy expression had, and has an error of its own for a bad one.
 template <size_t N, class Functor, class... Operands>
 extents<N> present_shape(const xt::xfunction<Functor, Operands...>& e) {
-    extents<N> result = filled<N>(1);
-    std::apply(
-        [&](const auto&... operands) { (broadcast_or_fail("xtensor", result, present_shape<N>(operands)), ...); },
-        e.arguments());
-    return result;
+    return std::apply([](const auto&... operands) { return broadcast_of<N>("xtensor", present_shape<N>(operands)...); },
+                      e.arguments());
 }
 
 /// An xtensor expression of rank `N`, as the user gave it. Its address and shape are read at each evaluation.

@@ -4,11 +4,9 @@
 #include <atomic>
 #include <complex>
 #include <cstdint>
-#include <mutex>
 #include <numeric>
 
-#include "gatherfuse/core/buffer.hpp"
-#include "gatherfuse/core/xtensor.hpp"
+#include "gatherfuse/core/containers.hpp"
 
 namespace gf::shared_detail {
 
@@ -24,22 +22,36 @@ struct any_filler {
 /// A list that is written out the first time that it is asked for, on any thread.
 class lazy_list {
 public:
-    template <class Make>
-    const xt::xtensor<std::int64_t, 1>& get(const Make& make) const {
-        if (!made_.load(std::memory_order_acquire)) {
-            // Made outside the lock, because making it may run tasks on the user's executor.
-            xt::xtensor<std::int64_t, 1> values = make();
-            const std::lock_guard lock(mutex_);
-            if (!made_) values_ = std::move(values);
-            made_.store(true, std::memory_order_release);
+    using list = xt::xtensor<std::int64_t, 1>;
+
+    lazy_list() = default;
+    lazy_list(const lazy_list&) = delete;
+    lazy_list& operator=(const lazy_list&) = delete;
+    [[gnu::noinline]] ~lazy_list() { delete made_.load(std::memory_order_relaxed); }
+
+    /// Gives it room for `count` values, which must be written before any other thread knows of it.
+    template <class Build = detail::this_build>
+    GATHERFUSE_ENTRANCE std::int64_t* start(std::int64_t count) {
+        list* const made = new list;
+        made_.store(made, std::memory_order_relaxed);
+        detail::allocate(*made, detail::extents<1>{count});
+        return made->data();
+    }
+
+    /// `write(values)` is given room for `count` of them. Threads that come together each do that, and one list is
+    /// kept: no lock may be held meanwhile, since writing may run tasks on the user's executor.
+    template <class Write>
+    const list& get(std::int64_t count, const Write& write) const {
+        if (made_.load(std::memory_order_acquire) == nullptr) {
+            lazy_list own;
+            write(own.start(count));
+            if (list* none = nullptr; made_.compare_exchange_strong(none, own.made_)) own.made_ = nullptr;
         }
-        return values_;
+        return *made_.load(std::memory_order_acquire);
     }
 
 private:
-    mutable std::atomic<bool> made_{false};
-    mutable std::mutex mutex_;
-    mutable xt::xtensor<std::int64_t, 1> values_;
+    mutable std::atomic<list*> made_{nullptr};
 };
 
 /// The groups of an `index_plan`. Their values never change once built.
@@ -68,30 +80,18 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 
 using shared_detail::plan_groups;
 
-[[gnu::noinline, gnu::cold]] inline xt::xtensor<int64_t, 1> allocate_list(int64_t count) {
-    const size_t bytes = allocation_bytes(count, sizeof(int64_t));
-    auto list = xt::xtensor<int64_t, 1>::from_shape({static_cast<size_t>(count)});
-    advise_huge_pages(list.data(), bytes);
-    return list;
-}
-
 /// A plan from offsets has none until now.
 [[gnu::noinline]] inline const int64_t* keys_of(const plan_groups& plan) {
-    const auto from_offsets = [&] {
-        const int64_t* const offsets = plan.offsets.data();
-        xt::xtensor<int64_t, 1> keys = allocate_list(offsets[plan.size]);
-        for (int64_t g = 0; g < plan.size; ++g) std::fill(keys.data() + offsets[g], keys.data() + offsets[g + 1], g);
-        return keys;
+    const int64_t* const offsets = plan.offsets.data();
+    const auto from_offsets = [&](int64_t* keys) {
+        for (int64_t g = 0; g < plan.size; ++g) std::fill(keys + offsets[g], keys + offsets[g + 1], g);
     };
-    return plan.keys.get(from_offsets).data();
+    return plan.keys.get(offsets[plan.size], from_offsets).data();
 }
 
 [[gnu::noinline]] inline const xt::xtensor<int64_t, 1>& order_of_entries(const plan_groups& plan) {
-    return plan.order.get([&] {
-        xt::xtensor<int64_t, 1> order = allocate_list(plan.offsets.data()[plan.size]);
-        std::iota(order.data(), order.data() + order.size(), int64_t{0});
-        return order;
-    });
+    const int64_t entries = plan.offsets.data()[plan.size];
+    return plan.order.get(entries, [&](int64_t* order) { std::iota(order, order + entries, int64_t{0}); });
 }
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -38,17 +38,17 @@ struct total_op : op_base<kind::total, typename Reducer::value_type, 0> {
 };
 
 template <template <class> class Reducer, class Child>
-auto make_total(const char* name, Child source, node_id id = fresh_id()) {
-    return make_term(total_op<Reducer<value_t<Child>>>{{}, name, id}, std::move(source));
+auto make_total(const char* name, Child&& source, node_id id = fresh_id()) {
+    return make_term(total_op<Reducer<value_t<node_t<Child>>>>{{}, name, id}, std::forward<Child>(source));
 }
 
 template <template <class> class Reducer, class Axis, class Child>
-auto make_reduce(const char* name, Axis axis, Child source, node_id id = fresh_id()) {
-    if constexpr (Child::rank <= 1)
-        return make_total<Reducer>(name, std::move(source), id);
+auto make_reduce(const char* name, Axis axis, Child&& source, node_id id = fresh_id()) {
+    if constexpr (node_t<Child>::rank <= 1)
+        return make_total<Reducer>(name, std::forward<Child>(source), id);
     else
-        return make_term(reduce_op<Reducer<value_t<Child>>, Axis, Child::rank - 1>{{}, name, axis, id},
-                         std::move(source));
+        return make_term(reduce_op<Reducer<value_t<node_t<Child>>>, Axis, node_t<Child>::rank - 1>{{}, name, axis, id},
+                         std::forward<Child>(source));
 }
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

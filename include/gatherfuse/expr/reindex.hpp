@@ -32,9 +32,9 @@ struct reindex_op : op_base<kind::reindex, T, N> {
 };
 
 template <class Rule, class Child>
-inline auto make_reindex(Rule rule, Child source) {
+inline auto make_reindex(Rule rule, Child&& source) {
     constexpr size_t rank = std::tuple_size_v<decltype(rule.shape(source.shape))>;
-    return make_term(reindex_op<Rule, value_t<Child>, rank>{{}, rule}, std::move(source));
+    return make_term(reindex_op<Rule, value_t<node_t<Child>>, rank>{{}, rule}, std::forward<Child>(source));
 }
 
 template <class Axis>
@@ -175,18 +175,18 @@ struct crop_rule {
 };
 
 template <class Axis, class Child>
-inline auto make_unsqueeze(Axis axis, Child source) {
-    return make_reindex(unsqueeze_rule<Axis>{axis}, std::move(source));
+inline auto make_unsqueeze(Axis axis, Child&& source) {
+    return make_reindex(unsqueeze_rule<Axis>{axis}, std::forward<Child>(source));
 }
 
 template <class Axis, class Child>
-auto make_select(Axis axis, Child source, int64_t position) {
-    return make_reindex(select_rule<Axis>{axis, position, false}, std::move(source));
+auto make_select(Axis axis, Child&& source, int64_t position) {
+    return make_reindex(select_rule<Axis>{axis, position, false}, std::forward<Child>(source));
 }
 
 template <class Child, size_t N>
-auto make_expand(Child source, const extents<N>& target) {
-    return make_reindex(expand_rule<Child::rank, N>{target}, std::move(source));
+auto make_expand(Child&& source, const extents<N>& target) {
+    return make_reindex(expand_rule<node_t<Child>::rank, N>{target}, std::forward<Child>(source));
 }
 
 /// The child's elements in row-major order under `target`, one extent of which may be -1.
@@ -209,8 +209,8 @@ struct reshape_op : op_base<kind::reshape, T, N> {
 };
 
 template <class Child, size_t N>
-auto make_reshape(Child source, const extents<N>& target) {
-    return make_term(reshape_op<value_t<Child>, N>{{}, target}, std::move(source));
+auto make_reshape(Child&& source, const extents<N>& target) {
+    return make_term(reshape_op<value_t<node_t<Child>>, N>{{}, target}, std::forward<Child>(source));
 }
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

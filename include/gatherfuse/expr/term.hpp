@@ -71,9 +71,14 @@ template <class Op, class... Children, kind... Kinds>
 inline constexpr bool has_kind<term<Op, Children...>, Kinds...> =
     ((Op::node_kind == Kinds) || ...) || (has_kind<Children, Kinds...> || ...);
 
+/// Functions that build trees take their parts by reference, and those that have nothing to add give that reference
+/// back. Each copy of a subtree would be compiled anew, member by member.
+template <class Given>
+using node_t = std::remove_cvref_t<Given>;
+
 /// Builds a node, checking its shape rule.
 template <class Op, class... Children>
-inline term<Op, std::remove_cvref_t<Children>...> checked_term(Op op, Children&&... children) {
+inline term<Op, node_t<Children>...> checked_term(Op op, Children&&... children) {
     const extents<Op::rank> shape = op.shape(children...);
     return {std::move(op), {{std::forward<Children>(children)}...}, shape};
 }
@@ -84,13 +89,14 @@ void find_shape(Node& node);
 
 /// `checked_term`, for children as the user's trees have them, which may have handles.
 template <class Op, class... Children>
-inline term<Op, std::remove_cvref_t<Children>...> make_term(Op op, Children&&... children) {
-    if constexpr ((has_kind<std::remove_cvref_t<Children>, kind::handle> || ...)) {
-        term<Op, std::remove_cvref_t<Children>...> node{std::move(op), {{std::forward<Children>(children)}...}, {}};
+inline term<Op, node_t<Children>...> make_term(Op op, Children&&... children) {
+    if constexpr ((has_kind<node_t<Children>, kind::handle> || ...)) {
+        term<Op, node_t<Children>...> node{std::move(op), {{std::forward<Children>(children)}...}, {}};
         find_shape(node);
         return node;
     } else {
-        return checked_term(std::move(op), std::forward<Children>(children)...);
+        const extents<Op::rank> shape = op.shape(children...);
+        return {std::move(op), {{std::forward<Children>(children)}...}, shape};
     }
 }
 
@@ -110,31 +116,45 @@ using child_t = decltype(slot_t<I, Node>::value);
 template <class Node>
 using value_t = typename Node::value_type;
 
-/// The same node over `pass(child)` for each child, from left to right: the step that every rewrite shares.
-template <class Op, class... Children, class Pass>
-inline auto rebuild(const term<Op, Children...>& node, const Pass& pass) {
-    return [&]<size_t... I>(std::index_sequence<I...>) {
-        term<Op, decltype(pass(child<I>(node)))...> result{node.op, {{pass(child<I>(node))}...}, {}};
-        result.shape = result.op.shape(child<I>(result)...);
-        return result;
-    }(std::index_sequence_for<Children...>{});
+/// The node of `op` over `pass(child)` for each child, from left to right: the step that every rewrite shares.
+template <class Op, size_t... I, class... Children, class Pass>
+inline auto rebuild(const Op& op, [[maybe_unused]] const slot_row<std::index_sequence<I...>, Children...>& children,
+                    [[maybe_unused]] const Pass& pass) {
+    term<Op, decltype(pass(std::declval<const Children&>()))...> result{
+        op, {{pass(in_slot<I, Children>(children).value)}...}, {}};
+    result.shape =
+        result.op.shape(in_slot<I, decltype(pass(std::declval<const Children&>()))>(result.children).value...);
+    return result;
+}
+
+/// The same node over other children, which have the shapes of its own. No shape rule need then be checked again.
+template <class Node, class... Children>
+inline term<typename Node::op_type, Children...> with_children(const Node& node, const Children&... children) {
+    return {node.op, {{children}...}, node.shape};
 }
 
 /// Copies of a node share its id, which lets one evaluation compute it once for them all.
 using node_id = uint64_t;
 
-/// The first of 16 unused ids.
-inline node_id fresh_id() {
-    // Each thread takes ids from the shared counter a batch at a time, since building a node must cost next to nothing.
-    constexpr node_id batch = node_id{1} << 16U;
+/// Each thread takes ids from a shared counter this many at a time, since building a node must cost next to nothing.
+inline constexpr node_id ids_in_a_batch = node_id{1} << 16U;
+
+/// Spreads numbers that are close together over all ids.
+constexpr node_id scrambled(node_id id) { return id * node_id{0x9E3779B97F4A7C15}; }
+
+inline node_id fresh_batch() {
     static std::atomic<node_id> taken{0};
+    // The scrambled address tells apart the counters of objects and shared libraries that each have their own.
+    return scrambled(reinterpret_cast<std::uintptr_t>(&taken)) / ids_in_a_batch * ids_in_a_batch +
+           taken.fetch_add(ids_in_a_batch, std::memory_order_relaxed);
+}
+
+/// The first of 16 unused ids.
+[[gnu::noinline]] inline node_id fresh_id() noexcept {
     static thread_local node_id next = 0;
-    if (next % batch == 0) [[unlikely]] {
-        // The scrambled address tells apart the counters of objects and shared libraries that each have their own.
-        next = (reinterpret_cast<std::uintptr_t>(&taken) * node_id{0x9E3779B97F4A7C15}) / batch * batch +
-               taken.fetch_add(batch, std::memory_order_relaxed);
-    }
-    return std::exchange(next, next + 16);
+    const node_id id = next % ids_in_a_batch == 0 ? fresh_batch() : next;
+    next = id + 16;
+    return id;
 }
 
 /// The extents that a node's type fixes; -1 for the others.

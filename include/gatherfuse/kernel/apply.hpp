@@ -13,6 +13,10 @@ concept applies_to_batches =
     std::same_as<typename Function::operand_type, Lane> &&
     requires(std::conditional_t<true, batch<Lane>, Readers>... operands) { Function::simd(operands...); };
 
+/// A function that is fused only if its second operand is a constant that it `fuses_with`, and then as `fused_simd`.
+template <class Function>
+concept fuses_with_some_constants = requires { Function::fuses_with; };
+
 /// A tuple that is a plain aggregate.
 template <class First, class... Rest>
 struct reader_list {
@@ -63,8 +67,8 @@ struct apply_reader<Function, T, std::index_sequence<I...>, Readers...> {
             return select_lanes(load_mask<Lane>(nth<0>(children), j, picked...),
                                 load_batch<Lane>(nth<1>(children), j, picked...),
                                 load_batch<Lane>(nth<2>(children), j, picked...));
-        else if constexpr (std::derived_from<Function, fn::pow>)
-            return fn::pow::square_or_cube(load_batch<Lane>(nth<I>(children), j, picked...)...);
+        else if constexpr (fuses_with_some_constants<Function>)
+            return Function::fused_simd(load_batch<Lane>(nth<I>(children), j, picked...)...);
         else
             return Function::simd(load_batch<Lane>(nth<I>(children), j, picked...)...);
     }
@@ -118,12 +122,18 @@ concept gives_lanes =
 template <class Kernel, class Lane, variable_set Uses>
 concept may_give_lanes = gives_lanes<Kernel, Lane> || Kernel::uses != Uses;
 
-/// Fused loops take only constant squares and cubes. Other powers are work enough to hide the cost of strips.
 template <class Function, class... Children>
-inline constexpr bool has_varying_exponent = false;
-template <std::derived_from<fn::pow> Function, class Base, class Exponent>
-inline constexpr bool has_varying_exponent<Function, Base, Exponent> =
-    !std::same_as<Exponent, constant_kernel<value_t<Exponent>>>;
+inline constexpr bool lacks_its_constant = false;
+template <fuses_with_some_constants Function, class First, class Second>
+inline constexpr bool lacks_its_constant<Function, First, Second> =
+    !std::same_as<Second, constant_kernel<value_t<Second>>>;
+
+/// The bytes by which strips can tell that two copies of one of our own functions are the same, or 0.
+template <class Function>
+inline constexpr size_t compared_bytes =
+    std::has_unique_object_representations_v<Function> && !std::derived_from<Function, observable_function>
+        ? sizeof(Function)
+        : 0;
 
 template <class T, class Kernel>
 GATHERFUSE_INLINE void survey_as(Kernel& kernel, surveyor& found, const reached& through) {
@@ -142,7 +152,7 @@ struct apply_kernel<Function, T, std::index_sequence<I...>, Children...> {
     static constexpr variable_set uses = (variable_set{} | ... | Children::uses);
     using lane = typename taken_as<Function, 1, T>::type;
     static constexpr bool fuses = [] {
-        if constexpr (has_varying_exponent<Function, Children...>) return false;
+        if constexpr (lacks_its_constant<Function, Children...>) return false;
         if constexpr (simd_element<lane> && (may_give_lanes<Children, lane, uses> && ...))
             return (!std::derived_from<Function, costly_function> || std::derived_from<Function, brief_function> ||
                     std::derived_from<Function, series_function>) &&
@@ -152,10 +162,10 @@ struct apply_kernel<Function, T, std::index_sequence<I...>, Children...> {
     static constexpr unsigned traits =
         ((traits_of_function<Function, T>() | has::arithmetic | (fuses ? 0U : has::strips_only)) | ... |
          Children::traits);
+    template <size_t Position, class Child>
+    using operand_t = typename taken_as<Function, Position, value_t<Child>>::type;
     static constexpr size_t nodes =
-        (size_t{1} + ... +
-         (Children::nodes +
-          (std::same_as<typename taken_as<Function, I, value_t<Children>>::type, value_t<Children>> ? 0 : 1)));
+        (size_t{1} + ... + (Children::nodes + (std::same_as<operand_t<I, Children>, value_t<Children>> ? 0 : 1)));
     static constexpr size_t leaves = (size_t{} + ... + Children::leaves);
     /// In the expression, which outlives the kernel: threads copy kernels, and a user's function may be large.
     const Function* function;
@@ -163,49 +173,56 @@ struct apply_kernel<Function, T, std::index_sequence<I...>, Children...> {
 
     template <size_t V>
     [[nodiscard]] GATHERFUSE_INLINE T value([[maybe_unused]] const point<V>& at) const {
-        return (*function)(child<I>(*this).value(at)...);
+        return (*function)(in_slot<I, Children>(children).value.value(at)...);
     }
 
     template <size_t Inner, variable_set Varying, size_t V>
     [[nodiscard]] GATHERFUSE_INLINE auto reader(const point<V>& at, interval run) const {
         return apply_reader<Function, T, std::index_sequence<I...>,
-                            decltype(read<Inner, Varying>(child<I>(*this), at, run))...>{
-            function, list_of(read<Inner, Varying>(child<I>(*this), at, run)...)};
+                            decltype(read<Inner, Varying>(in_slot<I, Children>(children).value, at, run))...>{
+            function, list_of(read<Inner, Varying>(in_slot<I, Children>(children).value, at, run)...)};
     }
 
     void survey(surveyor& found, const reached& through) {
-        (survey_as<typename taken_as<Function, I, value_t<Children>>::type>(child<I>(*this), found, through), ...);
+        (survey_as<operand_t<I, Children>>(static_cast<slot<I, Children>&>(children).value, found, through), ...);
         if constexpr (!std::derived_from<Function, fn::identity>)
-            found.add_apply(apply_to_strip<Function, T, typename taken_as<Function, I, value_t<Children>>::type...>,
-                            function, sizeof...(I), sizeof(T));
-        if constexpr (std::derived_from<Function, costly_function>) found.next_node[-1].is_costly = true;
+            found.add_function(apply_to_strip<Function, T, operand_t<I, Children>...>, function,
+                               compared_bytes<Function>, sizeof...(I), sizeof(T),
+                               std::derived_from<Function, costly_function>,
+                               std::is_arithmetic_v<T> && (std::same_as<T, operand_t<I, Children>> && ...));
     }
 
     template <size_t Inner, variable_set Varying>
     [[nodiscard]] GATHERFUSE_INLINE bool dense() const {
-        if constexpr (std::derived_from<Function, fn::pow> && fuses)
-            if (const T exponent = child<1>(*this).constant; exponent != 2 && exponent != 3) return false;
-        return ((gives_lanes<Children, lane> ? is_dense<Inner, Varying>(child<I>(*this))
+        if constexpr (fuses_with_some_constants<Function> && fuses)
+            if (!Function::fuses_with(convert<T>(child<1>(*this).constant))) return false;
+        return ((gives_lanes<Children, lane> ? is_dense<Inner, Varying>(in_slot<I, Children>(children).value)
                                              : !depends_on<Children>(Varying)) &&
                 ...);
     }
 
     template <size_t Inner, prefetch_request Request, size_t V>
     GATHERFUSE_INLINE void prefetch([[maybe_unused]] const point<V>& at, [[maybe_unused]] interval run) const {
-        (child<I>(*this).template prefetch<Inner, Request>(at, run), ...);
+        (in_slot<I, Children>(children).value.template prefetch<Inner, Request>(at, run), ...);
     }
 };
 
 template <class Function>
 inline constexpr Function stateless{};
 
+/// Equal functions with no state get equal addresses, by which strips know them for one.
+template <class Function>
+inline const Function* address_of(const Function& function) {
+    if constexpr (std::is_empty_v<Function> && std::is_trivially_default_constructible_v<Function>)
+        return &stateless<Function>;
+    else
+        return &function;
+}
+
 template <class T, class Function, class... Children>
 inline apply_kernel<Function, T, std::index_sequence_for<Children...>, Children...> make_apply(
     const Function& function, const Children&... children) {
-    if constexpr (std::is_empty_v<Function> && std::is_trivially_default_constructible_v<Function>)
-        return {&stateless<Function>, {{children}...}};
-    else
-        return {&function, {{children}...}};
+    return {address_of(function), {{children}...}};
 }
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

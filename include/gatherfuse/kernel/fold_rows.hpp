@@ -16,8 +16,7 @@ enum class fold_direction : std::uint8_t {
     across
 };
 
-/// One call of a fold: a `run` of at most `tuning::reduced_run` results in some `rows` from `at` on, over a few
-/// `terms`.
+/// One call of a fold: a `run` of results in some `rows` from `at` on, over a few `terms`.
 struct fold_job {
     any_extents at;
     int64_t rows;
@@ -88,14 +87,17 @@ void fold_tile(const void* erased, const fold_job& job, interval columns, void* 
             kernel.template prefetch<V - 1, prefetch_request{.jumping = bit(V), .addresses = true}>(later, columns);
         later[V - 2] = here[V - 2] + (looks_along ? 0 : rows_ahead);
         if (later[V - 2] >= job.rows_end) later = with(leading<V>(job.next), 0);
-        accumulate_tile<Kind, Monoid>(
-            out, &Monoid::template identity<value_t<Kernel>>, columns, terms,
-            [&](int64_t term, interval loaded) GATHERFUSE_INLINE_LAMBDA {
-                here[V] = term, later[V] = term + terms_ahead;
-                if (ahead != 0) [[likely]]
-                    kernel.template prefetch<V - 1, prefetch_request{.jumping = bit(V), .dense = true}>(later, loaded);
-                return read<V - 1>(kernel, here, loaded);
-            });
+        held_tile<Kind, Monoid, value_t<Kernel>> held(out, &Monoid::template identity<value_t<Kernel>>, columns.size());
+#pragma GCC unroll 1
+        for (int64_t term = terms.begin, first = columns.begin; term < terms.end; ++term) {
+            hide_value(first);
+            const interval loaded{first, first + decltype(held)::loaded(columns.size())};
+            here[V] = term, later[V] = term + terms_ahead;
+            if (ahead != 0) [[likely]]
+                kernel.template prefetch<V - 1, prefetch_request{.jumping = bit(V), .dense = true}>(later, loaded);
+            held.combine(read_row<V - 1>(kernel, here, loaded), first);
+        }
+        held.store(out);
     }
 }
 
@@ -119,7 +121,7 @@ inline constexpr fold_functions fold_functions_for = [] {
         return fold_functions{Direction};
     else if constexpr (Direction == fold_direction::across && !picks_along<Kernel, V - 1, V + 1>)
         return fold_functions{Direction,
-                              fits_rows<V - 1, bit(V - 1), Kernel>,
+                              fits_rows<V - 1, dense_row<Kernel, V - 1>, Kernel>,
                               tuning::terms_per_lane,
                               nullptr,
                               fold_tile<tile_kind::full, typename Reducer::monoid, V, Kernel>,

@@ -19,8 +19,8 @@
 #include <bit>
 
 #include "gatherfuse/core/any_tensor.hpp"
+#include "gatherfuse/core/cache_hints.hpp"
 #include "gatherfuse/core/element.hpp"
-#include "gatherfuse/core/simd.hpp"
 #include "gatherfuse/expr/leaves.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
@@ -50,6 +50,16 @@ GATHERFUSE_INLINE point<V + 1> with(const point<V>& at, int64_t value) {
     return longer;
 }
 
+/// Calls `visit(j)` for what a SIMD loop left of a row.
+template <class Visit>
+GATHERFUSE_INLINE void for_each_scalar(interval run, const Visit& visit) {
+#pragma GCC unroll 1
+    for (int64_t j = run.begin; j < run.end; ++j) {
+        keep_scalar();
+        visit(j);
+    }
+}
+
 namespace has {
 inline constexpr unsigned lookup = 1U << 0U;
 inline constexpr unsigned observable = 1U << 1U;
@@ -76,9 +86,6 @@ constexpr bool contains(unsigned trait) {
 template <class Kernel>
 inline constexpr bool has_fused_loops =
     simd_element<value_t<Kernel>> && !contains<Kernel>(has::strips_only | has::series);
-template <class Kernel>
-inline constexpr bool has_fused_store =
-    has_fused_loops<Kernel> || (simd_element<value_t<Kernel>> && !contains<Kernel>(has::strips_only | has::lookup));
 
 template <class Kernel>
 constexpr bool depends_on(variable_set variables) {

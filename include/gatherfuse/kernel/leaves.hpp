@@ -47,6 +47,16 @@ GATHERFUSE_INLINE int64_t dot(const point<V>& at, const point<V>& strides) {
     return sum;
 }
 
+/// `dot` times `scale`, for positions that may be far out of range.
+template <variable_set Variables, size_t V>
+GATHERFUSE_INLINE int64_t wrapping_dot(const point<V>& at, const point<V>& strides, uint64_t scale) {
+    uint64_t sum = 0;
+    unrolled<V>([&](size_t v) GATHERFUSE_INLINE_LAMBDA {
+        if ((Variables & bit(v)) != 0) sum += static_cast<uint64_t>(at[v]) * static_cast<uint64_t>(strides[v]);
+    });
+    return static_cast<int64_t>(sum * scale);
+}
+
 template <variable_set Variables, size_t N>
 inline constexpr size_t nth_variable = nth_variable<Variables&(Variables - 1), N - 1>;
 template <variable_set Variables>
@@ -243,23 +253,16 @@ struct load_kernel {
         constexpr bool is_row = (Uses & bit(Inner)) != 0;
         constexpr bool jumps = (Uses & Request.jumping) != 0;
         if constexpr (Request.addresses ? jumps && !is_row : (jumps && is_row) || (Uses & Request.picked) != 0) {
-            // The positions may be out of range, so the address is worked out in integers that wrap.
-            uint64_t offset = 0;
-            unrolled<V>([&](size_t v) GATHERFUSE_INLINE_LAMBDA {
-                if ((Uses & ~bit(Inner) & bit(v)) != 0)
-                    offset += static_cast<uint64_t>(at[v]) * static_cast<uint64_t>(strides[v]);
-            });
-            const auto address = [&](int64_t column) GATHERFUSE_INLINE_LAMBDA {
-                return displaced(data, static_cast<int64_t>((offset + static_cast<uint64_t>(column)) * sizeof(T)));
-            };
+            [[maybe_unused]] constexpr int64_t size = sizeof(T);
+            const std::byte* const row = displaced(data, wrapping_dot<(Uses & ~bit(Inner))>(at, strides, sizeof(T)));
             if constexpr (!is_row)
-                prefetch_line(address(0));
+                prefetch_line(row);
             else if (strides[Inner] == 1 && Request.shuffled)
-                prefetch_bytes(address(0), run.size() * int64_t{sizeof(T)});
+                prefetch_bytes(row, run.size() * size);
             else if (Request.dense || strides[Inner] == 1)
-                prefetch_row(address(run.begin), loaded_count<T>(run.size()) * int64_t{sizeof(T)});
+                prefetch_row(displaced(row, run.begin * size), loaded_count<T>(run.size()) * size);
             else
-                prefetch_line(address(run.begin * strides[Inner]));
+                prefetch_line(displaced(row, run.begin * strides[Inner] * size));
         }
     }
 };

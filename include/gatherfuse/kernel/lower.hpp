@@ -13,12 +13,18 @@
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
+/// Out of line, since every leaf has one; and pure, so that a loop with no plan can drop the call.
+template <class T, size_t N>
+[[gnu::noinline, gnu::pure]] byte_range memory_of_leaf(const strided<const T, N>& tensor) {
+    return tensor.memory();
+}
+
 template <class T, size_t N, class Scope>
 inline auto load_from(const strided<const T, N>& tensor, planned_value* value, const Scope& where) {
     auto offset = affine_in(where, tensor.strides);
     return load_kernel<T, Scope::variables, Scope::uses>{tensor.data == nullptr ? nullptr : tensor.data + offset.origin,
                                                          offset.strides,
-                                                         {value, offset.origin, tensor.memory()}};
+                                                         {value, offset.origin, memory_of_leaf(tensor)}};
 }
 
 template <class T, size_t N, owner Owner, class Scope>
@@ -60,12 +66,26 @@ auto lower(const term<opaque_op<E, N>>& node, const Scope& where) {
     }(std::make_index_sequence<N>{});
 }
 
+// A kernel's children are built in their places. Copying each up through every level above it would add to the time
+// that an expression takes to compile, with the square of its depth.
+
+template <class Node, class Scope, class Rule>
+using lowered_t = decltype(lower(std::declval<const Node&>(),
+                                 follow(std::declval<Scope>(), std::declval<Rule>(), extents<Node::rank>{})));
+
+template <class Function, class T, size_t N, class... Children, class Scope, size_t... I>
+inline auto lower_map(const term<map_op<Function, T, N>, Children...>& node, const Scope& where,
+                      std::index_sequence<I...> /*children*/) {
+    return apply_kernel<Function, T, std::index_sequence<I...>,
+                        lowered_t<Children, Scope, expand_rule<Children::rank, N>>...>{
+        address_of(node.op.function),
+        {{lower(in_slot<I, Children>(node.children).value,
+                follow(where, expand_rule<Children::rank, N>{}, in_slot<I, Children>(node.children).value.shape))}...}};
+}
+
 template <class Function, class T, size_t N, class... Children, class Scope>
 inline auto lower(const term<map_op<Function, T, N>, Children...>& node, const Scope& where) {
-    return hana::unpack(node.children, [&](const Children&... children) {
-        return make_apply<T>(node.op.function,
-                             lower(children, follow(where, expand_rule<Children::rank, N>{}, children.shape))...);
-    });
+    return lower_map(node, where, std::index_sequence_for<Children...>{});
 }
 
 template <class Rule, class T, size_t N, class Child, class Scope>
@@ -85,12 +105,7 @@ auto lower(const term<choice_op<T, N>, First, Second>& node, const Scope& where)
 
 /// Neighbouring coordinates share a quotient, which strips then work out once.
 struct position_quotient {
-    int64_t operator()(int64_t flat, int64_t stride) const {
-        // Some processors divide 32 bits several times faster than 64.
-        if (static_cast<uint64_t>(flat | stride) >> 32U == 0) [[likely]]
-            return static_cast<std::uint32_t>(flat) / static_cast<std::uint32_t>(stride);
-        return flat / stride;
-    }
+    int64_t operator()(int64_t flat, int64_t stride) const { return quick_quotient(flat, stride); }
 };
 
 struct position_remainder {
@@ -158,9 +173,12 @@ inline auto lower(const term<gather_op<Addressing, T, N>, Input, Index>& node, c
     T filler = how.bounds.template filler<T>();
     if constexpr (is_plan<Index> && std::same_as<typename Addressing::bounds_type, checked_bounds>)
         filler = filler_as<T>(index.op.plan->filler);
-    auto values = lower(input, indexed_scope<Index::rank>(how, where, input.shape));
-    return make_pick<Scope::variables>(without_filler(bounds_for(index, how.bounds)), input.shape[how.axis()], filler,
-                                       lower(index, index_scope(how, where, index.shape)), values);
+    const auto bounds = without_filler(bounds_for(index, how.bounds));
+    const auto of_index = index_scope(how, where, index.shape);
+    const auto of_input = indexed_scope<Index::rank>(how, where, input.shape);
+    return pick_kernel<Scope::variables, std::remove_const_t<decltype(bounds)>, decltype(lower(index, of_index)),
+                       decltype(lower(input, of_input))>{bounds, input.shape[how.axis()], filler,
+                                                         lower(index, of_index), lower(input, of_input)};
 }
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

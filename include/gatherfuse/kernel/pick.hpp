@@ -59,11 +59,12 @@ struct pick_kernel {
     Bounds bounds;
     int64_t size;
     value_type filler;
-    sequence<Index, Body> children;
+    Index index;
+    Body body;
 
     /// Lists the index, and the node that makes keys of it.
     void survey_keys(surveyor& found, const reached& through) {
-        child<0>(*this).survey(found, {true, through.picked_extent, through.index_uses});
+        index.survey(found, {true, through.picked_extent, through.index_uses});
         found.add_resolve(resolve_strip<Bounds, value_t<Index>>, &bounds, std::is_empty_v<Bounds> ? 0 : sizeof bounds,
                           size, Slot, Bounds::drops);
     }
@@ -72,7 +73,7 @@ struct pick_kernel {
         [[maybe_unused]] node_entry* const first = found.next_node;
         survey_keys(found, through);
         [[maybe_unused]] node_entry* const inside = found.next_node;
-        child<1>(*this).survey(found, {through.as_index, size, Index::uses});
+        body.survey(found, {through.as_index, size, Index::uses});
         if constexpr (by_points) {
             found.next_node = first;
             found.add_apply(evaluate_points<pick_kernel, Slot>, this, Slot, sizeof filler, node_entry::role::points);
@@ -86,26 +87,26 @@ struct pick_kernel {
     }
 
     [[nodiscard]] GATHERFUSE_INLINE value_type value(const point<Slot>& at) const {
-        const int64_t position = bounds.resolve(index().value(at), size);
+        const int64_t position = bounds.resolve(index.value(at), size);
         if (Bounds::drops && position < 0) return filler;
-        return body().value(with(at, position));
+        return body.value(with(at, position));
     }
 
     template <size_t Inner, variable_set Varying>
     [[nodiscard]] GATHERFUSE_INLINE auto reader(const point<Slot>& at, interval run) const {
         if constexpr (depends_on<Index>(Varying)) {
-            auto positions = read<Inner, Varying>(index(), at, run);
-            auto values = read<Inner, (Varying | bit(Slot))>(body(), with(at, 0), run);
+            auto positions = read<Inner, Varying>(index, at, run);
+            auto values = read<Inner, (Varying | bit(Slot))>(body, with(at, 0), run);
             return pick_reader<Bounds, decltype(positions), decltype(values)>{bounds, size, filler, positions, values};
         } else {
             // One lookup serves the whole row, and leaves nothing of the gather in the inner loop.
-            point<Slot + 1> picked = with(at, bounds.resolve(index().value(at), size));
+            point<Slot + 1> picked = with(at, bounds.resolve(index.value(at), size));
             if constexpr (Bounds::drops) {
-                row_or_filler<decltype(read<Inner, Varying>(body(), picked, run))> row{picked[Slot] < 0, {}, {filler}};
-                if (!row.is_dropped) row.row = read<Inner, Varying>(body(), picked, run);
+                row_or_filler<decltype(read<Inner, Varying>(body, picked, run))> row{picked[Slot] < 0, {}, {filler}};
+                if (!row.is_dropped) row.row = read<Inner, Varying>(body, picked, run);
                 return row;
             } else {
-                return read<Inner, Varying>(body(), picked, run);
+                return read<Inner, Varying>(body, picked, run);
             }
         }
     }
@@ -113,22 +114,22 @@ struct pick_kernel {
     template <size_t Inner, variable_set Varying>
     [[nodiscard]] GATHERFUSE_INLINE bool dense() const {
         constexpr variable_set below = depends_on<Index>(Varying) ? Varying | bit(Slot) : Varying;
-        return is_dense<Inner, Varying>(index()) && is_dense<Inner, below>(body());
+        return is_dense<Inner, Varying>(index) && is_dense<Inner, below>(body);
     }
 
     template <size_t Inner, prefetch_request Request>
     GATHERFUSE_INLINE void prefetch(point<Slot> at, interval run) const {
         if constexpr (Request.addresses) {
-            index().template prefetch<Inner, Request>(at, run);
+            index.template prefetch<Inner, Request>(at, run);
         } else if constexpr (!depends_on<Index>(bit(Inner))) {
             prefetch_picked<Inner, Request>(at, run);
         } else {
-            index().template prefetch<Inner, Request>(at, run);
+            index.template prefetch<Inner, Request>(at, run);
             if constexpr (!depends_on<Body>(bit(Inner)) && depends_on<Body>(bit(Inner) - 1) &&
                           !contains<Body>(has::lookup))
                 if (run.size() > tuning::few_lookups && size <= tuning::longest_whole_fetch &&
                     tuning::sparsest_whole_fetch * run.size() >= size)
-                    body().template prefetch<Slot, prefetch_request{0, bit(Slot), false, true}>(with(at, 0), {0, size});
+                    body.template prefetch<Slot, prefetch_request{0, bit(Slot), false, true}>(with(at, 0), {0, size});
             // The lookups of a longer row overlap each other without help.
             if (Request.jumping == 0 && run.size() <= tuning::few_lookups)
                 for (at[Inner] = run.begin; at[Inner] < run.end; ++at[Inner])
@@ -137,19 +138,15 @@ struct pick_kernel {
     }
 
 private:
-    [[nodiscard]] GATHERFUSE_INLINE const Index& index() const { return child<0>(*this); }
-    [[nodiscard]] GATHERFUSE_INLINE const Body& body() const { return child<1>(*this); }
-
     template <size_t Inner, prefetch_request Request>
     GATHERFUSE_INLINE void prefetch_picked(const point<Slot>& at, interval run) const {
         if constexpr (!contains<Index>(has::observable)) {
-            const auto position = index().value(at);
+            const auto position = index.value(at);
             // A prefetch cannot fault, so the position is checked only if something would be read there.
             if ((Request.dense && !contains<Body>(has::lookup)) || within(position, size))
-                body()
-                    .template prefetch<Inner, prefetch_request{Request.jumping, Request.picked | bit(Slot), false,
+                body.template prefetch<Inner, prefetch_request{Request.jumping, Request.picked | bit(Slot), false,
                                                                false, Request.dense}>(
-                        with(at, static_cast<int64_t>(position)), run);
+                    with(at, static_cast<int64_t>(position)), run);
         }
     }
 };
@@ -157,7 +154,7 @@ private:
 template <size_t Slot, class Bounds, class Index, class Body>
 inline pick_kernel<Slot, Bounds, Index, Body> make_pick(const Bounds& bounds, int64_t size, const value_t<Body>& filler,
                                                         const Index& index, const Body& body) {
-    return {bounds, size, filler, {{index}, {body}}};
+    return {bounds, size, filler, index, body};
 }
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -31,14 +31,28 @@ GATHERFUSE_INLINE T total_of(const T* values, int64_t length) {
     return combine_lanes<Monoid>(lane_totals_of<Monoid>(values, length));
 }
 
+/// A minimum of values that are not NaN.
+struct lesser_lane {
+    template <class T>
+    GATHERFUSE_INLINE static batch<T> simd(const batch<T>& a, const batch<T>& b) {
+        return select_lanes(a < b, a, b);
+    }
+};
+
 /// The position of the first of `length` values that is `extreme`, or NaN.
 template <simd_element T>
 GATHERFUSE_INLINE int64_t position_of(const T* values, int64_t length, T extreme) {
     int64_t j = 0;
-    if (!std::isnan(extreme))
-        while (j + width<T> < length && !xsimd::any(load_at(values, j) == batch<T>(extreme))) j += width<T>;
-    while (j + 1 < length && values[j] != extreme && !std::isnan(values[j])) ++j;
-    return j;
+    if (std::isnan(extreme)) [[unlikely]] {
+        while (j + 1 < length && !std::isnan(values[j])) ++j;
+        return j;
+    }
+    while (j + width<T> < length && !xsimd::any(load_at(values, j) == batch<T>(extreme))) j += width<T>;
+    // The lane is found without a branch, which would be mispredicted.
+    const int64_t count = std::min(width<T>, length - j);
+    const auto matches = load_at(values, partial_batch{j, count}) == batch<T>(extreme);
+    const batch<T> numbers = select_lanes(matches, lane_numbers<T>(), batch<T>(static_cast<T>(count - 1)));
+    return j + static_cast<int64_t>(combine_lanes<lesser_lane>(numbers));
 }
 
 /// The state of `length` adjacent values, of which the first has position `origin`.
@@ -111,6 +125,23 @@ void reduce_along(void* erased_states, const void* erased, int64_t rows, int64_t
     }
 }
 
+/// Writes the results of `count` totals, each of that many `terms`.
+template <class Reducer>
+[[gnu::noinline]] void finish_totals(const void* erased, int64_t count, int64_t terms, void* out) {
+    using T = typename Reducer::input;
+    const auto finish_each = [&](const auto& finish) GATHERFUSE_INLINE_LAMBDA {
+        for_each_independent({0, count}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
+            static_cast<T*>(out)[j] = finish(static_cast<const T*>(erased)[j]);
+        });
+    };
+    // A product is quicker than a quotient, and for a power of two it is the same.
+    if constexpr (std::same_as<Reducer, mean_reducer<T>>)
+        if (std::has_single_bit(static_cast<uint64_t>(terms)))
+            return finish_each([share = 1 / static_cast<T>(terms)](T total)
+                                   GATHERFUSE_INLINE_LAMBDA { return Reducer::finish_alone(total, 1) * share; });
+    finish_each([&](T total) GATHERFUSE_INLINE_LAMBDA { return Reducer::finish_alone(total, terms); });
+}
+
 /// Writes the results of rows that have fewer than `tuning::fewest_batched_terms` terms.
 template <class Reducer>
 void reduce_short_rows(void* out, const void* erased, int64_t rows, int64_t length) {
@@ -125,13 +156,32 @@ void reduce_short_rows(void* out, const void* erased, int64_t rows, int64_t leng
     const auto fixed = [&](auto terms) GATHERFUSE_INLINE_LAMBDA {
         for_each_independent({0, rows}, [&](int64_t row) GATHERFUSE_INLINE_LAMBDA { reduce(row, terms); });
     };
-    if (length == 1) return fixed(std::integral_constant<int64_t, 1>{});
+    if (length == 1) return finish_totals<Reducer>(erased, rows, 1, out);
     if (length == 2) return fixed(std::integral_constant<int64_t, 2>{});
     if (length == 3) return fixed(std::integral_constant<int64_t, 3>{});
     if (length == 4) return fixed(std::integral_constant<int64_t, 4>{});
     for_each_scalar({0, rows}, [&](int64_t row) GATHERFUSE_INLINE_LAMBDA {
         reduce(row, std::min(length, tuning::fewest_batched_terms - 1));
     });
+}
+
+/// Writes the totals of `rows` tables, each of which has `terms` rows of `columns` values. Those fit in one batch.
+template <class Monoid, class T>
+void total_narrow_tables(void* totals, const void* erased, int64_t rows, int64_t terms, int64_t columns) {
+    const auto* values = static_cast<const T*>(erased);
+    for (int64_t row = 0; row < rows; ++row) {
+        batch<T> total(Monoid::template identity<T>);
+#pragma GCC unroll 1
+        for (int64_t term = 0; term < terms; ++term, values += columns)
+            total = Monoid::simd(total, load_at(values, partial_batch{0, columns}));
+        store_first(static_cast<T*>(totals) + row * columns, total, columns);
+    }
+}
+
+template <class Monoid, class T>
+void combine_strips(const void* /*state*/, void* out, const void* const* operands, int64_t count) {
+    apply_to_values(Monoid{}, static_cast<T*>(out), count, static_cast<const T*>(operands[0]),
+                    static_cast<const T*>(operands[1]));
 }
 
 struct reducer_functions {
@@ -144,12 +194,8 @@ struct reducer_functions {
     void (*merge)(void* states, const void* later, int64_t count);
     /// Writes the results of states that have each seen `terms` elements.
     void (*finish)(const void* states, int64_t count, int64_t terms, void* out);
-    /// Each adds a table of values to some states: a row to each, or a column. The first term has position `origin`.
+    /// Adds a row of values to each of some states. The first term has position `origin`.
     void (*along)(void* states, const void* values, int64_t rows, int64_t length, int64_t origin);
-    void (*across)(void* states, const void* values, int64_t terms, int64_t columns, int64_t origin);
-    /// Combines two strips of input. Null unless the reducer has a monoid.
-    strip_function combine = nullptr;
-    void (*short_rows)(void* out, const void* values, int64_t rows, int64_t length) = nullptr;
 };
 
 /// The largest state: a `complex<long double>`, or a `long double` and its position.
@@ -178,18 +224,36 @@ constexpr reducer_functions make_reducer_functions() {
             static_cast<value_t<Reducer>*>(out)[i] = Reducer::finish(static_cast<const State*>(states)[i], terms);
         });
     };
-    functions.along = reduce_along<Reducer>;
-    functions.across = reduce_across<Reducer>;
-    if constexpr (requires { typename Reducer::monoid; })
-        functions.combine = [](const void* /*state*/, void* out, const void* const* operands, int64_t count) {
-            apply_to_values(typename Reducer::monoid{}, static_cast<T*>(out), count, static_cast<const T*>(operands[0]),
-                            static_cast<const T*>(operands[1]));
-        };
-    if constexpr (reduces_batches<Reducer>) functions.short_rows = reduce_short_rows<Reducer>;
+    functions.along = reduce_along<typename Reducer::before_finish>;
     return functions;
 }
 
 template <class Reducer>
 inline constexpr reducer_functions reducer_functions_for = make_reducer_functions<Reducer>();
+
+/// What a reduction along one dimension needs besides.
+struct table_functions {
+    /// Adds a column of values to each of some states.
+    void (*across)(void* states, const void* values, int64_t terms, int64_t columns, int64_t origin);
+    /// Combines two strips of input. Null unless the reducer has a monoid.
+    strip_function combine = nullptr;
+    /// These make results with no states. They are null unless it combines batches.
+    void (*finish_totals)(const void* totals, int64_t count, int64_t terms, void* out) = nullptr;
+    void (*short_rows)(void* out, const void* values, int64_t rows, int64_t length) = nullptr;
+    void (*narrow_tables)(void* totals, const void* values, int64_t rows, int64_t terms, int64_t columns) = nullptr;
+};
+
+template <class Reducer, class T = typename Reducer::input>
+inline constexpr table_functions table_functions_for = [] {
+    table_functions functions{reduce_across<typename Reducer::before_finish>};
+    if constexpr (requires { typename Reducer::monoid; })
+        functions.combine = combine_strips<typename Reducer::monoid, T>;
+    if constexpr (reduces_batches<Reducer>) {
+        functions.finish_totals = finish_totals<Reducer>;
+        functions.short_rows = reduce_short_rows<Reducer>;
+        if constexpr (has_narrow_batches) functions.narrow_tables = total_narrow_tables<typename Reducer::monoid, T>;
+    }
+    return functions;
+}();
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -8,16 +8,6 @@
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
-/// Calls `visit(j)` for what a SIMD loop left of a row.
-template <class Visit>
-GATHERFUSE_INLINE void for_each_scalar(interval run, const Visit& visit) {
-#pragma GCC unroll 1
-    for (int64_t j = run.begin; j < run.end; ++j) {
-        keep_scalar();
-        visit(j);
-    }
-}
-
 /// How a loop finishes the elements of a row that fill no batch.
 enum class tail : std::uint8_t {
     /// As one partial batch.
@@ -41,10 +31,12 @@ GATHERFUSE_INLINE void write_row(T* out, const Reader& row, interval run, bool s
     for (const int64_t last = run.end - width<T>; j <= last; j += width<T>) {
         if constexpr (Costly) row.prefetch(j + tuning::streamed_ahead_bytes / int64_t{sizeof(T)}, 1);
         const batch<T> values = load_batch<T>(row, j);
-        if (streams)
+        if (streams) {
             stream(out + (j - run.begin), values);
-        else
+        } else {
+            prefetch_line(displaced(out + (j - run.begin), tuning::stored_ahead_bytes));
             values.store_unaligned(out + (j - run.begin));
+        }
     }
     if constexpr (Tail == tail::scalar)
         for_each_scalar({j, run.end},

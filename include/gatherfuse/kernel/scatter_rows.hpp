@@ -56,7 +56,7 @@ template <class Kernel>
         const int64_t key = kernel.key.value(at);
         if (!decltype(kernel.key.bounds)::drops || key >= 0)
             update_row<typename Kernel::reduction_type>(out.row(at) + key * key_stride + run.begin,
-                                                        read<V - 1>(kernel.source, at, run), run);
+                                                        read_row<V - 1>(kernel.source, at, run), run);
     });
 }
 
@@ -85,7 +85,8 @@ template <class Kernel>
              j + turns <= run.end;) {
             sweep.step();
             for (const int64_t stop = std::min(run.end, j + piece); j + turns <= stop; j += turns)
-                unrolled<turns>([&](size_t turn) GATHERFUSE_INLINE_LAMBDA { put(j + static_cast<int64_t>(turn)); });
+#pragma GCC unroll 4
+                for (int64_t turn = 0; turn < turns; ++turn) put(j + turn);
         }
         for_each_scalar({j, run.end}, put);
     });
@@ -148,7 +149,7 @@ void scatter_listed_rows(const void* erased, const update_list& erased_list) {
             prefetch_row(list.runs[ahead].place + list.offset, list.columns.size() * int64_t{sizeof(T)});
         if (i >= 0)
             update_row<typename Kernel::reduction_type>(reinterpret_cast<T*>(list.runs[i].place + list.offset),
-                                                        read<V - 1>(source, at(i), list.columns), list.columns);
+                                                        read_row<V - 1>(source, at(i), list.columns), list.columns);
     }
 }
 
@@ -178,20 +179,24 @@ void scatter_grouped_tile(const void* erased, const update_list& list, const lis
     const int64_t distance = list.distance;
     const auto at = [&](int64_t i)
                         GATHERFUSE_INLINE_LAMBDA { return listed_point(origin, InOrder ? origin[0] + i : entries[i]); };
-    const auto reader_of = [&](int64_t i, interval columns) GATHERFUSE_INLINE_LAMBDA {
-        if (i < tile.prefetched_until) [[likely]] {
-            source.template prefetch<V - 1, listed_addresses>(at(i + 2 * distance), columns);
-            const int64_t count = Kind == tile_kind::rest ? tile.prefetched_columns : columns.size();
-            source.template prefetch<V - 1, listed_rows>(at(i + distance), {columns.begin, columns.begin + count});
-        }
-        return read<V - 1>(source, at(i), columns);
-    };
-    for (int64_t r = tile.runs.begin, first = r > 0 ? list.runs[r - 1].end : 0; r < tile.runs.end; ++r) {
+    using totals = held_tile<Kind, typename Kernel::reduction_type, T>;
+    const int64_t loaded = totals::loaded(tile.columns.size());
+    const int64_t wanted = Kind == tile_kind::rest ? tile.prefetched_columns : loaded;
+    for (int64_t r = tile.runs.begin, i = r > 0 ? list.runs[r - 1].end : 0; r < tile.runs.end; ++r) {
         const update_run run = list.runs[r];
-        const void* const start = r < list.first_whole ? nullptr : run.end > first ? list.start_if_reached : list.start;
-        accumulate_tile<Kind, typename Kernel::reduction_type>(reinterpret_cast<T*>(run.place + tile.offset),
-                                                               static_cast<const T*>(start), tile.columns,
-                                                               {std::exchange(first, run.end), run.end}, reader_of);
+        const void* const start = r < list.first_whole ? nullptr : run.end > i ? list.start_if_reached : list.start;
+        T* const out = reinterpret_cast<T*>(run.place + tile.offset);
+        totals held(out, static_cast<const T*>(start), tile.columns.size());
+#pragma GCC unroll 1
+        for (int64_t first = tile.columns.begin; i < run.end; ++i) {
+            hide_value(first);
+            if (i < tile.prefetched_until) [[likely]] {
+                source.template prefetch<V - 1, listed_addresses>(at(i + 2 * distance), {first, first + loaded});
+                source.template prefetch<V - 1, listed_rows>(at(i + distance), {first, first + wanted});
+            }
+            held.combine(read_row<V - 1>(source, at(i), {first, first + loaded}), first);
+        }
+        held.store(out);
     }
 }
 
@@ -249,6 +254,8 @@ struct scatter_functions {
     grouped_tile_loop rest_tile;
     void (*sorted)(const void* kernel, const sorted_groups& job);
     bool moves_rows;
+    /// No value is NaN, whose sign may differ from one loop to another.
+    bool is_integral;
     int64_t simd_width;
 };
 
@@ -261,11 +268,17 @@ inline constexpr scatter_functions scatter_functions_for = [] {
     constexpr size_t inner = Kernel::counters - 1;
     constexpr bool fuses = has_fused_loops<Source> && !contains<Kernel>(has::strips_only | has::series);
     scatter_functions functions{};
-    functions.by_keys = update_by_keys<T, Reduction>;
-    if constexpr (Kernel::moves_rows) functions.columns_by_keys = update_columns_by_keys<T, Reduction>;
-    if constexpr (Planned || Kernel::moves_rows) functions.by_runs = update_by_runs<T, Reduction>;
+    if constexpr (Kernel::moves_rows) {
+        functions.by_keys = update_rows_by_keys<T, Reduction>;
+        functions.columns_by_keys = update_columns_by_keys<T, Reduction>;
+        functions.by_runs = update_rows_by_runs<T, Reduction>;
+    } else {
+        functions.by_keys = update_by_keys<1, T, Reduction>;
+        if constexpr (Planned) functions.by_runs = update_by_runs<1, T, Reduction>;
+    }
     if constexpr (has_identity<Reduction, T>) functions.monoid = &monoid_functions_for<T, Reduction>;
     functions.moves_rows = Kernel::moves_rows;
+    functions.is_integral = std::integral<T>;
     functions.simd_width = Kernel::moves_rows && combines_batches<Reduction, T> ? width<T> : 1;
     if constexpr (fuses && Kernel::moves_rows && combines_batches<Reduction, T> &&
                   !picks_along<Source, inner, inner + 1>) {
@@ -277,7 +290,9 @@ inline constexpr scatter_functions scatter_functions_for = [] {
             functions.listed = scatter_listed_rows<Kernel>;
             functions.direct = scatter_rows_directly<Kernel>;
         }
-        functions.fits = [](const void* kernel) { return is_dense<inner>(static_cast<const Kernel*>(kernel)->source); };
+        functions.fits = [](const void* kernel) {
+            return is_dense<inner, dense_row<Source, inner>>(static_cast<const Kernel*>(kernel)->source);
+        };
     } else if constexpr (fuses && !Kernel::moves_rows && !Planned) {
         functions.direct = scatter_elements_directly<Kernel>;
         functions.fits = [](const void* erased) {

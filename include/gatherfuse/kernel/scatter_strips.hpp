@@ -49,15 +49,6 @@ struct run_updates {
 /// Narrow rows are combined this many columns at a time, which compilers make one short vector.
 inline constexpr int64_t narrow_columns = 4;
 
-/// Calls `visit` with `columns`, from 1 to `narrow_columns`, as a constant.
-template <class Visit>
-GATHERFUSE_INLINE void with_columns(int64_t columns, const Visit& visit) {
-    if (columns == 1) return visit(std::integral_constant<size_t, 1>{});
-    if (columns == 2) return visit(std::integral_constant<size_t, 2>{});
-    if (columns == 3) return visit(std::integral_constant<size_t, 3>{});
-    visit(std::integral_constant<size_t, narrow_columns>{});
-}
-
 /// Compilers vectorise a short sum by themselves, but make a branch of each comparison in an extreme.
 template <class Reduction, class T>
 concept combines_by_pieces =
@@ -80,13 +71,16 @@ GATHERFUSE_INLINE void combine_columns(const Reduction& reduction, T* out, int64
         }
     }
     std::array<T, Columns> held;
-    unrolled<Columns>([&](size_t c) GATHERFUSE_INLINE_LAMBDA { held[c] = out[static_cast<int64_t>(c) * step]; });
+#pragma GCC unroll 8
+    for (size_t c = 0; c < Columns; ++c) held[c] = out[static_cast<int64_t>(c) * step];
     do {
         keep_scalar();
-        unrolled<Columns>([&](size_t c) GATHERFUSE_INLINE_LAMBDA { held[c] = combine(reduction, held[c], values[c]); });
+#pragma GCC unroll 8
+        for (size_t c = 0; c < Columns; ++c) held[c] = combine(reduction, held[c], values[c]);
         values += stride;
     } while (--rows > 0);
-    unrolled<Columns>([&](size_t c) GATHERFUSE_INLINE_LAMBDA { out[static_cast<int64_t>(c) * step] = held[c]; });
+#pragma GCC unroll 8
+    for (size_t c = 0; c < Columns; ++c) out[static_cast<int64_t>(c) * step] = held[c];
 }
 
 /// The same for any number of columns.
@@ -124,54 +118,56 @@ GATHERFUSE_INLINE void combine_row(const Reduction& reduction, T* out, int64_t s
     if (columns >= 1) take(std::integral_constant<size_t, 1>{});
 }
 
+/// As `Columns`: rows of any width whose columns are adjacent, and those whose columns are not.
+inline constexpr size_t any_columns = 0, spaced_columns = ~size_t{};
+
 /// Every update of a scatter that threads may share in several ways is made by one loop, so that even a NaN's sign does
 /// not depend on how they did.
-template <class T, class Reduction>
-void update_by_keys(const void* erased, const keyed_updates& given) {
+template <size_t Columns, class T, class Reduction>
+[[gnu::noinline]] void update_by_keys(const void* erased, const keyed_updates& given) {
+    constexpr bool is_fixed = Columns != any_columns && Columns != spaced_columns;
+    constexpr int64_t distance = is_fixed ? tuning::element_prefetch_distance : tuning::prefetch_distance;
     const auto& reduction = *static_cast<const Reduction*>(erased);
     const keyed_updates rows = given;
-    if (rows.is_unshared && rows.columns == 1 && rows.out_step == 0 && rows.key_step == 1 &&
-        rows.value_step == sizeof(T)) {
+    const int64_t* key = rows.keys;
+    const std::byte* next = rows.values;
+    std::byte* out = rows.out;
+    if constexpr (Columns == 1) {
+        if (rows.is_unshared && rows.out_step == 0 && rows.key_step == 1 && rows.value_step == sizeof(T)) {
 #pragma GCC unroll 4
-        for (int64_t i = 0; i < rows.count; ++i)
-            combine_columns<1>(reduction, reinterpret_cast<T*>(rows.out + rows.keys[i] * rows.key_bytes), 1,
-                               reinterpret_cast<const T*>(rows.values) + i, 1, 0);
-        return;
-    }
-    const auto for_each_update = [&](int64_t distance, const auto& update) GATHERFUSE_INLINE_LAMBDA {
-        const int64_t* key = rows.keys;
-        const std::byte* values = rows.values;
-        std::byte* out = rows.out;
-        const int64_t last_to_prefetch = rows.prefetches ? distance : rows.count;
-#pragma GCC unroll 1
-        for (int64_t left = rows.count; left > 0;
-             --left, key += rows.key_step, values += rows.value_step, out += rows.out_step) {
-            if (left > last_to_prefetch)
-                prefetch_line(
-                    displaced(out, distance * rows.out_step + key[distance * rows.key_step] * rows.key_bytes));
-            if (rows.owned.holds(*key)) [[likely]]
-                update(reinterpret_cast<T*>(out + *key * rows.key_bytes), reinterpret_cast<const T*>(values));
+            for (int64_t i = 0; i < rows.count; ++i)
+                combine_columns<1>(reduction, reinterpret_cast<T*>(out + key[i] * rows.key_bytes), 1,
+                                   reinterpret_cast<const T*>(next) + i, 1, 0);
+            return;
         }
-    };
+    }
+    const int64_t last_to_prefetch = rows.prefetches ? distance : rows.count;
+#pragma GCC unroll 1
+    for (int64_t left = rows.count; left > 0;
+         --left, key += rows.key_step, next += rows.value_step, out += rows.out_step) {
+        if (left > last_to_prefetch)
+            prefetch_line(displaced(out, distance * rows.out_step + key[distance * rows.key_step] * rows.key_bytes));
+        if (!rows.owned.holds(*key)) [[unlikely]]
+            continue;
+        T* const place = reinterpret_cast<T*>(out + *key * rows.key_bytes);
+        const auto* const values = reinterpret_cast<const T*>(next);
+        if constexpr (is_fixed)
+            combine_columns<Columns>(reduction, place, 1, values, 1, 0);
+        else
+            combine_row(reduction, place, Columns == any_columns ? 1 : rows.step, values, rows.columns);
+    }
+}
+
+template <class T, class Reduction>
+void update_rows_by_keys(const void* reduction, const keyed_updates& rows) {
+    if (rows.columns == 1) return update_by_keys<1, T, Reduction>(reduction, rows);
+    if (rows.step != 1) return update_by_keys<spaced_columns, T, Reduction>(reduction, rows);
+    if (rows.columns == 2) return update_by_keys<2, T, Reduction>(reduction, rows);
+    if (rows.columns == 3) return update_by_keys<3, T, Reduction>(reduction, rows);
+    if (rows.columns == 4) return update_by_keys<4, T, Reduction>(reduction, rows);
     if constexpr (simd_element<T>)
-        if (rows.columns == 2 * narrow_columns && rows.step == 1)
-            return for_each_update(tuning::element_prefetch_distance,
-                                   [&](T* place, const T* values) GATHERFUSE_INLINE_LAMBDA {
-                                       combine_columns<2 * narrow_columns>(reduction, place, 1, values, 1, 0);
-                                   });
-    if (rows.step != 1 && rows.columns > 1)
-        return for_each_update(tuning::prefetch_distance, [&](T* place, const T* values) GATHERFUSE_INLINE_LAMBDA {
-            combine_row(reduction, place, rows.step, values, rows.columns);
-        });
-    if (rows.columns > narrow_columns)
-        return for_each_update(tuning::prefetch_distance, [&](T* place, const T* values) GATHERFUSE_INLINE_LAMBDA {
-            combine_row(reduction, place, 1, values, rows.columns);
-        });
-    with_columns(rows.columns, [&](auto columns) GATHERFUSE_INLINE_LAMBDA {
-        for_each_update(tuning::element_prefetch_distance, [&](T* place, const T* values) GATHERFUSE_INLINE_LAMBDA {
-            combine_columns<columns>(reduction, place, 1, values, 1, 0);
-        });
-    });
+        if (rows.columns == 8) return update_by_keys<8, T, Reduction>(reduction, rows);
+    update_by_keys<any_columns, T, Reduction>(reduction, rows);
 }
 
 /// For a destination that lies by columns, and unshared updates whose values do: `rows.count` for each column in turn.
@@ -194,30 +190,33 @@ void update_columns_by_keys(const void* erased, const keyed_updates& given) {
 }
 
 /// Each place is finished in registers before the next is touched.
-template <class T, class Reduction>
-void update_by_runs(const void* erased, const run_updates& given) {
+template <size_t Columns, class T, class Reduction>
+[[gnu::noinline]] void update_by_runs(const void* erased, const run_updates& given) {
     const auto& reduction = *static_cast<const Reduction*>(erased);
     const run_updates rows = given;
-    const auto for_each_run = [&](const auto& update) GATHERFUSE_INLINE_LAMBDA {
-        const auto* values = reinterpret_cast<const T*>(rows.values);
-        const update_run* run = rows.runs;
-        for (int64_t first = rows.entries.begin; first < rows.entries.end; ++run) {
-            const int64_t count = std::min(run->end, rows.entries.end) - first;
-            update(reinterpret_cast<T*>(run->place + rows.offset), values, count);
-            values += count * rows.columns;
-            first += count;
-        }
-    };
-    if (rows.columns > narrow_columns || (rows.step != 1 && rows.columns > 1))
-        return for_each_run([&](T* place, const T* values, int64_t count) GATHERFUSE_INLINE_LAMBDA {
-            if (count == 1 && rows.step == 1) return combine_row(reduction, place, 1, values, rows.columns);
+    const auto* values = reinterpret_cast<const T*>(rows.values);
+    const update_run* run = rows.runs;
+    for (int64_t first = rows.entries.begin; first < rows.entries.end; ++run) {
+        const int64_t count = std::min(run->end, rows.entries.end) - first;
+        T* const place = reinterpret_cast<T*>(run->place + rows.offset);
+        if constexpr (Columns != any_columns)
+            combine_columns<Columns>(reduction, place, 1, values, count, Columns);
+        else if (count == 1 && rows.step == 1)
+            combine_row(reduction, place, 1, values, rows.columns);
+        else
             combine_rows(reduction, place, rows.step, values, count, rows.columns);
-        });
-    with_columns(rows.columns, [&](auto columns) GATHERFUSE_INLINE_LAMBDA {
-        for_each_run([&](T* place, const T* values, int64_t count) GATHERFUSE_INLINE_LAMBDA {
-            combine_columns<columns>(reduction, place, 1, values, count, columns);
-        });
-    });
+        values += count * rows.columns;
+        first += count;
+    }
+}
+
+template <class T, class Reduction>
+void update_rows_by_runs(const void* reduction, const run_updates& rows) {
+    if (rows.columns == 1) return update_by_runs<1, T, Reduction>(reduction, rows);
+    if (rows.step == 1 && rows.columns == 2) return update_by_runs<2, T, Reduction>(reduction, rows);
+    if (rows.step == 1 && rows.columns == 3) return update_by_runs<3, T, Reduction>(reduction, rows);
+    if (rows.step == 1 && rows.columns == 4) return update_by_runs<4, T, Reduction>(reduction, rows);
+    update_by_runs<any_columns, T, Reduction>(reduction, rows);
 }
 
 /// What is done with a reduction that has an identity.

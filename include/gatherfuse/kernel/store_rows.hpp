@@ -17,7 +17,13 @@ struct store_mode {
 
 /// A row whose elements are looked up one by one saves a multiplication on each if its steps are known to be 1.
 template <class Kernel, size_t V>
-inline constexpr variable_set stored_row = picks_along<Kernel, V - 1, V> ? unit_row<V - 1> : bit(V - 1);
+inline constexpr variable_set stored_row = picks_along<Kernel, V - 1, V> ? unit_row<V - 1> : dense_row<Kernel, V - 1>;
+
+/// A lone leaf has nothing to fuse, nor has a kernel that is the same all along a row.
+template <class Kernel, size_t V>
+concept has_fused_store = simd_element<value_t<Kernel>> &&
+                          (has_fused_loops<Kernel> || !contains<Kernel>(has::strips_only | has::lookup)) &&
+                          Kernel::nodes > 1 && depends_on<Kernel>(bit(V - 1));
 
 /// A long row is cut where its first whole cache line starts, since stores that straddle two lines are slow.
 /// Costly values go by way of a buffer: a load that only seems to overlap a streaming store waits for that store, and
@@ -30,7 +36,7 @@ GATHERFUSE_INLINE void write_in_pieces(T* out, const Reader& row, interval run, 
     int64_t length = holds ? tuning::costly_piece : run.size();
     int64_t head = 0;
     if (run.size() * size >= tuning::shortest_aligned_stream_bytes) [[unlikely]]
-        head = static_cast<int64_t>(-reinterpret_cast<std::uintptr_t>(out + run.begin) % tuning::cache_line) / size;
+        head = elements_before_line(out + run.begin);
     interval piece{run.begin, std::min(run.end, run.begin + (head > 0 ? head : length))};
     for (;; piece = {piece.end, std::min(run.end, piece.end + length)}) {
         write_row<tail::batch, Costly>(holds ? held.data() : out + piece.begin, row, piece, streams && !Costly);
@@ -38,6 +44,23 @@ GATHERFUSE_INLINE void write_in_pieces(T* out, const Reader& row, interval run, 
         if (piece.end == run.end) [[likely]]
             return;
     }
+}
+
+/// Asks for what the row some way after `at` will need, if the box has that row.
+template <class Kernel, class T, size_t V>
+GATHERFUSE_INLINE void prefetch_later_row(const Kernel& kernel, [[maybe_unused]] const target<T, V>& out, point<V> at,
+                                          const box<V>& part, [[maybe_unused]] const store_mode& mode) {
+    constexpr size_t inner = V - 1;
+    const interval run = part[inner];
+    at[V - 2] += tuning::prefetch_distance;
+    if (at[V - 2] >= part[V - 2].end) return;
+    if constexpr (picks_along<Kernel, inner, inner>) {
+        if (mode.in_panel) {
+            if (!mode.streams) prefetch_bytes(out.row(at) + run.begin, run.size() * int64_t{sizeof(T)});
+            return kernel.template prefetch<inner, prefetch_request{bit(V - 2)}>(at, run);
+        }
+    }
+    kernel.template prefetch<inner, prefetch_request{}>(at, run);
 }
 
 template <size_t V, class Kernel>
@@ -50,46 +73,54 @@ template <size_t V, class Kernel>
     target<T, V> out(destination);
     box<V> part = leading<V>(erased_part);
     store_mode mode = how;
-    for_each_row(part, [&](const point<V>& at, interval run) GATHERFUSE_INLINE_LAMBDA {
-        if constexpr (contains<Kernel>(has::lookup)) {
-            if (mode.prefetches) {
-                look_ahead(at, part, [&](const point<V>& ahead) GATHERFUSE_INLINE_LAMBDA {
-                    if constexpr (picks_along<Kernel, inner, inner>) {
-                        if (mode.in_panel) {
-                            if (!mode.streams)
-                                prefetch_bytes(out.row(ahead) + run.begin, run.size() * int64_t{sizeof(T)});
-                            return kernel.template prefetch<inner, prefetch_request{bit(V - 2)}>(ahead, run);
-                        }
-                    }
-                    kernel.template prefetch<inner, prefetch_request{}>(ahead, run);
-                });
+    // `for_each_row` would have the compiler go over all of this twice more, for every expression that is stored.
+    point<V> at = corner_of(part);
+    const interval run = part[inner];
+    do {
+        for (at[V - 2] = part[V - 2].begin; at[V - 2] < part[V - 2].end; ++at[V - 2]) {
+            if constexpr (contains<Kernel>(has::lookup))
+                if (mode.prefetches) prefetch_later_row(kernel, out, at, part, mode);
+            auto row = read<inner, stored_row<Kernel, V>>(kernel, at, run);
+            if constexpr (picks_along<Kernel, inner, inner - 1>) {
+                static constexpr swept_rows nothing{};
+                row_sweep sweep(mode.sweep != nullptr ? *mode.sweep : nothing, at, part);
+                const int64_t length = mode.sweep != nullptr ? tuning::sweep_piece : run.size();
+                for (int64_t j = run.begin; j < run.end; j += length) {
+                    sweep.step();
+                    write_row<tail::scalar, false>(out.row(at) + j, row, {j, std::min(run.end, j + length)},
+                                                   mode.streams);
+                }
+            } else if constexpr (picks_along<Kernel, inner, V>) {
+                write_row<tail::scalar, false>(out.row(at) + run.begin, row, run, mode.streams);
+            } else {
+                write_in_pieces<contains<Kernel>(has::series)>(out.row(at), row, run, mode.streams);
             }
         }
-        auto row = read<inner, stored_row<Kernel, V>>(kernel, at, run);
-        const auto write = [&](interval piece) GATHERFUSE_INLINE_LAMBDA {
-            write_row<tail::scalar, false>(out.row(at) + piece.begin, row, piece, mode.streams);
-        };
-        if constexpr (picks_along<Kernel, inner, inner - 1>) {
-            static constexpr swept_rows nothing{};
-            row_sweep sweep(mode.sweep != nullptr ? *mode.sweep : nothing, at, part);
-            const int64_t length = mode.sweep != nullptr ? tuning::sweep_piece : run.size();
-            for (int64_t j = run.begin; j < run.end; j += length) {
-                sweep.step();
-                write({j, std::min(run.end, j + length)});
-            }
-        } else if constexpr (picks_along<Kernel, inner, V>) {
-            write(run);
-        } else {
-            write_in_pieces<contains<Kernel>(has::series)>(out.row(at), row, run, mode.streams);
-        }
-    });
+    } while (next_plane(at, part));
     if (mode.streams) finish_streaming();
 }
+
+/// For rows of up to `narrow_lanes` elements: one batch each.
+template <size_t V, class Kernel>
+[[gnu::noinline]] void store_narrow_rows(const void* erased, const any_target& destination, const any_box& erased_part,
+                                         const store_mode& /*how*/) {
+    using T = value_t<Kernel>;
+    Kernel kernel = *static_cast<const Kernel*>(erased);
+    target<T, V> out(destination);
+    for_each_row(leading<V>(erased_part), [&](const point<V>& at, interval run) GATHERFUSE_INLINE_LAMBDA {
+        store_narrow(out.row(at) + run.begin,
+                     load_batch<T>(read_row<V - 1>(kernel, at, run), narrow_batch{{run.begin, run.size()}}),
+                     run.size());
+    });
+}
+
+using rows_loop = void (*)(const void* kernel, const any_target& out, const any_box& part, const store_mode& mode);
 
 /// The typed parts of a store. The functions are null if it has no fused loop.
 struct store_functions {
     fit_test fits = nullptr;
-    void (*rows)(const void* kernel, const any_target& out, const any_box& part, const store_mode& mode) = nullptr;
+    rows_loop rows = nullptr;
+    rows_loop narrow_rows = nullptr;
     /// The lanes that the fused loop computes at once, and those of a batch of the result's type.
     int64_t simd_width = 1;
     int64_t batch_width = 1;
@@ -98,11 +129,18 @@ struct store_functions {
 
 template <size_t V, class Kernel, class T = value_t<Kernel>>
 inline constexpr store_functions store_functions_for = [] {
-    if constexpr (has_fused_store<Kernel>)
-        return store_functions{fits_rows<V - 1, stored_row<Kernel, V>, Kernel>, store_rows<V, Kernel>,
-                               simd_width_of<T, V - 1, Kernel, V>, width<T>, picks_along<Kernel, V - 1, V>};
-    else
-        return store_functions{.batch_width = width<T>};
+    store_functions functions{.batch_width = width<T>};
+    if constexpr (has_fused_store<Kernel, V>) {
+        functions.fits = fits_rows<V - 1, stored_row<Kernel, V>, Kernel>;
+        functions.rows = store_rows<V, Kernel>;
+        functions.simd_width = simd_width_of<T, V - 1, Kernel, V>;
+        functions.picks_elements = picks_along<Kernel, V - 1, V>;
+        // Most lanes of a narrow row are idle, which costly work cannot afford.
+        if constexpr (has_narrow_batches && simd_width_of<T, V - 1, Kernel, V> > 1 && !contains<Kernel>(has::costly) &&
+                      depends_on<Kernel>(bit(V - 2)) && !picks_along<Kernel, V - 1, V>)
+            functions.narrow_rows = store_narrow_rows<V, Kernel>;
+    }
+    return functions;
 }();
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -38,9 +38,10 @@ GATHERFUSE_INLINE bool plain_value(const bool* values, int64_t j) {
 }
 
 template <class Function, class T, class... In>
-concept has_batch_form = simd_element<T> && (std::same_as<T, In> && ...) && requires(const batch<In>&... values) {
-    { Function::simd(values...) } -> std::same_as<batch<T>>;
-};
+concept has_batch_form =
+    simd_element<T> && (std::same_as<T, In> && ...) && requires(const Function& function, const batch<In>&... values) {
+        { function.simd(values...) } -> std::same_as<batch<T>>;
+    };
 
 /// `where` of as many of the first `count` values as fill batches. Gives how many that was.
 template <class T>
@@ -55,18 +56,48 @@ GATHERFUSE_INLINE int64_t select_batches([[maybe_unused]] T* out, [[maybe_unused
     return j;
 }
 
+template <class Function, class T>
+concept divides_integers = integer<T> && requires(const fn::division<T>& parts) { Function::of(parts); };
+
+/// Processors divide integers one at a time, and slowly. If all have one positive divisor, and a `double` holds them
+/// with room to spare, a product with its inverse does instead. Gives whether that was so.
+template <class Function, integer T>
+GATHERFUSE_INLINE bool divided_by_inverse(T* out, int64_t count, const T* dividends, const T* divisors) {
+    constexpr uint64_t limit = uint64_t{1} << 48;
+    using bits = std::make_unsigned_t<T>;
+    if (count < tuning::strip_alignment) return false;
+    const T divisor = divisors[0];
+    bits misfits = 0;
+    for_each_independent({0, count}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
+        misfits |= static_cast<bits>(divisors[j] ^ divisor);
+        if constexpr (sizeof(T) == sizeof limit)
+            misfits |= (static_cast<bits>(dividends[j]) + (std::is_signed_v<T> ? limit / 2 : 0)) / limit;
+    });
+    if (misfits != 0 || divisor < 1) return false;
+    const double inverse = 1 / static_cast<double>(divisor);
+    for_each_independent({0, count}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
+        // The half keeps the exact quotient further from any whole number than rounding can move it.
+        const auto dividend = static_cast<double>(dividends[j]);
+        const auto quotient = static_cast<T>((dividend + std::copysign(0.5, dividend)) * inverse);
+        out[j] = Function::of(fn::division<T>{quotient, static_cast<T>(dividends[j] - quotient * divisor), divisor});
+    });
+    return true;
+}
+
 template <class Function, class T, class... In>
 GATHERFUSE_INLINE void apply_to_values(const Function& function, T* out, int64_t count, const In*... in) {
     if constexpr (has_batch_form<Function, T, In...>) {
         int64_t j = 0;
-        for (; j + width<T> <= count; j += width<T>) Function::simd(load_at(in, j)...).store_unaligned(out + j);
-        if (j < count) store_first(out + j, Function::simd(load_at(in, partial_batch{j, count - j})...), count - j);
+        for (; j + width<T> <= count; j += width<T>) function.simd(load_at(in, j)...).store_unaligned(out + j);
+        if (j < count) store_first(out + j, function.simd(load_at(in, partial_batch{j, count - j})...), count - j);
     } else if constexpr (std::same_as<Function, fn::where<T>>) {
         for_each_independent({select_batches(out, count, in...), count}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
             [&](bool condition, T chosen, T otherwise)
                 GATHERFUSE_INLINE_LAMBDA { out[j] = condition ? chosen : otherwise; }(plain_value(in, j)...);
         });
     } else if constexpr (std::derived_from<Function, observable_function>) {
+        if constexpr (divides_integers<Function, T>)
+            if (divided_by_inverse<Function>(out, count, in...)) return;
         for (int64_t j = 0; j < count; ++j) out[j] = function(in[j]...);
     } else {
         for_each_independent({0, count},
@@ -90,6 +121,21 @@ void convert_strip(const void* /*function*/, void* erased, const void* const* op
                          [&](int64_t j) GATHERFUSE_INLINE_LAMBDA { out[j] = convert<To>(plain_value(values, j)); });
 }
 
+/// Makes one offset of positions along two dimensions.
+struct position_sum {
+    int64_t first_stride;
+    int64_t second_stride;
+
+    int64_t operator()(int64_t first, int64_t second) const { return first * first_stride + second * second_stride; }
+    template <simd_element T>
+    [[nodiscard]] GATHERFUSE_INLINE batch<T> simd(const batch<T>& first, const batch<T>& second) const {
+        const auto scaled = [](const batch<T>& positions, int64_t stride) GATHERFUSE_INLINE_LAMBDA {
+            return stride == 1 ? positions : wrapping_products(positions, batch<T>(stride));
+        };
+        return scaled(first, first_stride) + scaled(second, second_stride);
+    }
+};
+
 /// Whether `count` adjacent indices are all in `range`.
 template <integer Index>
 [[gnu::noinline]] bool all_within(const Index* indices, int64_t count, interval range) {
@@ -104,9 +150,17 @@ template <integer Index>
         const batch<Index> lowest(static_cast<Index>(first));
         const batch<Index> highest(static_cast<Index>(last));
         batch<Index> signs(0);
-        for (; j + width<Index> <= count; j += width<Index>) {
-            const auto values = load_at(indices, j);
+        // After the first batch, none straddles two cache lines, and the last overlaps the one before.
+        const int64_t last_batch = count - width<Index>;
+        const auto take = [&](int64_t at) GATHERFUSE_INLINE_LAMBDA {
+            const auto values = load_at(indices, at);
             signs |= values | (values - lowest) | (highest - values);
+        };
+        if (last_batch >= 0) {
+            take(0);
+            for (j = elements_before_line(indices) % width<Index>; j < last_batch; j += width<Index>) take(j);
+            take(last_batch);
+            j = count;
         }
         if (xsimd::any(signs < batch<Index>(0))) return false;
     }
@@ -117,26 +171,54 @@ template <integer Index>
     return farthest <= static_cast<bits>(last - first);
 }
 
+/// Makes keys of a batch or more of indices, in one pass, and gives whether all are in range. If it `Wraps`, it first
+/// adds `size` to those below the range and takes `period` from those above it, which spares most a division.
+template <bool Wraps, class Index>
+[[gnu::noinline]] bool became_keys(const Index* indices, int64_t count, Index size, Index period, int64_t* keys) {
+    const batch<Index> last(size - 1);
+    batch<Index> signs(0);
+    const auto take = [&](int64_t at) GATHERFUSE_INLINE_LAMBDA {
+        batch<Index> values = load_at(indices, at);
+        if constexpr (Wraps) {
+            constexpr int sign = std::numeric_limits<Index>::digits;
+            values += (batch<Index>(size) & (values >> sign)) - (batch<Index>(period) & ((last - values) >> sign));
+        }
+        signs |= values | (last - values);
+        if constexpr (sizeof(Index) == sizeof *keys) {
+            values.store_unaligned(keys + at);
+        } else {
+            const lanes<Index> narrow = lanes_of(values);
+            for (const int64_t half : {int64_t{0}, width<int64_t>})
+                load_widened<int64_t>(Wraps ? narrow.data() : indices + at, half).store_unaligned(keys + at + half);
+        }
+    };
+    for (int64_t j = 0; j < count - width<Index>; j += width<Index>) take(j);
+    take(count - width<Index>);
+    return !xsimd::any(signs < batch<Index>(0));
+}
+
 template <class Bounds, integer Index>
 resolved_strip resolve_strip(const void* policy, int64_t size, const void* erased, int64_t count, int64_t* keys) {
     const Bounds bounds = *static_cast<const Bounds*>(policy);
     const auto* const indices = static_cast<const Index*>(erased);
-    bool unchanged = std::same_as<Bounds, unchecked_bounds> || all_within(indices, count, {0, size});
-    if constexpr (requires { bounds.ignored; }) unchanged = unchanged && !within(bounds.ignored, size);
-    if (unchanged) {
-        if constexpr (std::same_as<Index, int64_t>) return {indices, false};
-        convert_strip<int64_t, Index>(nullptr, keys, &erased, count);
-        return {keys, false};
-    }
-    if constexpr ((std::same_as<Bounds, periodic_bounds> || std::same_as<Bounds, wrap_bounds>) &&
-                  std::is_signed_v<Index>) {
-        // Most indices are within one period of the range, and moving those takes neither a branch nor a division.
-        const int64_t above = std::same_as<Bounds, periodic_bounds> ? size : 0;
-        for_each_independent({0, count}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
-            const int64_t index = indices[j];  // NOLINT(bugprone-signed-char-misuse)
-            keys[j] = index + (index < 0 ? size : 0) - (index >= size ? above : 0);
-        });
-        if (all_within(keys, count, {0, size})) return {keys, false};
+    constexpr bool checks = !std::same_as<Bounds, unchecked_bounds>;
+    constexpr bool is_periodic = std::same_as<Bounds, periodic_bounds>;
+    constexpr bool wraps = is_periodic || std::same_as<Bounds, wrap_bounds>;
+    bool keeps_range = true;
+    if constexpr (requires { bounds.ignored; }) keeps_range = !within(bounds.ignored, size);
+    if constexpr (std::same_as<Index, int64_t>)
+        if (!checks || (keeps_range && all_within(indices, count, {0, size}))) return {indices, false};
+    if constexpr (simd_element<int64_t> &&
+                  (std::same_as<Index, int64_t> ? wraps : std::same_as<Index, std::int32_t> && checks)) {
+        if (const auto limit = static_cast<Index>(size);
+            keeps_range && count >= width<Index> && limit == size &&
+            became_keys<wraps>(indices, count, limit, is_periodic ? limit : Index{0}, keys))
+            return {keys, false};
+    } else if constexpr (!std::same_as<Index, int64_t>) {
+        if (!checks || (keeps_range && all_within(indices, count, {0, size}))) {
+            convert_strip<int64_t, Index>(nullptr, keys, &erased, count);
+            return {keys, false};
+        }
     }
     const auto resolve = [&](int64_t j) GATHERFUSE_INLINE_LAMBDA { keys[j] = bounds.resolve(indices[j], size); };
     if constexpr (Bounds::fails)
@@ -159,8 +241,15 @@ void fill_dropped(const void* filler, void* erased, const void* erased_values, c
             out[j] = keys[j] < 0 ? absent : present;
         });
     std::memcpy(erased, values, static_cast<size_t>(rows * columns) * sizeof(T));
-    for (int64_t row = 0; row < rows; ++row)
-        if (keys[row] < 0) std::fill_n(out + row * columns, columns, absent);
+    for (int64_t first = 0; first < rows; first += tuning::strip_alignment) {
+        const interval few{first, std::min(rows, first + tuning::strip_alignment)};
+        int64_t signs = 0;
+        for_each_independent(few, [&](int64_t row) GATHERFUSE_INLINE_LAMBDA { signs |= keys[row]; });
+        for (int64_t row = first; signs < 0 && row < few.end; ++row)
+            if (keys[row] < 0)
+                for_each_scalar({0, columns},
+                                [&](int64_t j) GATHERFUSE_INLINE_LAMBDA { out[row * columns + j] = absent; });
+    }
 }
 
 /// Evaluates a kernel one point at a time. Operand `v` holds the values of variable `v`.
@@ -174,22 +263,22 @@ void evaluate_points(const void* kernel, void* out, const void* const* operands,
 }
 
 struct bad_index {
-    int64_t position;
+    /// Negative if there is none.
+    int64_t position = -1;
     std::string value;
 };
 
 /// The first of `count` indices that the policy does not accept for a dimension of this `size`.
 template <class Bounds, integer Index>
-std::optional<bad_index> find_bad_index(const void* bounds, int64_t size, const void* erased, int64_t count) {
+bad_index find_bad_index(const void* bounds, int64_t size, const void* erased, int64_t count) {
     const auto* const indices = static_cast<const Index*>(erased);
-    if (all_within(indices, count, {0, size})) return std::nullopt;
+    if (all_within(indices, count, {0, size})) return {};
     for (int64_t j = 0; j < count; ++j)
         if (!static_cast<const Bounds*>(bounds)->accepts(indices[j], size))
             return bad_index{j, message(widen(indices[j]))};
-    return std::nullopt;
+    return {};
 }
 
-using scan_function = std::optional<bad_index> (*)(const void* bounds, int64_t size, const void* indices,
-                                                   int64_t count);
+using scan_function = bad_index (*)(const void* bounds, int64_t size, const void* indices, int64_t count);
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

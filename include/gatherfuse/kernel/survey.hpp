@@ -94,6 +94,8 @@ struct node_entry {
     /// What a gather picks among.
     int64_t size = 0;
     bool is_costly = false;
+    /// Its operands have its own type, so that its result may take the place of one.
+    bool may_overwrite = false;
 };
 
 /// Collects the leaves and nodes of the branches that will run.
@@ -124,6 +126,14 @@ struct surveyor {
                                                 std::uint32_t element_size,
                                                 node_entry::role does = node_entry::role::apply) {
         *next_node++ = {does, false, 0, arity, element_size, function, 0, nullptr, apply};
+    }
+    [[gnu::noinline, gnu::cold]] void add_function(strip_function apply, const void* function, size_t function_size,
+                                                   std::uint8_t arity, std::uint32_t element_size, bool is_costly,
+                                                   bool may_overwrite) {
+        add_apply(apply, function, arity, element_size);
+        next_node[-1].state_size = function_size;
+        next_node[-1].is_costly = is_costly;
+        next_node[-1].may_overwrite = may_overwrite;
     }
     [[gnu::noinline, gnu::cold]] void add_resolve(resolve_function resolve, const void* bounds, size_t bounds_size,
                                                   int64_t size, std::uint8_t slot, bool drops) {

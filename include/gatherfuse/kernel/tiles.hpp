@@ -27,39 +27,59 @@ struct column_tile {
           columns{left.begin, is_full ? left.begin + tile_batches * lanes : left.end} {}
 };
 
-/// Combines a tile's `columns` of some `rows` into `out`, in order, from `start` or, if that is null, from what
-/// is there. `reader_of(row, loaded)` gives the reader of each, and may prefetch the `loaded` columns of a later one.
-template <tile_kind Kind, class Reduction, class T, class ReaderOf>
-GATHERFUSE_INLINE void accumulate_tile(T* out, const T* start, interval columns, interval rows,
-                                       const ReaderOf& reader_of) {
-    constexpr bool full = Kind == tile_kind::full;
-    constexpr int64_t lanes = width<T>;
-    const int64_t whole = full ? tile_batches * lanes : columns.size() & -lanes;
-    const int64_t ragged = full ? 0 : columns.size() - whole;
-    const int64_t loaded = full ? whole : (columns.size() + lanes - 1) & -lanes;
-    [&]<int64_t... R>(std::integer_sequence<int64_t, R...>) GATHERFUSE_INLINE_LAMBDA {
-        batch<T> last(start != nullptr ? *start : T{});
-        std::array<batch<T>, sizeof...(R)> held{(void(R), last)...};
-        if (start == nullptr) {
-            void(((R * lanes < whole && (held[R] = load_at(out, R * lanes), true)) && ...));
-            if constexpr (!full)
-                if (ragged > 0) last = load_at(out, partial_batch{whole, ragged});
-        }
-#pragma GCC unroll 1
-        for (int64_t row = rows.begin, first = columns.begin; row < rows.end; ++row) {
-            hide_value(first);
-            auto reader = reader_of(row, interval{first, first + loaded});
-            void(((R * lanes < whole &&
-                   (held[R] = Reduction::simd(held[R], load_batch<T>(reader, first + R * lanes)), true)) &&
-                  ...));
-            if constexpr (!full)
-                if (ragged > 0)
-                    last = Reduction::simd(last, load_batch<T>(reader, partial_batch{first + whole, ragged}));
-        }
-        void(((R * lanes < whole && (held[R].store_unaligned(out + R * lanes), true)) && ...));
+/// The registers that hold one tile of a row. The compiler unrolls the loops over them late, and so compiles a reader
+/// once until then.
+template <tile_kind Kind, class Reduction, class T>
+class held_tile {
+    static constexpr bool full = Kind == tile_kind::full;
+    static constexpr int64_t lanes = width<T>;
+    static constexpr int64_t batches = full ? tile_batches : most_batches - 1;
+
+public:
+    /// How many columns it reads of each row, counting all the lanes of a last, partial batch.
+    GATHERFUSE_INLINE static int64_t loaded(int64_t columns) {
+        return full ? batches * lanes : (columns + lanes - 1) & -lanes;
+    }
+
+    /// It starts from `start` in each of its `columns` or, if that is null, from what is at `out`.
+    GATHERFUSE_INLINE held_tile(const T* out, const T* start, int64_t columns)
+        : whole_(columns & -lanes), ragged_(columns - whole_), last_(start != nullptr ? *start : T{}) {
+#pragma GCC unroll 8
+        for (int64_t b = 0; b < batches; ++b) held_[b] = start == nullptr && has(b) ? load_at(out, b * lanes) : last_;
         if constexpr (!full)
-            if (ragged > 0) store_first(out + whole, last, ragged);
-    }(std::make_integer_sequence<int64_t, full ? tile_batches : most_batches - 1>{});
-}
+            if (start == nullptr && ragged_ > 0) last_ = load_at(out, partial_batch{whole_, ragged_});
+    }
+
+    /// Combines a row's columns from `first` on.
+    template <class Reader>
+    GATHERFUSE_INLINE void combine(const Reader& row, int64_t first) {
+#pragma GCC unroll 8
+        for (int64_t b = 0; b < batches; ++b) {
+            if (!has(b)) break;
+            held_[b] = Reduction::simd(held_[b], load_batch<T>(row, first + b * lanes));
+        }
+        if constexpr (!full)
+            if (ragged_ > 0) last_ = Reduction::simd(last_, load_batch<T>(row, partial_batch{first + whole_, ragged_}));
+    }
+
+    GATHERFUSE_INLINE void store(T* out) const {
+#pragma GCC unroll 8
+        for (int64_t b = 0; b < batches; ++b) {
+            if (!has(b)) break;
+            held_[b].store_unaligned(out + b * lanes);
+        }
+        if constexpr (!full)
+            if (ragged_ > 0) store_first(out + whole_, last_, ragged_);
+    }
+
+private:
+    [[nodiscard]] GATHERFUSE_INLINE bool has(int64_t whole_batch) const { return full || whole_batch * lanes < whole_; }
+
+    /// The columns that fill batches, and those that are left.
+    int64_t whole_;
+    int64_t ragged_;
+    batch<T> last_;
+    batch<T> held_[batches];  // NOLINT(*-avoid-c-arrays)
+};
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -34,30 +34,35 @@ struct target {
     [[nodiscard]] GATHERFUSE_INLINE int64_t step() const { return strides[V - 1]; }
 };
 
+template <size_t V>
+GATHERFUSE_INLINE point<V> corner_of(const box<V>& part) {
+    point<V> at;
+    unrolled<V>([&](size_t v) { at[v] = part[v].begin; });
+    return at;
+}
+
+/// Moves `at` on along the counters outside the rows'. False after the last.
+template <size_t V>
+GATHERFUSE_INLINE bool next_plane(point<V>& at, const box<V>& part) {
+    bool finished = true;
+    unrolled<V - 2>([&](size_t i) {
+        const size_t v = V - 3 - i;
+        if (!finished) return;
+        finished = ++at[v] == part[v].end;
+        if (finished) at[v] = part[v].begin;
+    });
+    return !finished;
+}
+
 /// Calls `visit(at, run)` for each row of a box that is not empty.
 template <size_t V, class Visit>
 GATHERFUSE_INLINE void for_each_row(const box<V>& part, const Visit& visit) {
-    point<V> at;
-    unrolled<V>([&](size_t v) { at[v] = part[v].begin; });
+    point<V> at = corner_of(part);
     const interval run = part[V - 1];
     const interval rows = part[V - 2];
-    for (bool finished = false; !finished;) {
+    do
         for (at[V - 2] = rows.begin; at[V - 2] < rows.end; ++at[V - 2]) visit(at, run);
-        finished = true;
-        unrolled<V - 2>([&](size_t i) {
-            const size_t v = V - 3 - i;
-            if (!finished) return;
-            finished = ++at[v] == part[v].end;
-            if (finished) at[v] = part[v].begin;
-        });
-    }
-}
-
-/// Calls `visit` with the point some rows further on, if the box has one.
-template <size_t V, class Visit>
-GATHERFUSE_INLINE void look_ahead(point<V> at, const box<V>& part, const Visit& visit) {
-    at[V - 2] += tuning::prefetch_distance;
-    if (at[V - 2] < part[V - 2].end) visit(at);
+    while (next_plane(at, part));
 }
 
 /// The rows of a tensor that are each read, or updated, in no order. That defeats the hardware's prefetcher, so the
@@ -104,6 +109,37 @@ template <size_t Slot, class Bounds, class Index, class Body, size_t Inner, size
 inline constexpr bool picks_along<pick_kernel<Slot, Bounds, Index, Body>, Inner, Other> =
     (depends_on<Index>(bit(Inner)) && depends_on<Body>(bit(Other) | (Other > Inner ? bit(Slot) : 0))) ||
     picks_along<Body, Inner, Other>;
+/// Fused loops read only the second of two ways.
+template <class First, class Second>
+struct either_kernel;
+template <class First, class Second, size_t Inner, size_t Other>
+inline constexpr bool picks_along<either_kernel<First, Second>, Inner, Other> = picks_along<Second, Inner, Other>;
+
+/// How many of the leaves that a fused loop reads may step along variable `Inner`.
+template <class Kernel, size_t Inner>
+inline constexpr int leaves_along = 0;
+template <class T, size_t V, variable_set Uses, size_t Inner>
+inline constexpr int leaves_along<load_kernel<T, V, Uses>, Inner> = (Uses & bit(Inner)) != 0 ? 1 : 0;
+template <size_t V, variable_set Uses, size_t Inner>
+inline constexpr int leaves_along<affine_kernel<V, Uses>, Inner> = (Uses & bit(Inner)) != 0 ? 1 : 0;
+template <template <class...> class Node, class... Children, size_t Inner>
+inline constexpr int leaves_along<Node<Children...>, Inner> = (0 + ... + leaves_along<Children, Inner>);
+template <size_t Slot, class Bounds, class Index, class Body, size_t Inner>
+inline constexpr int leaves_along<pick_kernel<Slot, Bounds, Index, Body>, Inner> =
+    leaves_along<Index, Inner> + leaves_along<Body, Inner>;
+template <class First, class Second, size_t Inner>
+inline constexpr int leaves_along<either_kernel<First, Second>, Inner> = leaves_along<Second, Inner>;
+
+/// As `Varying`, for a fused loop over whole rows. One of several leaves may broadcast, which costs a branch for each
+/// batch. A lone one hardly ever does, and is left to strips then.
+template <class Kernel, size_t Inner>
+inline constexpr variable_set dense_row = leaves_along<Kernel, Inner> > 1 ? bit(Inner) : unit_row<Inner>;
+
+/// The reader of such a row.
+template <size_t Inner, class Kernel, size_t V>
+GATHERFUSE_INLINE auto read_row(const Kernel& kernel, const point<V>& at, interval run) {
+    return read<Inner, dense_row<Kernel, Inner>>(kernel, at, run);
+}
 
 /// Whether a kernel's strides are those that a fused loop was compiled for.
 using fit_test = bool (*)(const void* kernel);

@@ -15,17 +15,20 @@ namespace detail {
 template <class Option>
 concept reduction_option = !bounds_policy<Option> && !std::same_as<Option, exclude_self_option>;
 
+template <bool FirstIsWanted, bool... Wanted, class First, class... Rest>
+inline auto first_wanted([[maybe_unused]] const First& first, [[maybe_unused]] const Rest&... rest) {
+    if constexpr (FirstIsWanted)
+        return first;
+    else
+        return first_wanted<Wanted...>(rest...);
+}
+
 /// The first option that is `Wanted`, or `fallback`.
 template <bool... Wanted, class Fallback, class... Options>
 inline auto find_option(Fallback fallback, const Options&... options) {
     static_assert((0 + ... + (Wanted ? 1 : 0)) <= 1,
                   "gatherfuse: two bounds policies or two reductions were given; keep one");
-    if constexpr ((Wanted || ...)) {
-        constexpr std::array<bool, sizeof...(Wanted)> wanted{Wanted...};
-        return std::get<static_cast<size_t>(std::ranges::find(wanted, true) - wanted.begin())>(std::tie(options...));
-    } else {
-        return fallback;
-    }
+    return first_wanted<Wanted..., true>(options..., fallback);
 }
 
 template <class... Options>
@@ -132,11 +135,11 @@ constexpr bool fixed_index_fits() {
 }
 
 template <class Tree>
-inline auto at_least_rank_1(Tree tree) {
-    if constexpr (Tree::rank == 0)
-        return make_reshape(std::move(tree), extents<1>{1});
+inline decltype(auto) at_least_rank_1(Tree&& tree) {
+    if constexpr (node_t<Tree>::rank == 0)
+        return make_reshape(std::forward<Tree>(tree), extents<1>{1});
     else
-        return tree;
+        return std::forward<Tree>(tree);
 }
 
 /// A scatter's source, with elements of type `T`.
@@ -150,9 +153,9 @@ inline auto source_as(const char* name, V&& source) {
 
 /// The position in [0, size) that each entry of `index` means, or `dropped`.
 template <class Bounds, class Index>
-auto make_keys(const char* name, size_t dim, int64_t size, const Bounds& bounds, Index index) {
+auto make_keys(const char* name, size_t dim, int64_t size, const Bounds& bounds, Index&& index) {
     const addressing<by_slice, axis<0>, yielding<Bounds, int64_t>> how{name, {}, yield(bounds, dropped), dim};
-    return make_gather(how, make_iota(checked_shape(name, extents<1>{size})), std::move(index));
+    return make_gather(how, make_iota(checked_shape(name, extents<1>{size})), std::forward<Index>(index));
 }
 
 }  // namespace detail

@@ -45,7 +45,7 @@ struct custom_adjoint_op : whole_op<typename Tensor::value_type, rank_v<Tensor>>
 
     [[nodiscard]] auto shape(const auto& /*cotangent*/) const { return extent; }
 
-    void fill(const any_tensor& out, std::span<const any_tensor> inputs) const {
+    void fill(const any_tensor& out, span<const any_tensor> inputs) const {
         if (!call->results) {
             const auto cotangent = tensor_from<decltype(Call::result)>(inputs[0]);
             call->results.emplace(
@@ -77,7 +77,7 @@ struct custom_op : whole_op<typename Result::value_type, rank_v<Result>> {
         return erased(strided_of<N>(first_call->result));
     }
 
-    void fill(const any_tensor& out, std::span<const any_tensor> inputs) const {
+    void fill(const any_tensor& out, span<const any_tensor> inputs) const {
         const Result result = [&]<size_t... I>(std::index_sequence<I...>) {
             const typename Call::tensors operands{
                 tensor_from<std::tuple_element_t<I, typename Call::tensors>>(inputs[I])...};

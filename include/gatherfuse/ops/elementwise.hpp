@@ -24,7 +24,7 @@ using joint_t = typename joint_element<E...>::type;
 /// A scalar is converted once, here. An integer that `T` cannot hold is refused, unless `Function` gives the right
 /// value with the nearest one that it can: a limit that no element reaches.
 template <class T, class Function = void, class E>
-inline auto tree_as(const char* name, E&& e) {
+inline decltype(auto) tree_as(const char* name, E&& e) {
     if constexpr (!scalar<E>) {
         return tree_of(std::forward<E>(e));
     } else {
@@ -36,18 +36,22 @@ inline auto tree_as(const char* name, E&& e) {
     }
 }
 
-template <class Tree>
-inline expression<Tree> wrap_broadcast(Tree&& tree) {
-    static_assert(std::ranges::count(fixed_shape<Tree>, -2) == 0,
+/// `wrap_made`, for a map.
+template <class Make>
+inline auto wrap_broadcast(const Make& make) {
+    using Tree = decltype(make());
+    static_assert(!has_conflict(fixed_shape<Tree>),
                   "gatherfuse: these fixed shapes do not broadcast; make each pair of extents equal, or one of them 1");
-    return expression<Tree>(std::forward<Tree>(tree));
+    return expression<Tree>(std::in_place, make);
 }
 
 template <class Function, class T, class... E>
 inline auto elementwise(const char* name, E&&... e) {
     if constexpr (are_numbers<E...>())
-        return wrap_broadcast(make_typed_map<Function, computed_t<T>>(
-            name, tree_as<computed_t<T>, Function>(name, std::forward<E>(e))...));
+        return wrap_broadcast([&] {
+            return make_typed_map<Function, computed_t<T>>(
+                name, tree_as<computed_t<T>, Function>(name, std::forward<E>(e))...);
+        });
     else
         return (root_of(e), ..., wrap_tree(rejected()));
 }
@@ -66,8 +70,10 @@ template <class Relation, class L, class R>
 inline auto compare(const char* name, L&& left, R&& right) {
     if constexpr (std::integral<element_t<L>> && std::integral<element_t<R>> &&
                   !std::same_as<element_t<L>, element_t<R>>)
-        return wrap_broadcast(make_map(name, fn::integer_comparison<Relation>{}, tree_of(std::forward<L>(left)),
-                                       tree_of(std::forward<R>(right))));
+        return wrap_broadcast([&] {
+            return make_map(name, fn::integer_comparison<Relation>{}, tree_of(std::forward<L>(left)),
+                            tree_of(std::forward<R>(right)));
+        });
     else
         return elementwise<fn::comparison<Relation>, joint_t<L, R>>(name, std::forward<L>(left),
                                                                     std::forward<R>(right));
@@ -76,7 +82,8 @@ inline auto compare(const char* name, L&& left, R&& right) {
 /// It counts as named from the start, so that the function runs once for each element even if a copy is moved from.
 template <class Function, class... E>
 auto user_map(Function function, E&&... e) {
-    return wrap_broadcast(make_named(make_map("map", std::move(function), tree_of(std::forward<E>(e))...), fresh_id()));
+    return wrap_broadcast(
+        [&] { return make_named(make_map("map", std::move(function), tree_of(std::forward<E>(e))...), fresh_id()); });
 }
 
 template <class T, class Tree>
@@ -186,9 +193,11 @@ template <class Condition, class A, class B>
     requires detail::elementwise_arguments<Condition, A, B>
 [[nodiscard]] auto where(Condition&& condition, A&& if_true, B&& if_false) {
     using T = detail::joint_t<A, B>;
-    return detail::wrap_broadcast(detail::make_map(
-        "where", detail::fn::where<T>{}, detail::tree_of(std::forward<Condition>(condition)),
-        detail::tree_as<T>("where", std::forward<A>(if_true)), detail::tree_as<T>("where", std::forward<B>(if_false))));
+    return detail::wrap_broadcast([&] {
+        return detail::make_map("where", detail::fn::where<T>{}, detail::tree_of(std::forward<Condition>(condition)),
+                                detail::tree_as<T>("where", std::forward<A>(if_true)),
+                                detail::tree_as<T>("where", std::forward<B>(if_false)));
+    });
 }
 
 /// To an integer type it saturates, and NaN gives the lowest value. From a complex type it takes the real part.

@@ -115,6 +115,10 @@ public:
 
     explicit expression(Tree&& tree) : tree_(std::move(tree)), shape_(detail::to_sizes(tree_.shape)) {}
 
+    /// For gatherfuse's own use: `make()` builds the tree in its place.
+    template <class Make>
+    expression(std::in_place_t /*tag*/, const Make& make) : tree_(make()), shape_(detail::to_sizes(tree_.shape)) {}
+
     /// For a `gf::cached`: an empty tensor, or any operand of its element type and rank.
     expression()
         requires detail::node_of<Tree, detail::kind::handle>

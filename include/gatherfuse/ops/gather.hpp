@@ -55,9 +55,10 @@ template <detail::argument X, dimension Dim, detail::index_like I, bounds_policy
                       "shrink the index");
         using form = std::conditional_t<rank_v<I> == 0, detail::by_slice, detail::by_element>;
         auto how = detail::address<form>("gather", detail::make_axis<detail::lifted_rank<X>>("gather", dim), bounds);
-        return detail::wrap_tree(detail::make_gather(how,
-                                                     detail::at_least_rank_1(detail::tree_of(std::forward<X>(input))),
-                                                     detail::tree_of(std::forward<I>(index)), detail::lookup_id<X>()));
+        return detail::wrap_made([&] {
+            return detail::make_gather(how, detail::at_least_rank_1(detail::tree_of(std::forward<X>(input))),
+                                       detail::tree_of(std::forward<I>(index)), detail::lookup_id<X>());
+        });
     }
 }
 template <int Dim, detail::argument X, detail::index_like I, bounds_policy Bounds = detail::checked_bounds>
@@ -73,9 +74,10 @@ template <detail::argument X, dimension Dim, detail::index_like I, bounds_policy
     } else {
         auto how = detail::address<detail::by_slice>(
             "index_select", detail::make_axis<detail::lifted_rank<X>>("index_select", dim), bounds);
-        return detail::wrap_tree(detail::make_gather(how,
-                                                     detail::at_least_rank_1(detail::tree_of(std::forward<X>(input))),
-                                                     detail::tree_of(std::forward<I>(index)), detail::lookup_id<X>()));
+        return detail::wrap_made([&] {
+            return detail::make_gather(how, detail::at_least_rank_1(detail::tree_of(std::forward<X>(input))),
+                                       detail::tree_of(std::forward<I>(index)), detail::lookup_id<X>());
+        });
     }
 }
 template <int Dim, detail::argument X, detail::index_like I, bounds_policy Bounds = detail::checked_bounds>

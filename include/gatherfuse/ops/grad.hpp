@@ -68,8 +68,8 @@ struct dense_gradient {
     [[gnu::noinline, gnu::cold]] void deliver(tape& past) {
         const value_view& argument = past.plan.value_of(*variable);
         result = allocate_tensor<row_major_tensor<T, N>>(leading<N>(argument.tensor.shape));
-        if (const auto cotangent = past.cotangent_of(argument.value, argument.tensor.shape))
-            past.plan.deliver(*cotangent, erased(strided_of<N>(result)));
+        if (const value_view cotangent = past.cotangent_of(argument.value, argument.tensor.shape))
+            past.plan.deliver(cotangent, erased(strided_of<N>(result)));
         else
             std::fill_n(result.data(), result.size(), T{});
     }
@@ -80,7 +80,7 @@ struct dense_gradient {
 /// `Found` is the dependence of the function's result, which says how a sparse argument was looked up.
 template <dependence Found, class T, size_t N, dependence Own>
 auto gradient_for(const expression<handle_t<T, N, Own>>& variable) {
-    const region* const target = variable.tree().op.target.get();
+    const region* const target = variable.tree().op.target.pointer;
     if constexpr (Own.sparse_argument == 0)
         return dense_gradient<T, N>{target};
     else
@@ -95,10 +95,10 @@ template <class F, class Seed, class... X, unsigned... I>
 auto differentiate(const F& f, const Seed& seed, std::integer_sequence<unsigned, I...> /*numbers*/,
                    const X&... arguments) {
     const gradient_scope scope;
-    const std::tuple variables{make_variable<I>(arguments)...};
+    sequence<decltype(make_variable<I>(arguments))...> variables{{make_variable<I>(arguments)}...};
     // `f` gets copies, which it may move from, and which live as long as a result that refers to them.
     auto given = variables;
-    const auto tree = root_of(f(std::move(std::get<I>(given))...));
+    const auto tree = root_of(f(std::move(element_at<I>(given))...));
     using Tree = std::remove_const_t<decltype(tree)>;
     constexpr dependence found = dependence{} | dependence_of<Tree>;
     static_assert(!found.misuses_sparse,
@@ -107,21 +107,22 @@ auto differentiate(const F& f, const Seed& seed, std::integer_sequence<unsigned,
     static_assert(!found.lacks_derivative || found.misuses_sparse,
                   "gatherfuse: part of this expression has no derivative; give map one as map(f, df, e...), use gf:: "
                   "functions and built-in reductions, or wrap that part in gf::stop_gradient");
-    std::tuple gradients{for_each_tensor(
-        std::get<I>(variables), [](const auto& variable) { return gradient_for<dependence_of<Tree>>(variable); })...};
+    const auto start = [](const auto& variable) { return gradient_for<dependence_of<Tree>>(variable); };
+    sequence<decltype(for_each_tensor(element_at<I>(variables), start))...> gradients{
+        {for_each_tensor(element_at<I>(variables), start)}...};
     run_program([&](program& plan) {
         tape past(plan);
         const value_view result = add_tree<order::rows, recorder_for<Tree>>(tree, plan);
         const value_view cotangent = seed(leaf_of<value_t<Tree>, Tree::rank>(result), plan);
         if (found.varies) past.replace_cotangent(result.value, cotangent);
         past.backpropagate();
-        (for_each_tensor(std::get<I>(gradients), [&](auto& gradient) { return gradient.deliver(past), true; }), ...);
+        (for_each_tensor(element_at<I>(gradients), [&](auto& gradient) { return gradient.deliver(past), true; }), ...);
     });
     const auto finish = [](auto& gradient) { return gradient.finish(); };
     if constexpr (sizeof...(X) == 1)
-        return for_each_tensor(std::get<0>(gradients), finish);
+        return for_each_tensor(element_at<0>(gradients), finish);
     else
-        return std::tuple{for_each_tensor(std::get<I>(gradients), finish)...};
+        return std::tuple{for_each_tensor(element_at<I>(gradients), finish)...};
 }
 
 template <class Result>
@@ -204,7 +205,7 @@ template <class F, operand Cotangent, differentiable... X>
         static_assert(Result::rank == decltype(tree)::rank,
                       "gatherfuse: the cotangent has another rank than the function's result; make them equal");
         const detail::value_view given =
-            detail::add_tree(plan.make<decltype(detail::converted<detail::value_t<Result>>(tree))>(
+            detail::add_tree(plan.make<detail::converted_t<detail::value_t<Result>, decltype(tree)>>(
                                  detail::converted<detail::value_t<Result>>(tree)),
                              plan);
         if (const auto shape = detail::leading<Result::rank>(given.tensor.shape); shape != result.shape)

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <memory>
 #include <numeric>
 
 #include "gatherfuse/ops/arguments.hpp"
@@ -9,10 +8,8 @@
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// Fills in the rest of a plan from its size and its keys.
-inline void group_keys(plan_groups& plan, xt::xtensor<int64_t, 1> given) {
-    const auto entries = static_cast<int64_t>(given.size());
-    const int64_t* const keys = plan.keys.get([&] { return std::move(given); }).data();
-    plan.offsets = allocate_list(plan.size + 1);
+inline void group_keys(plan_groups& plan, const int64_t* keys, int64_t entries) {
+    allocate(plan.offsets, extents<1>{plan.size + 1});
     const int64_t tasks = tasks_for(entries);
     std::atomic<bool> sorted{true};
     parallel_for(tasks, [&](int64_t task, int /*slot*/) {
@@ -24,12 +21,7 @@ inline void group_keys(plan_groups& plan, xt::xtensor<int64_t, 1> given) {
     plan.sorted = sorted;
     plan.has_keys = true;
     if (plan.sorted) return offsets_of_sorted(keys, entries, plan.size, plan.offsets.data());
-    plan.order.get([&] {
-        xt::xtensor<int64_t, 1> order;
-        group_entries(keys, entries, plan.size, plan.offsets.data(),
-                      [&](int64_t kept) { return (order = allocate_list(kept)).data(); });
-        return order;
-    });
+    group_entries(keys, entries, plan.size, plan.offsets.data(), [&](int64_t kept) { return plan.order.start(kept); });
 }
 
 /// @throws shape_error if `offsets` do not start at 0, or fall.
@@ -59,10 +51,8 @@ public:
     index_plan()
         requires(N > 0)
     {
-        auto data = std::make_shared<shared_detail::plan_data<N>>();
-        data->offsets = {0};
-        data->sorted = true;
-        data_ = std::move(data);
+        data_->offsets = {0};
+        data_->sorted = true;
     }
 
     /// For dimensions of extent `size`. Takes time linear in that and in the index's size.
@@ -73,20 +63,17 @@ public:
         if constexpr (!detail::usable<I>) {
             detail::refuse<I>();
         } else {
-            auto data = std::make_shared<detail::plan_data<N>>();
-            data->size = detail::to_extent("index_plan", size);
-            data->filler = detail::filler_of(bounds);
+            data_->size = detail::to_extent("index_plan", size);
+            data_->filler = detail::filler_of(bounds);
             static_assert(rank_v<I> == N,
                           "gatherfuse: the plan has another rank than its index; write gf::index_plan without <N>");
             const auto keys = detail::refreshed_throughout(
-                detail::make_keys("index_plan", 0, data->size, bounds, detail::tree_of(index)));
-            data->shape = keys.shape;
-            xt::xtensor<std::int64_t, 1> flat = detail::allocate_list(detail::size_of(keys.shape));
-            auto shaped = detail::wrap_tree(
-                detail::make_term(detail::view_op<std::int64_t, N>{{}, detail::row_major(flat.data(), keys.shape)}));
-            detail::assign_tree("index_plan", shaped, keys);
-            detail::group_keys(*data, std::move(flat));
-            data_ = std::move(data);
+                detail::make_keys("index_plan", 0, data_->size, bounds, detail::tree_of(index)));
+            data_->shape = keys.shape;
+            std::int64_t* const flat = data_->keys.start(detail::size_of(keys.shape));
+            detail::view_op<std::int64_t, N> shaped{{}, detail::row_major(flat, keys.shape)};
+            detail::assign_converted("index_plan", shaped, keys);
+            detail::group_keys(*data_, flat, detail::size_of(keys.shape));
         }
     }
 
@@ -104,7 +91,7 @@ public:
         static_assert(detail::rank_of<Offsets> < 0 ||
                           (detail::integer<detail::element_t<Offsets>> && detail::rank_of<Offsets> == 1),
                       "gatherfuse: CSR offsets must be integers of rank 1");
-        auto data = std::make_shared<detail::plan_data<N>>();
+        auto data = shared_detail::share<detail::plan_data<N>>();
         detail::assign_tree("from_offsets", data->offsets, detail::cast_tree<std::int64_t>(detail::root_of(offsets)));
         detail::require_offsets(data->offsets);
         data->size = static_cast<std::int64_t>(data->offsets.size()) - 1;
@@ -125,11 +112,9 @@ public:
     /// The number of entries in each group.
     template <class Build = detail::this_build>
     [[nodiscard]] const xt::xtensor<std::int64_t, 1>& counts() const {
-        return data_->counts.get([&] {
-            xt::xtensor<std::int64_t, 1> lengths = detail::allocate_list(size());
-            std::transform(offsets().data() + 1, offsets().data() + 1 + size(), offsets().data(), lengths.data(),
+        return data_->counts.get(size(), [&](std::int64_t* lengths) {
+            std::transform(offsets().data() + 1, offsets().data() + 1 + size(), offsets().data(), lengths,
                            std::minus<>());
-            return lengths;
         });
     }
     /// The row-major positions of the entries, by group and then by position. Dropped entries are left out.
@@ -139,12 +124,14 @@ public:
     }
 
     /// For gatherfuse's own use.
-    [[nodiscard]] const std::shared_ptr<const shared_detail::plan_data<N>>& data() const { return data_; }
+    [[nodiscard]] shared_detail::shared<const shared_detail::plan_data<N>> data() const {
+        return {data_.pointer, data_.owner};
+    }
 
 private:
-    explicit index_plan(std::shared_ptr<const shared_detail::plan_data<N>> data) : data_(std::move(data)) {}
+    explicit index_plan(shared_detail::shared<shared_detail::plan_data<N>> data) : data_(std::move(data)) {}
 
-    std::shared_ptr<const shared_detail::plan_data<N>> data_;
+    shared_detail::shared<shared_detail::plan_data<N>> data_ = shared_detail::share<shared_detail::plan_data<N>>();
 };
 
 template <detail::argument I, class... Rest>

@@ -40,7 +40,7 @@ struct join_op : whole_op<T, N> {
         return joined_shape<N>(operation, dim(), {parts.shape...});
     }
 
-    void fill(any_tensor window, std::span<const any_tensor> inputs) const {
+    void fill(any_tensor window, span<const any_tensor> inputs) const {
         window.shape[dim()] = 0;
         for (const any_tensor& part : inputs) copy_now(part, next_window(window, dim(), part));
     }

@@ -35,7 +35,7 @@ struct search_op : whole_op<int64_t, N> {
 
     [[nodiscard]] extents<N> shape(const auto& /*sorted*/, const auto& values) const { return values.shape; }
 
-    void fill(const any_tensor& out, std::span<const any_tensor> inputs) const {
+    void fill(const any_tensor& out, span<const any_tensor> inputs) const {
         std::array<buffer, 2> spare;
         const auto* const sorted = reinterpret_cast<const T*>(in_row_major_order(inputs[0], spare[0]));
         const auto* const values = reinterpret_cast<const T*>(in_row_major_order(inputs[1], spare[1]));
@@ -75,7 +75,7 @@ struct search_op : whole_op<int64_t, N> {
     for (int64_t i = 0; given != 1 && i < given; ++i)
         overflows = overflows || __builtin_add_overflow(total, counts[i], &total);
     if (overflows) fail(name, "the counts add up to more than 2^63 - 1");
-    xt::xtensor<int64_t, 1> result = allocate_list(total);
+    auto result = allocate_tensor<xt::xtensor<int64_t, 1>>(extents<1>{total});
     int64_t* next = result.data();
     for (int64_t i = 0; next != result.data() + total; ++i) next = std::fill_n(next, counts[given == 1 ? 0 : i], i);
     return result;
@@ -100,7 +100,7 @@ template <class E>
     for (int64_t i = 0; i < size; ++i) groups += starts_group(i) ? 1 : 0;
     unique_result<T, root_t<E>::rank> result{allocate_tensor<xt::xtensor<T, 1>>(extents<1>{groups}),
                                              allocate_tensor<decltype(result.inverse)>(all.tensor.shape),
-                                             allocate_list(groups)};
+                                             allocate_tensor<xt::xtensor<int64_t, 1>>(extents<1>{groups})};
     for (int64_t i = 0, group = -1; i < size; ++i) {
         if (starts_group(i)) result.values.data()[++group] = sorted.data()[i], result.counts.data()[group] = 0;
         ++result.counts.data()[group];

@@ -52,7 +52,7 @@ struct mask_ranks_op : whole_op<int64_t, N> {
 
     [[nodiscard]] extents<N> shape(const auto& mask) const { return mask.shape; }
 
-    void fill(const any_tensor& out, std::span<const any_tensor> inputs) const {
+    void fill(const any_tensor& out, span<const any_tensor> inputs) const {
         buffer spare;
         const compaction kept(reinterpret_cast<const bool*>(in_row_major_order(inputs[0], spare)), out.size());
         if (kept.count() > available)
@@ -66,9 +66,7 @@ struct masked_scatter_recipe {
     auto operator()(node_id id, const Self& self, const Mask& mask, const Source& source) const {
         constexpr const char* name = "masked_scatter";
         constexpr size_t rank = std::max(Self::rank, Mask::rank);
-        extents<rank> shape = filled<rank>(1);
-        broadcast_or_fail(name, shape, self.shape);
-        broadcast_or_fail(name, shape, mask.shape);
+        const extents<rank> shape = broadcast_of<rank>(name, self.shape, mask.shape);
         const auto ranks = make_term(mask_ranks_op<rank>{{{}, id}, size_of(source.shape)}, make_expand(mask, shape));
         return make_map(
             name, fn::where<value_t<Self>>{},
@@ -99,25 +97,24 @@ template <detail::argument E, detail::argument Mask>
     } else {
         constexpr size_t rank = std::max(root_t<E>::rank, root_t<const Mask&>::rank);
         const auto own_shape = refreshed_throughout(root_of(e)).shape;
-        extents<rank> shape = filled<rank>(1);
-        broadcast_or_fail("masked_select", shape, own_shape);
-        broadcast_or_fail("masked_select", shape, refreshed_throughout(root_of(mask)).shape);
-        row_major_tensor<bool, rank> kept;
-        const auto flags = [&] { return row_major(std::as_const(kept).data(), shape); };
+        const auto shape = broadcast_of<rank>("masked_select", own_shape, refreshed_throughout(root_of(mask)).shape);
+        const buffer flags(size_of(shape), sizeof(bool));
+        view_op<bool, rank> kept{{}, row_major(flags.as<bool>(), shape)};
         if constexpr (varies<root_t<E>>) {
-            kept = evaluate(make_expand(root_of(mask), shape));
-            return gf::take(wrap_tree(make_expand(tree_of(std::forward<E>(e)), shape)), compacted<int64_t>(flags()));
+            assign_converted("masked_select", kept, make_expand(root_of(mask), shape));
+            return gf::take(wrap_tree(make_expand(tree_of(std::forward<E>(e)), shape)),
+                            compacted<int64_t>(kept.tensor.as_const()));
         } else if constexpr (node_of<root_t<E>, kind::operand, kind::view> && !computes<root_t<E>> &&
                              root_t<E>::rank == rank) {
-            kept = evaluate(make_expand(root_of(mask), shape));
-            if (same(own_shape, shape)) return compacted(flags(), stored_elements(root_of(e)).tensor.data);
-            return compacted(flags(), stored_elements(make_expand(root_of(e), shape)).tensor.data);
+            assign_converted("masked_select", kept, make_expand(root_of(mask), shape));
+            const auto values = reindexed(expand_rule<rank, rank>{shape}, detail::bind(root_of(e)).op.tensor);
+            return compacted(kept.tensor.as_const(), stored_elements(make_memory(values)).tensor.data);
         } else {
             // One evaluation, so that the two share their work, and any random draw.
             row_major_tensor<element_t<E>, rank> values;
             assign_trees("masked_select", std::tie(kept, values), make_expand(tree_of(mask), shape),
                          make_expand(tree_of(e), shape));
-            return compacted(flags(), std::as_const(values).data());
+            return compacted(kept.tensor.as_const(), std::as_const(values).data());
         }
     }
 }
@@ -158,9 +155,11 @@ template <detail::argument S, detail::argument Mask, detail::source_like V>
     } else {
         static_assert(rank_of<V> == 0,
                       "gatherfuse: masked_fill takes one value; for a tensor of them use where or masked_scatter");
-        return wrap_broadcast(make_map("masked_fill", fn::where<element_t<S>>{}, tree_of(std::forward<Mask>(mask)),
-                                       source_as<element_t<S>>("masked_fill", std::forward<V>(value)),
-                                       tree_of(std::forward<S>(self))));
+        return wrap_broadcast([&] {
+            return make_map("masked_fill", fn::where<element_t<S>>{}, tree_of(std::forward<Mask>(mask)),
+                            source_as<element_t<S>>("masked_fill", std::forward<V>(value)),
+                            tree_of(std::forward<S>(self)));
+        });
     }
 }
 

@@ -13,9 +13,24 @@ struct index_list {
     sequence<Indices...> indices;
 };
 
+/// Goes on from a position among some dimensions to that among one more, of this `size`.
+template <bool Drops>
 struct append_key {
-    int64_t operator()(int64_t flat, int64_t key, int64_t size) const {
-        return (flat | key) < 0 ? dropped : flat * size + key;
+    int64_t size;
+    /// That of all those dimensions together, which no position reaches.
+    int64_t merged_size;
+
+    int64_t operator()(int64_t flat, int64_t key) const {
+        return Drops && (flat | key) < 0 ? dropped : flat * size + key;
+    }
+    template <simd_element T>
+    [[nodiscard]] GATHERFUSE_INLINE batch<T> simd(const batch<T>& flat, const batch<T>& key) const {
+        using keys = vector_t<T, batch<T>::size>;
+        static_assert(dropped == -1);
+        const batch<T> sum = key + (merged_size <= INT32_MAX ? short_products(flat, batch<T>(size))
+                                                             : wrapping_products(flat, batch<T>(size)));
+        if constexpr (!Drops) return sum;
+        return decltype(flat.data)(keys(sum.data) | ((keys(flat.data) | keys(key.data)) < 0));
     }
 };
 
@@ -23,9 +38,12 @@ struct append_key {
 template <class Bounds, size_t N, class First, class... Rest>
 auto merged_keys(const char* name, const Bounds& bounds, const extents<N>& shape, size_t dim, const First& first,
                  const Rest&... rest) {
+    constexpr bool drops = (Bounds::drops || is_plan<First>) || (is_plan<Rest> || ...);
+    int64_t merged_size = shape[dim];
     const auto append = [&](const auto& self, const auto& flat, size_t d, const auto& next, const auto&... later) {
+        merged_size *= shape[d];
         auto longer =
-            make_map(name, append_key{}, flat, make_keys(name, d, shape[d], bounds, next), make_fill(shape[d]));
+            make_map(name, append_key<drops>{shape[d], merged_size}, flat, make_keys(name, d, shape[d], bounds, next));
         if constexpr (sizeof...(later) == 0)
             return longer;
         else

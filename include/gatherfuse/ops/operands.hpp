@@ -47,7 +47,7 @@ inline constexpr bool is_splat<splat_value<T>> = true;
 
 /// One struct, as a value to write.
 template <class E, class T = std::remove_cvref_t<E>>
-concept record = element<T> && !scalar<T> && !operand<T> && !is_splat<T>;
+concept record = !operand<T> && !scalar<T> && !is_splat<T> && element<T>;
 
 template <class E>
 concept single_value = scalar<E> || is_splat<std::remove_cvref_t<E>> || record<E>;
@@ -119,9 +119,9 @@ constexpr bool are_numbers() {
     return (scalar<element_t<E>> && ...);
 }
 
-/// The tree of anything that may be evaluated, as it stands.
+/// The tree of anything that may be evaluated, as it stands. That of a temporary expression is a reference into it.
 template <class E>
-inline auto root_of(E&& e) {
+inline decltype(auto) root_of(E&& e) {
     if constexpr (scalar<E> || record<E>) {
         return make_fill<element_t<E>>(e);
     } else if constexpr (single_value<E>) {
@@ -146,18 +146,18 @@ inline auto root_of(E&& e) {
 }
 
 template <class E>
-using root_t = decltype(root_of(std::declval<E>()));
+using root_t = node_t<decltype(root_of(std::declval<E>()))>;
 
 /// The tree of `e` as part of a larger one. It is put behind a handle, or marked as named, if it needs to be.
 template <class E>
-inline auto tree_of(E&& e) {
+inline decltype(auto) tree_of(E&& e) {
     if constexpr (!own_expression<E> || is_rejected<root_t<E>>) {
         return root_of(std::forward<E>(e));
     } else {
         const node_id id = e.id();
         if constexpr (compiled_apart<root_t<E>>)
             return behind_handle(root_of(std::forward<E>(e)), id);
-        else if constexpr (std::is_lvalue_reference_v<E>)
+        else if constexpr (std::is_lvalue_reference_v<E> && needs_name<root_t<E>>)
             return make_named(root_of(e), id);
         else
             return root_of(std::forward<E>(e));
@@ -165,11 +165,17 @@ inline auto tree_of(E&& e) {
 }
 
 template <class E>
-using tree_t = decltype(tree_of(std::declval<E>()));
+using tree_t = node_t<decltype(tree_of(std::declval<E>()))>;
 
 template <class Tree>
-inline expression<Tree> wrap_tree(Tree tree) {
-    return expression<Tree>(std::move(tree));
+inline expression<node_t<Tree>> wrap_tree(Tree&& tree) {
+    return expression<node_t<Tree>>(std::forward<Tree>(tree));
+}
+
+/// `wrap_tree(make())` without the copy, for the functions that programs use most.
+template <class Make>
+inline auto wrap_made(const Make& make) {
+    return expression<decltype(make())>(std::in_place, make);
 }
 
 }  // namespace detail

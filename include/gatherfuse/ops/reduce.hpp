@@ -38,7 +38,7 @@ struct merged_reduction_recipe {
     dimension_set dimensions;
 
     template <class Source>
-    auto operator()(node_id id, const Source& source) const {
+    [[gnu::cold]] auto operator()(node_id id, const Source& source) const {
         constexpr size_t kept = Source::rank - Count;
         permute_rule<Source::rank> rule{};
         extents<kept + 1> shape = filled<kept + 1>(1);
@@ -103,11 +103,11 @@ struct shift_reducer : amax_reducer<T> {
 
 /// A reduction of `source` that broadcasts back to it.
 template <template <class> class Reducer, class Axis, class Source>
-auto reduce_keeping(const char* name, Axis dim, Source source, node_id id = fresh_id()) {
+auto reduce_keeping(const char* name, Axis dim, const Source& source, node_id id = fresh_id()) {
     if constexpr (Source::rank <= 1)
-        return make_total<Reducer>(name, std::move(source), id);
+        return make_total<Reducer>(name, source, id);
     else
-        return make_unsqueeze(dim, make_reduce<Reducer>(name, dim, std::move(source), id));
+        return make_unsqueeze(dim, make_reduce<Reducer>(name, dim, source, id));
 }
 
 template <bool Logarithm, class Axis>
@@ -115,8 +115,8 @@ struct softmax_recipe {
     Axis dim;
 
     template <class Source>
-    auto operator()(node_id id, const Source& operand) const {
-        const auto source = make_named(operand, id + 2);
+    [[gnu::cold]] auto operator()(node_id id, const Source& operand) const {
+        const auto& source = make_named(operand, id + 2);
         using T = floating_t<value_t<Source>>;
         const char* name = Logarithm ? "log_softmax" : "softmax";
         const auto top = make_marker<constant_mark>(reduce_keeping<shift_reducer>(name, dim, source, id));

@@ -24,9 +24,11 @@ public:
         return present_shape_of(tree_, below);
     }
 
-    void add_to(program& plan, value_view& result) const override {
+    [[gnu::cold]] void add_to(program& plan, value_view& result) const override {
         using Recorder = recorder_for<Tree>;
-        result = cutter<Recorder>{plan}.once(id(), [&] { return add_tree<order::rows, Recorder, true>(tree_, plan); });
+        const value_view* const planned = cutter<Recorder>{plan}.known(id());
+        result =
+            planned != nullptr ? *planned : plan.remember(id(), add_tree<order::rows, Recorder, true>(tree_, plan));
     }
 
 private:
@@ -43,7 +45,7 @@ public:
         return present_shape_of(tree_, below);
     }
 
-    void add_to(program& plan, value_view& result) const override {
+    [[gnu::cold]] void add_to(program& plan, value_view& result) const override {
         result = add_tree<order::rows, no_gradients, true>(tree_, plan);
         result = result.value->where == planned_value::place::outside
                      ? plan.add_outside(result.tensor)
@@ -59,10 +61,10 @@ template <class T, size_t N, dependence Dependence = dependence{}>
 using handle_t = term<handle_op<T, N, Dependence>>;
 
 template <dependence Dependence, class Region, class Tree>
-[[gnu::noinline, gnu::cold]] handle_t<value_t<Tree>, Tree::rank, Dependence> make_handle(Tree tree, node_id id) {
+GATHERFUSE_ENTRANCE handle_t<value_t<Tree>, Tree::rank, Dependence> make_handle(Tree tree, node_id id) {
     const extents<Tree::rank> shape = tree.shape;
     const region* const made = new Region(std::move(tree), id);
-    return {{{}, {made, region::release}, shape}, {}, shape};
+    return {{{}, {made, shared_detail::ownership(made)}, shape}, {}, shape};
 }
 
 /// `id` is that of the expression, so that the handles made from its copies are computed once.
@@ -84,8 +86,7 @@ inline constexpr bool has_loops_below<term<Op, Children...>> =
 /// a loop of its own that follows other loops: that makes each layer of a network start afresh, with the types of the
 /// last. A fixed shape would be hidden by the handle, and is not given up for that.
 template <class Tree>
-concept compiled_apart = weight<Tree> > tuning::largest_fused_tree ||
-                         (ends_in_barrier<Tree> && has_loops_below<Tree> &&
-                          std::ranges::none_of(fixed_shape<Tree>, [](int64_t extent) { return extent >= 0; }));
+concept compiled_apart = weight<Tree> > tuning::largest_fused_tree || (ends_in_barrier<Tree> && has_loops_below<Tree> &&
+                                                                       same(fixed_shape<Tree>, filled<Tree::rank>(-1)));
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -8,17 +8,24 @@
 namespace gf::inline GATHERFUSE_BUILD {
 namespace detail {
 
-/// The running sums of `Count` lines at once, which start `apart` elements from each other.
-template <size_t Count, class From, class T>
-void sum_few_lines(const From* from, T* to, int64_t apart, int64_t length, int64_t step) {
+/// The running sums of `count` lines at once, which start `apart` elements from each other. If that is fewer than
+/// `Turns`, the last line takes the spare turns.
+template <size_t Turns, class From, class T>
+void sum_few_lines(const From* from, T* to, int64_t count, int64_t apart, int64_t length, int64_t step) {
     using reducer = sum_reducer<From>;
-    std::array<typename reducer::state, Count> totals{};
+    std::array<typename reducer::state, Turns> totals{};
+    const auto start = [&](size_t turn)
+                           GATHERFUSE_INLINE_LAMBDA { return std::min(static_cast<int64_t>(turn), count - 1) * apart; };
     for (int64_t i = 0, at = 0; i < length; ++i, at += step, keep_scalar()) {
-        unrolled<Count>([&](size_t line) GATHERFUSE_INLINE_LAMBDA {
-            totals[line] =
-                reducer::merge(totals[line], reducer::lift(from[at + static_cast<int64_t>(line) * apart], 0));
-            to[at + static_cast<int64_t>(line) * apart] = convert<T>(totals[line]);
+        // The hardware starts afresh on each line, so the lines that follow these are requested meanwhile.
+        if (const int64_t later = int64_t{Turns} * (apart + i); Turns > 1 && apart > 1) {
+            prefetch_line(displaced(from, later * int64_t{sizeof(From)}));
+            prefetch_line(displaced(to, later * int64_t{sizeof(T)}));
+        }
+        unrolled<Turns>([&](size_t turn) GATHERFUSE_INLINE_LAMBDA {
+            totals[turn] = reducer::merge(totals[turn], reducer::lift(from[at + start(turn)], 0));
         });
+        unrolled<Turns>([&](size_t turn) GATHERFUSE_INLINE_LAMBDA { to[at + start(turn)] = convert<T>(totals[turn]); });
     }
 }
 
@@ -50,10 +57,10 @@ void sum_lines(const strided<const From, N>& source, T* out, size_t dim, bool ba
                              all.stride == 1 ? few : std::min(all.stride - line % all.stride, tuning::strip_points));
             if (count > few)
                 sum_adjacent_lines(source.data + at, out + at, count, all.length, step);
-            else if (count = count >= few ? few : 1; count == few)
-                sum_few_lines<few>(source.data + at, out + at, all.stride == 1 ? all.length : 1, all.length, step);
             else
-                sum_few_lines<1>(source.data + at, out + at, 0, all.length, step);
+                (count > 1 ? sum_few_lines<few, From, T> : sum_few_lines<1, From, T>)(source.data + at, out + at, count,
+                                                                                      all.stride == 1 ? all.length : 1,
+                                                                                      all.length, step);
         }
     };
     all.in_parallel(sum_some, std::min(all.stride, tuning::strip_points / 2));
@@ -69,7 +76,7 @@ struct cumsum_op : whole_op<T, N> {
 
     [[nodiscard]] extents<N> shape(const auto& source) const { return source.shape; }
 
-    void fill(const any_tensor& out, std::span<const any_tensor> inputs) const {
+    void fill(const any_tensor& out, span<const any_tensor> inputs) const {
         buffer spare;
         sum_lines(row_major(reinterpret_cast<const T*>(in_row_major_order(inputs[0], spare)), leading<N>(out.shape)),
                   reinterpret_cast<T*>(out.data), dim, backwards);
@@ -93,8 +100,8 @@ template <detail::argument E, dimension Dim>
         return detail::wrap_tree(
             detail::make_term(detail::cumsum_op<T, rank>{{}, along, false}, detail::tree_of(std::forward<E>(e))));
     } else {
-        const detail::stored_elements values(detail::root_of(e));
-        auto sums = detail::allocate_tensor<detail::row_major_tensor<T, rank>>(values.tensor.shape);
+        detail::stored_elements values(detail::root_of(e));
+        auto sums = values.template take_storage<T>();
         if constexpr (detail::are_numbers<E>()) detail::sum_lines(values.tensor, sums.data(), along, false);
         return sums;
     }

@@ -9,6 +9,17 @@
 namespace gf::inline GATHERFUSE_BUILD {
 namespace detail {
 
+/// The shape of `source` with one slice for each group.
+template <size_t N>
+[[gnu::noinline]] extents<N> shape_of_groups(const char* name, extents<N> source, size_t dim, extents<1> index,
+                                             int64_t groups) {
+    if (index[0] != source[dim])
+        fail(name, "index ", index, " must have one entry for each of the ", source[dim], " positions along dimension ",
+             dim, " of src ", source);
+    source[dim] = groups;
+    return checked_shape(name, source);
+}
+
 /// The scatter and the gather that every segment function is made of.
 template <class Addressing>
 struct segments {
@@ -18,14 +29,9 @@ struct segments {
     template <class Reduction, class T, class Source, class Index>
     [[nodiscard]] auto reduce(node_id id, Reduction reduction, T start, const Source& source, const Index& index,
                               scatter_flags flags = {}) const {
-        const size_t dim = how.axis();
-        if (index.shape[0] != source.shape[dim])
-            fail(how.name, "index ", index.shape, " must have one entry for each of the ", source.shape[dim],
-                 " positions along dimension ", dim, " of src ", source.shape);
-        extents<Source::rank> shape = source.shape;
-        shape[dim] = groups;
-        return make_scatter(how, reduction, make_fill(start, checked_shape(how.name, shape)), index,
-                            converted<T>(source), flags, id);
+        return make_scatter(how, reduction,
+                            make_fill(start, shape_of_groups(how.name, source.shape, how.axis(), index.shape, groups)),
+                            index, converted<T>(source), flags, id);
     }
 
     /// Each position's group's value, or `otherwise` for a dropped position.
@@ -42,7 +48,7 @@ struct segment_reduce_recipe {
     Empty empty;
 
     template <class Groups, class Source, class Index>
-    auto operator()(const Groups& groups, node_id id, const Source& source, const Index& index) const {
+    [[gnu::cold]] auto operator()(const Groups& groups, node_id id, const Source& source, const Index& index) const {
         constexpr bool sums = std::same_as<Reduction, sum_reduction>;
         using T =
             std::conditional_t<(sums || std::same_as<Reduction, prod_reduction>) && std::integral<value_t<Source>>,
@@ -61,8 +67,8 @@ struct segment_softmax_recipe {
     using reduction_type = sum_reduction;
 
     template <class Groups, class Source, class Index>
-    auto operator()(const Groups& groups, node_id id, const Source& operand, const Index& index) const {
-        const auto source = make_named(operand, id + 2);
+    [[gnu::cold]] auto operator()(const Groups& groups, node_id id, const Source& operand, const Index& index) const {
+        const auto& source = make_named(operand, id + 2);
         using T = floating_t<value_t<Source>>;
         using limits = std::numeric_limits<T>;
         const char* name = groups.how.name;
@@ -115,7 +121,7 @@ struct segment_arg_recipe {
     };
 
     template <class Groups, class Source, class Index>
-    auto operator()(const Groups& groups, node_id id, const Source& source, const Index& index) const {
+    [[gnu::cold]] auto operator()(const Groups& groups, node_id id, const Source& source, const Index& index) const {
         using T = computed_t<value_t<Source>>;
         const char* name = groups.how.name;
         const auto candidates =
@@ -131,7 +137,7 @@ struct segment_recipe {
     Recipe recipe;
 
     template <class Source, class Index>
-    auto operator()(node_id id, const Source& source, const Index& index) const {
+    [[gnu::cold]] auto operator()(node_id id, const Source& source, const Index& index) const {
         return recipe(groups, id, source, index);
     }
 };
@@ -150,8 +156,10 @@ auto over_segments(const char* name, Recipe recipe, V&& source, Dim dim, I&& ind
     } else {
         auto how = address<by_slice>(name, make_axis<rank_v<V>>(name, dim), without_filler(bounds));
         const segments<decltype(how)> groups{how, to_extent(name, count)};
-        return wrap_tree(make_composite(segment_recipe<segments<decltype(how)>, Recipe>{groups, recipe},
-                                        tree_of(std::forward<V>(source)), tree_of(std::forward<I>(index))));
+        return wrap_made([&] {
+            return make_composite(segment_recipe<segments<decltype(how)>, Recipe>{groups, recipe},
+                                  tree_of(std::forward<V>(source)), tree_of(std::forward<I>(index)));
+        });
     }
 }
 

@@ -19,8 +19,10 @@ extents<sizeof...(Extent)> extents_from([[maybe_unused]] const char* operation, 
 /// Inserts an extent of 1, which becomes dimension `dim`.
 template <detail::argument E, dimension Dim>
 [[nodiscard]] auto unsqueeze(E&& e, Dim dim) {
-    return detail::wrap_tree(detail::make_unsqueeze(detail::make_axis<detail::tree_t<E>::rank + 1>("unsqueeze", dim),
-                                                    detail::tree_of(std::forward<E>(e))));
+    return detail::wrap_made([&] {
+        return detail::make_unsqueeze(detail::make_axis<detail::tree_t<E>::rank + 1>("unsqueeze", dim),
+                                      detail::tree_of(std::forward<E>(e)));
+    });
 }
 template <int Dim, detail::argument E>
 [[nodiscard]] auto unsqueeze(E&& e) {

@@ -168,14 +168,14 @@ struct lazy_topk_result {
 };
 
 /// The first `k` of each line, or all.
-template <class E, class Dim, class Count>
-auto first_in_order(const char* name, E&& e, Dim dim, std::optional<Count> k, sort_order direction) {
+template <class E, class Dim, class... Count>
+auto first_in_order(const char* name, E&& e, Dim dim, sort_order direction, Count... k) {
     const size_t along = make_axis<root_t<E>::rank>(name, dim)();
     const stored_elements values(root_of(e));
     const int64_t length = values.tensor.shape[along];
-    if (k && (std::cmp_less(*k, 0) || std::cmp_greater(*k, length)))
-        fail(name, "k = ", *k, " is out of range for dimension ", along, " of size ", length);
-    auto sorted = sort_lines(values.tensor, along, k ? static_cast<int64_t>(*k) : length, direction);
+    if (((std::cmp_less(k, 0) || std::cmp_greater(k, length)) || ...))
+        fail(name, "k = ", k..., " is out of range for dimension ", along, " of size ", length);
+    auto sorted = sort_lines(values.tensor, along, std::min({length, static_cast<int64_t>(k)...}), direction);
     if constexpr (varies<root_t<E>>) {
         auto picked = gf::gather(std::forward<E>(e), dim, decltype(sorted.indices)(sorted.indices));
         return lazy_topk_result<decltype(picked), root_t<E>::rank>{std::move(picked), std::move(sorted.indices)};
@@ -204,7 +204,7 @@ template <int Dim, detail::argument E>
 /// @throws shape_error unless `k` is from 0 to the extent of `dim`.
 template <detail::argument E, dimension Dim, std::integral Count>
 [[nodiscard]] auto topk(E&& e, Dim dim, Count k, sort_order direction = descending) {
-    return detail::first_in_order("topk", std::forward<E>(e), dim, std::optional(k), direction);
+    return detail::first_in_order("topk", std::forward<E>(e), dim, direction, k);
 }
 template <int Dim, detail::argument E, std::integral Count>
 [[nodiscard]] auto topk(E&& e, Count k, sort_order direction = descending) {
@@ -215,7 +215,7 @@ template <int Dim, detail::argument E, std::integral Count>
 template <class E, class Dim>
     requires operand<E> && dimension<Dim>
 [[nodiscard]] auto sort(E&& e, Dim dim, sort_order direction = ascending) {
-    return detail::first_in_order("sort", std::forward<E>(e), dim, std::optional<int>(), direction);
+    return detail::first_in_order("sort", std::forward<E>(e), dim, direction);
 }
 template <int Dim, detail::argument E>
 [[nodiscard]] auto sort(E&& e, sort_order direction = ascending) {

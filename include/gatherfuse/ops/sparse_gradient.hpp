@@ -21,9 +21,9 @@ public:
         const value_view& table = past.plan.value_of(*variable_);
         shape_ = leading<N>(table.tensor.shape);
         std::vector<sparse_lookup> lookups;
-        std::ranges::copy_if(past.lookups, std::back_inserter(lookups),
-                             [&](const sparse_lookup& next) { return next.table == table.value; });
-        std::ranges::sort(lookups, {}, &sparse_lookup::order);
+        for (const sparse_lookup& next : past.lookups)
+            if (next.table == table.value) lookups.push_back(next);
+        std::sort(lookups.begin(), lookups.end(), [](const auto& a, const auto& b) { return a.order < b.order; });
         parts_.clear();
         int64_t places = 0;
         int64_t entries = 0;
@@ -42,7 +42,7 @@ public:
         for (const sparse_lookup& next : lookups) {
             const any_extents& picked = next.picked->tensor.shape;
             past.plan.deliver(next.places, erased(row_major(next_place, next.places.tensor.shape)));
-            past.plan.deliver(*past.cotangent_of(next.picked, picked), erased(row_major(next_value, picked)));
+            past.plan.deliver(past.cotangent_of(next.picked, picked), erased(row_major(next_value, picked)));
             next_place += next.places.tensor.size();
             next_value += size_of(picked);
         }

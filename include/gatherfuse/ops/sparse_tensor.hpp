@@ -20,7 +20,8 @@ class sparse_tensor {
 public:
     using value_type = T;
     static constexpr bool is_sparse = true;
-    using indices_type = xt::xtensor<std::int64_t, 2, xt::layout_type::row_major>;
+    // Made to depend on a parameter, or else every file that includes this would compile the evaluations below.
+    using indices_type = std::enable_if_t<(N > 0), xt::xtensor<std::int64_t, 2, xt::layout_type::row_major>>;
     using values_type = xt::xtensor<T, N - Sparse + 1, xt::layout_type::row_major>;
 
     /// @throws shape_error unless `indices` is [Sparse, entries] and `values` is [entries, the dense extents...].

@@ -9,8 +9,7 @@
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
 template <class Out, size_t N>
-[[gnu::noinline, gnu::cold]] void assign_planned(const char* operation, Out& out,
-                                                 function_ref<value_view(program&)> add) {
+GATHERFUSE_ENTRANCE void assign_planned(const char* operation, Out& out, function_ref<value_view(program&)> add) {
     destination<Out, N> target(operation, out);
     run_program([&](program& plan) {
         const value_view result = add(plan);
@@ -19,19 +18,10 @@ template <class Out, size_t N>
     target.commit();
 }
 
-/// `tree` with the destination's element type. Neither is copied if that is its own.
-template <class Out, class Tree>
-inline decltype(auto) converted_for(const Tree& tree) {
-    if constexpr (std::same_as<typename Out::value_type, value_t<Tree>>)
-        return (tree);
-    else
-        return converted<typename Out::value_type>(tree);
-}
-
 template <class Out, class Tree>
 inline void assign_converted(const char* operation, Out& out, const Tree& tree) {
     constexpr order Order = order_of<Out>;
-    if constexpr (is_plain_store<Tree> || is_plain_scatter<Tree>)
+    if constexpr (evenly_spaced<Out> && (is_plain_store<Tree> || is_plain_scatter<Tree>))
         if (ran_unplanned(operation, out, tree)) return;
     assign_planned<Out, Tree::rank>(operation, out, [&](program& plan) { return add_tree<Order>(tree, plan); });
 }
@@ -40,16 +30,21 @@ inline void assign_converted(const char* operation, Out& out, const Tree& tree) 
 template <class Destination, class Tree>
 inline void assign_tree(const char* operation, Destination& destination, const Tree& tree) {
     auto&& out = written_part(destination);
-    assign_converted(operation, out, converted_for<std::remove_reference_t<decltype(out)>>(tree));
+    assign_converted(operation, out, converted<typename std::remove_reference_t<decltype(out)>::value_type>(tree));
+}
+
+/// `result` must be empty.
+template <class Tree>
+inline void evaluate_into(tensor_t<Tree>& result, const Tree& tree) {
+    // A small result gets its memory at once, so that it need not be planned.
+    if (needs_no_program<Tree> && size_of(tree.shape) <= tuning::unplanned_elements) allocate(result, tree.shape);
+    assign_converted("eval", result, tree);
 }
 
 template <class Tree>
 tensor_t<Tree> evaluate(const Tree& tree) {
     tensor_t<Tree> result;
-    // A small result gets its memory at once, so that it need not be planned.
-    if (needs_no_program<Tree> && size_of(tree.shape) <= tuning::unplanned_elements)
-        result = allocate_tensor<tensor_t<Tree>>(tree.shape);
-    assign_converted("eval", result, tree);
+    evaluate_into(result, tree);
     return result;
 }
 
@@ -62,7 +57,7 @@ void assign_trees(const char* operation, const std::tuple<Outs&...>& outs, const
         for (size_t a = 0; a < footprints.size(); ++a)
             for (size_t b = 0; b < a; ++b) require_apart(operation, footprints[a], footprints[b]);
         run_program([&](program& plan) {
-            using bound_trees = std::tuple<decltype(converted<typename Outs::value_type>(bind_in(plan, trees)))...>;
+            using bound_trees = std::tuple<converted_t<typename Outs::value_type, decltype(bind_in(plan, trees))>...>;
             const bound_trees bound{converted<typename Outs::value_type>(bind_in(plan, trees))...};
             using shared =
                 shared_parts<forest<std::remove_cvref_t<decltype(std::get<I>(bound))>...>, (has_handles<Trees> || ...)>;

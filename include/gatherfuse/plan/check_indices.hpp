@@ -18,7 +18,7 @@ struct kernel_type {
 
 template <class Kernel>
 [[gnu::cold]] void survey_kernel(void* kernel, surveyor& found) {
-    static_assert(std::is_trivially_copyable_v<Kernel> && alignof(Kernel) <= tuning::cache_line);
+    static_assert(__is_trivially_copyable(Kernel) && alignof(Kernel) <= tuning::cache_line);
     static_cast<Kernel*>(kernel)->survey(found, {});
 }
 
@@ -27,20 +27,20 @@ inline constexpr kernel_type type_of_kernel{sizeof(Kernel), Kernel::leaves, Kern
                                             survey_kernel<Kernel>};
 
 /// The nest of a copy of `kernel`, in `memory`.
-[[gnu::noinline, gnu::cold]] inline nest nest_of(const void* kernel, const kernel_type& type,
-                                                 std::span<const int64_t> loops, std::pmr::memory_resource& memory) {
+[[gnu::noinline, gnu::cold]] inline nest nest_of(const void* kernel, const kernel_type& type, span<const int64_t> loops,
+                                                 arena& memory) {
     auto* const copy =
         static_cast<std::byte*>(std::memcpy(memory.allocate(type.bytes, tuning::cache_line), kernel, type.bytes));
-    auto* const leaves = static_cast<leaf_entry*>(memory.allocate(type.leaves * sizeof(leaf_entry)));
-    auto* const nodes = static_cast<node_entry*>(memory.allocate(type.nodes * sizeof(node_entry)));
+    auto* const leaves = memory.room_for<leaf_entry>(type.leaves).begin();
+    auto* const nodes = memory.room_for<node_entry>(type.nodes).begin();
     surveyor found{leaves, nodes, type.traits};
     type.survey(copy, found);
     nest made{loops.size(),
               filled<max_rank>(1),
               {copy, type.bytes},
-              {leaves, found.next_leaf},
+              {leaves, static_cast<size_t>(found.next_leaf - leaves)},
               found.traits,
-              {nodes, found.next_node},
+              {nodes, static_cast<size_t>(found.next_node - nodes)},
               &memory};
     std::copy(loops.begin(), loops.end(), made.loops.begin());
     return made;
@@ -51,14 +51,25 @@ struct index_description {
     const char* operation;
     size_t dim;
     int64_t size;
-    std::span<const int64_t> shape;
+    span<const int64_t> shape;
 };
 
+/// For a bad index at a row-major position.
+[[noreturn, gnu::noinline, gnu::cold]] inline void fail_at(const index_description& about, const std::string& value,
+                                                           int64_t flat) {
+    any_extents shape = filled<max_rank>(1);
+    std::copy(about.shape.begin(), about.shape.end(), shape.begin());
+    const any_extents position = unravel(flat, shape);
+    fail<index_error>(about.operation, "index ", value, " at ",
+                      span<const int64_t>(position.data(), about.shape.size()), " is out of range for dimension ",
+                      about.dim, " of size ", about.size);
+}
+
 [[gnu::noinline, gnu::cold]] inline void scan_index(const void* kernel, const kernel_type& type,
-                                                    std::span<const int64_t> loops, scan_function scan,
-                                                    const void* bounds, const index_description& about) {
+                                                    span<const int64_t> loops, scan_function scan, const void* bounds,
+                                                    const index_description& about) {
     std::array<std::byte, tuning::small_temporary_bytes> stack;
-    std::pmr::monotonic_buffer_resource memory(stack.data(), stack.size(), std::pmr::new_delete_resource());
+    arena memory(stack.data(), stack.size());
     nest indices = nest_of(kernel, type, loops, memory);
     resolve_leaves(indices.leaves);
     any_extents no_destination{};
@@ -70,16 +81,12 @@ struct index_description {
                        indices.work() == 1 && indices.points() < tuning::least_threaded_scan ? 0 : indices.work());
     parallel_for(tasks.count(), indices.threads(tasks.count()), [&](int64_t task, int /*slot*/) {
         evaluate_strips(
-            strips, indices.kernel.data(), tasks[task], [&](const strip_evaluator& values, const any_box& strip) {
-                const std::optional<bad_index> found = scan(bounds, about.size, values.values(), values.count());
-                if (!found) return;
-                int64_t flat =
-                    offset_at(first_point(strip), row_major_strides(indices.loops), indices.counters) + found->position;
-                std::string position;
-                for (size_t d = about.shape.size(); d-- > 0; flat /= about.shape[d])
-                    position.insert(0, message(d > 0 ? ", " : "", flat % about.shape[d]));
-                fail<index_error>(about.operation, "index ", found->value, " at [", position,
-                                  "] is out of range for dimension ", about.dim, " of size ", about.size);
+            strips, indices.kernel.begin(), tasks[task], [&](const strip_evaluator& values, const any_box& strip) {
+                const bad_index found = scan(bounds, about.size, values.values(), values.count());
+                if (found.position >= 0)
+                    fail_at(about, found.value,
+                            offset_at(first_point(strip), row_major_strides(indices.loops), indices.counters) +
+                                found.position);
             });
     });
 }
@@ -101,12 +108,13 @@ template <class Bounds, class Index>
 
 /// Checks every index of a tree, inner ones first.
 /// @throws index_error for the first bad position of the first bad index.
-template <class Node>
-void check_indices(const Node& node) {
+template <class Op, class... Children>
+void check_indices(const term<Op, Children...>& node) {
+    using Node = term<Op, Children...>;
     if constexpr (node_of<Node, kind::choice>) {
         if (!node.op.takes_second) check_indices(child<0>(node));
-    } else if constexpr (has_kind<Node, kind::gather, kind::scatter>) {
-        hana::for_each(node.children, [](const auto& below) { check_indices(below); });
+    } else if constexpr ((has_kind<Children, kind::gather, kind::scatter> || ...)) {
+        hana::unpack(node.children, [](const Children&... below) { (check_indices(below), ...); });
     }
     if constexpr (node_of<Node, kind::gather, kind::scatter>) {
         const auto& how = node.op.addressing;

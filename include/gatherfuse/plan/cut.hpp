@@ -8,6 +8,7 @@
 #include "gatherfuse/plan/draws.hpp"
 #include "gatherfuse/plan/steps.hpp"
 #include "gatherfuse/plan/writable.hpp"
+#include "gatherfuse/rewrite/reshapes.hpp"
 #include "gatherfuse/rewrite/scatter_halves.hpp"
 #include "gatherfuse/rewrite/scatter_recipes.hpp"
 
@@ -40,30 +41,13 @@ constexpr const char* reason_for(use how) {
                                  : "a reduction must finish before it is read";
 }
 
-/// Shape functions of the user's memory, which strides express without a step.
-template <class Node>
-inline constexpr bool is_strided_operand = false;
-template <class T, size_t N>
-inline constexpr bool is_strided_operand<term<memory_op<T, N>>> = true;
-template <class Rule, class T, size_t N, class Child>
-inline constexpr bool is_strided_operand<term<reindex_op<Rule, T, N>, Child>> =
-    rearranges<term<reindex_op<Rule, T, N>, Child>> && is_strided_operand<Child>;
-
-template <class Node>
-auto strides_of_operand(const Node& node) {
-    if constexpr (node_of<Node, kind::memory>)
-        return node.op.tensor;
-    else
-        return reindexed(node.op.rule, strides_of_operand(child<0>(node)));
-}
-
 template <class Node>
 concept one_hot_node =
     node_of<Node, kind::map> && std::same_as<decltype(Node::op_type::function), fn::is_class<value_t<Node>>>;
 
 /// Copies an xtensor expression that is to be read once.
 template <class Node>
-void copy_opaque(const void* erased, const any_tensor& out, std::span<const any_tensor> /*inputs*/) {
+void copy_opaque(const void* erased, const any_tensor& out, span<const any_tensor> /*inputs*/) {
     const auto& op = static_cast<const Node*>(erased)->op;
     const auto copy_to = [&](void* place) {
         std::copy_n(op.source->template begin<xt::layout_type::row_major>(), out.size(),
@@ -79,6 +63,15 @@ void copy_opaque(const void* erased, const any_tensor& out, std::span<const any_
     copy_to(out.data);
 }
 
+/// Whether a tree is fused whole, however it is used.
+template <class Node>
+inline constexpr bool needs_no_cut = false;
+template <class Op, class... Children>
+inline constexpr bool needs_no_cut<term<Op, Children...>> =
+    (needs_no_cut<Children> && ...) && !barrier_node<term<Op, Children...>> && !read_once_node<term<Op, Children...>> &&
+    !is_costly<term<Op, Children...>> && !node_of<term<Op, Children...>, kind::reshape> &&
+    !marked_as<term<Op, Children...>, named_mark>;
+
 /// `Shared` lists the named parts that are to be computed once.
 template <class Recorder = no_gradients, class Shared = part_list<>>
 struct cutter {
@@ -86,10 +79,14 @@ struct cutter {
 
     /// `node`, with each part that needs a loop of its own planned, and replaced by a leaf.
     template <use Use, class Node>
+        requires needs_no_cut<Node>
+    const Node& fused(const Node& node) const {
+        return node;  // NOLINT(bugprone-return-const-ref-from-parameter): a part of a tree that outlives the cut
+    }
+
+    template <use Use, class Node>
     [[gnu::cold]] auto fused(const Node& node) const {
-        if constexpr (Node::arity == 0 && !read_once_node<Node> && !barrier_node<Node>) {
-            return node;
-        } else if constexpr (!std::same_as<cutter_for<Node>, cutter>) {
+        if constexpr (!std::same_as<cutter_for<Node>, cutter>) {
             return cutter_for<Node>{plan}.template fused<Use>(node);
         } else if constexpr (barrier_node<Node> || read_once_node<Node> || Shared::template has<Node>) {
             return stored(node, reason_for<Node>(Use));
@@ -100,15 +97,12 @@ struct cutter {
         } else if constexpr (node_of<Node, kind::choice>) {
             return node;
         } else if constexpr (node_of<Node, kind::gather>) {
-            const auto input = fused<use::gathered>(child<0>(node));
-            const auto picked_from = speculated<Use>(input, node);
-            return checked_term(node.op, picked_from, fused<Use>(child<1>(node)));
+            const auto picked_from = speculated<Use>(fused<use::gathered>(child<0>(node)), node);
+            return with_children(node, picked_from, fused<Use>(child<1>(node)));
         } else if constexpr (node_of<Node, kind::reshape>) {
             return fused_reshape<Use>(node, fused<Use>(child<0>(node)));
         } else {
-            return rebuild(node, [&]<class Child>(const Child& below) {
-                return this->template fused < Use == use::once && repeats<Node, Child> ? use::broadcast : Use > (below);
-            });
+            return fused_children<Use>(node, std::make_index_sequence<Node::arity>{});
         }
     }
 
@@ -127,7 +121,8 @@ struct cutter {
         } else if constexpr (!std::same_as<cutter_for<Node>, cutter>) {
             return cutter_for<Node>{plan}.template add<Order>(node, reason);
         } else if constexpr (marked_as<Node, named_mark>) {
-            return once(node.op.mark.id, [&] { return add<Order>(child<0>(node), reason); });
+            if (const value_view* const planned = known(node.op.mark.id)) return *planned;
+            return plan.remember(node.op.mark.id, add<Order>(child<0>(node), reason));
         } else if constexpr (node_of<Node, kind::marker>) {
             return add<Order>(child<0>(node), reason);
         } else if constexpr (node_of<Node, kind::reshape>) {
@@ -139,32 +134,31 @@ struct cutter {
             const auto below = leaf_of<value_t<Node>, child_t<0, Node>::rank>(add(child<0>(node), reason));
             if (below.op.value->where == planned_value::place::outside)
                 return plan.add_outside(erased(reindexed(node.op.rule, below.op.tensor)));
-            return add_fused<Order>(checked_term(node.op, below), reason);
+            return add_fused<Order>(with_children(node, below), reason);
         } else if constexpr (one_hot_node<Node>) {
             // Where all of it is wanted, writing zeros and then the ones spares a comparison for each element.
             using T = value_t<Node>;
-            const auto& labels = child<0>(node);
+            // Its one column is hidden from the types, which spares compiling the loops that scatter whole rows.
+            permute_rule<Node::rank> in_place{};
+            for (size_t d = 0; d != Node::rank; ++d) in_place.places[d] = d;
+            const auto labels = make_reindex(in_place, child<0>(node));
             return add<Order>(make_scatter(address<by_element>(node.op.name, axis<Node::rank - 1>{}, skip), overwrite{},
                                            make_fill(convert<T>(false), node.shape), labels,
                                            make_fill(convert<T>(true), labels.shape)),
                               reason);
         } else if constexpr (barrier_node<Node> || read_once_node<Node>) {
-            return once(node.op.id, [&] { return add_barrier<Order>(node, reason); });
+            if (const value_view* const planned = known(node.op.id)) return *planned;
+            return plan.remember(node.op.id, add_barrier<Order>(node, reason));
         } else {
             return add_fused<Order>(fused<use::once>(node), reason);
         }
     }
 
-    /// What `make` adds, unless that was done for this id. It is done again if a gradient is wanted that was not
-    /// before.
-    value_view once(node_id id, function_ref<value_view()> make) const {
-        const value_view* known = plan.find(id);
-        if (known != nullptr &&
-            (known->value->original->recorded || std::same_as<Recorder, no_gradients> || plan.recording == nullptr))
-            return *known;
-        const value_view made = make();
-        plan.remember(id, made);
-        return made;
+    /// What was planned for this id, or null. It is null too if a gradient is wanted that was not before.
+    [[nodiscard]] const value_view* known(node_id id) const {
+        const value_view* const found = plan.find(id);
+        const bool wants_gradient = !std::same_as<Recorder, no_gradients> && plan.recording != nullptr;
+        return found == nullptr || (wants_gradient && !found->value->original->recorded) ? nullptr : found;
     }
 
 private:
@@ -173,10 +167,21 @@ private:
     using cutter_for = cutter<std::conditional_t<Recorder::template tracks<Node>, Recorder, no_gradients>,
                               std::conditional_t<has_kind<Node, kind::marker>, Shared, part_list<>>>;
 
-    /// Whether a node may read an element of its child many times, as far as the types tell.
-    template <class Node, class Child>
-    static constexpr bool repeats =
-        Child::rank < Node::rank || requires { requires decltype(Node::op_type::rule)::broadcasts; };
+    /// A node may read an element of its child many times, as far as the types tell.
+    template <use Use, class Node, class Child>
+    static constexpr use use_of_child = Use == use::once && (Child::rank < Node::rank || requires {
+                                            requires decltype(Node::op_type::rule)::broadcasts;
+                                        }) ? use::broadcast : Use;
+
+    /// The braces plan the children from left to right.
+    template <use Use, class Op, class... Children, size_t... I>
+    auto fused_children(const term<Op, Children...>& node, std::index_sequence<I...> /*positions*/) const {
+        using Node = term<Op, Children...>;
+        return term<Op, node_t<decltype(fused<use_of_child<Use, Node, Children>>(std::declval<const Children&>()))>...>{
+            node.op,
+            {{fused<use_of_child<Use, Node, Children>>(in_slot<I, Children>(node.children).value)}...},
+            node.shape};
+    }
 
     /// The input of a gather, stored if it is costly and picked many times over.
     template <use Use, class Input, class Node>
@@ -206,18 +211,43 @@ private:
         if constexpr (is_strided_operand<Below> && Use == use::gathered) {
             const auto tensor = strides_of_operand(below);
             const auto seen = reshaped(tensor, node.shape);
-            return make_choice(seen.has_value(), checked_term(node.op, below),
+            return make_choice(seen.has_value(), with_children(node, below),
                                make_memory(seen.value_or(row_major(tensor.data, node.shape))));
         } else if constexpr (node_of<Below, kind::generated> && requires { below.op.value; }) {
             return make_fill(below.op.value, node.shape);
         } else if constexpr (!planned_leaf<Below> &&
                              (Use == use::gathered || node_of<Below, kind::generated, kind::plan, kind::opaque>)) {
-            return checked_term(node.op, below);
+            return with_children(node, below);
+        } else if constexpr (picks_whole_rows<Below> && Node::rank > 1 && !Recorder::template tracks<Node>) {
+            return reshaped_rows(below, node.shape);
         } else {
             constexpr owner owned_by = Recorder::template tracks<Node> ? owner::gradient : owner::plan;
-            return leaf_of<value_t<Node>, Node::rank, owned_by>(
-                plan.reshaped(add_fused<order::rows>(below, "it is reshaped"), padded(node.shape, 1)));
+            return leaf_of<value_t<Node>, Node::rank, owned_by>(stored_as(below, node.shape));
         }
+    }
+
+    template <class Tree, size_t N>
+    value_view stored_as(const Tree& tree, const extents<N>& shape) const {
+        return plan.reshaped(add_fused<order::rows>(tree, "it is reshaped"), padded(shape, 1));
+    }
+
+    /// Where it can, only the numbers of the picked rows are stored and reshaped.
+    template <class Gather, size_t N>
+    [[gnu::cold]] auto reshaped_rows(const Gather& gather, const extents<N>& shape) const {
+        using T = value_t<Gather>;
+        const extents<N - 1> outer = splice<1>(shape, N - 1, extents<0>{});
+        const auto table = table_of_rows(gather, shape.back());
+        value_view numbers{nullptr, {nullptr, sizeof(int64_t), padded(outer, 1), {}}};
+        value_view copy{nullptr, {nullptr, sizeof(T), padded(shape, 1), {}}};
+        if (table)
+            numbers = stored_as(row_numbers(gather, shape.back()), outer);
+        else
+            copy = stored_as(gather, shape);
+        const auto rows = table.value_or(strided<const T, 2>{nullptr, {0, shape.back()}, {}});
+        return make_choice(!table,
+                           make_gather(address<by_slice>(gather.op.addressing.name, axis<0>{}, unchecked),
+                                       make_memory(rows), leaf_of<int64_t, N - 1>(numbers)),
+                           leaf_of<T, N>(copy));
     }
 
     template <order Order, class Tree>
@@ -237,7 +267,7 @@ private:
     /// An operand of a barrier. If the gradient will compare it with the result, both must come from the very same
     /// values.
     template <class Node, class Child>
-    auto operand_of(const Child& below) const {
+    decltype(auto) operand_of(const Child& below) const {
         if constexpr (Recorder::template compares<Node> && computes<Child>)
             return stored(below, "its gradient finds the extreme among these values");
         else
@@ -247,7 +277,7 @@ private:
     template <order Order, node_of<kind::reduce, kind::total> Node>
     [[gnu::cold]] value_view add_barrier(const Node& node, const char* reason) const {
         using Reducer = typename Node::op_type::reducer;
-        const auto tree = checked_term(node.op, operand_of<Node>(child<0>(node)));
+        const auto tree = with_children(node, operand_of<Node>(child<0>(node)));
         const value_view result = temporary_for(node, plan, node.op.name, reason);
         with_narrowed(child<0>(tree), [&](const auto& source) {
             if constexpr (node_of<Node, kind::total>)
@@ -273,9 +303,9 @@ private:
 
     template <order Order, node_of<kind::scatter> Node>
     [[gnu::cold]] value_view add_barrier(const Node& node, const char* reason) const {
-        const auto index = fused<use::once>(child<1>(node));
-        const auto source = operand_of<Node>(child<2>(node));
-        const auto tree = checked_term(node.op, start_of<Order>(node), index, source);
+        const auto& index = fused<use::once>(child<1>(node));
+        const auto& source = operand_of<Node>(child<2>(node));
+        const auto tree = with_children(node, start_of<Order>(node), index, source);
         const value_view result = add_any_scatter<Order>(tree, reason);
         Recorder::record(tree, result.value, plan);
         return result;
@@ -309,8 +339,8 @@ private:
 
     template <order Order, node_of<kind::whole> Node>
     [[gnu::cold]] value_view add_barrier(const Node& node, const char* reason) const {
-        const auto tree =
-            rebuild(node, [&](const auto& below) { return this->stored(below, "a function takes it whole"); });
+        const auto tree = rebuild(node.op, node.children,
+                                  [&](const auto& below) { return this->stored(below, "a function takes it whole"); });
         using Op = typename Node::op_type;
         value_view result;
         if (const std::optional<any_tensor> known = node.op.known_result()) {
@@ -320,7 +350,7 @@ private:
             const auto inputs = hana::unpack(tree.children, [&](const auto&... leaves) {
                 return std::array<value_view, Node::arity>{view_of(leaves, plan)...};
             });
-            const auto fill = [](const void* op, const any_tensor& out, std::span<const any_tensor> tensors) {
+            const auto fill = [](const void* op, const any_tensor& out, span<const any_tensor> tensors) {
                 static_cast<const Op*>(op)->fill(out, tensors);
             };
             add_whole(fill, &plan.make<Op>(node.op), inputs, plan, result.value);

@@ -2,7 +2,7 @@
 
 // Destinations: containers, views and adaptors, with what each allows.
 
-#include <optional>
+#include <vector>
 
 #include "gatherfuse/core/any_tensor.hpp"
 #include "gatherfuse/core/function_ref.hpp"
@@ -23,19 +23,6 @@ inline bool has_shape(const Destination& out, const extents<N>& shape) {
     if constexpr (is_resizable<Destination>)
         if (static_cast<int64_t>(out.storage().size()) != size_of(shape)) return false;
     return out.dimension() == N && same(shape_of<N>(out), shape);
-}
-
-template <class Container, size_t N>
-[[gnu::noinline, gnu::cold]] Container allocate_tensor(const extents<N>& shape,
-                                                       xt::layout_type layout = xt::layout_type::row_major) {
-    const size_t bytes = allocation_bytes(size_of(shape), sizeof(typename Container::value_type));
-    Container fresh;
-    if constexpr (Container::static_layout == xt::layout_type::dynamic)
-        fresh.resize(to_sizes(shape), layout == xt::layout_type::column_major ? layout : xt::layout_type::row_major);
-    else
-        fresh.resize(to_sizes(shape), true);
-    advise_huge_pages(fresh.data(), bytes);
-    return fresh;
 }
 
 template <size_t N>
@@ -77,30 +64,34 @@ inline constexpr bool is_column_major = [] {
         return Out::static_layout == xt::layout_type::column_major;
 }();
 
-/// The memory of a destination that is to take a result of this `shape`, or nothing if it must first be resized or has
-/// none.
-/// @throws shape_error if it cannot take the result.
+template <class Out>
+concept evenly_spaced = view_destination<Out> || in_memory<Out>;
+
+template <size_t N, evenly_spaced Out>
+inline strided<typename Out::value_type, N> memory_of(Out& out) {
+    if constexpr (view_destination<Out>)
+        return out.tensor;
+    else
+        return strided_of<N>(out);
+}
+
+/// Whether a result of this `shape` can go straight to `memory_of` the destination. If not, that must first be resized,
+/// or has no such memory.
+/// @throws shape_error if it cannot take the result at all.
 template <class Out, size_t N>
-inline std::optional<strided<typename Out::value_type, N>> memory_of(const char* operation, Out& out,
-                                                                     const extents<N>& shape) {
+inline bool has_memory_for(const char* operation, Out& out, const extents<N>& shape) {
     if constexpr (view_destination<Out>) {
         require_shape(operation, out.tensor.shape, shape);
         require_distinct_elements(operation, out.tensor);
-        return out.tensor;
+    } else if constexpr (is_resizable<Out>) {
+        if (!has_shape(out, shape)) return false;
     } else {
-        if (!has_shape(out, shape)) [[unlikely]] {
-            if constexpr (is_resizable<Out>) return std::nullopt;
-            if (out.dimension() != N) fail(operation, "the destination has rank ", out.dimension(), ", not ", N);
-            require_shape(operation, shape_of<N>(out), shape);
-        }
-        if constexpr (in_memory<Out>) {
-            const auto tensor = strided_of<N>(out);
-            if constexpr (!Out::contiguous_layout) require_distinct_elements(operation, tensor);
-            return tensor;
-        } else {
-            return std::nullopt;
-        }
+        if (out.dimension() != N) fail(operation, "the destination has rank ", out.dimension(), ", not ", N);
+        require_shape(operation, shape_of<N>(out), shape);
     }
+    if constexpr (!view_destination<Out> && in_memory<Out>)
+        if constexpr (!Out::contiguous_layout) require_distinct_elements(operation, strided_of<N>(out));
+    return evenly_spaced<Out>;
 }
 
 /// The elements that a destination has now.
@@ -130,10 +121,12 @@ struct footprint {
     return gap >= a.memory().size() && gap + b.memory().size() <= period;
 }
 
-[[gnu::cold]] inline void require_apart(const char* operation, const footprint& a, const footprint& b) {
+/// A template, so that only files that assign several results compile its sort.
+template <std::same_as<footprint> Footprint>
+GATHERFUSE_ENTRANCE void require_apart(const char* operation, const Footprint& a, const Footprint& b) {
     bool apart = a.object != b.object;
     if (apart && a.memory.overlaps(b.memory) && !interleaved(a.tensor, b.tensor)) {
-        std::vector<std::uintptr_t> starts(static_cast<size_t>(a.tensor.size()));
+        std::vector<decltype(a.address_of(0))> starts(static_cast<size_t>(a.tensor.size()));
         for (size_t i = 0; i < starts.size(); ++i) starts[i] = a.address_of(static_cast<int64_t>(i));
         std::sort(starts.begin(), starts.end());
         for (int64_t i = 0; apart && i < b.tensor.size(); ++i) {
@@ -157,27 +150,38 @@ public:
 
     [[gnu::noinline, gnu::cold]] any_tensor memory_for(const any_extents& erased_shape) {
         const extents<N> shape = leading<N>(erased_shape);
-        if (const auto tensor = memory_of(operation_, out_, shape)) return erased(*tensor);
-        if constexpr (is_resizable<Out>) {
-            fresh_.emplace(allocate_tensor<Out>(shape, out_.layout()));
-        } else if constexpr (!is_evenly_spaced) {
+        [[maybe_unused]] const bool has_memory = has_memory_for(operation_, out_, shape);
+        if constexpr (evenly_spaced<Out>) {
+            if (has_memory) return erased(memory_of<N>(out_));
+        } else {
             require_distinct(operation_, size_of(shape), [&](int64_t i) { return static_cast<int64_t>((*this)(i)); });
-            fresh_.emplace(allocate_tensor<row_major_tensor<T, N>>(shape));
         }
-        return erased(strided_of<N>(*fresh_));
+        shape_ = shape;
+        has_fresh_ = true;
+        const size_t bytes = allocation_bytes(size_of(shape), sizeof(T));
+        fresh_.resize(bytes / sizeof(T));
+        advise_huge_pages(fresh_.data(), bytes);
+        return packed(fresh_.data(), sizeof(T), erased_shape, fresh_layout() == xt::layout_type::column_major);
     }
 
     void commit() {
         if constexpr (is_resizable<Out>) {
-            if (fresh_) out_ = std::move(*fresh_);
-        } else if constexpr (!is_evenly_spaced) {
-            for (size_t i = 0; i < fresh_->size(); ++i) element_at(static_cast<int64_t>(i)) = fresh_->data()[i];
+            if (!has_fresh_) return;
+            if constexpr (static_rank<Out> >= 0) {
+                hand_storage_to(out_);
+            } else {
+                Out whole;  // its shape may need memory, and so may fail
+                hand_storage_to(whole);
+                out_ = std::move(whole);
+            }
+        } else if constexpr (!evenly_spaced<Out>) {
+            for (size_t i = 0; i < fresh_.size(); ++i) element_at(static_cast<int64_t>(i)) = fresh_[i];
         }
     }
 
     [[nodiscard]] footprint present_elements() const {
         const any_tensor tensor = present_tensor();
-        if constexpr (is_evenly_spaced)
+        if constexpr (evenly_spaced<Out>)
             return {std::addressof(out_), tensor, tensor.memory(), *this};
         else
             return {std::addressof(out_), tensor, memory_read_by(out_), *this};
@@ -185,7 +189,7 @@ public:
 
     /// The address of the present element at a row-major position.
     std::uintptr_t operator()(int64_t position) const {
-        if constexpr (is_evenly_spaced) {
+        if constexpr (evenly_spaced<Out>) {
             const any_tensor tensor = present_tensor();
             const any_extents at = unravel(position, tensor.shape);
             return reinterpret_cast<std::uintptr_t>(
@@ -197,7 +201,17 @@ public:
     }
 
 private:
-    static constexpr bool is_evenly_spaced = view_destination<Out> || in_memory<Out>;
+    [[nodiscard]] xt::layout_type fresh_layout() const {
+        if constexpr (is_resizable<Out>)
+            if (out_.layout() == xt::layout_type::column_major) return xt::layout_type::column_major;
+        return xt::layout_type::row_major;
+    }
+
+    /// Storage that has its size already is kept by `resize`.
+    void hand_storage_to(Out& container) {
+        container.storage().swap(fresh_);
+        give_shape(container, shape_, fresh_layout());
+    }
 
     [[nodiscard]] any_tensor present_tensor() const {
         if constexpr (view_destination<Out>)
@@ -217,7 +231,10 @@ private:
 
     const char* operation_;
     Out& out_;
-    std::optional<std::conditional_t<is_resizable<Out>, Out, row_major_tensor<T, N>>> fresh_;
+    /// Bare storage, since a second container would take much longer to compile.
+    typename std::conditional_t<is_resizable<Out>, Out, row_major_tensor<T, N>>::storage_type fresh_;
+    extents<N> shape_{};
+    bool has_fresh_ = false;
 };
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -4,11 +4,8 @@
 // gradient does so again. All those evaluations must see one draw of an `xt::random` operand, so it is kept while
 // `grad` runs.
 
-#include <forward_list>
-
-#include "gatherfuse/core/buffer.hpp"
 #include "gatherfuse/core/function_ref.hpp"
-#include "gatherfuse/expr/term.hpp"
+#include "gatherfuse/expr/id_table.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
@@ -30,21 +27,18 @@ public:
 
     /// The elements of the operand with this id, which `draw` writes the first time.
     const std::byte* drawn(node_id operand, int64_t bytes, function_ref<void(void*)> draw) {
-        for (const kept_draw& kept : draws_)
-            if (kept.operand == operand) return kept.elements.as<std::byte>();
-        buffer elements(bytes, 1);
-        draw(elements.as<void>());
-        return draws_.emplace_front(operand, std::move(elements)).elements.as<std::byte>();
+        if (draws_.find(operand) == nullptr) {
+            void* const elements = memory_.allocate(static_cast<size_t>(bytes), alignof(std::max_align_t));
+            draw(elements);
+            draws_.set(operand, elements);
+        }
+        return static_cast<const std::byte*>(draws_.find(operand));
     }
 
 private:
-    struct kept_draw {
-        node_id operand;
-        buffer elements;
-    };
-
     bool outermost_;
-    std::forward_list<kept_draw> draws_;
+    arena memory_;
+    id_table draws_{memory_};
 };
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -28,8 +28,7 @@ extents<N> checked_position(extents<N> position, const extents<N>& shape) {
     auto& leaf =
         plan.make<leaf_entry>(kernel.strides.data(), size_t{2}, variable_set{}, static_cast<void*>(&kernel.data), size,
                               leaf_origin{flat.value, 0, {}}, reached{});
-    const nest counters{
-        2, padded(extents<2>{1, flat.tensor.size()}, 1), std::as_writable_bytes(std::span(&kernel, 1)), {&leaf, 1}, 0};
+    const nest counters{2, padded(extents<2>{1, flat.tensor.size()}, 1), bytes_of(kernel), {&leaf, 1}, 0};
     auto& out = plan.make<planned_value>("result", "", any_tensor{displaced(element, 0), size, filled<max_rank>(1), {}},
                                          planned_value::place::destination);
     out.needed = true;

@@ -56,7 +56,7 @@ concept needs_no_program =
 /// The value of the tree that `add` plans.
 /// @throws shape_error unless it has one element.
 template <class T, size_t N>
-[[gnu::noinline, gnu::cold]] T only_value(function_ref<value_view(program&)> add, const char* operation) {
+GATHERFUSE_ENTRANCE T only_value(function_ref<value_view(program&)> add, const char* operation) {
     T value{};
     run_program([&](program& plan) {
         const value_view result = add(plan);

@@ -9,7 +9,7 @@
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// A line for each temporary and each loop, in the order in which `run` would allocate and run them.
-[[gnu::cold]] inline std::string describe(const program& plan) {
+GATHERFUSE_ENTRANCE inline std::string describe(const program& plan) {
     std::string text;
     const auto threads = [](int count) { return message(count, count == 1 ? " thread" : " threads"); };
     for_each_pass(plan, [&](const pass& steps) {
@@ -21,14 +21,15 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
                                 allocation_bytes(home.tensor.size(), static_cast<size_t>(home.tensor.element_size)),
                                 " bytes, because ", home.reason, "\n");
         });
-        const std::optional layout = steps.size > 1 ? std::optional<pass_layout>(steps) : std::nullopt;
-        if (layout)
-            text += message("pass: ", steps.size, " loops take turns on ", layout->held_rows, " of ", steps.rows,
-                            " rows at a time, ", layout->held_bytes, " bytes of blocks\n");
+        const bool in_blocks = steps.size > 1;
+        const pass_layout layout = in_blocks ? pass_layout(steps) : pass_layout();
+        if (in_blocks)
+            text += message("pass: ", steps.size, " loops take turns on ", layout.held_rows, " of ", steps.rows,
+                            " rows at a time, ", layout.held_bytes, " bytes of blocks\n");
         steps.for_each_step([&](const step& next) {
-            loop_report loop = layout ? next.work->report_in_blocks() : next.work->report();
-            if (layout && next.does != step::role::update) loop.threads = layout->threads;
-            text += message(layout ? "  loop: " : "loop: ", loop.what, ", ", loop.elements, " elements, SIMD width ",
+            loop_report loop = in_blocks ? next.work->report_in_blocks() : next.work->report();
+            if (in_blocks && next.does != step::role::update) loop.threads = layout.threads;
+            text += message(in_blocks ? "  loop: " : "loop: ", loop.what, ", ", loop.elements, " elements, SIMD width ",
                             loop.simd_width, ", ", threads(loop.threads));
             if (loop.by_strips) text += ", by strips";
             text += loop.scratch_bytes > 0 ? message(", ", loop.scratch_bytes, " bytes of scratch\n") : "\n";

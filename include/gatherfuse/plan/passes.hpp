@@ -81,8 +81,8 @@ struct pass {
 
 /// Makes one of several passes, unless that would be wrong or slow. `joined_by` is the value that they have in common,
 /// and `rows` those in which they all walk it.
-[[gnu::noinline, gnu::cold]] inline bool join_passes(std::span<pass* const> passes,
-                                                     const planned_value* joined_by = nullptr, int64_t rows = 0) {
+[[gnu::noinline, gnu::cold]] inline bool join_passes(span<pass* const> passes, const planned_value* joined_by = nullptr,
+                                                     int64_t rows = 0) {
     pass* last = passes[0];
     size_t size = 0;
     for (pass* next : passes) {
@@ -176,13 +176,14 @@ struct pass_layout {
 
     [[nodiscard]] static int64_t row_bytes(const planned_value& value, const pass& steps) {
         return value.where == planned_value::place::blocks
-                   ? value.tensor.size() / steps.rows * value.tensor.element_size
+                   ? quick_quotient(value.tensor.size(), steps.rows) * value.tensor.element_size
                    : 0;
     }
     [[nodiscard]] int64_t bytes_for(const planned_value& value, const pass& steps) const {
         return ceil_div(held_rows * row_bytes(value, steps), tuning::cache_line) * tuning::cache_line;
     }
 
+    pass_layout() = default;
     [[gnu::noinline, gnu::cold]] explicit pass_layout(const pass& steps) {
         int64_t row_elements = 1;
         int64_t row_work = 0;

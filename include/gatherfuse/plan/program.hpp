@@ -4,9 +4,6 @@
 // element and allocates no tensor. `schedule` then decides where the values live and which steps share a pass, and the
 // result can be printed or run.
 
-#include <memory_resource>
-#include <vector>
-
 #include "gatherfuse/core/buffer.hpp"
 #include "gatherfuse/expr/handle.hpp"
 #include "gatherfuse/runtime/store_loop.hpp"
@@ -69,6 +66,8 @@ struct planned_value {
 struct value_view {
     planned_value* value = nullptr;
     any_tensor tensor;
+
+    explicit operator bool() const { return value != nullptr; }
 };
 
 /// Throws the error that names the first bad index of a step's tree, if it has one.
@@ -116,6 +115,10 @@ struct step {
 
 class tape;
 
+/// The first test settles it for most trees, and is much the quicker to compile.
+template <class T>
+concept needs_no_destructor = __is_trivially_copyable(T) || std::is_trivially_destructible_v<T>;
+
 class program {
 public:
     /// A result, and where it is wanted.
@@ -131,29 +134,20 @@ public:
         for (const cleanup* it = cleanups_; it != nullptr; it = it->earlier) it->destroy(it->object);
     }
 
-    [[nodiscard, gnu::noinline]] void* allocate(size_t bytes, size_t alignment) {
-        return arena_.allocate(bytes, alignment);
-    }
-
-    [[nodiscard]] std::pmr::memory_resource& memory() { return arena_; }
+    [[nodiscard]] arena& memory() { return arena_; }
 
     /// An object that lives as long as the program.
     template <class T, class... Arguments>
     T& make(Arguments&&... arguments) {
-        void* const place = allocate(sizeof(T), alignof(T));
-        if constexpr (std::is_trivially_destructible_v<T>) {
+        void* const place = arena_.allocate(sizeof(T), alignof(T));
+        if constexpr (needs_no_destructor<T>) {
             return *::new (place) T(std::forward<Arguments>(arguments)...);
         } else {
-            void* const note = allocate(sizeof(cleanup), alignof(cleanup));
+            void* const note = arena_.allocate(sizeof(cleanup), alignof(cleanup));
             T* const object = ::new (place) T(std::forward<Arguments>(arguments)...);
             cleanups_ = ::new (note) cleanup{[](void* erased) { static_cast<T*>(erased)->~T(); }, object, cleanups_};
             return *object;
         }
-    }
-
-    template <class T>
-    [[nodiscard]] T* room_for(size_t count) {
-        return static_cast<T*>(allocate(count * sizeof(T), alignof(T)));
     }
 
     [[gnu::noinline, gnu::cold]] value_view add_temporary(const char* name, const char* reason, int64_t element_size,
@@ -183,8 +177,7 @@ public:
         surveyor{&leaf, &node}.add_load(
             kernel.strides.data(), max_rank, ~variable_set{}, static_cast<void*>(&kernel.data),
             static_cast<std::uint32_t>(tensor.element_size), {source.value, 0, tensor.memory()}, {});
-        const nest counters{max_rank,   tensor.shape, std::as_writable_bytes(std::span(&kernel, 1)), {&leaf, 1}, 0,
-                            {&node, 1}, &arena_};
+        const nest counters{max_rank, tensor.shape, bytes_of(kernel), {&leaf, 1}, 0, {&node, 1}, &arena_};
         step& added =
             add_step(step::role::copy, make<store_loop>(counters, tensor.element_size, copy_functions, "copy"), result,
                      {0, 1, 2, 3, 4, 5, 6, 7});
@@ -212,8 +205,9 @@ public:
 
     /// What was planned for a node with this id, or null.
     [[nodiscard]] const value_view* find(node_id id) const { return static_cast<const value_view*>(known_.find(id)); }
-    [[gnu::noinline, gnu::cold]] void remember(node_id id, const value_view& planned) {
+    [[gnu::noinline, gnu::cold]] value_view remember(node_id id, const value_view& planned) {
         known_.set(id, &make<value_view>(planned));
+        return planned;
     }
 
     /// The value of a region. It is planned, after those under it, if it was not yet.
@@ -243,14 +237,14 @@ private:
 
     // A small program is planned without touching the heap.
     alignas(std::max_align_t) std::array<std::byte, tuning::plan_stack_bytes> stack_;
-    std::pmr::monotonic_buffer_resource arena_{stack_.data(), stack_.size(), std::pmr::new_delete_resource()};
+    arena arena_{stack_.data(), stack_.size()};
     id_table known_{arena_};
     const cleanup* cleanups_ = nullptr;
 
 public:
     /// In an order in which they can be run.
-    std::pmr::vector<step*> steps{&arena_};
-    std::pmr::vector<delivery*> deliveries{&arena_};
+    arena_list<step*> steps{arena_};
+    arena_list<delivery*> deliveries{arena_};
     /// Where steps that a gradient flows through are noted, if one is being taken.
     tape* recording = nullptr;
     /// Whether steps may be added that are only a guess at what is faster.

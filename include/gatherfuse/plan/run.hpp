@@ -8,7 +8,7 @@
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// Points the leaves that read a temporary at its memory.
-[[gnu::noinline]] inline void resolve_leaves(std::span<const leaf_entry> leaves) {
+[[gnu::noinline]] inline void resolve_leaves(span<const leaf_entry> leaves) {
     for (const leaf_entry& leaf : leaves)
         if (const planned_value* value = leaf.origin.value;
             value != nullptr && value->where != planned_value::place::outside)
@@ -35,9 +35,10 @@ public:
             }
         } else {
             for_each_block(rows, [&](interval block, int64_t task, int slot) {
-                alignas(tuning::cache_line) std::array<std::byte, tuning::block_stack_bytes> stack;
-                run_steps(false, block, block.begin,
-                          layout_.heap_bytes() > 0 ? heap.as<std::byte>() + slot * layout_.held_bytes : stack.data(),
+                std::byte* const held = displaced(heap.as<std::byte>(), slot * layout_.held_bytes);
+                void* const stack = __builtin_alloca_with_align(
+                    layout_.heap_bytes() > 0 ? 1 : static_cast<size_t>(layout_.held_bytes), 8 * tuning::cache_line);
+                run_steps(false, block, block.begin, layout_.heap_bytes() > 0 ? held : static_cast<std::byte*>(stack),
                           task);
             });
         }
@@ -73,8 +74,8 @@ private:
                 *end++ = {next->result, out};
             }
             if ((next->does == step::role::update) != scatters) continue;
-            const int64_t scale = work.shape.points() / steps_.rows;
-            kernel_copy::with(work.shape, work.shape.kernel.data(), [&](const kernel_copy& copy) {
+            const int64_t scale = quick_quotient(work.shape.points(), steps_.rows);
+            kernel_copy::with(work.shape, work.shape.kernel.begin(), [&](const kernel_copy& copy) {
                 for (const leaf_entry& leaf : work.shape.leaves)
                     for (const auto* it = origins.data(); it != end; ++it)
                         if (it->first == leaf.origin.value)
@@ -119,7 +120,7 @@ private:
             const size_t bytes = allocation_bytes(home.tensor.size(), static_cast<size_t>(home.tensor.element_size));
             if (bytes <= small_room_) {
                 small_room_ -= bytes;
-                home.tensor.data = static_cast<std::byte*>(plan_.allocate(bytes, alignof(std::max_align_t)));
+                home.tensor.data = static_cast<std::byte*>(plan_.memory().allocate(bytes, alignof(std::max_align_t)));
             } else {
                 home.memory = &plan_.make<buffer>(static_cast<int64_t>(bytes), size_t{1},
                                                   home.sparse ? buffer::pages::ordinary : buffer::pages::huge);
@@ -180,7 +181,7 @@ private:
 inline thread_local void (*program_observer)(const program& plan) = nullptr;
 
 /// Makes a program with `build`, and runs it.
-[[gnu::noinline, gnu::cold]] inline void run_program(function_ref<void(program&)> build) {
+GATHERFUSE_ENTRANCE inline void run_program(function_ref<void(program&)> build) {
     for (const bool speculates : {has_exceptions, false}) {
         GATHERFUSE_TRY {
             program plan(speculates);

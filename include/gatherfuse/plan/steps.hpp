@@ -8,24 +8,31 @@
 #include "gatherfuse/rewrite/sharing.hpp"
 #include "gatherfuse/runtime/reduce_loop.hpp"
 #include "gatherfuse/runtime/scatter_loop.hpp"
+#include "gatherfuse/runtime/total_loop.hpp"
 #include "gatherfuse/runtime/whole_loop.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
 template <class T, size_t N, owner Owner>
-value_view view_of(const term<memory_op<T, N, Owner>>& leaf, program& plan) {
+[[gnu::noinline, gnu::cold]] value_view view_of(const term<memory_op<T, N, Owner>>& leaf, program& plan) {
     return leaf.op.value != nullptr ? value_view{leaf.op.value, erased(leaf.op.tensor)}
                                     : plan.add_outside(erased(leaf.op.tensor));
 }
 
 template <class T, size_t N, owner Owner = owner::plan>
-term<memory_op<T, N, Owner>> leaf_of(const value_view& view) {
+[[gnu::noinline, gnu::cold]] term<memory_op<T, N, Owner>> leaf_of(const value_view& view) {
     return make_memory<Owner>(view.tensor.as<const T, N>(), view.value);
+}
+
+template <size_t N>
+[[gnu::noinline, gnu::cold]] value_view temporary_of(const extents<N>& shape, int64_t element_size, program& plan,
+                                                     const char* name, const char* reason) {
+    return plan.add_temporary(name, reason, element_size, padded(shape, 1));
 }
 
 template <class Node>
 value_view temporary_for(const Node& node, program& plan, const char* name, const char* reason) {
-    return plan.add_temporary(name, reason, sizeof(value_t<Node>), padded(node.shape, 1));
+    return temporary_of(node.shape, sizeof(value_t<Node>), plan, name, reason);
 }
 
 template <order Order, size_t N>
@@ -52,14 +59,16 @@ template <class Scatter, class Scope>
 auto lower_scatter(const Scatter& tree, const Scope& where) {
     constexpr size_t V = Scope::variables;
     const auto& how = tree.op.addressing;
-    auto index = child<1>(tree);
-    if constexpr (is_plan<decltype(index)>) index.op.without_keys = true;
+    // The kernel points at the functions in the tree, so only a plan, which has none, may be copied.
+    using Index = child_t<1, Scatter>;
+    std::conditional_t<is_plan<Index>, Index, const Index&> index = child<1>(tree);
+    if constexpr (is_plan<Index>) index.op.without_keys = true;
     const auto& source = child<2>(tree);
     auto key = make_pick<V>(without_filler(bounds_for(index, how.bounds)), tree.shape[how.axis()], dropped,
                             lower(index, index_scope(how, where, index.shape)), slot_kernel<V>{});
-    auto values = lower(source, follow(where, window_rule<axis<0>>{}, source.shape));
-    return scatter_kernel<V, decltype(tree.op.reduction), decltype(key), decltype(values)>{key, values,
-                                                                                           &tree.op.reduction};
+    const auto of_source = follow(where, window_rule<axis<0>>{}, source.shape);
+    return scatter_kernel<V, decltype(tree.op.reduction), decltype(key), decltype(lower(source, of_source))>{
+        key, lower(source, of_source), &tree.op.reduction};
 }
 
 template <class Kernel, size_t V>
@@ -112,56 +121,79 @@ template <class Reducer, class Axis, class Tree>
         const auto kernel = lower_input<Reducer>(
             tree, follow<adds::variable>(loop_scope<order::rows, last>(), binder_rule<Axis, 0>{dim}, tree.shape));
         constexpr fold_direction direction = Axis::first == last ? fold_direction::along : fold_direction::across;
-        const bool terms_are_inner =
-            std::any_of(shape.data(), shape.data() + dim(), [](int64_t extent) { return extent > 1; });
+        bool terms_are_inner = false;
+        for (size_t d = 0; d < dim(); ++d) terms_are_inner = terms_are_inner || shape[d] > 1;
         auto& work = plan.make<fold_loop>(
             nest_of(kernel, loop_extents<order::rows>(shape), plan), int64_t{sizeof(value_t<Reducer>)},
-            reducer_functions_for<Reducer>,
+            reducer_functions_for<Reducer>, table_functions_for<Reducer>,
             fold_functions_for<Reducer, direction, counters<last>, std::remove_const_t<decltype(kernel)>>, name,
             tree.shape[dim()], terms_are_inner);
         plan.add_step(step::role::compute, work, result, counters_of_dimensions<order::rows, last>, check_of(tree));
     }
 }
 
-/// `given` is a scatter whose `self` is a leaf. The result starts as a copy of that, and is then updated.
+/// What planning needs of a scatter, besides its kernel.
+struct scatter_description {
+    const scatter_functions& functions;
+    const void* reduction;
+    /// The counters of the elements that it moves. The index has `replaced` of their dimensions, where the destination
+    /// has its one `axis`.
+    const counter_map& moved;
+    size_t axis;
+    size_t replaced;
+    int64_t entries;
+    int64_t entry_size;
+    /// Null unless the index is one.
+    const plan_groups* plan;
+    bool excludes_self;
+};
+
+/// The result starts as a copy of `self`, and is then updated.
+[[gnu::noinline, gnu::cold]] inline void add_update(const value_view& self, const nest& counters,
+                                                    const scatter_description& about, index_check check, program& plan,
+                                                    planned_value* result) {
+    counter_map map = about.moved;
+    map[about.axis] = key_counter;
+    for (size_t d = about.axis + 1; d != max_rank; ++d)
+        map[d] = d + about.replaced - 1 < max_rank ? about.moved[d + about.replaced - 1] : no_counter;
+    const int64_t keys = result->tensor.shape[about.axis];
+    planned_index planned{{}, about.plan};
+    if (about.plan != nullptr)
+        planned.grouped = {about.plan->offsets.data(),
+                           about.plan->sorted ? nullptr : order_of_entries(*about.plan).data(), keys};
+    step& start = plan.add_copy(self, result);
+    auto& work = plan.make<scatter_loop>(counters, result->tensor.element_size, about.functions, about.reduction, keys,
+                                         scatter_facts{about.entries * about.entry_size, about.entries}, planned,
+                                         about.excludes_self);
+    plan.add_step(step::role::update, work, result, map, check).start = &start;
+}
+
+/// `given` is a scatter whose `self` is a leaf.
 template <order Preferred, class Tree>
 [[gnu::noinline, gnu::cold]] void add_scatter(const Tree& given, program& plan, planned_value* result) {
     using Index = child_t<1, Tree>;
     constexpr order Order = scatter_order<Tree, Preferred>;
     const Tree& tree = plan.make<Tree>(given);
-    const auto& how = tree.op.addressing;
     const Index& index = child<1>(tree);
     const auto picked = picked_shape_of(tree);
-    const auto where = loop_scope<Order, std::tuple_size_v<decltype(picked)>>();
-    const int64_t keys = tree.shape[how.axis()];
-    auto kernel = lower_scatter(tree, where);
-
-    counter_map map = counters_of_dimensions<Order, 0>;
-    const auto destination = indexed_scope<Index::rank>(how, where, tree.shape);
-    for (size_t d = 0; d != Tree::rank; ++d)
-        map[d] = d == how.axis() ? key_counter : static_cast<std::uint8_t>(destination.at[d].variable);
-    planned_index planned;
-    if constexpr (is_plan<Index>)
-        planned = {{index.op.plan->offsets.data(),
-                    index.op.plan->sorted ? nullptr : order_of_entries(*index.op.plan).data(), keys},
-                   index.op.plan};
-
-    step& start = plan.add_copy(view_of(child<0>(tree), plan), result);
-    auto& work = plan.make<scatter_loop>(
-        nest_of(kernel, loop_extents<Order>(picked), plan), int64_t{sizeof(value_t<Tree>)},
-        scatter_functions_for<decltype(kernel), is_plan<Index>>, &tree.op.reduction, keys,
-        scatter_facts{size_of(index.shape) * int64_t{sizeof(value_t<Index>)}, size_of(index.shape)}, planned,
-        tree.op.flags.excludes_self);
-    plan.add_step(step::role::update, work, result, map, check_of(tree)).start = &start;
+    constexpr size_t rank = std::tuple_size_v<decltype(picked)>;
+    auto kernel = lower_scatter(tree, loop_scope<Order, rank>());
+    const plan_groups* groups = nullptr;
+    if constexpr (is_plan<Index>) groups = index.op.plan;
+    add_update(view_of(child<0>(tree), plan), nest_of(kernel, loop_extents<Order>(picked), plan),
+               {scatter_functions_for<decltype(kernel), is_plan<Index>>, &tree.op.reduction,
+                counters_of_dimensions<Order, rank>, tree.op.addressing.axis(), rank + 1 - Tree::rank,
+                size_of(index.shape), sizeof(value_t<Index>), groups, tree.op.flags.excludes_self},
+               check_of(tree), plan, result);
 }
 
 /// A step that calls `fill(state, out, inputs)` once, with whole tensors.
 [[gnu::noinline, gnu::cold]] inline void add_whole(whole_loop::function fill, const void* state,
-                                                   std::span<const value_view> inputs, program& plan,
-                                                   planned_value* result, byte_range also_read = {}) {
-    const std::span tensors(plan.room_for<any_tensor>(inputs.size()), inputs.size());
-    const std::span leaves(plan.room_for<leaf_entry>(inputs.size() + 1), inputs.size() + 1);
-    leaves.back() = {.origin = {nullptr, 0, also_read}};
+                                                   span<const value_view> inputs, program& plan, planned_value* result,
+                                                   byte_range also_read = {}) {
+    const span<any_tensor> tensors = plan.memory().room_for<any_tensor>(inputs.size());
+    const span<leaf_entry> leaves = plan.memory().room_for<leaf_entry>(inputs.size() + 1);
+    leaves[inputs.size()] = {.origin = {nullptr, 0, also_read}};
     for (size_t i = 0; i < inputs.size(); ++i) {
         tensors[i] = inputs[i].tensor;
         leaves[i] = {nullptr,
@@ -179,8 +211,8 @@ template <order Preferred, class Tree>
 /// A temporary whose elements have no values yet.
 [[gnu::cold]] inline value_view add_unwritten(int64_t element_size, const any_extents& shape, program& plan) {
     const value_view result = plan.add_temporary("scratch", "", element_size, shape);
-    add_whole([](const void* /*state*/, const any_tensor& /*out*/, std::span<const any_tensor> /*inputs*/) {}, nullptr,
-              {}, plan, result.value);
+    add_whole([](const void* /*state*/, const any_tensor& /*out*/, span<const any_tensor> /*inputs*/) {}, nullptr, {},
+              plan, result.value);
     return result;
 }
 

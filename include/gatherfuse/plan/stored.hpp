@@ -11,18 +11,30 @@ class stored_elements {
 public:
     template <class Tree>
     explicit stored_elements(const Tree& tree) {
-        if constexpr (node_of<Tree, kind::operand, kind::view>) {
-            if constexpr (node_of<bound_t<Tree>, kind::memory>) {
-                tensor = detail::bind(tree).op.tensor;
-                if (erased(tensor).is_row_major()) return;
+        if constexpr (packed_operand<Tree>) {
+            tensor = detail::bind(tree).op.tensor;
+        } else {
+            if constexpr (node_of<Tree, kind::operand, kind::view, kind::memory>) {
+                if constexpr (node_of<bound_t<Tree>, kind::memory>) {
+                    tensor = detail::bind(tree).op.tensor;
+                    if (erased(tensor).is_row_major()) return;
+                }
             }
+            evaluate_into(copy_, tree);
+            tensor = row_major(std::as_const(copy_).data(), shape_of<N>(copy_));
         }
-        copy_ = evaluate(tree);
-        tensor = row_major(std::as_const(copy_).data(), shape_of<N>(copy_));
     }
     stored_elements(const stored_elements&) = delete;
     stored_elements& operator=(const stored_elements&) = delete;
     ~stored_elements() = default;
+
+    /// Storage for a result of the same shape, which may be written as these are read: the copy, if there is one.
+    template <class Result>
+    [[nodiscard]] row_major_tensor<Result, N> take_storage() {
+        if constexpr (std::same_as<Result, T>)
+            if (copy_.size() > 0 && tensor.data == copy_.data()) return std::move(copy_);
+        return allocate_tensor<row_major_tensor<Result, N>>(tensor.shape);
+    }
 
     strided<const T, N> tensor{};
 

@@ -67,7 +67,7 @@ constexpr bool is_unplanned_size(int64_t size) {
 }
 
 template <class Tree>
-[[gnu::noinline, gnu::cold]] void check_unplanned(const Tree& tree) {
+GATHERFUSE_ENTRANCE void check_unplanned(const Tree& tree) {
     check_indices(detail::bind(tree));
 }
 
@@ -101,53 +101,54 @@ GATHERFUSE_INLINE void store_few_rows(const Kernel& kernel, T* out, const point<
     }
 }
 
-template <class Out, is_plain_store Tree>
+template <evenly_spaced Out, is_plain_store Tree>
 [[gnu::flatten]] inline bool ran_unplanned(const char* operation, Out& written, const Tree& tree) {
     constexpr order Order = order_of<Out>;
     constexpr size_t V = counters<Tree::rank>;
     const auto bound = detail::bind(tree);
     if (!is_unplanned_size<bound_t<Tree>>(size_of(bound.shape))) return false;
-    const auto out = memory_of(operation, written, bound.shape);
-    if (!out) return false;
-    if (may_read(bound, out->memory())) {
-        if (!reads_own_positions(bound, *out)) return false;
+    if (!has_memory_for(operation, written, bound.shape)) return false;
+    const auto out = memory_of<Tree::rank>(written);
+    if (may_read(bound, out.memory())) {
+        if (!reads_own_positions(bound, out)) return false;
         if constexpr (has_kind<Tree, kind::gather>) check_unplanned(tree);
     }
     auto kernel = lower_loop<Order>(bound);
-    const point<V> strides = affine_in(loop_scope<Order, Tree::rank>(), out->strides).strides;
-    const point<V> loops = loop_extents<Order>(out->shape);
+    const point<V> strides = affine_in(loop_scope<Order, Tree::rank>(), out.strides).strides;
+    const point<V> loops = loop_extents<Order>(out.shape);
     naming_bad_index(
         [&] {
             if constexpr (has_fused_loops<decltype(kernel)>)
                 if (strides[V - 1] == 1 && is_dense<V - 1, stored_row<decltype(kernel), V>>(kernel))
-                    return store_few_rows(kernel, out->data, strides, loops);
+                    return store_few_rows(kernel, out.data, strides, loops);
             for_each_point(loops,
-                           [&](const point<V>& at) { out->data[dot<bit(V) - 1>(at, strides)] = kernel.value(at); });
+                           [&](const point<V>& at) { out.data[dot<bit(V) - 1>(at, strides)] = kernel.value(at); });
         },
         [&] { check_unplanned(tree); });
     return true;
 }
 
 /// Only in place.
-template <class Out, is_plain_scatter Tree>
+template <evenly_spaced Out, is_plain_scatter Tree>
 [[gnu::flatten]] inline bool ran_unplanned(const char* operation, Out& written, const Tree& tree) {
     constexpr order Order = scatter_order<Tree, order_of<Out>>;
     const auto bound = detail::bind(tree);
     const auto picked = picked_shape_of(bound);
     if (!is_unplanned_size<bound_t<Tree>>(size_of(picked)) || tree.op.flags.excludes_self) return false;
-    const auto out = memory_of(operation, written, bound.shape);
-    if (!out || !is_same_tensor(child<0>(bound), *out) || may_read(child<1>(bound), out->memory()) ||
-        may_read(child<2>(bound), out->memory()))
+    if (!has_memory_for(operation, written, bound.shape)) return false;
+    const auto out = memory_of<Tree::rank>(written);
+    if (!is_same_tensor(child<0>(bound), out) || may_read(child<1>(bound), out.memory()) ||
+        may_read(child<2>(bound), out.memory()))
         return false;
     const auto where = loop_scope<Order, std::tuple_size_v<decltype(picked)>>();
     constexpr size_t V = decltype(where)::variables;
     const auto kernel = lower_scatter(bound, where);
     const auto strides =
-        affine_in(indexed_scope<child_t<1, Tree>::rank>(tree.op.addressing, where, out->shape), out->strides).strides;
+        affine_in(indexed_scope<child_t<1, Tree>::rank>(tree.op.addressing, where, out.shape), out.strides).strides;
     check_unplanned(tree);
     for_each_point(loop_extents<Order>(picked), [&](const point<V>& at) {
         if (const int64_t key = kernel.key.value(at); key >= 0) {
-            auto& element = out->data[dot<bit(V + 1) - 1>(with(at, key), strides)];
+            auto& element = out.data[dot<bit(V + 1) - 1>(with(at, key), strides)];
             element = combine(*kernel.reduction, element, kernel.source.value(at));
         }
     });

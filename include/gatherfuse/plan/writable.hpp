@@ -4,44 +4,12 @@
 // of something writable stands for.
 
 #include "gatherfuse/expr/leaves.hpp"
-#include "gatherfuse/expr/markers.hpp"
 #include "gatherfuse/expr/operand.hpp"
-#include "gatherfuse/expr/reindex.hpp"
+#include "gatherfuse/rewrite/reshapes.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
-/// A node that gives each element of its child at most once.
-template <class Node>
-concept rearranges =
-    node_of<Node, kind::reshape> || marked_as<Node, named_mark> ||
-    (node_of<Node, kind::reindex> && !requires { requires decltype(Node::op_type::rule)::broadcasts; });
-
-/// The leaf under a chain of such nodes.
-template <class Node>
-constexpr auto& rearranged_leaf(Node& node) {
-    if constexpr (rearranges<std::remove_const_t<Node>>)
-        return rearranged_leaf(child<0>(node));
-    else
-        return node;
-}
-
-template <class Node>
-using rearranged_t = std::remove_cvref_t<decltype(rearranged_leaf(std::declval<Node&>()))>;
-
-/// The elements that a shape `rule` takes of a tensor.
-template <class Rule, class T, size_t N>
-auto reindexed(const Rule& rule, const strided<T, N>& tensor) {
-    const auto shape = rule.shape(tensor.shape);
-    strided<T, std::tuple_size_v<decltype(shape)>> result{tensor.data, shape, {}};
-    for (size_t d = 0; d != N && size_of(shape) > 0; ++d) {
-        const link step = rule.link_of(d, tensor.shape[d]);
-        result.data += step.offset * tensor.strides[d];
-        if (step.dim < result.rank) result.strides[step.dim] += step.scale * tensor.strides[d];
-    }
-    return result;
-}
-
-/// The memory that such a chain stands for, as it is now.
+/// The memory that a chain of nodes that rearrange stands for, as it is now.
 /// @throws shape_error if strides cannot express a `reshape`.
 template <class Node>
 auto written_tensor(Node& node) {

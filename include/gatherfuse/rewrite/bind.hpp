@@ -157,7 +157,7 @@ inline auto bind(const Node& node, const Handles& leaf_of_handle = {}) {
         const auto source = opened(child<0>(node));
         return make_memory(row_major(source.op.tensor.data, node.op.shape(source)));
     } else {
-        return rebuild(node, [&](const auto& below) { return detail::bind(below, leaf_of_handle); });
+        return rebuild(node.op, node.children, [&](const auto& below) { return detail::bind(below, leaf_of_handle); });
     }
 }
 

@@ -1,9 +1,10 @@
 #pragma once
 
-// A slice index along a run-time dimension might vary within a row, which rules out moving whole rows. This
-// pass gives the tree in which the types say that it does not, for use when that turns out to be so.
+// Types may leave open what sizes then settle. A slice index along a run-time dimension might vary within a row, which
+// rules out moving whole rows; and a reshape may or may not keep the rows that a gather picks. This pass gives the tree
+// in which the types say that the rows are whole, for use when that turns out to be so.
 
-#include "gatherfuse/expr/indexing.hpp"
+#include "gatherfuse/rewrite/reshapes.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
@@ -15,15 +16,17 @@ concept open_slice_op =
 template <class Node>
 inline constexpr bool can_narrow = false;
 template <class Op, class... Children>
-inline constexpr bool can_narrow<term<Op, Children...>> = open_slice_op<Op> || (can_narrow<Children> || ...);
+inline constexpr bool can_narrow<term<Op, Children...>> =
+    open_slice_op<Op> || reshaped_rows_choice<term<Op, Children...>> || (can_narrow<Children> || ...);
 
 template <class Node>
-bool avoids_last_dimension(const Node& node) {
-    bool avoids = true;
+bool keeps_rows_whole(const Node& node) {
+    bool keeps = true;
     if constexpr (open_slice_op<typename Node::op_type>)
-        avoids = node.op.addressing.axis() != node.op.addressing.axis.last;
-    hana::for_each(node.children, [&](const auto& below) { avoids = avoids && avoids_last_dimension(below); });
-    return avoids;
+        keeps = node.op.addressing.axis() != node.op.addressing.axis.last;
+    if constexpr (reshaped_rows_choice<Node>) keeps = !node.op.takes_second;
+    hana::for_each(node.children, [&](const auto& below) { keeps = keeps && keeps_rows_whole(below); });
+    return keeps;
 }
 
 template <size_t First, size_t Last, class Bounds>
@@ -36,8 +39,10 @@ template <class Node>
 auto narrow(const Node& node) {
     if constexpr (!can_narrow<Node>)
         return node;
+    else if constexpr (reshaped_rows_choice<Node>)
+        return child<0>(node);
     else if constexpr (!open_slice_op<typename Node::op_type>)
-        return rebuild(node, [](const auto& below) { return narrow(below); });
+        return rebuild(node.op, node.children, [](const auto& below) { return narrow(below); });
     else if constexpr (node_of<Node, kind::scatter>)
         return make_scatter(narrowed(node.op.addressing), node.op.reduction, narrow(child<0>(node)),
                             narrow(child<1>(node)), narrow(child<2>(node)), node.op.flags, node.op.id);
@@ -49,7 +54,7 @@ auto narrow(const Node& node) {
 template <class Node, class Use>
 inline auto with_narrowed(const Node& node, const Use& use) {
     if constexpr (can_narrow<Node>)
-        if (avoids_last_dimension(node)) return use(narrow(node));
+        if (keeps_rows_whole(node)) return use(narrow(node));
     return use(node);
 }
 

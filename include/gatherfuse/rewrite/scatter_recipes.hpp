@@ -28,6 +28,17 @@ struct mean_function {
     }
 };
 
+/// What a mean's sum starts from. If its old value does not count, every sum can start from nothing.
+template <class Sum>
+struct mean_start {
+    bool excludes_self;
+
+    template <class T>
+    Sum operator()(const T& self) const {
+        return excludes_self ? sum_reduction::identity<Sum> : convert<Sum>(self);
+    }
+};
+
 /// How often the index reaches each element of `self`, in a shape that broadcasts to `self`'s.
 template <class Addressing, size_t N, class Index>
 auto make_counts(const Addressing& how, const extents<N>& self, const Index& index, node_id id) {
@@ -52,9 +63,12 @@ template <node_of<kind::scatter> Node>
 auto expanded_mean(const Node& node) {
     using sum_type = mean_sum_t<value_t<Node>>;
     const auto& self = child<0>(node);
+    auto flags = node.op.flags;
+    flags.excludes_self = false;
     return make_map("mean", mean_function<value_t<Node>>{node.op.flags.excludes_self ? 0 : 1},
-                    make_scatter(node.op.addressing, reduce::sum, converted<sum_type>(self), child<1>(node),
-                                 converted<sum_type>(child<2>(node)), node.op.flags),
+                    make_scatter(node.op.addressing, reduce::sum,
+                                 make_map("mean", mean_start<sum_type>{node.op.flags.excludes_self}, self),
+                                 child<1>(node), converted<sum_type>(child<2>(node)), flags),
                     make_counts(node.op.addressing, self.shape, child<1>(node), counts_id(node.op.id)), self);
 }
 

@@ -74,14 +74,22 @@ public:
         row = count_ > 0 ? take(best) : move_dimension{1, 0, 0, 0};
     }
 
-    /// Takes out a dimension that has enough elements for a tile, and is contiguous on the side where `row` is not.
-    [[gnu::noinline]] std::optional<move_dimension> take_crossing(int64_t element_size) {
+    /// An outer dimension that has enough elements for a tile, and is contiguous on the side where `row` is not.
+    /// `max_rank` if there is none.
+    [[nodiscard]] size_t crossing(int64_t element_size) const {
         const bool along_buffer = row.buffered == element_size;
         for (size_t d = 0; d < count_; ++d)
             if ((along_buffer ? outer_[d].spread : outer_[d].buffered) == element_size &&
                 outer_[d].extent >= transposed_lines)
-                return take(d);
-        return std::nullopt;
+                return d;
+        return max_rank;
+    }
+
+    /// Takes an outer dimension out.
+    move_dimension take(size_t d) {
+        const move_dimension taken = outer_[d];
+        for (--count_; d < count_; ++d) outer_[d] = outer_[d + 1];
+        return taken;
     }
 
     [[nodiscard]] int64_t rows() const {
@@ -116,12 +124,6 @@ public:
     move_dimension row;
 
 private:
-    move_dimension take(size_t d) {
-        const move_dimension taken = outer_[d];
-        for (--count_; d < count_; ++d) outer_[d] = outer_[d + 1];
-        return taken;
-    }
-
     /// From the inside outwards.
     std::array<move_dimension, max_rank> outer_;
     size_t count_;
@@ -144,16 +146,17 @@ template <int64_t Size, int Pieces, bool Listed>
                 const std::byte* const later =
                     from + ahead * move.from_step + position[ahead * move.list_step] * move.scale;
                 if constexpr (Size < 16 && Pieces == 1)
-                    prefetch_line(later);
+                    prefetch_line<tuning::word_prefetch_level>(later);
                 else if constexpr (Size < 64)
                     prefetch_line(later), prefetch_line(later + move.bytes - 1);
                 else
                     prefetch_row(later, move.bytes);
             }
+        if constexpr (Size >= 32) prefetch_line(displaced(to, tuning::stored_ahead_bytes));
         std::memcpy(to, source, Size);
         if constexpr (Pieces == 0)
             for (int64_t at = Size; at < last; at += Size) {
-                asm volatile("");
+                prefetch_line(displaced(to, at + tuning::stored_ahead_bytes));
                 std::memcpy(to + at, source + at, Size);
             }
         if constexpr (Pieces != 1) std::memcpy(to + last, source + last, Size);
@@ -164,24 +167,36 @@ template <int64_t Size, int Pieces, bool Listed>
     int64_t left = move.count;
     if constexpr (Size <= (Listed ? 16 : 8))
         for (; left >= 4 && !(Listed && move.prefetches); left -= 4)
-            unrolled<4>([&](size_t /*turn*/) GATHERFUSE_INLINE_LAMBDA { move_one(0); });
+#pragma GCC unroll 4
+            for (int turn = 0; turn < 4; ++turn) move_one(0);
 #pragma GCC unroll 1
     for (; left > 0; --left) move_one(left);
 }
 
-/// The commonest list: single elements, into adjacent places.
-template <class Word>
+/// Copies `Bytes`. It may write up to 4 more.
+template <int64_t Bytes>
+GATHERFUSE_INLINE void copy_with_overrun(std::byte* to, const std::byte* from) {
+#ifdef __AVX512VL__
+    if constexpr (Bytes == 12) return _mm_storeu_si128(reinterpret_cast<__m128i*>(to), _mm_maskz_loadu_epi32(7, from));
+#endif
+    std::memcpy(to, from, Bytes);
+}
+
+/// The commonest list: rows of one to four words, from a table that has no gaps, into adjacent places.
+template <int64_t Bytes>
 [[gnu::noinline]] void pick_words(std::byte* to, const std::byte* from, const run_move& move) {
-    const int64_t* const list = move.list;
-    const int64_t count = move.count;
-    constexpr int64_t size = sizeof(Word);
-    const auto pick = [&](int64_t j)
-                          GATHERFUSE_INLINE_LAMBDA { std::memcpy(to + j * size, from + list[j] * size, size); };
-    int64_t j = 0;
-    for (; j + 8 <= count; j += 8)
-        unrolled<8>([&](size_t lane) GATHERFUSE_INLINE_LAMBDA { pick(j + static_cast<int64_t>(lane)); });
+    const int64_t* list = move.list;
+    int64_t left = move.count;
+    for (constexpr int64_t turns = 8; left > turns; left -= turns, list += turns, to += turns * Bytes) {
+        // Positions that lie close together share their lines, so a few of them ask for most.
+        if (Bytes > 8 && left > tuning::word_prefetch_distance + turns)
+            for (const int64_t turn : {0, 4}) prefetch_line(from + list[tuning::word_prefetch_distance + turn] * Bytes);
+#pragma GCC unroll 8
+        for (int64_t turn = 0; turn < turns; ++turn)
+            copy_with_overrun<Bytes>(to + turn * Bytes, from + list[turn] * Bytes);
+    }
 #pragma GCC unroll 1
-    for (; j < count; ++j) pick(j);
+    for (int64_t j = 0; j < left; ++j) std::memcpy(to + j * Bytes, from + list[j] * Bytes, Bytes);
 }
 
 /// Fills each run with one element, `Size` bytes at a time. It may write that much past a run's end.
@@ -189,14 +204,22 @@ template <class Word, int64_t Size>
 [[gnu::noinline]] void repeat_words(std::byte* to, const std::byte* from, const run_move& given) {
     using words [[gnu::vector_size(Size)]] = Word;
     const run_move move = given;
-    for (int64_t i = 0; i < move.count; ++i) {
+    const auto fill_run = [&](int64_t bytes) GATHERFUSE_INLINE_LAMBDA {
         Word word;
-        std::memcpy(&word, from + i * move.from_step, sizeof word);
+        std::memcpy(&word, from, sizeof word);
         const words copies = words{} + word;
         int64_t at = 0;
-        do std::memcpy(to + i * move.to_step + at, &copies, Size);
-        while (Size > 16 && (at += Size) < move.bytes);
+        do std::memcpy(to + at, &copies, Size);
+        while ((at += Size) < bytes);
+        to = displaced(to, move.to_step), from = displaced(from, move.from_step);
+    };
+    int64_t left = move.count;
+    for (; left >= 4 && move.bytes <= Size; left -= 4) {
+#pragma GCC unroll 4
+        for (int turn = 0; turn < 4; ++turn) fill_run(Size);
     }
+#pragma GCC unroll 1
+    for (; left > 0; --left) fill_run(move.bytes);
 }
 
 /// A buffer that `repeat_words` fills needs this much room after its end.
@@ -207,8 +230,9 @@ template <bool Listed>
     const int64_t bytes = move.bytes;
     if constexpr (Listed)
         if (move.to_step == bytes && move.from_step == 0 && move.list_step == 1 && move.scale == bytes &&
-            (bytes == 4 || bytes == 8) && !move.prefetches)
-            return bytes == 4 ? pick_words<std::uint32_t> : pick_words<uint64_t>;
+            bytes % 4 == 0 && bytes <= 16 && !move.prefetches)
+            return std::array{pick_words<4>, pick_words<8>, pick_words<12>,
+                              pick_words<16>}[static_cast<size_t>(bytes / 4 - 1)];
     if (bytes < 4) return bytes == 1 ? move_runs<1, 1, Listed> : move_runs<2, 2, Listed>;
     if (bytes < 8) return bytes == 4 ? move_runs<4, 1, Listed> : move_runs<4, 2, Listed>;
     if (bytes < 16) return bytes == 8 ? move_runs<8, 1, Listed> : move_runs<8, 2, Listed>;
@@ -229,7 +253,38 @@ struct position_list {
     const int64_t* positions = nullptr;
     int64_t scale = 0;
     int64_t count = 0;
+    /// The spread side is too large for a core's own caches, whether or not there are positions.
     bool prefetches = false;
+};
+
+/// Each row that is picked whole prefetches a later one: as it goes if it is permuted, or else beforehand.
+class later_rows {
+public:
+    later_rows(const run_move& move, const position_list& list, bool permutes)
+        : bytes_(move.count * move.from_step), permutes_(permutes) {
+        if (!list.prefetches || move.from_step <= 0 || move.from_step > tuning::cache_line) return;
+        // Rows that interleave are one stream, which a permutation follows by itself.
+        if (permutes && std::abs(list.scale) < bytes_) return;
+        if (permutes) distance_ = std::min(distance_, ceil_div(tuning::permuted_ahead_bytes, bytes_));
+        until_ = list.count - distance_;
+    }
+
+    /// For the row that is picked from `table` by that `entry` of the list.
+    GATHERFUSE_INLINE void request(const std::byte* table, const position_list& list, int64_t entry,
+                                   run_move& move) const {
+        if (entry >= until_) return;
+        const int64_t later = list.positions[entry + distance_];
+        if (permutes_)
+            move.lead = (later - list.positions[entry]) * list.scale;
+        else
+            prefetch_row(displaced(table, later * list.scale), bytes_);
+    }
+
+private:
+    int64_t bytes_;
+    bool permutes_;
+    int64_t distance_ = tuning::prefetch_distance;
+    int64_t until_ = 0;
 };
 
 /// Makes a move by tiles, if it is a transposition. It goes `inwards`, to the buffer, or else outwards.
@@ -239,12 +294,13 @@ struct position_list {
         given.row.extent < transposed_lines ||
         (given.row.buffered == element_size) == (given.row.spread == element_size))
         return false;
+    const size_t crossed = given.crossing(element_size);
+    if (crossed == max_rank) return false;
     move_shape shape = given;
-    const std::optional<move_dimension> crossing = shape.take_crossing(element_size);
-    if (!crossing) return false;
+    const move_dimension crossing = shape.take(crossed);
     const bool reads_row = (inwards ? shape.row.spread : shape.row.buffered) == element_size;
-    const move_dimension& read = reads_row ? shape.row : *crossing;
-    const move_dimension& written = reads_row ? *crossing : shape.row;
+    const move_dimension& read = reads_row ? shape.row : crossing;
+    const move_dimension& written = reads_row ? crossing : shape.row;
     const transposition matrix{written.extent, read.extent, inwards ? read.buffered : read.spread,
                                inwards ? written.spread : written.buffered};
     shape.for_each_row([&](int64_t buffered, int64_t spread, int64_t /*list*/) {
@@ -255,64 +311,53 @@ struct position_list {
     return true;
 }
 
-/// Fills a buffer from `spread`.
-[[gnu::noinline]] inline void move_in(const move_shape& shape, int64_t element_size, std::byte* buffered,
-                                      const std::byte* spread, const position_list& list = {}) {
-    if (list.positions == nullptr && moved_by_tiles(shape, element_size, buffered, spread, true)) return;
+/// Makes a move `inwards`, to the buffer, or else outwards. Only one inwards may have positions or repeat.
+[[gnu::noinline]] inline void make_move(const move_shape& shape, int64_t element_size, std::byte* to,
+                                        const std::byte* from, bool inwards, const position_list& list) {
+    if (list.positions == nullptr && moved_by_tiles(shape, element_size, to, from, inwards)) return;
     // A row that has one position is a plain move from there.
     const bool lists_runs = list.positions != nullptr && shape.row.list != 0;
     run_move move{shape.row.extent,
                   shape.run * element_size,
-                  shape.row.buffered,
-                  shape.row.spread,
+                  inwards ? shape.row.buffered : shape.row.spread,
+                  inwards ? shape.row.spread : shape.row.buffered,
                   lists_runs ? list.positions : nullptr,
                   shape.row.list,
                   list.scale,
-                  list.prefetches};
+                  list.prefetches && list.positions != nullptr,
+                  list.prefetches ? tuning::permuted_ahead_bytes : 0};
     // Prefetching short runs that are cached would double the work of moving them.
     if (move.prefetches && move.bytes < tuning::cache_line)
         move.prefetches = lists_runs && move.count > tuning::element_prefetch_distance &&
                           lie_far_apart(list.count, list.scale,
                                         move.bytes < 16 ? tuning::least_scattered_bytes : tuning::private_cache_bytes,
                                         [&](int64_t i) { return list.positions[i]; });
-    const run_mover mover = shape.repeats ? repeater_for(element_size, move.bytes)
-                            : lists_runs  ? mover_for<true>(move)
-                                          : mover_for<false>(move);
-    const int64_t ahead = list.prefetches && move.from_step > 0 && move.from_step <= tuning::cache_line
-                              ? list.count - tuning::prefetch_distance
-                              : 0;
-    const int64_t row_bytes = move.count * move.from_step;
-    with_row_mover(
-        mover, move, shape.repeats ? element_size : move.bytes, shape.rows(),
-        [&](const auto& move_row) GATHERFUSE_INLINE_LAMBDA {
-            shape.for_each_row([&, list](int64_t buffered_offset, int64_t spread_offset,
-                                         int64_t list_offset) GATHERFUSE_INLINE_LAMBDA {
-                if (lists_runs) {
-                    move.list = list.positions + list_offset;
-                } else if (list.positions != nullptr) {
-                    if (list_offset < ahead)
-                        prefetch_row(
-                            displaced(spread, spread_offset +
-                                                  list.positions[list_offset + tuning::prefetch_distance] * list.scale),
-                            row_bytes);
-                    spread_offset += list.positions[list_offset] * list.scale;
-                }
-                move_row(buffered + buffered_offset, displaced(spread, spread_offset));
-            });
-        });
+    row_mover mover(shape.repeats ? repeater_for(element_size, move.bytes)
+                    : lists_runs  ? mover_for<true>(move)
+                                  : mover_for<false>(move),
+                    move, shape.repeats ? element_size : move.bytes, shape.rows());
+    const later_rows later(move, list, !shape.repeats && mover.permutes());
+    shape.for_each_row([&, list](int64_t buffered, int64_t spread, int64_t listed) GATHERFUSE_INLINE_LAMBDA {
+        const std::byte* source = displaced(from, inwards ? spread : buffered);
+        if (lists_runs) {
+            move.list = list.positions + listed;
+        } else if (list.positions != nullptr) {
+            later.request(source, list, listed, move);
+            source = displaced(source, list.positions[listed] * list.scale);
+        }
+        mover(displaced(to, inwards ? buffered : spread), source, move);
+    });
+}
+
+/// Fills a buffer from `spread`.
+inline void move_in(const move_shape& shape, int64_t element_size, std::byte* buffered, const std::byte* spread,
+                    const position_list& list = {}) {
+    make_move(shape, element_size, buffered, spread, true, list);
 }
 
 /// Empties a buffer into `spread`.
-[[gnu::noinline]] inline void move_out(const move_shape& shape, int64_t element_size, const std::byte* buffered,
-                                       std::byte* spread) {
-    if (moved_by_tiles(shape, element_size, spread, buffered, false)) return;
-    run_move move{shape.row.extent, shape.run * element_size, shape.row.spread, shape.row.buffered};
-    with_row_mover(
-        mover_for<false>(move), move, move.bytes, shape.rows(), [&](const auto& move_row) GATHERFUSE_INLINE_LAMBDA {
-            shape.for_each_row(
-                [&](int64_t buffered_offset, int64_t spread_offset, int64_t /*list*/)
-                    GATHERFUSE_INLINE_LAMBDA { move_row(spread + spread_offset, buffered + buffered_offset); });
-        });
+inline void move_out(const move_shape& shape, int64_t element_size, const std::byte* buffered, std::byte* spread) {
+    make_move(shape, element_size, spread, buffered, false, {});
 }
 
 /// Copies between tensors of one shape that do not overlap, on this thread.

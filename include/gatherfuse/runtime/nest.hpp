@@ -2,16 +2,14 @@
 
 // A loop nest with its types left behind: how it is simplified and cut into tasks.
 
-#include <memory_resource>
-#include <span>
-
+#include "gatherfuse/core/arena.hpp"
 #include "gatherfuse/kernel/walk.hpp"
 #include "gatherfuse/runtime/executor.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
 template <class Test>
-bool any_leaf(std::span<const leaf_entry> leaves, const Test& test) {
+bool any_leaf(span<const leaf_entry> leaves, const Test& test) {
     for (const leaf_entry& leaf : leaves)
         if (test(leaf)) return true;
     return false;
@@ -21,12 +19,12 @@ bool any_leaf(std::span<const leaf_entry> leaves, const Test& test) {
 struct nest {
     size_t counters;
     any_extents loops;
-    std::span<std::byte> kernel;
-    std::span<leaf_entry> leaves;
+    span<std::byte> kernel;
+    span<leaf_entry> leaves;
     unsigned traits;
-    std::span<const node_entry> nodes{};
+    span<const node_entry> nodes{};
     /// For what is worked out from the nest, and lives as long.
-    std::pmr::memory_resource* memory = nullptr;
+    arena* memory = nullptr;
 
     [[nodiscard]] size_t inner() const { return counters - 1; }
     [[nodiscard, gnu::noinline]] int64_t points() const { return size_of(loops); }
@@ -36,7 +34,7 @@ struct nest {
 
     /// Whether a fused loop, if there is one, can run it.
     [[nodiscard]] bool fuses(fit_test fits) const {
-        return fits != nullptr && (traits & has::strips_only) == 0 && fits(kernel.data());
+        return fits != nullptr && (traits & has::strips_only) == 0 && fits(kernel.begin());
     }
 
     /// The outermost counter that has more than one value.
@@ -114,7 +112,13 @@ struct nest {
                 std::swap(out[a], out[b]);
                 for (const leaf_entry& leaf : leaves)
                     if (leaf.strides != nullptr) std::swap(leaf.strides[a], leaf.strides[b]);
-                if (b == inner()) traits |= has::strips_only | has::reordered;
+                if (b != inner()) continue;
+                traits |= has::reordered;
+                // A fused loop still serves if each leaf's type lets it step along both counters, or along neither.
+                const auto tells_apart = [&](const leaf_entry& leaf) {
+                    return ((leaf.uses & bit(a)) != 0) != ((leaf.uses & bit(b)) != 0);
+                };
+                if (any_leaf(leaves, tells_apart)) traits |= has::strips_only;
             }
         }
     }
@@ -134,7 +138,7 @@ public:
         auto* bytes =
             static_cast<std::byte*>(__builtin_alloca_with_align(original.kernel.size(), 8 * tuning::cache_line));
         std::memcpy(bytes, kernel, original.kernel.size());
-        use(kernel_copy(original.kernel.data(), bytes));
+        use(kernel_copy(original.kernel.begin(), bytes));
     }
 
     [[nodiscard]] const void* kernel() const { return copy_; }
@@ -220,7 +224,7 @@ private:
 
 /// Moves `at` to the next point of the first `counters` counters of `part`. False, and back at the first, after the
 /// last.
-inline bool advance(any_extents& at, const any_box& part, size_t counters) {
+[[gnu::noinline]] inline bool advance(any_extents& at, const any_box& part, size_t counters) {
     for (size_t v = counters; v-- > 0;) {
         if (++at[v] < part[v].end) return true;
         at[v] = part[v].begin;
@@ -234,10 +238,11 @@ inline bool advance(any_extents& at, const any_box& part, size_t counters) {
     const any_extents below = row_major_strides(loops);
     while (points.size() > 0) {
         any_box part = whole(loops);
+        int64_t rest = points.begin;
         for (size_t v = 0;; ++v) {
-            const int64_t first = points.begin / below[v] % loops[v];
-            const int64_t count =
-                points.begin % below[v] == 0 ? std::min(points.size() / below[v], loops[v] - first) : 0;
+            const int64_t first = quick_quotient(rest, below[v]);
+            rest -= first * below[v];
+            const int64_t count = rest == 0 ? std::min(quick_quotient(points.size(), below[v]), loops[v] - first) : 0;
             part[v] = {first, first + std::max<int64_t>(count, 1)};
             points.begin += count * below[v];
             if (count > 0) break;
@@ -246,7 +251,7 @@ inline bool advance(any_extents& at, const any_box& part, size_t counters) {
     }
 }
 
-inline int64_t offset_at(const any_extents& at, const any_extents& strides, size_t counters) {
+[[gnu::noinline]] inline int64_t offset_at(const any_extents& at, const any_extents& strides, size_t counters) {
     int64_t offset = 0;
     for (size_t v = 0; v < counters; ++v) offset += at[v] * strides[v];
     return offset;

@@ -6,7 +6,7 @@
 // threads.
 
 #include <bit>
-#include "gatherfuse/core/simd.hpp"
+#include "gatherfuse/core/cache_hints.hpp"
 #include "gatherfuse/runtime/executor.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
@@ -25,8 +25,7 @@ struct partition_plan {
     using key_in_bucket = std::uint32_t;
 
     partition_plan() = default;
-    [[gnu::noinline, gnu::cold]] partition_plan(int64_t entries, int64_t keys, int64_t carried_bytes,
-                                                int64_t budget_bytes)
+    [[gnu::noinline]] partition_plan(int64_t entries, int64_t keys, int64_t carried_bytes, int64_t budget_bytes)
         : value_bytes(carried_bytes) {
         while (shift < 32 && keys > tuning::most_buckets << shift) ++shift;
         buckets = ceil_div(keys, int64_t{1} << shift);

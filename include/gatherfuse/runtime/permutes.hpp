@@ -4,7 +4,7 @@
 // stepped slices, members of structs, and values that are repeated along a narrow row.
 
 #include "gatherfuse/core/any_tensor.hpp"
-#include "gatherfuse/core/simd.hpp"
+#include "gatherfuse/core/cache_hints.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
@@ -18,6 +18,8 @@ struct run_move {
     int64_t list_step = 0;
     int64_t scale = 0;
     bool prefetches = false;
+    /// A permutation prefetches the source this many bytes further on; 0 for not at all.
+    int64_t lead = 0;
 };
 
 using run_mover = void (*)(std::byte* to, const std::byte* from, const run_move& move);
@@ -28,15 +30,17 @@ using run_mover = void (*)(std::byte* to, const std::byte* from, const run_move&
 class run_permutation {
 public:
     /// For that many `rows` of such a `move`. Each run is filled from `read_bytes` of the source, which are fewer than
-    /// its own if it repeats an element.
+    /// its own if it repeats an element. A register must hold two runs, or four single words, which are quick to move
+    /// without it.
     static bool pays(const run_move& move, int64_t read_bytes, int64_t rows) {
         return move.list == nullptr && move.count * rows >= tuning::fewest_permuted_runs &&
                ((move.bytes | move.to_step | move.from_step | read_bytes) & (word - 1)) == 0 &&
                move.to_step >= move.bytes && move.from_step >= read_bytes &&
                (words == 16 || move.to_step == move.bytes) &&
-               2 * std::max(move.to_step, move.from_step) <= words * word;
+               (move.bytes == word ? 4 : 2) * std::max(move.to_step, move.from_step) <= words * word;
     }
 
+    run_permutation() = default;
     GATHERFUSE_INLINE run_permutation(const run_move& move, int64_t read_bytes) {
         const auto to_words = static_cast<int>(move.to_step / word);
         const auto from_words = static_cast<int>(move.from_step / word);
@@ -55,9 +59,9 @@ public:
         from_step_ = runs * move.from_step;
         // Without masked stores, each register is written over the spare end of the one before, and the last runs
         // singly.
-        steps_ = words == 16
-                     ? move.count / runs
-                     : std::max<int64_t>(0, move.count * to_words - words + to_step_ / word) / (to_step_ / word);
+        steps_ = words == 16 ? quick_quotient(move.count, runs)
+                             : quick_quotient(std::max<int64_t>(0, move.count * to_words - words + to_step_ / word),
+                                              to_step_ / word);
         rest_ = move.count - steps_ * runs;
         last_written_ = words == 16 ? written_ & ((1U << (rest_ * to_words)) - 1) : 0;
         last_read_ = words == 16 ? read_ & ((1U << (rest_ * from_words)) - 1) : 0;
@@ -65,10 +69,15 @@ public:
 
     /// Moves one row. `mover` takes any runs that are left.
     GATHERFUSE_INLINE void apply(std::byte* to, const std::byte* from, [[maybe_unused]] run_mover mover,
-                                 [[maybe_unused]] run_move& move) const {
+                                 run_move& move) const {
+        const int64_t lead = move.lead;
 #pragma GCC unroll 1
-        for (int64_t left = steps_; left > 0; --left, to = displaced(to, to_step_), from = displaced(from, from_step_))
+        for (int64_t left = steps_; left > 0;
+             --left, to = displaced(to, to_step_), from = displaced(from, from_step_)) {
+            if (lead != 0) prefetch_line(displaced(from, lead));
+            prefetch_line(displaced(to, tuning::stored_ahead_bytes));
             permute(to, written_, from, read_);
+        }
         if (rest_ == 0) return;
         if constexpr (words == 16) return permute(to, last_written_, from, last_read_);
         move.count = rest_;
@@ -84,10 +93,8 @@ private:
                                    unsigned read) const {
 #ifdef __AVX512F__
         const auto mask = static_cast<__mmask16>(written);
-        _mm512_mask_storeu_epi32(
-            to, mask,
-            _mm512_maskz_permutexvar_epi32(mask, __m512i(sources_),
-                                           _mm512_maskz_loadu_epi32(static_cast<__mmask16>(read), from)));
+        const __m512i given = _mm512_maskz_loadu_epi32(static_cast<__mmask16>(read), from);
+        _mm512_mask_storeu_epi32(to, mask, _mm512_mask_permutexvar_epi32(given, mask, __m512i(sources_), given));
 #else
         const __m256i mask = _mm256_sllv_epi32(_mm256_set1_epi32(static_cast<int>(read)),
                                                _mm256_setr_epi32(31, 30, 29, 28, 27, 26, 25, 24));
@@ -108,20 +115,80 @@ private:
     int64_t rest_;
 };
 
+/// Whether a move repeats each of many adjacent elements a few times, into adjacent places. Runs of whole
+/// registers need no permutation.
+inline bool spreads_adjacent(const run_move& move, int64_t element_size) {
+    return (element_size == 4 || element_size == 8) && move.from_step == element_size && move.to_step == move.bytes &&
+           move.bytes < tuning::cache_line && move.bytes % int64_t{sizeof(batch<float>)} != 0 &&
+           move.count >= tuning::fewest_permuted_runs;
+}
+
+/// Makes such a move. One register of elements fills several whole ones, so no store straddles two cache lines. It may
+/// write up to a register past the end.
+[[gnu::noinline]] inline void spread_adjacent(std::byte* to, const std::byte* from, const run_move& move) {
+    constexpr int words = width<std::int32_t>;
+    using words_vector = vector_t<std::int32_t, words>;
+    const auto element_words = static_cast<int>(move.from_step / 4);
+    const auto run_words = static_cast<int>(move.bytes / 4);
+    const int copies = run_words / element_words;
+    std::array<batch<std::int32_t>, tuning::cache_line / 4> sources;
+    words_vector lane = words_vector(lane_numbers<std::int32_t>().data);
+    for (int copy = 0, inverse = (65536 + run_words - 1) / run_words; copy < copies; ++copy, lane += words)
+        sources[static_cast<size_t>(copy)].data =
+            decltype(sources[0].data)((lane * inverse >> 16) * element_words + (lane & (element_words - 1)));
+    const auto* const values = reinterpret_cast<const std::int32_t*>(from);
+    const std::byte* const end = to + move.count * move.bytes;
+    for (int64_t first = 0, count = move.count * element_words; first < count; first += words) {
+        const batch<std::int32_t> given =
+            first + words <= count ? load_at(values, first) : load_at(values, partial_batch{first, count - first});
+        const int64_t wanted = std::min<int64_t>(copies, ceil_div(end - to, sizeof given));
+#pragma GCC unroll 1
+        for (int copy = 0; copy < wanted; ++copy, to += sizeof given) {
+#ifdef __AVX512F__
+            const __m512i picks = sources[static_cast<size_t>(copy)];
+            _mm512_storeu_si512(to, _mm512_mask_permutexvar_epi32(picks, every_lane(), picks, given));
+#else
+            _mm256_storeu_si256(reinterpret_cast<__m256i*>(to),
+                                _mm256_permutevar8x32_epi32(given, sources[static_cast<size_t>(copy)]));
+#endif
+        }
+    }
+}
+
 #endif
 
-/// Calls `for_each_row` with the quickest way to make one row of `move`: a permutation, or else `mover`.
-template <class ForEachRow>
-GATHERFUSE_INLINE void with_row_mover(run_mover mover, run_move& move, [[maybe_unused]] int64_t read_bytes,
-                                      [[maybe_unused]] int64_t rows, const ForEachRow& for_each_row) {
+/// The quickest way to make each row of a move: a permutation, or else a plain mover.
+class row_mover {
+public:
+    /// For that many `rows`, each run of which is filled from `read_bytes` of the source.
+    GATHERFUSE_INLINE row_mover(run_mover plain, [[maybe_unused]] const run_move& move,
+                                [[maybe_unused]] int64_t read_bytes, [[maybe_unused]] int64_t rows)
+        : plain_(plain) {
 #ifdef __AVX2__
-    if (run_permutation::pays(move, read_bytes, rows)) {
-        run_permutation permutation(move, read_bytes);
-        return for_each_row([&](std::byte* to, const std::byte* from)
-                                GATHERFUSE_INLINE_LAMBDA { permutation.apply(to, from, mover, move); });
-    }
+        if (read_bytes < move.bytes && spreads_adjacent(move, read_bytes)) {
+            plain_ = spread_adjacent;
+        } else if (run_permutation::pays(move, read_bytes, rows)) {
+            permutation_ = run_permutation(move, read_bytes);
+            permutes_ = true;
+        }
 #endif
-    for_each_row([&](std::byte* to, const std::byte* from) GATHERFUSE_INLINE_LAMBDA { mover(to, from, move); });
-}
+    }
+
+    [[nodiscard]] bool permutes() const { return permutes_; }
+
+    GATHERFUSE_INLINE void operator()(std::byte* to, const std::byte* from, run_move& move) const {
+#ifdef __AVX2__
+        if (permutes_) return permutation_.apply(to, from, plain_, move);
+#endif
+        plain_(to, from, move);
+    }
+
+private:
+    run_mover plain_;
+    bool permutes_ = false;
+#ifdef __AVX2__
+    run_permutation permutation_{};
+#endif
+};
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -1,6 +1,6 @@
 #pragma once
 
-// Reductions, along one dimension and of a whole tensor: how they are cut into tasks, and how the parts are merged.
+// A reduction along one dimension: the choice of loop, how it is cut into tasks, and how their parts are merged.
 
 #include "gatherfuse/core/buffer.hpp"
 #include "gatherfuse/kernel/fold_rows.hpp"
@@ -10,15 +10,16 @@
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
-/// Along one dimension. The nest's counters are those of the results, and its kernel has one more for the terms.
+/// The nest's counters are those of the results, and its kernel has one more for the terms.
 class fold_loop final : public loop {
 public:
     /// `terms_are_inner`: whether the reduced dimension comes after the first one of the results that has several.
     [[gnu::noinline, gnu::cold]] fold_loop(const nest& counters, int64_t element, const reducer_functions& reducer,
-                                           const fold_functions& functions, const char* name, int64_t terms,
-                                           bool terms_are_inner)
+                                           const table_functions& tables, const fold_functions& functions,
+                                           const char* name, int64_t terms, bool terms_are_inner)
         : loop(counters, element),
           reducer_(reducer),
+          tables_(tables),
           functions_(functions),
           name_(name),
           terms_(terms),
@@ -31,7 +32,7 @@ public:
         if (strides != nullptr) shape.order_by(strides, out.strides);
         loop::simplify();
 
-        layout_ = {term + 1, {}, shape.loops};
+        layout_ = {.counters = term + 1, .loops = shape.loops};
         layout_.loops[term] = terms_;
         size_t inner = shape.inner();
         while (inner > 0 && shape.loops[inner] == 1) --inner;
@@ -45,32 +46,8 @@ public:
         if (along_ && strides != nullptr && strides[inner] == 0 && most_read->through.picked_extent > 0 &&
             shape.loops[inner] >= tuning::strip_alignment)
             along_ = std::abs(strides[term]) <= std::abs(strides[most_read->variables - 1]);
-        for (size_t v = 0; v <= term; ++v)
-            layout_.order[v] = static_cast<std::uint8_t>(along_ ? v : (v + term) % (term + 1));
-
-        const int64_t row = shape.loops[shape.inner()];
-        ahead_ = shape.looks_past_cache() ? shape.rows_ahead(along_ ? terms_ : row) : 0;
-        const size_t outer = shape.inner() - 1;
-        const bool takes_rows = row <= tuning::reduced_run && terms_ > 1 && terms_ <= functions_.most_terms;
-        const int64_t rows =
-            takes_rows ? std::min(shape.loops[outer], tuning::strip_points / std::max<int64_t>(row, 1)) : 1;
-        if (along_ == (functions_.direction == fold_direction::along) && shape.fuses(functions_.fits) &&
-            (along_ ? terms_ : row) * reducer_.input_size >= tuning::narrowest_fused_row_bytes &&
-            rows * row * terms_ >= tuning::fewest_fused_terms) {
-            layout_.extents[shape.inner()] = std::min(row, tuning::reduced_run);
-            layout_.extents[outer] = rows;
-            return;
-        }
-        const auto shape_for = [&](strip_layout& layout, int64_t points) {
-            if (along_) return layout.cover(points);
-            // If the terms of one row of results fill a strip, they are read in the order in which they lie.
-            const int64_t width = shape.loops[inner];
-            layout.cover(terms_are_inner_ && width * terms_ >= points / 4 ? std::min(width, points) : points,
-                         results());
-            layout.cover(points / layout.points(results()), ~results());
-        };
-        strips_ = compile_strips(shape, layout_, strip_program::results::values, shape_for);
-        layout_ = strips_->layout;
+        ahead_ = shape.looks_past_cache() ? shape.rows_ahead(along_ ? terms_ : shape.loops[shape.inner()]) : 0;
+        if (!shaped_for_fused_loop()) plan_strips(inner);
     }
 
     [[nodiscard]] int64_t elements() const override { return shape.points() * terms_; }
@@ -91,7 +68,7 @@ public:
         guard();
         const tiling tasks = result_tasks(false);
         parallel_for(tasks.count(), shape.threads(tasks.count()),
-                     [&](int64_t task, int /*slot*/) { run_block(shape.kernel.data(), out.data, tasks[task], task); });
+                     [&](int64_t task, int /*slot*/) { run_block(shape.kernel.begin(), out.data, tasks[task], task); });
     }
 
     [[nodiscard]] bool runs_in_blocks() const override { return terms_are_inner_; }
@@ -105,21 +82,71 @@ public:
             return evaluate_strips(
                 *strips_, kernel, with_all_terms(part), [&](const strip_evaluator& strips, const any_box& strip) {
                     std::byte* const place = writer.aim(strip);
-                    reducer_.short_rows(place != nullptr ? place : finished, strips.values(), count_of(strip), terms_);
+                    tables_.short_rows(place != nullptr ? place : finished, strips.values(), count_of(strip), terms_);
                     if (place == nullptr) writer.write(finished);
                 });
-        fold(kernel, part, {0, terms_},
-             [&](const any_box& strip, const std::byte* states) { finish(writer, strip, states, finished); });
+        const bool has_states = needs_states();
+        fold(kernel, part, {0, terms_}, has_states, [&](const any_box& strip, const std::byte* folded) {
+            finish(writer, strip, folded, has_states, finished);
+        });
     }
 
 private:
     using state_visitor = function_ref<void(const any_box& strip, const std::byte* states)>;
 
+    /// Sets the results that one call of the fused loop takes, if that loop suits.
+    [[gnu::cold]] bool shaped_for_fused_loop() {
+        const int64_t row = shape.loops[shape.inner()];
+        const size_t outer = shape.inner() - 1;
+        const bool one_call = terms_ > 1 && terms_ <= functions_.most_terms;
+        const int64_t longest_run = one_call ? tuning::strip_points : tuning::reduced_run;
+        const int64_t rows = one_call && row <= longest_run
+                                 ? std::min(shape.loops[outer], tuning::strip_points / std::max<int64_t>(row, 1))
+                                 : 1;
+        if (along_ != (functions_.direction == fold_direction::along) || !shape.fuses(functions_.fits) ||
+            (along_ ? terms_ : row) * reducer_.input_size < tuning::narrowest_fused_row_bytes ||
+            rows * row * terms_ < tuning::fewest_fused_terms)
+            return false;
+        layout_.extents[shape.inner()] = std::min(row, longest_run);
+        layout_.extents[outer] = rows;
+        return true;
+    }
+
+    /// `inner` is the innermost counter that has several values.
+    [[gnu::cold]] void plan_strips(size_t inner) {
+        const size_t term = shape.counters;
+        const int64_t width = shape.loops[inner];
+        // Putting the terms outermost would move each narrow row by itself.
+        by_tables_ = !along_ && terms_are_inner_ && tables_.narrow_tables != nullptr && inner == shape.inner() &&
+                     width > 1 && width < reducer_.simd_width && terms_ <= 2 * tuning::terms_per_lane;
+        for (size_t v = 0; v <= term; ++v)
+            layout_.order[v] = static_cast<std::uint8_t>(along_ || by_tables_ ? v : (v + term) % (term + 1));
+        if (by_tables_) std::swap(layout_.order[inner], layout_.order[term]);
+        const auto shape_for = [&](strip_layout& layout, int64_t points) {
+            if (by_tables_) return layout.cover(std::max(points, width * terms_));
+            if (along_) return layout.cover(points);
+            // If the terms of one row of results fill a strip, they are read in the order in which they lie.
+            layout.cover(terms_are_inner_ && width * terms_ >= points / 4 ? std::min(width, points) : points,
+                         results());
+            layout.cover(points / layout.points(results()), ~results());
+        };
+        strips_ = compile_strips(shape, layout_, strip_program::results::values, shape_for);
+        layout_ = strips_->layout;
+    }
+
     [[nodiscard]] dimension_set results() const { return (1U << shape.counters) - 1; }
     /// Such rows go from a strip straight to their results, with no states between.
     [[nodiscard]] bool reduces_short_rows() const {
-        return strips_ != nullptr && reducer_.short_rows != nullptr && (along_ || terms_ == 1) && terms_ > 0 &&
+        return strips_ != nullptr && tables_.short_rows != nullptr && (along_ || terms_ == 1) && terms_ > 0 &&
                terms_ < tuning::fewest_batched_terms && layout_.extents[shape.counters] == terms_;
+    }
+
+    /// Few terms are all combined in the input's own type, and those totals give the results.
+    [[nodiscard]] bool needs_states() const {
+        const int64_t in_one_total = strips_ == nullptr ? functions_.most_terms
+                                     : along_           ? 0
+                                                        : tuning::terms_per_lane * layout_.extents[shape.counters];
+        return tables_.finish_totals == nullptr || terms_ == 0 || terms_ > in_one_total;
     }
 
     [[nodiscard]] any_box with_all_terms(any_box part) const {
@@ -149,23 +176,25 @@ private:
         return std::max<int64_t>(1, std::min(worthwhile, tuning::max_tasks / 2 / result_tasks(true).count()));
     }
 
-    /// Calls `visit` with the states of each strip of the results in `part`, over these `terms`.
-    [[gnu::noinline]] void fold(const void* kernel, const any_box& part, interval terms, state_visitor visit) const {
+    /// Calls `visit` with the states, or else the totals, of each strip of the results in `part`, over these `terms`.
+    [[gnu::noinline]] void fold(const void* kernel, const any_box& part, interval terms, bool has_states,
+                                state_visitor visit) const {
         constexpr size_t line_bits = 8 * tuning::cache_line;
-        auto* const states = static_cast<std::byte*>(__builtin_alloca_with_align(
-            static_cast<size_t>(layout_.points(results()) * reducer_.state_size), line_bits));
+        auto* const room = static_cast<std::byte*>(__builtin_alloca_with_align(
+            static_cast<size_t>(has_states ? layout_.points(results()) * reducer_.state_size : 1), line_bits));
+        std::byte* const states = has_states ? room : nullptr;
         auto* const totals = static_cast<std::byte*>(
             __builtin_alloca_with_align(static_cast<size_t>(layout_.points() * reducer_.input_size), line_bits));
         const auto fold_with = [&](strip_evaluator* strips) {
             for_each_strip(
                 layout_, part,
                 [&](const any_box& strip) {
-                    reducer_.start(states, count_of(strip));
+                    if (has_states) reducer_.start(states, count_of(strip));
                     if (strips != nullptr)
                         fold_strips(*strips, strip, terms, states, totals);
                     else
                         fold_fused(kernel, part, strip, terms, states, totals);
-                    visit(strip, states);
+                    visit(strip, has_states ? states : totals);
                 },
                 results());
         };
@@ -188,7 +217,7 @@ private:
                 (next.is_full ? functions_.across_full : functions_.across_rest)(kernel, job, next.columns, totals);
                 left.begin = next.columns.end;
             }
-            reducer_.across(states, totals, 1, job.rows * job.run.size(), 0);
+            if (states != nullptr) tables_.across(states, totals, 1, job.rows * job.run.size(), 0);
         }
     }
 
@@ -200,16 +229,23 @@ private:
         const int64_t length = layout_.extents[shape.counters];
         const auto combine = [&](const std::byte* values, int64_t rows) {
             const std::array<const void*, 2> both{totals, values};
-            reducer_.combine(nullptr, totals, both.data(), rows * columns);
+            tables_.combine(nullptr, totals, both.data(), rows * columns);
         };
         for (int64_t first = terms.begin, held = 0, rows = 0; first < terms.end; first += length) {
             const int64_t count = std::min(length, terms.end - first);
             strip[shape.counters] = {first, first + count};
-            const bool starts = !along_ && reducer_.combine != nullptr && held == 0;
+            if (by_tables_) {
+                const int64_t width = strip[shape.inner()].size();
+                strips.evaluate(strip);
+                tables_.narrow_tables(totals, strips.values(), columns / width, count, width);
+                if (states != nullptr) tables_.across(states, totals, 1, columns, 0);
+                continue;
+            }
+            const bool starts = !along_ && tables_.combine != nullptr && held == 0;
             strips.evaluate(strip, nullptr, starts ? totals : nullptr);
-            if (along_ || reducer_.combine == nullptr) {
+            if (along_ || tables_.combine == nullptr) {
                 along_ ? reducer_.along(states, strips.values(), columns, count, first)
-                       : reducer_.across(states, strips.values(), count, columns, first);
+                       : tables_.across(states, strips.values(), count, columns, first);
                 continue;
             }
             if (!starts)
@@ -219,14 +255,15 @@ private:
             if (++held < tuning::terms_per_lane && first + count < terms.end) continue;
             for (held = 0; rows > 1; rows -= rows / 2)
                 combine(totals + (rows - rows / 2) * columns * reducer_.input_size, rows / 2);
-            reducer_.across(states, totals, 1, columns, 0);
+            if (states != nullptr) tables_.across(states, totals, 1, columns, 0);
         }
     }
 
-    [[gnu::noinline]] void finish(strip_writer& writer, const any_box& strip, const std::byte* states,
+    [[gnu::noinline]] void finish(strip_writer& writer, const any_box& strip, const std::byte* folded, bool has_states,
                                   std::byte* scratch) const {
         std::byte* const place = writer.aim(strip);
-        reducer_.finish(states, count_of(strip), terms_, place != nullptr ? place : scratch);
+        (has_states ? reducer_.finish : tables_.finish_totals)(folded, count_of(strip), terms_,
+                                                               place != nullptr ? place : scratch);
         if (place == nullptr) writer.write(scratch);
     }
 
@@ -237,7 +274,7 @@ private:
         guard();
         parallel_for(tasks.count() * count, shape.threads(tasks.count() * count), [&](int64_t task, int /*slot*/) {
             std::byte* kept = scratch.as<std::byte>() + task * bytes;
-            fold(shape.kernel.data(), tasks[task / count], share_of(terms_, count, task % count),
+            fold(shape.kernel.begin(), tasks[task / count], share_of(terms_, count, task % count), true,
                  [&](const any_box& strip, const std::byte* states) {
                      kept = std::copy_n(states, state_bytes(strip), kept);
                  });
@@ -252,84 +289,24 @@ private:
             for_each_strip(
                 layout_, tasks[task],
                 [&](const any_box& strip) {
-                    finish(writer, strip, std::exchange(states, states + state_bytes(strip)), finished);
+                    finish(writer, strip, std::exchange(states, states + state_bytes(strip)), true, finished);
                 },
                 results());
         });
     }
 
     const reducer_functions& reducer_;
+    const table_functions& tables_;
     const fold_functions& functions_;
     const char* name_;
     int64_t terms_;
     bool terms_are_inner_;
     bool along_ = false;
+    /// A strip has all the terms of each narrow row of results together, as a small table.
+    bool by_tables_ = false;
     int64_t ahead_ = 0;
     strip_layout layout_{};
     /// Null if the fused loop is used.
-    const strip_program* strips_ = nullptr;
-};
-
-/// Of a whole tensor. Each task has a state, and they are merged in order.
-class total_loop final : public loop {
-public:
-    [[gnu::noinline, gnu::cold]] total_loop(const nest& counters, int64_t element, const reducer_functions& reducer,
-                                            const char* name)
-        : loop(counters, element), reducer_(reducer), name_(name) {}
-
-    [[gnu::cold]] void simplify() override {
-        if (const leaf_entry* const most_read = shape.main_leaf(1); most_read != nullptr && !reducer_.positional)
-            shape.order_by(most_read->strides, out.strides);
-        loop::simplify();
-        position_strides_ = row_major_strides(shape.loops);
-        strips_ = compile_strips(shape, {.counters = shape.counters, .loops = shape.loops},
-                                 strip_program::results::values, in_loop_order);
-        states_ = static_cast<std::byte*>(
-            shape.memory->allocate(static_cast<size_t>(tuning::max_tasks * reducer_.state_size)));
-    }
-
-    [[nodiscard, gnu::cold]] loop_report report() const override {
-        return {name_, elements(), 0, reducer_.simd_width, shape.threads(tiling(shape, shape.work()).count()), true};
-    }
-
-    [[gnu::cold]] void run(write_guard guard) override {
-        const tiling tasks(shape, shape.work());
-        start_blocks(tasks.count());
-        if (shape.points() > 0)
-            parallel_for(tasks.count(), shape.threads(tasks.count()), [&](int64_t task, int /*slot*/) {
-                run_block(shape.kernel.data(), nullptr, tasks[task], task);
-            });
-        guard();
-        finish_blocks(tasks.count());
-    }
-
-    [[nodiscard]] bool runs_in_blocks() const override { return true; }
-    void start_blocks(int64_t tasks) override { reducer_.start(states_, tasks); }
-
-    [[gnu::noinline]] void run_block(const void* kernel, std::byte* /*data*/, const any_box& part,
-                                     int64_t task) const override {
-        // The tasks' states share cache lines, so each is touched once.
-        alignas(std::max_align_t) std::array<std::byte, largest_state> state;
-        reducer_.start(state.data(), 1);
-        evaluate_strips(*strips_, kernel, part, [&](const strip_evaluator& strips, const any_box& strip) {
-            reducer_.along(state.data(), strips.values(), 1, strips.count(),
-                           offset_at(first_point(strip), position_strides_, shape.counters));
-        });
-        reducer_.merge(state_of(task), state.data(), 1);
-    }
-
-    void finish_blocks(int64_t tasks) override {
-        for (int64_t task = 1; task < tasks; ++task) reducer_.merge(states_, state_of(task), 1);
-        reducer_.finish(states_, 1, shape.points(), out.data);
-    }
-
-private:
-    [[nodiscard]] std::byte* state_of(int64_t task) const { return states_ + task * reducer_.state_size; }
-
-    const reducer_functions& reducer_;
-    const char* name_;
-    std::byte* states_ = nullptr;
-    any_extents position_strides_{};
     const strip_program* strips_ = nullptr;
 };
 

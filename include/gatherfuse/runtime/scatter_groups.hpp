@@ -72,7 +72,7 @@ private:
         std::byte* spill;
     };
 
-    [[nodiscard, gnu::noinline, gnu::cold]] share share_for(int64_t task) const {
+    [[nodiscard, gnu::noinline]] share share_for(int64_t task) const {
         share mine{whole(job_.shape.loops),
                    {},
                    {},

@@ -145,6 +145,8 @@ public:
           origin_(lists.origin()),
           key_bytes_(job.key_bytes()) {
         list_.prefetches_places = job.exceeds_cache;
+        // The hardware stops following a source in order while the memory is busy with those.
+        list_.prefetches_source |= job.exceeds_cache;
     }
 
     void prefetch_sources() { list_.prefetches_source = true; }

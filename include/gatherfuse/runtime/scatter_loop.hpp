@@ -52,7 +52,7 @@ public:
                                           "scatter, into private copies",
                                           "scatter, grouped by destination",
                                           "scatter, by destination through a plan"};
-        const scatter_job job = job_for(shape.kernel.data(), out.data);
+        const scatter_job job = job_for(shape.kernel.begin(), out.data);
         const scatter_strategy chosen = choose_strategy(job, facts_);
         const bool batched = job.step() == 1 && job.columns() >= job.functions.simd_width;
         const bool planned = chosen.how == how::planned;
@@ -70,9 +70,9 @@ public:
     [[gnu::cold]] void run(write_guard guard) override {
         const scatter_strategy chosen = choose_strategy(job_for(nullptr, nullptr), facts_);
         prepare(chosen);
-        if (!through_copy) return run_job(job_for(shape.kernel.data(), out.data), chosen, guard);
+        if (!through_copy) return run_job(job_for(shape.kernel.begin(), out.data), chosen, guard);
         const buffer aside(span_, 1, buffer::pages::ordinary);
-        const scatter_job job = job_for(shape.kernel.data(), aside.as<std::byte>() + before_start_);
+        const scatter_job job = job_for(shape.kernel.begin(), aside.as<std::byte>() + before_start_);
         const auto copy_reached = [&](bool back) {
             for_each_reached(job, [&](const keyed_updates& rows) {
                 for (int64_t i = 0; i < rows.count; ++i) {
@@ -203,8 +203,12 @@ private:
                 if (!setup_.by_columns)
                     return strip.cover(
                         std::max(points, std::min(setup_.columns(), tuning::narrowest_fused_row_bytes / element_size)));
-                strip.cover(setup_.source_by_columns ? 1 : std::min(points, tuning::cache_line / element_size),
-                            ~layout.key_counters);
+                // Columns that are taken together share the work on their keys, but must all stay in the cache.
+                const bool several_fit = narrow_columns * setup_.keys * element_size <= tuning::first_cache_bytes;
+                const int64_t together = !setup_.source_by_columns ? tuning::cache_line / element_size
+                                         : several_fit             ? narrow_columns
+                                                                   : 1;
+                strip.cover(std::min(points, together), ~layout.key_counters);
                 strip.cover(points / strip.extents[shape.inner()], layout.key_counters);
                 // A short index leaves room for more columns.
                 const int64_t room = points / strip.points(layout.key_counters);

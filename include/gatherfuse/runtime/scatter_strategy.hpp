@@ -51,7 +51,8 @@ struct scatter_strategy {
     bool by_keys = false;
     /// For `grouped`, and for `private_copies` that are too few for the threads. It comes last in the scratch.
     partition_plan grouping{};
-    /// More threads would pick a strategy that does not use the direct loops. Nor does this one, then.
+    /// This strategy does not use the direct loops, or one that more threads would pick does not. NaNs must then come
+    /// out the same, so neither uses them.
     bool may_be_shared = false;
 };
 
@@ -63,34 +64,35 @@ struct scatter_strategy {
 }
 
 /// Tasks take equal shares of the entries, whatever the groups' sizes, in each plane.
-[[gnu::noinline, gnu::cold]] inline std::optional<scatter_strategy> through_plan(const scatter_job& job,
-                                                                                 const scatter_facts& facts) {
+[[gnu::noinline, gnu::cold]] inline scatter_strategy through_plan(const scatter_job& job, const scatter_facts& facts) {
     const bool inner_fits = job.shape.loops[job.shape.inner()] == 1 || (job.step() != 0) == job.functions.moves_rows;
     if (!facts.has_plan || !inner_fits || job.out.strides[job.entry] != 0 ||
         job.shape.loops[job.entry] != facts.index_size || facts.index_size == 1 ||
         tuning::most_keys_for_an_entry * facts.index_size < job.keys)
-        return std::nullopt;
+        return {};
     const int64_t planes = size_of(planes_of(job));
     const int64_t spill = job.inner_planes() * job.columns() * job.element_size;
     const bool is_narrow = spill < tuning::narrowest_fused_row_bytes || job.by_columns || std::abs(job.step()) > 1;
     const bool may_use_keys = is_narrow && facts.has_keys && !facts.excludes_self;
     // Following the plan's order would miss the cache for each value, where following the keys hits a small
-    // destination.
-    if (may_use_keys && !facts.is_sorted && (job.by_columns || job.keys * spill <= tuning::shared_cache_bytes))
-        return std::nullopt;
+    // destination. Short groups would not make up for it even with a large one.
+    const bool has_short_groups = facts.index_size < tuning::shortest_followed_group * job.keys;
+    if (may_use_keys && !facts.is_sorted &&
+        (job.by_columns || has_short_groups || job.keys * spill <= tuning::shared_cache_bytes))
+        return {};
     const int64_t affordable = std::max<int64_t>(2, tuning::spill_bytes / spill);
     const int64_t worthwhile = job.shape.points() / planes / ceil_div(tuning::task_work, job.shape.work());
     scatter_strategy chosen{scatter_strategy::kind::planned};
     chosen.shares = std::max<int64_t>(1, std::min({worthwhile, affordable, tuning::max_tasks / planes}));
     chosen.tasks = planes * chosen.shares;
-    chosen.by_keys = may_use_keys && facts.is_sorted && facts.index_size < tuning::shortest_followed_group * job.keys;
+    chosen.by_keys = may_use_keys && facts.is_sorted && has_short_groups;
     // A group can be split between tasks only if each part can start from nothing.
     if (chosen.shares > 1 && !chosen.by_keys && job.functions.monoid != nullptr)
         chosen.scratch_bytes = chosen.tasks * spill;
     return chosen;
 }
 
-[[gnu::cold]] inline std::optional<scatter_strategy> by_splitting(const scatter_job& job) {
+[[gnu::cold]] inline scatter_strategy by_splitting(const scatter_job& job) {
     const any_extents& loops = job.shape.loops;
     const size_t inner = job.shape.inner();
     const int64_t least_bytes = job.functions.moves_rows ? tuning::split_row_bytes : tuning::split_element_bytes;
@@ -107,10 +109,10 @@ struct scatter_strategy {
     if (cut == inner && !job.by_columns) {
         length =
             ceil_div(std::max(length, least_bytes / job.element_size), tuning::task_alignment) * tuning::task_alignment;
-        if (job.step() == 0 || loops[cut] < 2 * length) return std::nullopt;
+        if (job.step() == 0 || loops[cut] < 2 * length) return {};
     }
     length = std::max(length, cut == inner && !job.source_by_columns ? tuning::cache_line / job.element_size : 1);
-    if (cut == inner && length >= loops[cut]) return std::nullopt;
+    if (cut == inner && length >= loops[cut]) return {};
     return scatter_strategy{scatter_strategy::kind::split, ceil_div(loops[cut], length), 0, cut, length};
 }
 
@@ -131,9 +133,8 @@ struct scatter_strategy {
     return {ceil_div(job.shape.points() / job.columns(), shares), job.keys, job.columns() * job.element_size, budget};
 }
 
-[[gnu::cold]] inline std::optional<scatter_strategy> by_private_copies(const scatter_job& job,
-                                                                       const scatter_facts& facts) {
-    if (job.functions.monoid == nullptr || !facts.gapless) return std::nullopt;
+[[gnu::cold]] inline scatter_strategy by_private_copies(const scatter_job& job, const scatter_facts& facts) {
+    if (job.functions.monoid == nullptr || !facts.gapless) return {};
     const any_extents& loops = job.shape.loops;
     const auto cut = static_cast<size_t>(std::max_element(loops.begin(), loops.end()) - loops.begin());
     const int64_t bytes = facts.destination_size * job.element_size;
@@ -143,7 +144,7 @@ struct scatter_strategy {
     const int64_t most =
         std::min({worthwhile, (facts.index_bytes - tuning::cache_line) / bytes,
                   job.shape.points() / (tuning::task_work / job.shape.work()), loops[cut], tuning::max_private_copies});
-    if (most < 2) return std::nullopt;
+    if (most < 2) return {};
     const auto copies = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(most)));
     scatter_strategy chosen{scatter_strategy::kind::private_copies, copies, copies * bytes, cut};
     if (copies > tuning::most_partitioned_copies || cut != job.shape.lead() ||
@@ -151,8 +152,9 @@ struct scatter_strategy {
         return chosen;
     const int threads = job.shape.threads(tuning::max_tasks);
     const partition_plan grouping = partition_of(job, facts, copies, threads);
-    chosen.may_be_shared = grouping.slab > 0;
-    if (chosen.may_be_shared && threads >= tuning::fewest_partitioning_threads * copies) {
+    const bool partitions = grouping.slab > 0 && threads >= tuning::fewest_partitioning_threads * copies;
+    chosen.may_be_shared = partitions || (grouping.slab > 0 && !job.functions.is_integral);
+    if (partitions) {
         chosen.grouping = grouping;
         chosen.scratch_bytes =
             ceil_div(chosen.scratch_bytes, tuning::cache_line) * tuning::cache_line + grouping.scratch_bytes();
@@ -176,11 +178,11 @@ struct scatter_strategy {
     const int threads = job.shape.threads(job.shape.points() / tuning::task_work);
     const partition_plan grouping = partition_of(job, facts, 1, threads);
     if (grouping.slab == 0) return chosen;
-    chosen.may_be_shared = true;
+    chosen.may_be_shared = chosen.may_be_shared || !job.functions.is_integral;
     const int64_t row_bytes = job.columns() * job.inner_planes() * job.element_size;
     // Wide rows that meet often gain from it on any number of threads, since a bucket's rows stay in the cache.
     if (threads < tuning::fewest_partitioning_threads &&
-        !(job.wide && row_bytes >= tuning::wide_row_bytes && job.keys * row_bytes > tuning::shared_cache_bytes &&
+        !(job.wide && row_bytes >= tuning::wide_row_bytes && job.keys * row_bytes > tuning::least_grouped_bytes() &&
           grouping.slab >= 2 * job.keys))
         return chosen;
     return {.how = scatter_strategy::kind::grouped,
@@ -189,14 +191,15 @@ struct scatter_strategy {
             .grouping = grouping};
 }
 
-/// The first strategy that applies.
+/// The first strategy that applies. Each gives `plain` if it does not.
 [[gnu::noinline, gnu::cold]] inline scatter_strategy choose_strategy(const scatter_job& job,
                                                                      const scatter_facts& facts) {
-    if (const auto chosen = through_plan(job, facts)) return *chosen;
-    if (is_small(job.shape.points(), job.shape.work())) return {};
-    if (const auto chosen = by_splitting(job)) return *chosen;
-    if (const auto chosen = by_private_copies(job, facts)) return *chosen;
-    return in_index_order(job, facts);
+    constexpr auto plain = scatter_strategy::kind::plain;
+    scatter_strategy chosen = through_plan(job, facts);
+    if (is_small(job.shape.points(), job.shape.work())) return chosen;
+    if (chosen.how == plain) chosen = by_splitting(job);
+    if (chosen.how == plain) chosen = by_private_copies(job, facts);
+    return chosen.how == plain ? in_index_order(job, facts) : chosen;
 }
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

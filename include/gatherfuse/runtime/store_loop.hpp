@@ -25,9 +25,13 @@ public:
         const int64_t length = shape.loops[shape.inner()];
         const bool long_enough = functions_.picks_elements ? length >= tuning::fewest_fused_picks
                                                            : length * element_size >= tuning::narrowest_fused_row_bytes;
-        if (long_enough && out.strides[shape.inner()] == 1 && shape.fuses(functions_.fits) && !repeats_series() &&
-            (panels_.columns > 0 || !picks_from_memory(shape)))
-            return;
+        if (out.strides[shape.inner()] == 1 && shape.fuses(functions_.fits)) {
+            if (long_enough && !repeats_series() && (panels_.columns > 0 || !picks_from_memory(shape)))
+                rows_ = functions_.rows;
+            else if (suits_narrow_rows())
+                rows_ = functions_.narrow_rows;
+        }
+        if (rows_ != nullptr) return;
         strips_ =
             compile_strips(shape, {.counters = shape.counters, .loops = shape.loops}, strip_program::results::values,
                            [&](strip_layout& layout, int64_t points) { shape_strips(layout, points); });
@@ -62,7 +66,7 @@ public:
         const store_mode mode{prefetches_ && rows.bytes == 0, may_stream(stream_alignment), false,
                               rows.bytes > 0 ? &rows : nullptr};
         parallel_for(tasks.count(), shape.threads(tasks.count()),
-                     [&](int64_t task, int /*slot*/) { store(shape.kernel.data(), out, tasks[task], mode); });
+                     [&](int64_t task, int /*slot*/) { store(shape.kernel.begin(), out, tasks[task], mode); });
     }
 
     [[nodiscard]] bool runs_in_blocks() const override { return panels_.columns == 0; }
@@ -83,6 +87,20 @@ public:
     }
 
 private:
+    /// Strips prefetch what they pick from a large table. And a narrow row's store, though masked, holds up a load from
+    /// any of the lanes that it spans, such as that of an update in place from the next row.
+    [[nodiscard, gnu::cold]] bool suits_narrow_rows() const {
+        const size_t inner = shape.inner();
+        const auto waits = [&](const leaf_entry& leaf) {
+            if (leaf.through.picked_extent > 0) return leaf.origin.memory.size() > tuning::least_scattered_bytes;
+            return leaf.data != nullptr && leaf.address() == out.data && out.data != nullptr &&
+                   out.strides[inner - 1] < narrow_lanes;
+        };
+        return shape.loops[inner] > 1 && shape.loops[inner] <= narrow_lanes &&
+               shape.loops[inner - 1] >= tuning::fewest_fused_picks && panels_.columns == 0 &&
+               !any_leaf(shape.leaves, waits);
+    }
+
     /// Whether a series may be taken of an operand that is broadcast. Strips would work it out once for all its uses.
     [[nodiscard, gnu::cold]] bool repeats_series() const {
         const auto is_broadcast = [&](const leaf_entry& leaf) {
@@ -134,7 +152,7 @@ private:
                                  store_mode mode) const {
         if (strips_ == nullptr) {
             mode.streams = mode.streams && part[shape.inner()].begin * element_size % stream_alignment == 0;
-            return functions_.rows(kernel, destination, part, mode);
+            return rows_(kernel, destination, part, mode);
         }
         strip_writer writer(strips_->layout, destination, element_size);
         strip_evaluator::with(*strips_, kernel, [&](strip_evaluator& strips) {
@@ -159,6 +177,7 @@ private:
             return false;
         if (strips_ != nullptr)
             return (*strips_)[strips_->values].operands.empty() || (shape.traits & has::arithmetic) != 0;
+        if (rows_ != functions_.rows) return false;
         const int64_t shortest_ragged =
             functions_.picks_elements ? tuning::shortest_ragged_stream_bytes : tuning::shortest_aligned_stream_bytes;
         return (length % functions_.batch_width == 0 || length * element_size >= shortest_ragged) &&
@@ -209,7 +228,7 @@ private:
             part[inner] = {first, std::min(shape.loops[inner], first + panels_.columns)};
             task /= counts[inner];
             for (size_t v = inner - 1; v-- > 0; task /= counts[v]) part[v] = {task % counts[v], task % counts[v] + 1};
-            kernel_copy::with(shape, shape.kernel.data(), [&](const kernel_copy& copy) {
+            kernel_copy::with(shape, shape.kernel.begin(), [&](const kernel_copy& copy) {
                 pack_panels(shape, copy, part, panels_, scratch.as<std::byte>() + slot * panels_.bytes);
                 store(copy.kernel(), out, part, mode);
             });
@@ -220,7 +239,8 @@ private:
     const char* name_;
     bool prefetches_ = false;
     bool streams_blocks_ = false;
-    /// Null if the fused loop is used.
+    /// One of these is null.
+    rows_loop rows_ = nullptr;
     const strip_program* strips_ = nullptr;
     panel_plan panels_;
 };

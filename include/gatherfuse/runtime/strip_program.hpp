@@ -7,7 +7,7 @@
 // strided the rows are. A value spans only the counters that it depends on, so a lookup is made once for its row, and
 // instructions that turn out to be equal are run once.
 
-#include <memory_resource>
+#include "gatherfuse/core/bounds.hpp"
 #include "gatherfuse/expr/reindex.hpp"
 #include "gatherfuse/runtime/moves.hpp"
 #include "gatherfuse/runtime/nest.hpp"
@@ -42,7 +42,7 @@ struct strip_instruction {
     dimension_set sources = 0;
     int64_t element_size = sizeof(int64_t);
     const node_entry* node = nullptr;
-    std::span<const int> operands{};
+    span<const int> operands{};
     /// For a load or a sum of positions: which of the leaf's strides scale them. Negative for a scale of 1. For an
     /// `affine` with no leaf, the first is the counter that it gives.
     std::array<int, 2> scales{-1, -1};
@@ -96,14 +96,13 @@ public:
     [[gnu::noinline, gnu::cold]] strip_program(const nest& kernel, const strip_layout& counters, results wanted,
                                                function_ref<void(strip_layout&, int64_t)> shape_for,
                                                size_t listed = no_counter)
-        : shape(kernel), layout(counters), listed_counter(listed), code(kernel.memory) {
-        code.reserve(2 * kernel.nodes.size() + 1);
+        : shape(kernel), layout(counters), listed_counter(listed), code(*kernel.memory, 2 * kernel.nodes.size() + 1) {
         for (size_t v = 0; v < layout.counters; ++v) all_ |= layout.loops[v] > 1 ? 1U << v : 0U;
         translate(wanted);
-        const std::span<const int> buffers = share_buffers();
+        find_last_uses();
         for (int64_t points = tuning::strip_points;; points /= 2) {
             shape_for(layout, points);
-            place(buffers);
+            place(share_buffers());
             if (buffer_bytes <= tuning::strip_stack_bytes || points == 1) break;
         }
     }
@@ -111,7 +110,7 @@ public:
     const nest& shape;
     strip_layout layout;
     size_t listed_counter;
-    std::pmr::vector<strip_instruction> code;
+    arena_list<strip_instruction> code;
     /// The instructions that give the results. The values span every counter.
     int keys = -1;
     int values = -1;
@@ -120,10 +119,6 @@ public:
     [[nodiscard]] const strip_instruction& operator[](int number) const { return code[static_cast<size_t>(number)]; }
 
 private:
-    [[nodiscard, gnu::noinline]] std::span<int> room_for(size_t count) const {
-        return {static_cast<int*>(shape.memory->allocate(count * sizeof(int), alignof(int))), count};
-    }
-
     [[nodiscard]] bool same_node(const strip_instruction& a, const strip_instruction& b) const {
         if (a.node == nullptr || b.node == nullptr) return a.node == b.node;
         const node_entry& x = *a.node;
@@ -142,7 +137,7 @@ private:
     }
 
     /// The number of an instruction like this, which is added unless there is one.
-    [[gnu::noinline, gnu::cold]] int add(strip_instruction next, std::span<const int> operands = {}) {
+    [[gnu::noinline, gnu::cold]] int add(strip_instruction next, span<const int> operands = {}) {
         for (const int operand : operands)
             next.spans |= (*this)[operand].spans, next.sources |= (*this)[operand].sources;
         for (const strip_instruction& known : code)
@@ -150,8 +145,8 @@ private:
                 known.scales == next.scales &&
                 std::equal(operands.begin(), operands.end(), known.operands.begin(), known.operands.end()) &&
                 same_node(known, next))
-                return static_cast<int>(&known - code.data());
-        const std::span<int> kept_operands = room_for(operands.size());
+                return static_cast<int>(&known - code.begin());
+        const span<int> kept_operands = shape.memory->room_for<int>(operands.size());
         std::copy(operands.begin(), operands.end(), kept_operands.begin());
         next.operands = kept_operands;
         code.push_back(next);
@@ -164,7 +159,7 @@ private:
     }
 
     /// The same, for an instruction whose operands must all span the same counters.
-    [[gnu::noinline, gnu::cold]] int add_aligned(const strip_instruction& next, std::span<int> operands) {
+    [[gnu::noinline, gnu::cold]] int add_aligned(const strip_instruction& next, span<int> operands) {
         dimension_set spans = 0;
         for (const int operand : operands) spans |= (*this)[operand].spans;
         for (int& operand : operands) operand = expanded(operand, spans);
@@ -205,7 +200,7 @@ private:
                                          &node,
                                          {},
                                          {std::exchange(next.scales[0], -1), static_cast<int>(v)}},
-                                        both);
+                                        {both.data(), both.size()});
             }
         }
         // A gather from `arange` is its own positions.
@@ -216,6 +211,11 @@ private:
     }
 
     [[gnu::cold]] int add_fill(const node_entry& node, int dropping, int filled_values) {
+        // Keys that were picked from `arange`, with their marks put back, are the keys themselves.
+        if (const strip_instruction& picked = (*this)[filled_values];
+            picked.does == kind::undrop && picked.operands[0] == dropping &&
+            *static_cast<const int64_t*>(node.state) == dropped)
+            return dropping;
         const dimension_set spans = (*this)[dropping].spans | (*this)[filled_values].spans;
         // The keys must span the outer counters, so that each stands for one run of values.
         dimension_set outer = 0;
@@ -227,12 +227,12 @@ private:
     /// The nodes come in postfix order, and so are read with a stack.
     [[gnu::cold]] void translate(results wanted) {
         using role = node_entry::role;
-        const std::span<int> stack = room_for(shape.nodes.size() + max_variables);
+        const span<int> stack = shape.memory->room_for<int>(shape.nodes.size() + max_variables);
         size_t depth = 0;
         for (const node_entry& node : shape.nodes) {
             if (node.does == role::points)
                 for (size_t v = 0; v < node.arity; ++v) stack[depth++] = variable(v);
-            const std::span<int> operands = stack.subspan(depth -= node.arity, node.arity);
+            const span<int> operands(&stack[depth -= node.arity], node.arity);
             int made = 0;
             switch (node.does) {
                 case role::constant:
@@ -265,9 +265,8 @@ private:
             if (code[i].does == kind::resolve) code[i].last_use = static_cast<int>(i);
     }
 
-    /// Finds each instruction's last use, which is 0 if it has none, and lets those that are not needed at the same
-    /// time take turns in one buffer. Gives an instruction for each buffer.
-    [[gnu::cold]] std::span<const int> share_buffers() {
+    /// The last use is 0 for an instruction that has none.
+    [[gnu::cold]] void find_last_uses() {
         const auto end = static_cast<int>(code.size());
         for (const int result : {keys, values})
             if (result >= 0) code[static_cast<size_t>(result)].last_use = end;
@@ -278,20 +277,37 @@ private:
                 int& last = code[static_cast<size_t>(operand)].last_use;
                 if (next.last_use > 0)
                     last =
-                        std::max(last, next.passes_through() && &operand == next.operands.data() ? next.last_use : i);
+                        std::max(last, next.passes_through() && &operand == next.operands.begin() ? next.last_use : i);
             }
         }
+    }
+
+    /// Whether an instruction's values may serve several strips in a row.
+    [[nodiscard, gnu::cold]] bool is_worth_keeping(const strip_instruction& next) const {
+        const auto changes_with = [&](size_t v) { return (next.sources >> v & 1U) != 0; };
         size_t outermost = 0;
         while (outermost + 1 < layout.counters && layout.loops[layout.order[outermost]] == 1) ++outermost;
-        const std::span<int> holders = room_for(code.size());
+        size_t innermost_cut = layout.counters - 1;
+        while (innermost_cut > outermost &&
+               layout.extents[layout.order[innermost_cut]] >= layout.loops[layout.order[innermost_cut]])
+            --innermost_cut;
+        return !changes_with(listed_counter) &&
+               !(changes_with(layout.order[outermost]) && changes_with(layout.order[innermost_cut]));
+    }
+
+    /// Lets instructions that are not needed at the same time take turns in one buffer. Gives an instruction for each
+    /// buffer.
+    [[gnu::cold]] span<const int> share_buffers() {
+        const span<int> holders = shape.memory->room_for<int>(code.size());
         size_t count = 0;
-        for (int i = 0; i < end; ++i) {
+        for (int i = 0; i < static_cast<int>(code.size()); ++i) {
             strip_instruction& next = code[static_cast<size_t>(i)];
             if (next.last_use == 0) continue;
-            next.kept =
-                (next.sources >> layout.order[outermost] & 1U) == 0 && (next.sources >> listed_counter & 1U) == 0;
+            next.kept = is_worth_keeping(next);
+            // A function may write over an operand that nothing else needs, which keeps more of a strip cached.
+            const int free_before = next.does == kind::apply && next.node->may_overwrite ? i + 1 : i;
             const auto is_free = [&](const strip_instruction& holder) {
-                return !next.kept && !holder.kept && holder.last_use < i && holder.spans == next.spans &&
+                return !next.kept && !holder.kept && holder.last_use < free_before && holder.spans == next.spans &&
                        holder.element_size == next.element_size;
             };
             size_t buffer = 0;
@@ -300,10 +316,10 @@ private:
             holders[buffer] = i;
             next.buffer = static_cast<int>(buffer);
         }
-        return holders.first(count);
+        return {holders.begin(), count};
     }
 
-    [[gnu::cold]] void place(std::span<const int> buffers) {
+    [[gnu::cold]] void place(span<const int> buffers) {
         buffer_bytes = 0;
         for (const int holder : buffers) {
             const strip_instruction& last = (*this)[holder];

@@ -72,11 +72,14 @@ public:
         dimension_set moved = 0;
         dimension_set resized = 0;
         for (size_t v = 0; v < layout_.counters; ++v) {
-            moved |= strip[v].begin != strip_[v].begin ? 1U << v : 0U;
-            resized |= strip[v].size() != strip_[v].size() ? 1U << v : 0U;
+            // A wide copy of what was just written in narrow pieces would wait for every store before it.
+            interval now = strip[v];
+            hide_value(now.begin), hide_value(now.end);
+            const interval before = std::exchange(strip_[v], now);
+            moved |= now.begin != before.begin ? 1U << v : 0U;
+            resized |= now.size() != before.size() ? 1U << v : 0U;
         }
         const bool first = std::exchange(fresh_, false);
-        strip_ = strip;
         for (int i = 0; i < static_cast<int>(program_.code.size()); ++i) {
             const strip_instruction& next = program_[i];
             if (next.last_use == 0) continue;
@@ -84,7 +87,7 @@ public:
                 measure(next, states_[i]);
             else if (next.kept && (next.sources & moved) == 0)
                 continue;
-            const bool direct = out != nullptr && i == program_.values && !next.kept && next.does != kind::expand;
+            const bool direct = out != nullptr && i == program_.values && may_write_directly(next, states_[i]);
             run(next, states_[i], direct ? out : buffers_ + next.offset, entries);
         }
     }
@@ -109,10 +112,17 @@ private:
         : program_(program),
           layout_(program.layout),
           shift_(static_cast<int64_t>(reinterpret_cast<std::uintptr_t>(kernel) -
-                                      reinterpret_cast<std::uintptr_t>(program.shape.kernel.data()))),
+                                      reinterpret_cast<std::uintptr_t>(program.shape.kernel.begin()))),
           buffers_(memory),
           states_(reinterpret_cast<state*>(memory + program.buffer_bytes)),
           operands_(reinterpret_cast<const void**>(states_ + program.code.size())) {}
+
+    /// Columns that are picked one after another would each pass over all the lines of the destination.
+    [[nodiscard]] static bool may_write_directly(const strip_instruction& next, const state& own) {
+        const bool picks_columns = next.does == kind::load && !next.operands.empty() && own.move.row.list == 0 &&
+                                   own.move.row.buffered > own.move.run * next.element_size;
+        return !next.kept && next.does != kind::expand && !picks_columns;
+    }
 
     [[nodiscard]] const int64_t* positions(int number) const {
         return reinterpret_cast<const int64_t*>(states_[number].data);
@@ -166,10 +176,10 @@ private:
         const std::byte* start = nullptr;
         std::memcpy(static_cast<void*>(&start), displaced(leaf.data, shift_), sizeof start);
         start = displaced(start, first_offset(next) * next.element_size);
-        position_list list;
+        position_list list{.prefetches = leaf.origin.memory.size() > tuning::private_cache_bytes};
         if (!next.operands.empty())
             list = {positions(next.operands[0]), scale_of(next, 0) * next.element_size, states_[next.operands[0]].count,
-                    leaf.origin.memory.size() > tuning::private_cache_bytes};
+                    list.prefetches};
         if (move.is_one_run())
             return list.positions == nullptr ? start : displaced(start, list.positions[0] * list.scale);
         move_in(move, next.element_size, out, start, list);
@@ -197,12 +207,11 @@ private:
     /// The hardware fetches ahead only while a large operand is being read. So costly work is done in pieces, between
     /// which a later part of that operand is asked for.
     [[gnu::noinline]] void apply_while_fetching(const strip_instruction& next, std::byte* out, int64_t count) {
-        const std::span<const std::byte> wanted = std::exchange(upcoming_, {});
-        const int64_t share = ceil_div(std::ssize(wanted), ceil_div(count, tuning::costly_piece));
+        const int64_t wanted = std::exchange(upcoming_bytes_, 0);
+        const int64_t share = ceil_div(wanted, ceil_div(count, tuning::costly_piece));
         for (int64_t first = 0, fetched = 0; first < count; first += tuning::costly_piece) {
-            for (const int64_t stop = std::min<int64_t>(std::ssize(wanted), fetched + share); fetched < stop;
-                 fetched += tuning::cache_line)
-                prefetch_line(displaced(wanted.data(), fetched));
+            for (const int64_t stop = std::min(wanted, fetched + share); fetched < stop; fetched += tuning::cache_line)
+                prefetch_line(displaced(upcoming_, fetched));
             for (size_t i = 0; i < next.operands.size(); ++i)
                 operands_[i] = states_[next.operands[i]].data + first * program_[next.operands[i]].element_size;
             next.node->apply(next.node->state, out + first * next.element_size, operands_,
@@ -226,21 +235,16 @@ private:
                 own.data = load(next, own.move, out);
                 if (own.data != out && next.operands.empty() && next.node->leaf->origin.value == nullptr &&
                     next.node->leaf->origin.memory.size() > tuning::shared_cache_bytes &&
-                    count * next.element_size > std::ssize(upcoming_))
-                    upcoming_ = std::span(displaced(own.data, tuning::streamed_ahead_bytes),
-                                          static_cast<size_t>(count * next.element_size));
+                    count * next.element_size > upcoming_bytes_) {
+                    upcoming_ = displaced(own.data, tuning::streamed_ahead_bytes);
+                    upcoming_bytes_ = count * next.element_size;
+                }
                 return;
             case kind::affine:
                 return count_up(next, own.move, numbers);
-            case kind::add_positions: {
-                const int64_t* const a = positions(next.operands[0]);
-                const int64_t* const b = positions(next.operands[1]);
-                const int64_t a_scale = scale_of(next, 0);
-                const int64_t b_scale = scale_of(next, 1);
-                return for_each_independent({0, count}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
-                    numbers[j] = a[j] * a_scale + b[j] * b_scale;
-                });
-            }
+            case kind::add_positions:
+                return apply_to_values(position_sum{scale_of(next, 0), scale_of(next, 1)}, numbers, count,
+                                       positions(next.operands[0]), positions(next.operands[1]));
             case kind::expand:
                 own.drops = first.drops;
                 if (!own.move.is_one_run()) return move_in(own.move, next.element_size, out, first.data);
@@ -248,7 +252,7 @@ private:
                 return;
             case kind::apply:
             case kind::apply_to_points:
-                if (next.node->is_costly && !upcoming_.empty()) return apply_while_fetching(next, out, count);
+                if (next.node->is_costly && upcoming_bytes_ > 0) return apply_while_fetching(next, out, count);
                 for (size_t i = 0; i < next.operands.size(); ++i) operands_[i] = states_[next.operands[i]].data;
                 return next.node->apply(displaced(next.node->state, next.does == kind::apply ? 0 : shift_), out,
                                         operands_, count);
@@ -284,7 +288,8 @@ private:
     const void** operands_;
     any_box strip_{};
     /// Only to be prefetched: it may lie past the end of its tensor.
-    std::span<const std::byte> upcoming_;
+    const std::byte* upcoming_ = nullptr;
+    int64_t upcoming_bytes_ = 0;
     bool fresh_ = true;
 };
 

@@ -9,10 +9,10 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 /// A function of whole tensors, which writes a row-major result.
 class whole_loop final : public loop {
 public:
-    using function = void (*)(const void* state, const any_tensor& out, std::span<const any_tensor> inputs);
+    using function = void (*)(const void* state, const any_tensor& out, span<const any_tensor> inputs);
 
     whole_loop(const char* name, function fill, const void* state, const any_tensor& result,
-               std::span<const any_tensor> inputs, std::span<leaf_entry> leaves)
+               span<const any_tensor> inputs, span<leaf_entry> leaves)
         : loop({2, padded(extents<2>{1, result.size()}, 1), {}, leaves, 0}, result.element_size),
           name_(name),
           fill_(fill),
@@ -35,7 +35,7 @@ private:
     function fill_;
     const void* state_;
     any_tensor result_;
-    std::span<const any_tensor> inputs_;
+    span<const any_tensor> inputs_;
 };
 
 /// Copies one element of a flat value. It walks all of the value as far as a plan can tell, so the steps before it may
@@ -53,7 +53,7 @@ public:
 
     void simplify() override {}
     [[nodiscard]] loop_report report() const override { return {"one element", 1}; }
-    void run(write_guard /*guard*/) override { run_block(shape.kernel.data(), out.data, {}, 0); }
+    void run(write_guard /*guard*/) override { run_block(shape.kernel.begin(), out.data, {}, 0); }
     [[nodiscard]] bool runs_in_blocks() const override { return true; }
     void run_block(const void* kernel, std::byte* data, const any_box& /*part*/, int64_t /*task*/) const override {
         std::memcpy(data, displaced(static_cast<const kernel_type*>(kernel)->data, position_ * element_size),

@@ -1,0 +1,72 @@
+#pragma once
+
+#include "gatherfuse/kernel/reduce_strips.hpp"
+#include "gatherfuse/runtime/loop.hpp"
+#include "gatherfuse/runtime/strips.hpp"
+
+namespace gf::inline GATHERFUSE_BUILD::detail {
+
+/// A reduction of a whole tensor. Each task has a state, and they are merged in order.
+class total_loop final : public loop {
+public:
+    [[gnu::noinline, gnu::cold]] total_loop(const nest& counters, int64_t element, const reducer_functions& reducer,
+                                            const char* name)
+        : loop(counters, element), reducer_(reducer), name_(name) {}
+
+    [[gnu::cold]] void simplify() override {
+        if (const leaf_entry* const most_read = shape.main_leaf(1); most_read != nullptr && !reducer_.positional)
+            shape.order_by(most_read->strides, out.strides);
+        loop::simplify();
+        position_strides_ = row_major_strides(shape.loops);
+        strips_ = compile_strips(shape, {.counters = shape.counters, .loops = shape.loops},
+                                 strip_program::results::values, in_loop_order);
+        states_ = static_cast<std::byte*>(shape.memory->allocate(
+            static_cast<size_t>(tuning::max_tasks * reducer_.state_size), alignof(std::max_align_t)));
+    }
+
+    [[nodiscard, gnu::cold]] loop_report report() const override {
+        return {name_, elements(), 0, reducer_.simd_width, shape.threads(tiling(shape, shape.work()).count()), true};
+    }
+
+    [[gnu::cold]] void run(write_guard guard) override {
+        const tiling tasks(shape, shape.work());
+        start_blocks(tasks.count());
+        if (shape.points() > 0)
+            parallel_for(tasks.count(), shape.threads(tasks.count()), [&](int64_t task, int /*slot*/) {
+                run_block(shape.kernel.begin(), nullptr, tasks[task], task);
+            });
+        guard();
+        finish_blocks(tasks.count());
+    }
+
+    [[nodiscard]] bool runs_in_blocks() const override { return true; }
+    void start_blocks(int64_t tasks) override { reducer_.start(states_, tasks); }
+
+    [[gnu::noinline]] void run_block(const void* kernel, std::byte* /*data*/, const any_box& part,
+                                     int64_t task) const override {
+        // The tasks' states share cache lines, so each is touched once.
+        alignas(std::max_align_t) std::array<std::byte, largest_state> state;
+        reducer_.start(state.data(), 1);
+        evaluate_strips(*strips_, kernel, part, [&](const strip_evaluator& strips, const any_box& strip) {
+            reducer_.along(state.data(), strips.values(), 1, strips.count(),
+                           offset_at(first_point(strip), position_strides_, shape.counters));
+        });
+        reducer_.merge(state_of(task), state.data(), 1);
+    }
+
+    void finish_blocks(int64_t tasks) override {
+        for (int64_t task = 1; task < tasks; ++task) reducer_.merge(states_, state_of(task), 1);
+        reducer_.finish(states_, 1, shape.points(), out.data);
+    }
+
+private:
+    [[nodiscard]] std::byte* state_of(int64_t task) const { return states_ + task * reducer_.state_size; }
+
+    const reducer_functions& reducer_;
+    const char* name_;
+    std::byte* states_ = nullptr;
+    any_extents position_strides_{};
+    const strip_program* strips_ = nullptr;
+};
+
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -1,0 +1,108 @@
+// Rows of a few elements, and reductions of a few terms, have loops of their own. So has a division of integers.
+
+#include "support/reference.hpp"
+
+TEMPLATE_TEST_CASE("narrow rows are computed, and leave their neighbours alone", "", float, double) {
+    ref::generator random(70);
+    constexpr int64_t count = 1301;
+    for (int64_t width = 1; width <= 9; ++width) {
+        INFO("rows of " << width);
+        const auto x = random.values({50, width}).as<TestType, 2>();
+        const auto w = random.values({count, 1}).as<TestType, 2>();
+        const auto index = random.indices({count}, 50).as<int, 1>();
+        const ref::array picked = ref::index_select(x, 0, index);
+        CHECK_SAME(gf::index_select<0>(x, index), picked);
+        const ref::array expected = ref::map(picked, w, std::multiplies<>{});
+        tensor<TestType, 2> padded = gf::zeros<TestType>(count, width + 1) + 7;
+        gf::assign(gf::slice<1>(padded, 0, width), gf::index_select<0>(x, index) * w);
+        CHECK_SAME(gf::slice<1>(padded, 0, width), expected);
+        CHECK(std::count(padded.begin(), padded.end(), TestType{7}) == count);
+        // Strips spread each weight along its row.
+        CHECK_SAME(gf::slice<1>(gf::expand(w, count, width), 0, width),
+                   ref::map(picked, w, [](double, double b) { return b; }));
+        const auto columns = random.indices({3}, width).as<int, 1>();
+        CHECK_SAME(gf::index_select<1>(padded, columns), ref::index_select(padded, 1, columns));
+    }
+}
+
+TEMPLATE_TEST_CASE("few terms are reduced along a middle dimension", "", float, std::int32_t) {
+    ref::generator random(71);
+    for (const int64_t terms : {1, 2, 3, 8, 33, 64, 65}) {
+        for (const int64_t width : {2, 3, 7, 15, 32}) {
+            INFO(terms << " terms of " << width);
+            const ref::array values = random.values({70, terms, width}, -50, 50);
+            const auto x = values.as<TestType, 3>();
+            CHECK_SAME(gf::amin<1>(x), ref::reduce(values, 1, ref::reduction::amin));
+            CHECK(ref::near(gf::mean<1>(x), ref::reduce(values, 1, ref::reduction::mean), 1e-6));
+            CHECK_SAME(gf::sum<1>(gf::lazy(x) + x),
+                       ref::reduce(ref::map(values, values, std::plus<>{}), 1, ref::reduction::sum));
+        }
+    }
+}
+
+TEST_CASE("a sum of few negative zeros is a positive one") {
+    const tensor<float, 3> x = -gf::zeros<float>(40, 2, 32);
+    for (const float total : gf::eval(gf::sum<1>(x))) CHECK(!std::signbit(total));
+    for (const float total : gf::eval(gf::mean<1>(x))) CHECK(!std::signbit(total));
+}
+
+TEMPLATE_TEST_CASE("the first extreme is found in every lane", "", float, int64_t) {
+    for (const int64_t width : {8, 9, 16, 21, 40}) {
+        // Row r has its extreme from position r on. That is 0, as are the lanes past a row's end.
+        tensor<TestType, 2> x = gf::zeros<TestType>(width, width);
+        for (int64_t r = 0; r < width; ++r) std::fill_n(&x(r, 0), r, TestType{1});
+        CHECK_SAME(gf::argmin<1>(x), gf::arange(width));
+        if constexpr (std::floating_point<TestType>) {
+            for (int64_t r = 0; r < width; ++r) x(r, r) = x(r, width - 1) = std::numeric_limits<TestType>::quiet_NaN();
+            CHECK_SAME(gf::argmax<1>(x), gf::arange(width));
+        }
+    }
+}
+
+TEST_CASE("running sums of a few lines, and of an expression") {
+    ref::generator random(72);
+    for (int64_t width = 1; width <= 7; ++width) {
+        const auto x = random.values({9, width}).as<float, 2>();
+        tensor<float, 2> expected = x;
+        for (int64_t i = width; i < 9 * width; ++i) expected.data()[i] += expected.data()[i - width];
+        CHECK_SAME(gf::cumsum<0>(x), expected);
+        CHECK_SAME(gf::cumsum<0>(gf::lazy(x) * 1), expected);
+        CHECK_SAME(gf::cumsum<1>(gf::transpose<0, 1>(x)), gf::transpose<0, 1>(expected));
+    }
+}
+
+TEMPLATE_TEST_CASE("many integers are divided exactly as one is", "", std::int8_t, std::int32_t, int64_t, uint64_t) {
+    using T = TestType;
+    using limits = std::numeric_limits<T>;
+    std::mt19937_64 bits(73);
+    const auto draw = [&](int digits) { return static_cast<T>(static_cast<T>(bits()) >> (limits::digits - digits)); };
+    for (int trial = 0; trial < 3 * limits::digits; ++trial) {
+        const int digits = 1 + trial % limits::digits;
+        T divisor = draw(1 + static_cast<int>(bits() % static_cast<unsigned>(digits)));
+        if (divisor == 0 || divisor == static_cast<T>(-1)) divisor = 1;
+        auto x = tensor<T, 1>::from_shape({300});
+        // Multiples and their neighbours are the closest calls.
+        for (size_t i = 0; i < x.size(); ++i)
+            x(i) = static_cast<T>(static_cast<uint64_t>(draw(digits) / divisor * divisor) + i % 3 - 1);
+        const tensor<T, 1> divisors = gf::zeros<T>(300) + divisor;
+        const tensor<T, 1> quotients = gf::lazy(x) / divisors;
+        const tensor<T, 1> rests = gf::lazy(x) % divisors;
+        const tensor<T, 1> floors = gf::floor_divide(x, divisors);
+        const tensor<T, 1> remainders = gf::remainder(x, divisors);
+        int wrong = 0;
+        for (size_t i = 0; i < x.size(); ++i) {
+            const auto rest = static_cast<T>(x(i) % divisor);
+            const bool crosses = rest != 0 && (rest > 0) != (divisor > 0);
+            wrong += quotients(i) != x(i) / divisor || rests(i) != rest || floors(i) != x(i) / divisor - crosses ||
+                     remainders(i) != rest + (crosses ? divisor : 0);
+        }
+        INFO("by " << +divisor);
+        CHECK(wrong == 0);
+    }
+    tensor<T, 1> divisors = gf::zeros<T>(300) + T{3};
+    const tensor<T, 1> sixes = gf::zeros<T>(300) + T{6};
+    divisors(299) = 2;
+    CHECK(gf::eval(gf::lazy(sixes) / divisors)(299) == 3);
+    divisors(299) = 0;
+    CHECK_THROWS_AS(gf::eval(gf::lazy(sixes) / divisors), std::domain_error);
+}
