@@ -4,9 +4,11 @@
 // for every other contender.
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdint>
 #include <limits>
+#include <type_traits>
 #include <vector>
 
 namespace bench::plain {
@@ -67,9 +69,23 @@ template <class T, class I>
 template <class T, class I>
 [[gnu::noinline]] void bag(T* y, const T* table, const I* ids, int64_t bags, int64_t length, int64_t width) {
     for (int64_t b = 0; b < bags; ++b) {
-        std::fill_n(y + b * width, width, T{});
-        for (int64_t k = 0; k < length; ++k)
-            for (int64_t j = 0; j < width; ++j) y[b * width + j] += table[ids[b * length + k] * width + j];
+        // A tile of fixed width stays in registers. Sums in memory take several times as long on some processors.
+        constexpr int64_t tile = 64;
+        const auto add_rows = [&](T* sums, int64_t first, auto count) {
+            for (int64_t k = 0; k < length; ++k) {
+                const T* const row = table + ids[b * length + k] * width + first;
+                asm volatile("");  // GCC would otherwise jam two rows into one scalar loop
+                for (int64_t j = 0; j < int64_t{count}; ++j) sums[j] += row[j];
+            }
+        };
+        int64_t first = 0;
+        for (; first + tile <= width; first += tile) {
+            std::array<T, tile> sums{};
+            add_rows(sums.data(), first, std::integral_constant<int64_t, tile>{});
+            std::copy_n(sums.data(), tile, y + b * width + first);
+        }
+        std::fill_n(y + b * width + first, width - first, T{});
+        if (first < width) add_rows(y + b * width + first, first, width - first);
     }
 }
 
