@@ -3,6 +3,7 @@
 #include <bit>
 #include <gatherfuse/interop/pointer.hpp>
 
+#include "support/loops_run.hpp"
 #include "support/reference.hpp"
 
 namespace {
@@ -220,18 +221,43 @@ TEST_CASE("long rows stream the same values wherever they start") {
     const auto check = [&](const auto& function) {
         const tensor<float, 1> period = function(gf::slice<0>(gf::select<0>(x, 0), 0, 977));
         CHECK(contains(gf::explain(function(gf::slice<1>(x, 0, columns - 4))), "streaming"));
-        for (const int64_t shift : {0, 4}) {
+        for (const auto& [shift, step] : {std::pair{0, columns - 4}, {4, columns - 4}, {0, columns}, {4, columns}}) {
             std::ranges::fill(storage, -1.0F);
-            gf::assign(gf::view(storage.data() + shift, {rows, columns - 4}, {columns, int64_t{1}}),
+            gf::assign(gf::view(storage.data() + shift, {rows, columns - 4}, {step, int64_t{1}}),
                        function(gf::slice<1>(x, 0, columns - 4)));
             int64_t wrong = 0;
-            for (int64_t i = 0; i < rows * columns; ++i)
-                wrong += storage[static_cast<size_t>(i + shift)] != (i % columns < columns - 4 ? period(i % 977) : -1);
+            for (int64_t i = 0; i < rows * step; ++i)
+                wrong += storage[static_cast<size_t>(i + shift)] !=
+                         (i % step < columns - 4 ? period((i / step * columns + i % step) % 977) : -1);
             CHECK(wrong == 0);
         }
     };
     check([](const auto& e) { return gf::exp(e - 3); });
     check([](const auto& e) { return e * 3; });
+}
+
+TEST_CASE("rows with gaps between them stream only whole cache lines") {
+    const thread_count use(gf::detail::tuning::fewest_streaming_threads);
+    constexpr int64_t rows = 140000;
+    const floats x = gf::full(1.0F, rows, 32);
+    std::vector<float> storage(rows * 48 + 32);
+    float* const line = storage.data() + gf::detail::elements_before_line(storage.data());
+    for (const int64_t shift : {0, 4}) {
+        auto out = gf::view(line + shift, {rows, int64_t{32}}, {48, 1});
+        CHECK(contains(loops_run([&] { gf::assign(out, gf::lazy(x) * 3); }), "streaming") == (shift == 0));
+        CHECK(gf::item(gf::all(out == 3)));
+    }
+}
+
+TEST_CASE("a chain of shape functions counts as one node of a fused loop") {
+    const tensor<float, 3> u = gf::full(1.0F, 10, 10, 40);
+    const auto at = [&](int i, int j, int k) {
+        return gf::slice<2>(gf::slice<1>(gf::slice<0>(u, i, 8 + i), j, 8 + j), k, 38 + k);
+    };
+    const auto stencil =
+        at(0, 1, 1) + at(2, 1, 1) + at(1, 0, 1) + at(1, 2, 1) + at(1, 1, 0) + at(1, 1, 2) - at(1, 1, 1);
+    CHECK(std::ranges::count(gf::explain(stencil), '\n') == 2);
+    CHECK_SAME(stencil, ref::array({8, 8, 38}, 5));
 }
 
 TEST_CASE("a series of a broadcast operand is worked out once") {

@@ -1,5 +1,6 @@
 // Rows of a few elements, and reductions of a few terms, have loops of their own. So has a division of integers.
 
+#include "support/loops_run.hpp"
 #include "support/reference.hpp"
 
 TEMPLATE_TEST_CASE("narrow rows are computed, and leave their neighbours alone", "", float, double) {
@@ -25,6 +26,46 @@ TEMPLATE_TEST_CASE("narrow rows are computed, and leave their neighbours alone",
     }
 }
 
+TEMPLATE_TEST_CASE("small tables are repeated, transposed and shuffled", "", float, double) {
+    ref::generator random(73);
+    for (int round = 0; round < 150; ++round) {
+        const int64_t count = random.between(30, 700);
+        const int64_t rows = random.between(1, 6);
+        const int64_t columns = random.between(1, 6);
+        INFO(count << " tables of " << rows << " by " << columns);
+        const ref::array values = random.values({count, rows, columns}, -99, 99);
+        const auto check = [&](const auto& x) {
+            ref::array turned({count, columns, rows});
+            ref::array repeated({count, rows, columns});
+            ref::for_each_position(values.shape, [&](const ref::position& at) {
+                turned[{at[0], at[2], at[1]}] = values[at];
+                repeated[at] = values[{at[0], 0, at[2]}];
+            });
+            CHECK_SAME(turned, gf::transpose<1, 2>(x));
+            CHECK_SAME(gf::expand(gf::slice<1>(x, 0, 1), count, rows, columns), repeated);
+            CHECK_SAME(x * gf::slice<1>(x, 0, 1), ref::map(values, repeated, std::multiplies<>{}));
+            const auto list = random.indices({random.between(1, 5)}, columns).template as<int, 1>();
+            CHECK_SAME(gf::index_select<2>(x, list), ref::index_select(values, 2, list));
+        };
+        auto adjacent = values.as<TestType, 3>();
+        check(gf::view(adjacent.data(), count, rows, columns));
+        check(ref::laid_out<TestType, 3>(values, random).view());
+    }
+}
+
+TEST_CASE("the parts of a row are joined in one pass") {
+    ref::generator random(74);
+    const auto table = random.values({50, 16}).as<float, 2>();
+    const auto index = random.indices({5000}, 50).as<int, 1>();
+    const auto extra = random.values({5000, 3}).as<float, 2>();
+    tensor<float, 2> joined;
+    CHECK(contains(loops_run([&] { joined = gf::cat<1>(extra, gf::index_select<0>(table, index), extra); }),
+                   "pass: 3 loops"));
+    CHECK_SAME(gf::slice<1>(joined, 0, 3), extra);
+    CHECK_SAME(gf::slice<1>(joined, 3, 19), ref::index_select(table, 0, index));
+    CHECK_SAME(gf::slice<1>(joined, 19, 22), extra);
+}
+
 TEMPLATE_TEST_CASE("few terms are reduced along a middle dimension", "", float, std::int32_t) {
     ref::generator random(71);
     for (const int64_t terms : {1, 2, 3, 8, 33, 64, 65}) {
@@ -37,6 +78,18 @@ TEMPLATE_TEST_CASE("few terms are reduced along a middle dimension", "", float, 
             CHECK_SAME(gf::sum<1>(gf::lazy(x) + x),
                        ref::reduce(ref::map(values, values, std::plus<>{}), 1, ref::reduction::sum));
         }
+    }
+}
+
+TEST_CASE("flags are counted along any dimension") {
+    ref::generator random(75);
+    for (const int64_t width : {1, 7, 8, 9, 300, 5000}) {
+        const ref::array values = random.indices({11, width}, 2);
+        const auto flags = values.as<bool, 2>();
+        CHECK_SAME(gf::sum<0>(flags), ref::reduce(values, 0, ref::reduction::sum));
+        CHECK_SAME(gf::sum<1>(flags), ref::reduce(values, 1, ref::reduction::sum));
+        CHECK(gf::item(gf::sum(flags)) == std::count(flags.begin(), flags.end(), true));
+        CHECK(gf::item(gf::sum(gf::full(true, 11, width))) == 11 * width);
     }
 }
 

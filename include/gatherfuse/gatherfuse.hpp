@@ -2,6 +2,8 @@
 
 // Everything but interop/ and MPI.
 
+#include <span>  // Programs have always had it from here.
+
 // GCC 12 reports its own AVX-512 intrinsics as reading uninitialised values.
 #pragma GCC diagnostic push
 #if defined(__AVX512F__) && !defined(__clang__) && __GNUC__ == 12

@@ -102,6 +102,24 @@ any_tensor erased(const strided<T, N>& tensor) {
     return tensor;
 }
 
+/// Whether two tensors take turns within one of the steps of `a`, as columns of a matrix do, without meeting.
+[[gnu::noinline, gnu::cold]] inline bool interleaved(const any_tensor& a, const any_tensor& b) {
+    for (size_t step = 0; a.data != nullptr && b.data != nullptr && step != max_rank; ++step) {
+        const int64_t period = std::abs(a.strides[step]) * a.element_size;
+        if (a.shape[step] <= 1 || period == 0) continue;
+        const auto within_period = [period](any_tensor tensor) {
+            for (size_t d = 0; d != max_rank; ++d)
+                if (tensor.strides[d] * tensor.element_size % period == 0) tensor.shape[d] = 1;
+            return tensor.memory();
+        };
+        const byte_range first = within_period(a);
+        const byte_range second = within_period(b);
+        const int64_t gap = (static_cast<std::intptr_t>(second.begin - first.begin) % period + period) % period;
+        if (gap >= first.size() && gap + second.size() <= period) return true;
+    }
+    return false;
+}
+
 /// The positions [begin, end).
 struct interval {
     int64_t begin;

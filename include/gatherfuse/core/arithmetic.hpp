@@ -41,6 +41,9 @@ namespace fn {
 
 template <class Operator>
 struct ring_operator {
+    /// How many operands may vary linearly, with the result still doing so.
+    static constexpr int linear_operands = 2;
+
     template <class T, class... Rest>
     GATHERFUSE_INLINE T operator()(T first, Rest... rest) const {
         return static_cast<T>(Operator{}(wrapping(first), wrapping(rest)...));
@@ -65,6 +68,8 @@ struct negate : ring_operator<std::negate<>> {
 };
 
 struct multiplies {
+    static constexpr int linear_operands = 1;
+
     template <class T>
     GATHERFUSE_INLINE T operator()(T a, T b) const {
         if constexpr (is_complex<T>) {

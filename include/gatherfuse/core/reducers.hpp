@@ -36,8 +36,23 @@ struct monoid_reducer {
     }
 };
 
+/// A sum of flags, which it reads as they are: each would take eight times the room as a count.
+struct count_reducer {
+    using before_finish = count_reducer;
+    using input = bool;
+    using value_type = summed_t<bool>;
+    using state = value_type;
+    static constexpr bool needs_elements = false;
+
+    static constexpr state start() { return 0; }
+    GATHERFUSE_INLINE static state lift(bool flag, int64_t /*position*/) { return flag ? 1 : 0; }
+    GATHERFUSE_INLINE static state merge(state a, state b) { return a + b; }
+    GATHERFUSE_INLINE static value_type finish(state total, int64_t /*count*/) { return total; }
+};
+
 template <class T>
-using sum_reducer = monoid_reducer<sum_reduction, summed_t<T>>;
+using sum_reducer =
+    std::conditional_t<std::same_as<T, bool>, count_reducer, monoid_reducer<sum_reduction, summed_t<T>>>;
 template <class T>
 using prod_reducer = monoid_reducer<prod_reduction, summed_t<T>>;
 template <class T>

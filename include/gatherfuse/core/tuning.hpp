@@ -85,6 +85,8 @@ inline constexpr int64_t narrowest_panel = 16, widest_panel = 64;
 inline constexpr int64_t shortest_ragged_stream_bytes = 64 * cache_line;
 /// Any other needs this length. From it on, any row is worth cutting where its first whole line starts.
 inline constexpr int64_t shortest_aligned_stream_bytes = 16 * cache_line;
+/// A line that is left half streamed costs as much as twenty whole ones, so a stretch between gaps must be this long.
+inline constexpr int64_t shortest_lone_stream_bytes = 256 * cache_line;
 /// A core of Intel's Skylake and Cascade Lake servers streams more slowly than it stores, so there it pays only when
 /// several share the memory. Only those have CLWB and AVX-512 without VBMI.
 #if defined(__AVX512F__) && defined(__CLWB__) && !defined(__AVX512VBMI__)
@@ -181,8 +183,7 @@ inline constexpr int64_t smallest_chunk = 2048, largest_chunk = 32768;
 inline constexpr int64_t scratch_bytes_of_a_thread = private_cache_bytes / 2;
 /// The partial rows of groups that straddle two shares may take this much.
 inline constexpr int64_t spill_bytes = private_cache_bytes / 8;
-/// A scatter whose source reads its destination copies aside only what it reaches, if the destination is this many
-/// times larger.
+/// A scatter that needs a second destination touches only what its index reaches, if that is this many times smaller.
 inline constexpr int64_t least_destination_for_a_partial_copy = 4;
 /// A plan costs a step for each key, so it is set aside when there are more than this many keys for each entry.
 inline constexpr int64_t most_keys_for_an_entry = 4;

@@ -135,11 +135,19 @@ inline constexpr size_t compared_bytes =
         ? sizeof(Function)
         : 0;
 
+/// See `node_entry::linear_operands`. Narrower integers would wrap round sooner than positions do.
+template <class Function, class T>
+inline constexpr int linear_operands_of = -1;
+template <class Function>
+    requires requires { Function::linear_operands; }
+inline constexpr int linear_operands_of<Function, int64_t> = Function::linear_operands;
+
 template <class T, class Kernel>
 GATHERFUSE_INLINE void survey_as(Kernel& kernel, surveyor& found, const reached& through) {
     kernel.survey(found, through);
     if constexpr (!std::same_as<T, value_t<Kernel>>)
-        found.add_apply(convert_strip<T, value_t<Kernel>>, nullptr, 1, sizeof(T));
+        found.add_function(convert_strip<T, value_t<Kernel>>, nullptr, 0, 1, sizeof(T), false, false,
+                           std::same_as<T, int64_t> && integer<value_t<Kernel>> ? 0 : -1);
 }
 
 /// A function of the children's values.
@@ -189,7 +197,8 @@ struct apply_kernel<Function, T, std::index_sequence<I...>, Children...> {
             found.add_function(apply_to_strip<Function, T, operand_t<I, Children>...>, function,
                                compared_bytes<Function>, sizeof...(I), sizeof(T),
                                std::derived_from<Function, costly_function>,
-                               std::is_arithmetic_v<T> && (std::same_as<T, operand_t<I, Children>> && ...));
+                               std::is_arithmetic_v<T> && (std::same_as<T, operand_t<I, Children>> && ...),
+                               linear_operands_of<Function, T>);
     }
 
     template <size_t Inner, variable_set Varying>

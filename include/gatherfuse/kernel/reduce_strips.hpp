@@ -81,7 +81,15 @@ GATHERFUSE_INLINE typename Reducer::state state_of_row(const T* values, int64_t 
         total.sum = combine_lanes<sum_reduction>(sums);
         return total;
     }
-    for (int64_t j = 0; j < length; ++j) total = Reducer::merge(total, Reducer::lift(values[j], origin + j));
+    int64_t j = 0;
+    if constexpr (std::same_as<Reducer, count_reducer>) {
+        // A product adds up the eight bytes of a word in its highest.
+        for (uint64_t flags = 0; j + 8 <= length; j += 8) {
+            std::memcpy(&flags, values + j, sizeof flags);
+            total += static_cast<int64_t>(flags * (UINT64_MAX / 255) >> 56U);
+        }
+    }
+    for (; j < length; ++j) total = Reducer::merge(total, Reducer::lift(values[j], origin + j));
     return total;
 }
 

@@ -31,6 +31,7 @@ struct scatter_kernel {
 
     void survey(surveyor& found, const reached& through) {
         key.survey_keys(found, through);
+        found.source_leaf = found.next_leaf, found.source_node = found.next_node;
         source.survey(found, through);
     }
 };

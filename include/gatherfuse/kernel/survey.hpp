@@ -96,6 +96,9 @@ struct node_entry {
     bool is_costly = false;
     /// Its operands have its own type, so that its result may take the place of one.
     bool may_overwrite = false;
+    /// Its result is a linear function of the counters if its operands are, and at most this many of them vary.
+    /// Negative if it never is.
+    int linear_operands = -1;
 };
 
 /// Collects the leaves and nodes of the branches that will run.
@@ -104,6 +107,9 @@ struct surveyor {
     node_entry* next_node;
     /// What the kernel's type does not tell.
     unsigned traits = 0;
+    /// Where a scatter's source begins.
+    const leaf_entry* source_leaf = next_leaf;
+    const node_entry* source_node = next_node;
 
     [[gnu::noinline, gnu::cold]] void add_memory(const byte_range& memory, const reached& through) {
         *next_leaf++ = {.origin = {nullptr, 0, memory}, .through = through};
@@ -129,11 +135,12 @@ struct surveyor {
     }
     [[gnu::noinline, gnu::cold]] void add_function(strip_function apply, const void* function, size_t function_size,
                                                    std::uint8_t arity, std::uint32_t element_size, bool is_costly,
-                                                   bool may_overwrite) {
+                                                   bool may_overwrite, int linear_operands) {
         add_apply(apply, function, arity, element_size);
         next_node[-1].state_size = function_size;
         next_node[-1].is_costly = is_costly;
         next_node[-1].may_overwrite = may_overwrite;
+        next_node[-1].linear_operands = linear_operands;
     }
     [[gnu::noinline, gnu::cold]] void add_resolve(resolve_function resolve, const void* bounds, size_t bounds_size,
                                                   int64_t size, std::uint8_t slot, bool drops) {

@@ -16,6 +16,8 @@ struct index_list {
 /// Goes on from a position among some dimensions to that among one more, of this `size`.
 template <bool Drops>
 struct append_key {
+    /// A key that is linear is never dropped.
+    static constexpr int linear_operands = 2;
     int64_t size;
     /// That of all those dimensions together, which no position reaches.
     int64_t merged_size;

@@ -41,7 +41,9 @@ inline constexpr kernel_type type_of_kernel{sizeof(Kernel), Kernel::leaves, Kern
               {leaves, static_cast<size_t>(found.next_leaf - leaves)},
               found.traits,
               {nodes, static_cast<size_t>(found.next_node - nodes)},
-              &memory};
+              &memory,
+              static_cast<size_t>(found.source_leaf - leaves),
+              static_cast<size_t>(found.source_node - nodes)};
     std::copy(loops.begin(), loops.end(), made.loops.begin());
     return made;
 }

@@ -103,24 +103,6 @@ struct footprint {
     function_ref<std::uintptr_t(int64_t)> address_of;
 };
 
-/// Whether two tensors take turns within one step, as columns of a matrix do, without meeting.
-[[gnu::cold]] inline bool interleaved(any_tensor a, any_tensor b) {
-    const auto remove_largest_step = [](any_tensor& tensor) {
-        size_t largest = 0;
-        const auto step = [&](size_t d) {
-            return tensor.shape[d] > 1 ? std::abs(tensor.strides[d]) * tensor.element_size : 0;
-        };
-        for (size_t d = 1; d != max_rank; ++d) largest = step(d) > step(largest) ? d : largest;
-        const int64_t bytes = step(largest);
-        tensor.shape[largest] = 1;
-        return bytes;
-    };
-    const int64_t period = remove_largest_step(a);
-    if (a.data == nullptr || b.data == nullptr || period == 0 || period != remove_largest_step(b)) return false;
-    const int64_t gap = (static_cast<std::intptr_t>(b.memory().begin - a.memory().begin) % period + period) % period;
-    return gap >= a.memory().size() && gap + b.memory().size() <= period;
-}
-
 /// A template, so that only files that assign several results compile its sort.
 template <std::same_as<footprint> Footprint>
 GATHERFUSE_ENTRANCE void require_apart(const char* operation, const Footprint& a, const Footprint& b) {

@@ -47,8 +47,8 @@ struct pass {
 }
 
 [[gnu::noinline, gnu::cold]] inline bool can_share_pass(const step& next) {
-    return next.ends_as == step::fate::runs && !next.speculative && next.work->runs_in_blocks() &&
-           next.work->elements() > 0;
+    return next.ends_as == step::fate::runs && !next.speculative && !next.shares_no_pass &&
+           next.work->runs_in_blocks() && next.work->elements() > 0;
 }
 
 [[gnu::cold]] inline bool can_read_in_blocks(const reading& use, const planned_value& value) {
@@ -141,22 +141,27 @@ struct pass {
         value.where = planned_value::place::blocks;
 }
 
+/// Results whose loops agree read what they have in common while it is cached. Those that take turns in one tensor, as
+/// the parts of a `cat` do, finish each of its lines while that is.
+[[gnu::cold]] inline bool suit_one_pass(const step& a, const step& b) {
+    return (a.does == step::role::compute && b.does == step::role::compute &&
+            a.work->shape.loops == b.work->shape.loops) ||
+           a.result->tensor.memory().overlaps(b.result->tensor.memory());
+}
+
 /// Goes from the last step to the first, so that each finds its readers' passes made.
 [[gnu::cold]] inline void form_passes(program& plan) {
     const step* later_result = nullptr;
     for (size_t position = plan.steps.size(); position-- > 0;) {
         step& next = *plan.steps[position];
-        const nest& shape = next.work->shape;
         next.in = &plan.make<pass>(
             &next, position,
             next.work->elements() > 0 ? rows_of(*next.work, [](size_t /*v*/, int64_t /*rows*/) { return true; }) : 1);
         if (!can_share_pass(next)) continue;
         if (next.result->home->where != planned_value::place::destination) {
             join_readers(next);
-        } else if (next.does == step::role::compute && !next.preserves) {
-            // Results whose loops agree are written in one pass, which reads what they have in common while it is
-            // cached.
-            if (later_result != nullptr && later_result->work->shape.loops == shape.loops)
+        } else if (next.does != step::role::update && !next.preserves) {
+            if (later_result != nullptr && suit_one_pass(next, *later_result))
                 join_passes(std::array{later_result->in, next.in});
             later_result = &next;
         }

@@ -3,19 +3,9 @@
 // Where each value lives. A plan starts with a temporary for every value, and a copy wherever one goes to a destination
 // or starts a scatter. This spares the copies that it safely can, and so is where aliasing is settled.
 
-#include "gatherfuse/plan/program.hpp"
+#include "gatherfuse/plan/stored_source.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
-
-/// Whether a leaf, or any leaf of a step, reads the user's memory in `range`.
-[[gnu::noinline, gnu::cold]] inline bool reads_outside(const leaf_entry& leaf, const byte_range& range) {
-    const planned_value* value = leaf.origin.value;
-    return (value == nullptr || value->where == planned_value::place::outside) && leaf.origin.memory.overlaps(range);
-}
-
-[[gnu::noinline, gnu::cold]] inline bool reads_outside(const step& next, const byte_range& range) {
-    return any_leaf(next.work->shape.leaves, [&](const leaf_entry& leaf) { return reads_outside(leaf, range); });
-}
 
 /// The strides of a step's counters in `tensor`, and that of its key.
 [[gnu::noinline, gnu::cold]] inline std::pair<any_extents, int64_t> counter_strides(const step& next,
@@ -33,7 +23,7 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
     const nest& shape = next.work->shape;
     const any_extents strides = counter_strides(next, out).first;
     const auto is_safe = [&](const leaf_entry& leaf) {
-        if (!reads_outside(leaf, out.memory())) return true;
+        if (!reads_elements(shape, leaf, out)) return true;
         if (leaf.strides == nullptr || leaf.variables != shape.counters || leaf.address() != out.data ||
             leaf.element_size != out.element_size)
             return false;
@@ -48,17 +38,9 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 /// Lets the last step write straight over memory that the program also reads, if that is safe.
 [[gnu::cold]] inline bool write_in_place(step& last, const any_tensor& out) {
     if (last.does == step::role::update) {
-        if (last.start->source.value->where != planned_value::place::outside || !last.start->source.tensor.is(out))
+        if (last.start->source.value->where != planned_value::place::outside || !last.start->source.tensor.is(out) ||
+            reads_elements(last.work->shape, out))
             return false;
-        bool source_reads = false;
-        for (const leaf_entry& leaf : last.work->shape.leaves) {
-            if (!reads_outside(leaf, out.memory())) continue;
-            if (leaf.through.as_index) return false;
-            source_reads = true;
-        }
-        if (source_reads && last.work->elements() >= out.size() / tuning::least_destination_for_a_partial_copy)
-            return false;
-        last.update().through_copy = source_reads;
         last.start->ends_as = step::fate::spared;
     } else if (last.does == step::role::whole || !reads_in_step(last, out)) {
         return false;
@@ -145,6 +127,7 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 }
 
 [[gnu::cold]] inline void place_values(program& plan) {
+    store_overlapping_source(plan);
     const bool aliased = add_deliveries(plan);
     find_readings(plan);
     for (size_t position = plan.steps.size(); position-- > 0;) {

@@ -101,6 +101,7 @@ struct step {
     /// Fusing would have been right too, so a failure here is no error yet: it may be in an element that is never
     /// picked.
     bool speculative = false;
+    bool shares_no_pass = false;
 
     // Set by `schedule`.
     enum class fate : std::uint8_t { runs, only_checks, spared } ends_as = fate::runs;

@@ -34,6 +34,10 @@ inline constexpr size_t weight = 0;
 template <class Op, class... Children>
 inline constexpr size_t weight<term<Op, Children...>> =
     ((Op::node_kind == kind::marker ? 0 : 1) + ... + weight<Children>);
+/// Shape functions vanish into strides, so a chain of them counts as one.
+template <class Op, node_of<kind::reindex> Child>
+    requires(Op::node_kind == kind::reindex)
+inline constexpr size_t weight<term<Op, Child>> = weight<Child>;
 
 /// How often a part occurs in a tree.
 struct occurrences {

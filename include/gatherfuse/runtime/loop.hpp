@@ -71,9 +71,6 @@ public:
     /// Set with `out`.
     any_tensor destination;
     int64_t key_stride = 0;
-    /// The source reads the destination. The elements that the index reaches are then updated in a copy, and copied
-    /// back.
-    bool through_copy = false;
 
     /// Offers it the one value that its whole destination starts from. Gives whether it will write that itself.
     virtual bool starts_from(const void* element) = 0;

@@ -25,6 +25,9 @@ struct nest {
     span<const node_entry> nodes{};
     /// For what is worked out from the nest, and lives as long.
     arena* memory = nullptr;
+    /// How many of a scatter's leaves and nodes are those of its keys. They come first.
+    size_t key_leaves = 0;
+    size_t key_nodes = 0;
 
     [[nodiscard]] size_t inner() const { return counters - 1; }
     [[nodiscard, gnu::noinline]] int64_t points() const { return size_of(loops); }

@@ -26,6 +26,31 @@ using run_mover = void (*)(std::byte* to, const std::byte* from, const run_move&
 
 #ifdef __AVX2__
 
+/// Permutations move words of this many bytes.
+inline constexpr int64_t word_bytes = 4;
+inline constexpr int register_words = width<std::int32_t>;
+using word_register = vector_t<std::int32_t, register_words>;
+
+/// The words whose bits are set in `wanted`. The others are not touched.
+GATHERFUSE_INLINE word_register load_words(const std::byte* from, unsigned wanted) {
+#ifdef __AVX512F__
+    return word_register(_mm512_maskz_loadu_epi32(static_cast<__mmask16>(wanted), from));
+#else
+    const __m256i mask = _mm256_sllv_epi32(_mm256_set1_epi32(static_cast<int>(wanted)),
+                                           _mm256_setr_epi32(31, 30, 29, 28, 27, 26, 25, 24));
+    return word_register(_mm256_maskload_epi32(reinterpret_cast<const int*>(from), mask));
+#endif
+}
+
+/// In each lane, the word of `given` that `sources` names.
+GATHERFUSE_INLINE word_register permuted(word_register given, word_register sources) {
+#ifdef __AVX512F__
+    return word_register(_mm512_mask_permutexvar_epi32(__m512i(given), every_lane(), __m512i(sources), __m512i(given)));
+#else
+    return word_register(_mm256_permutevar8x32_epi32(__m256i(given), __m256i(sources)));
+#endif
+}
+
 /// How the words of a few runs go from one register to another. The gaps between runs are never touched.
 class run_permutation {
 public:
@@ -34,37 +59,40 @@ public:
     /// without it.
     static bool pays(const run_move& move, int64_t read_bytes, int64_t rows) {
         return move.list == nullptr && move.count * rows >= tuning::fewest_permuted_runs &&
-               ((move.bytes | move.to_step | move.from_step | read_bytes) & (word - 1)) == 0 &&
+               ((move.bytes | move.to_step | move.from_step | read_bytes) & (word_bytes - 1)) == 0 &&
                move.to_step >= move.bytes && move.from_step >= read_bytes &&
-               (words == 16 || move.to_step == move.bytes) &&
-               (move.bytes == word ? 4 : 2) * std::max(move.to_step, move.from_step) <= words * word;
+               (register_words == 16 || move.to_step == move.bytes) &&
+               (move.bytes == word_bytes ? 4 : 2) * std::max(move.to_step, move.from_step) <=
+                   register_words * word_bytes;
     }
 
     run_permutation() = default;
     GATHERFUSE_INLINE run_permutation(const run_move& move, int64_t read_bytes) {
-        const auto to_words = static_cast<int>(move.to_step / word);
-        const auto from_words = static_cast<int>(move.from_step / word);
-        const int runs = words / std::max(to_words, from_words);
-        const auto run_words = static_cast<int>(move.bytes / word);
+        const auto to_words = static_cast<int>(move.to_step / word_bytes);
+        const auto from_words = static_cast<int>(move.from_step / word_bytes);
+        const int runs = register_words / std::max(to_words, from_words);
+        const auto run_words = static_cast<int>(move.bytes / word_bytes);
         // An element that repeats has one word or two.
-        const int within = read_bytes < move.bytes ? static_cast<int>(read_bytes / word) - 1 : words - 1;
-        const words_vector lane = words_vector(lane_numbers<std::int32_t>().data);
-        const words_vector run = lane * ((256 + to_words - 1) / to_words) >> 8;
+        const int within = read_bytes < move.bytes ? static_cast<int>(read_bytes / word_bytes) - 1 : register_words - 1;
+        const word_register lane = word_register(lane_numbers<std::int32_t>().data);
+        const word_register run = lane * ((256 + to_words - 1) / to_words) >> 8;
         sources_ = run * from_words + ((lane - run * to_words) & within);
         for (int next = 0; next < runs; ++next) {
             written_ |= ((1U << run_words) - 1) << (next * to_words);
-            read_ |= ((1U << (read_bytes / word)) - 1) << (next * from_words);
+            read_ |= ((1U << (read_bytes / word_bytes)) - 1) << (next * from_words);
         }
         to_step_ = runs * move.to_step;
         from_step_ = runs * move.from_step;
         // Without masked stores, each register is written over the spare end of the one before, and the last runs
         // singly.
-        steps_ = words == 16 ? quick_quotient(move.count, runs)
-                             : quick_quotient(std::max<int64_t>(0, move.count * to_words - words + to_step_ / word),
-                                              to_step_ / word);
+        steps_ =
+            register_words == 16
+                ? quick_quotient(move.count, runs)
+                : quick_quotient(std::max<int64_t>(0, move.count * to_words - register_words + to_step_ / word_bytes),
+                                 to_step_ / word_bytes);
         rest_ = move.count - steps_ * runs;
-        last_written_ = words == 16 ? written_ & ((1U << (rest_ * to_words)) - 1) : 0;
-        last_read_ = words == 16 ? read_ & ((1U << (rest_ * from_words)) - 1) : 0;
+        last_written_ = register_words == 16 ? written_ & ((1U << (rest_ * to_words)) - 1) : 0;
+        last_read_ = register_words == 16 ? read_ & ((1U << (rest_ * from_words)) - 1) : 0;
     }
 
     /// Moves one row. `mover` takes any runs that are left.
@@ -79,32 +107,23 @@ public:
             permute(to, written_, from, read_);
         }
         if (rest_ == 0) return;
-        if constexpr (words == 16) return permute(to, last_written_, from, last_read_);
+        if constexpr (register_words == 16) return permute(to, last_written_, from, last_read_);
         move.count = rest_;
         mover(to, from, move);
     }
 
 private:
-    static constexpr int64_t word = 4;
-    static constexpr int words = width<std::int32_t>;
-    using words_vector = vector_t<std::int32_t, words>;
-
     GATHERFUSE_INLINE void permute(std::byte* to, [[maybe_unused]] unsigned written, const std::byte* from,
                                    unsigned read) const {
+        const word_register made = permuted(load_words(from, read), sources_);
 #ifdef __AVX512F__
-        const auto mask = static_cast<__mmask16>(written);
-        const __m512i given = _mm512_maskz_loadu_epi32(static_cast<__mmask16>(read), from);
-        _mm512_mask_storeu_epi32(to, mask, _mm512_mask_permutexvar_epi32(given, mask, __m512i(sources_), given));
+        _mm512_mask_storeu_epi32(to, static_cast<__mmask16>(written), __m512i(made));
 #else
-        const __m256i mask = _mm256_sllv_epi32(_mm256_set1_epi32(static_cast<int>(read)),
-                                               _mm256_setr_epi32(31, 30, 29, 28, 27, 26, 25, 24));
-        _mm256_storeu_si256(reinterpret_cast<__m256i*>(to),
-                            _mm256_permutevar8x32_epi32(_mm256_maskload_epi32(reinterpret_cast<const int*>(from), mask),
-                                                        __m256i(sources_)));
+        std::memcpy(to, &made, sizeof made);
 #endif
     }
 
-    words_vector sources_;
+    word_register sources_;
     unsigned read_ = 0;
     unsigned written_ = 0;
     unsigned last_read_;
@@ -126,31 +145,24 @@ inline bool spreads_adjacent(const run_move& move, int64_t element_size) {
 /// Makes such a move. One register of elements fills several whole ones, so no store straddles two cache lines. It may
 /// write up to a register past the end.
 [[gnu::noinline]] inline void spread_adjacent(std::byte* to, const std::byte* from, const run_move& move) {
-    constexpr int words = width<std::int32_t>;
-    using words_vector = vector_t<std::int32_t, words>;
     const auto element_words = static_cast<int>(move.from_step / 4);
     const auto run_words = static_cast<int>(move.bytes / 4);
     const int copies = run_words / element_words;
-    std::array<batch<std::int32_t>, tuning::cache_line / 4> sources;
-    words_vector lane = words_vector(lane_numbers<std::int32_t>().data);
-    for (int copy = 0, inverse = (65536 + run_words - 1) / run_words; copy < copies; ++copy, lane += words)
-        sources[static_cast<size_t>(copy)].data =
-            decltype(sources[0].data)((lane * inverse >> 16) * element_words + (lane & (element_words - 1)));
+    word_register sources[tuning::cache_line / word_bytes];  // NOLINT(*-avoid-c-arrays)
+    word_register lane = word_register(lane_numbers<std::int32_t>().data);
+    for (int copy = 0, inverse = (65536 + run_words - 1) / run_words; copy < copies; ++copy, lane += register_words)
+        sources[copy] = (lane * inverse >> 16) * element_words + (lane & (element_words - 1));
     const auto* const values = reinterpret_cast<const std::int32_t*>(from);
     const std::byte* const end = to + move.count * move.bytes;
-    for (int64_t first = 0, count = move.count * element_words; first < count; first += words) {
-        const batch<std::int32_t> given =
-            first + words <= count ? load_at(values, first) : load_at(values, partial_batch{first, count - first});
+    for (int64_t first = 0, count = move.count * element_words; first < count; first += register_words) {
+        const batch<std::int32_t> given = first + register_words <= count
+                                              ? load_at(values, first)
+                                              : load_at(values, partial_batch{first, count - first});
         const int64_t wanted = std::min<int64_t>(copies, ceil_div(end - to, sizeof given));
 #pragma GCC unroll 1
         for (int copy = 0; copy < wanted; ++copy, to += sizeof given) {
-#ifdef __AVX512F__
-            const __m512i picks = sources[static_cast<size_t>(copy)];
-            _mm512_storeu_si512(to, _mm512_mask_permutexvar_epi32(picks, every_lane(), picks, given));
-#else
-            _mm256_storeu_si256(reinterpret_cast<__m256i*>(to),
-                                _mm256_permutevar8x32_epi32(given, sources[static_cast<size_t>(copy)]));
-#endif
+            const word_register made = permuted(word_register(given.data), sources[copy]);
+            std::memcpy(to, &made, sizeof made);
         }
     }
 }

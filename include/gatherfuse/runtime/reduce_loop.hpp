@@ -5,6 +5,7 @@
 #include "gatherfuse/core/buffer.hpp"
 #include "gatherfuse/kernel/fold_rows.hpp"
 #include "gatherfuse/kernel/reduce_strips.hpp"
+#include "gatherfuse/runtime/linear_picks.hpp"
 #include "gatherfuse/runtime/loop.hpp"
 #include "gatherfuse/runtime/strips.hpp"
 
@@ -27,6 +28,9 @@ public:
 
     [[gnu::cold]] void simplify() override {
         const size_t term = shape.counters;
+        any_extents all_counters = shape.loops;
+        all_counters[term] = terms_;
+        linear_picks::fold_into_strides(shape, term + 1, all_counters);
         const leaf_entry* const most_read = shape.main_leaf(terms_);
         const int64_t* const strides = most_read != nullptr ? most_read->strides : nullptr;
         if (strides != nullptr) shape.order_by(strides, out.strides);

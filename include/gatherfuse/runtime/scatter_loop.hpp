@@ -41,7 +41,7 @@ public:
         placed.data = displaced(nullptr, tuning::cache_line);
         span_ = placed.memory().size();
         before_start_ = tuning::cache_line - static_cast<int64_t>(placed.memory().begin);
-        facts_.gapless = span_ == facts_.destination_size * element_size && !through_copy;
+        facts_.gapless = span_ == facts_.destination_size * element_size;
         study_counters();
     }
 
@@ -70,30 +70,10 @@ public:
     [[gnu::cold]] void run(write_guard guard) override {
         const scatter_strategy chosen = choose_strategy(job_for(nullptr, nullptr), facts_);
         prepare(chosen);
-        if (!through_copy) return run_job(job_for(shape.kernel.begin(), out.data), chosen, guard);
-        const buffer aside(span_, 1, buffer::pages::ordinary);
-        const scatter_job job = job_for(shape.kernel.begin(), aside.as<std::byte>() + before_start_);
-        const auto copy_reached = [&](bool back) {
-            for_each_reached(job, [&](const keyed_updates& rows) {
-                for (int64_t i = 0; i < rows.count; ++i) {
-                    const int64_t key = rows.keys[i * rows.key_step];
-                    for (int64_t j = 0; key >= 0 && j < rows.columns; ++j) {
-                        std::byte* const in_copy =
-                            rows.out + i * rows.out_step + key * rows.key_bytes + j * rows.step * element_size;
-                        std::byte* const original = out.data + (in_copy - job.out.data);
-                        std::memcpy(back ? original : in_copy, back ? in_copy : original,
-                                    static_cast<size_t>(element_size));
-                    }
-                }
-            });
-        };
-        guard();
-        copy_reached(false);
-        run_job(job, chosen, [] {});
-        copy_reached(true);
+        run_job(job_for(shape.kernel.begin(), out.data), chosen, guard);
     }
 
-    [[nodiscard]] bool runs_in_blocks() const override { return !facts_.excludes_self && !through_copy; }
+    [[nodiscard]] bool runs_in_blocks() const override { return !facts_.excludes_self; }
 
     [[nodiscard, gnu::cold]] loop_report report_in_blocks() const override {
         const auto owners = static_cast<int>(by_ranges(job_for(nullptr, nullptr)).tasks);
@@ -192,9 +172,8 @@ private:
         const bool lists = planned || (setup_.wide && !goes_directly(chosen));
         const strip_layout layout{
             .counters = shape.counters, .loops = shape.loops, .key_counters = setup_.key_counters()};
-        const bool reads_keys = through_copy || !planned;
-        if (reads_keys && planned_.plan != nullptr) point_leaf(shape.leaves[0], displaced(keys_of(*planned_.plan), 0));
-        if (through_copy || (!planned && (lists || facts_.excludes_self || chosen.grouping.slab > 0)))
+        if (!planned && planned_.plan != nullptr) point_leaf(shape.leaves[0], displaced(keys_of(*planned_.plan), 0));
+        if (!planned && (lists || facts_.excludes_self || chosen.grouping.slab > 0))
             setup_.key_strips = compile_strips(shape, layout, results::keys, [&](strip_layout& strip, int64_t points) {
                 strip.cover(points, layout.key_counters);
             });

@@ -4,6 +4,7 @@
 
 #include "gatherfuse/core/buffer.hpp"
 #include "gatherfuse/kernel/store_rows.hpp"
+#include "gatherfuse/runtime/linear_picks.hpp"
 #include "gatherfuse/runtime/locality.hpp"
 #include "gatherfuse/runtime/loop.hpp"
 #include "gatherfuse/runtime/panels.hpp"
@@ -18,6 +19,7 @@ public:
         : loop(counters, element), functions_(functions), name_(name) {}
 
     [[gnu::cold]] void simplify() override {
+        linear_picks::fold_into_strides(shape, shape.counters, shape.loops);
         shape.order_by(out.strides.data(), out.strides);
         loop::simplify();
         prefetches_ = shape.looks_past_cache();
@@ -87,8 +89,9 @@ public:
     }
 
 private:
-    /// Strips prefetch what they pick from a large table. And a narrow row's store, though masked, holds up a load from
-    /// any of the lanes that it spans, such as that of an update in place from the next row.
+    /// Strips fill whole batches, so they are quicker if they need not move anything first. They also prefetch what
+    /// they pick from a large table. And a narrow row's store, though masked, holds up a load from any of the lanes
+    /// that it spans, such as that of an update in place from the next row.
     [[nodiscard, gnu::cold]] bool suits_narrow_rows() const {
         const size_t inner = shape.inner();
         const auto waits = [&](const leaf_entry& leaf) {
@@ -96,6 +99,15 @@ private:
             return leaf.data != nullptr && leaf.address() == out.data && out.data != nullptr &&
                    out.strides[inner - 1] < narrow_lanes;
         };
+        const auto has_gaps = [&](const int64_t* strides) {
+            return strides[inner - 1] != 0 && (strides[inner] != 1 || strides[inner - 1] != shape.loops[inner]);
+        };
+        const auto must_be_moved = [&](const leaf_entry& leaf) {
+            return leaf.strides == nullptr || leaf.through.picked_extent > 0 || has_gaps(leaf.strides);
+        };
+        if (!has_gaps(out.strides.data()) && !any_leaf(shape.leaves, must_be_moved) &&
+            shape.loops[inner - 1] * shape.loops[inner] >= tuning::strip_points)
+            return false;
         return shape.loops[inner] > 1 && shape.loops[inner] <= narrow_lanes &&
                shape.loops[inner - 1] >= tuning::fewest_fused_picks && panels_.columns == 0 &&
                !any_leaf(shape.leaves, waits);
@@ -173,7 +185,7 @@ private:
             return leaf.data != nullptr && out.data != nullptr && leaf.address() == out.data;
         };
         if (elements() < tuning::streaming_bytes() / element_size || any_leaf(shape.leaves, rereads) ||
-            shape.threads(tuning::max_tasks) < tuning::fewest_streaming_threads)
+            shape.threads(tuning::max_tasks) < tuning::fewest_streaming_threads || leaves_lines_half_written())
             return false;
         if (strips_ != nullptr)
             return (*strips_)[strips_->values].operands.empty() || (shape.traits & has::arithmetic) != 0;
@@ -182,6 +194,16 @@ private:
             functions_.picks_elements ? tuning::shortest_ragged_stream_bytes : tuning::shortest_aligned_stream_bytes;
         return (length % functions_.batch_width == 0 || length * element_size >= shortest_ragged) &&
                rows_aligned(alignment);
+    }
+
+    /// Whether the destination has gaps that often start or end inside a cache line.
+    [[nodiscard, gnu::cold]] bool leaves_lines_half_written() const {
+        int64_t adjacent = 1;
+        for (size_t v = shape.counters; v-- > 0 && (shape.loops[v] == 1 || out.strides[v] == adjacent);)
+            adjacent *= shape.loops[v];
+        const int64_t bytes = adjacent * element_size;
+        return bytes < tuning::shortest_lone_stream_bytes &&
+               (bytes % tuning::cache_line != 0 || !rows_aligned(tuning::cache_line));
     }
 
     /// Whether every row starts on a multiple of `alignment` bytes.

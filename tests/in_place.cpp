@@ -1,0 +1,89 @@
+// Updates that read their own destination, or the gaps in it.
+
+#include <gatherfuse/interop/pointer.hpp>
+
+#include "support/loops_run.hpp"
+#include "support/reference.hpp"
+
+TEST_CASE("a scatter whose source reads its destination stores the smaller of the two") {
+    ref::generator random(100);
+    for (const int64_t width : {1, 3, 16, 70}) {
+        for (const int64_t count : {1, 300, 2000, 2001}) {
+            INFO(count << " rows of " << width);
+            const ref::array before = random.values({2000, width});
+            const auto to = random.indices({count}, std::min<int64_t>(count, 2000)).as<int, 1>();
+            const auto from = random.indices({count}, std::min<int64_t>(count, 2000)).as<int, 1>();
+            const ref::array source = ref::map(ref::index_select(before, 0, from), [](double v) { return v * 2; });
+            ref::laid_out<float, 2> table(before, random);
+            auto x = table.view();
+            const std::string loops = loops_run([&] { gf::index_add_<0>(x, to, gf::index_select<0>(x, from) * 2); });
+            CHECK(table.read() == ref::index_put(before, 0, to, source, ref::reduction::sum));
+            CHECK(contains(loops, "temporary: source") == (count <= 2000));
+
+            auto y = before.as<float, 2>();
+            gf::index_copy_<0>(y, to, gf::index_select<0>(y, from) * 2);
+            CHECK_SAME(y, ref::index_put(before, 0, to, source));
+            y = before.as<float, 2>();
+            gf::index_reduce_<0>(y, gf::index_plan(to, 2000), gf::index_select<0>(y, from) * 2, gf::reduce::amax,
+                                 gf::exclude_self);
+            CHECK_SAME(y, ref::index_put(before, 0, to, source, ref::reduction::amax, true));
+        }
+    }
+}
+
+TEST_CASE("such a scatter names a bad index on either side, and changes nothing") {
+    const vec before = ref::generator(101).values({5000}).as<double, 1>();
+    const ivec good = gf::arange(1000);
+    ivec bad = good;
+    bad(900) = 5000;
+    vec x = before;
+    CHECK(INDEX_ERROR(gf::scatter_<0>(x, bad, gf::gather<0>(x, good) + 1)) ==
+          INDEX_ERROR(gf::eval(gf::scatter<0>(x, bad, gf::gather<0>(x, good) + 1))));
+    CHECK(INDEX_ERROR(gf::scatter_<0>(x, good, gf::gather<0>(x, bad) + 1)) ==
+          INDEX_ERROR(gf::eval(gf::gather<0>(x, bad))));
+    CHECK(x == before);
+}
+
+TEST_CASE("its indices may be computed, from values that its source also reads") {
+    ref::generator random(102);
+    const auto parts = random.indices({4000, 2, 2}, 1000).as<int64_t, 3>();
+    const ivec before = random.values({5000}).as<int64_t, 1>();
+    const auto pairs = gf::sum<2>(parts);
+    const auto to = gf::sum<1>(pairs);
+    const auto from = gf::amax<1>(pairs);
+    ivec x = before;
+    gf::scatter_add_<0>(x, to, gf::gather<0>(x, from) + gf::select<1>(pairs, 0));
+    CHECK_SAME(x, gf::scatter_add<0>(before, to, gf::gather<0>(before, from) + gf::select<1>(pairs, 0)));
+}
+
+TEST_CASE("columns are updated from others with no copy, unless they meet") {
+    ref::generator random(103);
+    const tensor<float, 3> before = random.values({20, 30, 8}).as<float, 3>();
+    const auto order = random.indices({20}, 20).as<int, 1>();
+    for (int64_t first = 0; first <= 5; ++first) {
+        for (int64_t other = 0; other <= 5; ++other) {
+            INFO("from column " << first << " and " << other);
+            const auto written = [&](auto& x) { return gf::slice<2>(x, first, first + 3); };
+            const auto read = [&](auto& x) { return gf::index_select<0>(gf::slice<2>(x, other, other + 3), order); };
+            const bool meet = std::abs(first - other) < 3;
+            tensor<float, 3> expected = before;
+            gf::assign(written(expected), written(before) + read(before));
+            tensor<float, 3> x = before;
+            CHECK(contains(loops_run([&] { written(x) += read(x); }), "temporary") == meet);
+            CHECK(x == expected);
+
+            expected = x = before;
+            gf::index_add_<0>(written(expected), order, read(before));
+            CHECK(contains(loops_run([&] { gf::index_add_<0>(written(x), order, read(x)); }), "temporary") == meet);
+            CHECK(x == expected);
+        }
+    }
+}
+
+TEST_CASE("columns that an index picks among are all taken to be read") {
+    const mat before = ref::generator(104).values({300, 4}).as<double, 2>();
+    const ivec columns = {3, 0};
+    mat x = before;
+    gf::assign(gf::slice<1>(x, 0, 2), gf::index_select<1>(x, columns));
+    CHECK_SAME(gf::slice<1>(x, 0, 2), ref::index_select(before, 1, columns));
+}
