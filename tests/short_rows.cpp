@@ -90,6 +90,81 @@ TEST_CASE("flags are counted along any dimension") {
         CHECK_SAME(gf::sum<1>(flags), ref::reduce(values, 1, ref::reduction::sum));
         CHECK(gf::item(gf::sum(flags)) == std::count(flags.begin(), flags.end(), true));
         CHECK(gf::item(gf::sum(gf::full(true, 11, width))) == 11 * width);
+        // Only the last flag of the first row is set, and all but that of the second.
+        tensor<bool, 2> lone = gf::expand(gf::unsqueeze<1>(gf::arange(4) % 2 == 1), 4, width);
+        lone(0, width - 1) = true;
+        lone(1, width - 1) = false;
+        CHECK_SAME(gf::any<1>(lone), tensor<bool, 1>{true, width > 1, false, true});
+        CHECK_SAME(gf::all<1>(lone), tensor<bool, 1>{width == 1, false, false, true});
+        CHECK_SAME(gf::amax<1>(lone), gf::any<1>(lone));
+        CHECK_SAME(gf::amin<1>(lone), gf::all<1>(lone));
+    }
+}
+
+TEST_CASE("flags and small integers are combined and compared in every lane") {
+    ref::generator random(76);
+    const auto a = random.indices({333}, 2).as<bool, 1>();
+    const auto b = random.indices({333}, 2).as<bool, 1>();
+    const auto both = ref::map(a, b, [](double x, double y) { return std::min(x, y); });
+    const auto either = ref::map(a, b, [](double x, double y) { return std::max(x, y); });
+    CHECK_SAME(gf::lazy(a) && b, both);
+    CHECK_SAME(gf::lazy(a) * 2 && gf::lazy(b) * 0.5, both);
+    CHECK_SAME(gf::minimum(gf::lazy(a), b), both);
+    CHECK_SAME(gf::where(a, gf::lazy(b), a), both);
+    CHECK_SAME(gf::lazy(a) || b, either);
+    CHECK_SAME(gf::maximum(gf::lazy(a), b), either);
+    const auto whole = random.values({333}, -300, 300).as<int, 1>();
+    const auto bytes = gf::eval(gf::cast<std::uint8_t>(whole));
+    CHECK_SAME(bytes, ref::map(whole, [](double x) { return std::clamp(x, 0.0, 255.0); }));
+    CHECK_SAME(gf::lazy(bytes) > whole, ref::map(whole, [](double x) { return x < 0; }));
+    CHECK_SAME(gf::cast<unsigned>(bytes) > whole, ref::map(whole, [](double x) { return x < 0; }));
+}
+
+TEMPLATE_TEST_CASE("positions and logsumexp are found down columns, and in short rows", "", float, double, int) {
+    ref::generator random(77);
+    for (const int64_t terms : {1, 2, 5, 32, 33, 100}) {
+        for (const int64_t count : {3, 16, 700}) {
+            INFO(count << " results of " << terms);
+            ref::array values = random.values({terms, count});
+            if constexpr (std::floating_point<TestType>)
+                for (const double odd : {nan_value, nan_value, inf, -inf, -inf})
+                    values[{random.between(0, terms - 1), random.between(0, count - 1)}] = odd;
+            const auto x = values.as<TestType, 2>();
+            const tensor<TestType, 2> turned = gf::transpose<0, 1>(x);
+            CHECK_SAME(gf::argmax<0>(x), ref::reduce(values, 0, ref::reduction::argmax));
+            CHECK_SAME(gf::argmin<1>(turned), ref::reduce(values, 0, ref::reduction::argmin));
+            CHECK(ref::near(gf::logsumexp<0>(x), ref::reduce(values, 0, ref::reduction::logsumexp), 1e-6));
+            CHECK(ref::near(gf::logsumexp<1>(turned), ref::reduce(values, 0, ref::reduction::logsumexp), 1e-6));
+        }
+    }
+}
+
+TEMPLATE_TEST_CASE("the top of a short line is the start of its sorted order", "", float, std::int8_t, unsigned) {
+    using limits = std::numeric_limits<TestType>;
+    ref::generator random(78);
+    for (const int64_t length : {4, 8, 17, 64, 65}) {
+        auto x = random.values({50, length}, 0, 5).as<TestType, 2>();
+        for (int64_t row = 0; row < 50; row += 2)
+            for (const TestType odd :
+                 {limits::lowest(), limits::max(), limits::quiet_NaN(), static_cast<TestType>(-0.0)})
+                x(row, random.between(0, length - 1)) = odd;
+        const int64_t kept = length / 2 - 1;
+        CHECK_SAME(gf::topk<1>(x, kept).indices, gf::slice<1>(gf::argsort<1>(x, gf::descending), 0, kept));
+        CHECK_SAME(gf::topk<1>(x, kept, gf::ascending).indices, gf::slice<1>(gf::argsort<1>(x), 0, kept));
+    }
+}
+
+TEST_CASE("runs of equal keys are combined in order") {
+    ref::generator random(79);
+    const auto values = random.values({5000}).as<double, 1>();
+    for (const int64_t run : {15, 40, 5000}) {
+        const ivec keys = gf::floor_divide(gf::arange(5000), run) % 7;
+        const vec start = gf::full(1.0, 14);
+        const auto stepped = gf::slice<0>(start, 0, 14, 2);
+        const auto source = gf::cast<double>(gf::cast<int>(values));
+        CHECK_SAME(gf::scatter_add<0>(stepped, keys, source),
+                   ref::scatter(stepped, 0, keys, values, ref::reduction::sum));
+        CHECK_SAME(gf::scatter<0>(stepped, keys, source), ref::scatter(stepped, 0, keys, values));
     }
 }
 

@@ -46,7 +46,10 @@ struct ring_operator {
 
     template <class T, class... Rest>
     GATHERFUSE_INLINE T operator()(T first, Rest... rest) const {
-        return static_cast<T>(Operator{}(wrapping(first), wrapping(rest)...));
+        if constexpr (std::same_as<T, bool> && std::same_as<Operator, std::plus<>>)
+            return static_cast<bool>((first | ... | rest));
+        else
+            return static_cast<T>(Operator{}(wrapping(first), wrapping(rest)...));
     }
     template <class T, class... Rest>
     GATHERFUSE_INLINE static batch<T> simd(const batch<T>& first, const Rest&... rest) {

@@ -108,8 +108,11 @@ constexpr To saturate(From value) {
         if (!(value > static_cast<From>(lowest))) return lowest;
         if (value >= static_cast<From>(highest)) return highest;
     } else {
-        if (std::cmp_less(widen(value), widen(lowest))) return lowest;
-        if (std::cmp_greater(widen(value), widen(highest))) return highest;
+        // Compilers vectorise these, since they stay in the value's own type.
+        if constexpr (std::cmp_less(widen(std::numeric_limits<From>::lowest()), widen(lowest)))
+            value = value < static_cast<From>(lowest) ? static_cast<From>(lowest) : value;
+        if constexpr (std::cmp_greater(widen(std::numeric_limits<From>::max()), widen(highest)))
+            value = value > static_cast<From>(highest) ? static_cast<From>(highest) : value;
     }
     return static_cast<To>(value);
 }

@@ -29,7 +29,11 @@ template <class Relation>
 struct integer_comparison {
     template <class A, class B>
     GATHERFUSE_INLINE bool operator()(A a, B b) const {
-        return Relation{}(int{std::cmp_greater(widen(a), widen(b))}, int{std::cmp_less(widen(a), widen(b))});
+        using common = decltype(a + b);
+        if constexpr (std::is_signed_v<common> || (std::is_unsigned_v<A> && std::is_unsigned_v<B>))
+            return Relation{}(static_cast<common>(a), static_cast<common>(b));
+        else
+            return Relation{}(int{std::cmp_greater(widen(a), widen(b))}, int{std::cmp_less(widen(a), widen(b))});
     }
 };
 
@@ -56,6 +60,7 @@ template <class Beats>
 struct extreme {
     template <class T>
     GATHERFUSE_INLINE T operator()(T a, T b) const {
+        if constexpr (std::same_as<T, bool>) return static_cast<bool>(Beats{}(true, false) ? a | b : a & b);
         const T best = Beats{}(b, a) ? b : a;
         if constexpr (std::floating_point<T>) return std::isnan(b) ? b : best;
         return best;

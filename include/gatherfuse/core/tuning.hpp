@@ -139,6 +139,8 @@ inline constexpr int64_t fewest_fused_terms = 256;
 inline constexpr int64_t terms_per_lane = 32;
 /// Rows with fewer terms are reduced without SIMD.
 inline constexpr int64_t fewest_batched_terms = 8;
+/// `argmax` and `logsumexp` turn rows up to this long into columns.
+inline constexpr int64_t longest_turned_row = 32;
 /// The results of a reduction that are worked on at once. Their states stay in the first-level cache.
 inline constexpr int64_t reduced_run = 256;
 /// A reduction with few results is also cut along its terms, into parts of at least this much work.
@@ -156,6 +158,8 @@ inline constexpr int64_t tiled_bytes = 16384;
 
 /// Narrow groups in order are followed from this average length on. The end of a shorter one is mispredicted too often.
 inline constexpr int64_t shortest_followed_group = 6;
+/// With no plan, equal keys are combined in a register if the first few of a strip repeat this often on average.
+inline constexpr int64_t sampled_keys = 64, shortest_held_run = 16;
 /// Fewer updates than this are not worth listing or prefetching.
 inline constexpr int64_t fewest_listed_updates = 256;
 /// Rows this wide are worth sharing out by ranges of the destination, though each thread then reads every key...
@@ -196,6 +200,8 @@ inline constexpr int widest_digit_bits = 11;
 inline constexpr int64_t longest_insertion_sort = 40;
 /// `topk` keeps up to this many values by insertion, and sorts the whole line for more.
 inline constexpr int64_t most_inserted = 128;
+/// It goes over a line up to this long once for each value that it keeps. That must be a power of two.
+inline constexpr int64_t longest_line_for_rounds = 64;
 inline constexpr int64_t searches_at_once = 32;
 /// A running sum waits for each addition, so this many lines take turns.
 inline constexpr std::size_t lines_summed_at_once = 4;

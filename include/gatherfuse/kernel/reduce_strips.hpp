@@ -2,106 +2,28 @@
 
 // What is done with a reducer's states, and with strips of its input, whatever those were made from.
 
-#include "gatherfuse/kernel/rows.hpp"
-#include "gatherfuse/kernel/strip_functions.hpp"
+#include "gatherfuse/kernel/reduce_states.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
-
-/// Adjacent values, as a row.
-template <class T>
-struct array_reader {
-    using value_type = T;
-    template <class Lane>
-    static constexpr bool native = true;
-    const T* values;
-
-    template <class Lane>
-    [[nodiscard]] GATHERFUSE_INLINE batch<T> simd(auto j) const {
-        return load_at(values, j);
-    }
-};
-
-template <class Monoid, class T>
-GATHERFUSE_INLINE batch<T> lane_totals_of(const T* values, int64_t length) {
-    return lane_totals<Monoid, T>(array_reader<T>{values}, {0, length}, [](int64_t /*j*/) {});
-}
-
-template <class Monoid, class T>
-GATHERFUSE_INLINE T total_of(const T* values, int64_t length) {
-    return combine_lanes<Monoid>(lane_totals_of<Monoid>(values, length));
-}
-
-/// A minimum of values that are not NaN.
-struct lesser_lane {
-    template <class T>
-    GATHERFUSE_INLINE static batch<T> simd(const batch<T>& a, const batch<T>& b) {
-        return select_lanes(a < b, a, b);
-    }
-};
-
-/// The position of the first of `length` values that is `extreme`, or NaN.
-template <simd_element T>
-GATHERFUSE_INLINE int64_t position_of(const T* values, int64_t length, T extreme) {
-    int64_t j = 0;
-    if (std::isnan(extreme)) [[unlikely]] {
-        while (j + 1 < length && !std::isnan(values[j])) ++j;
-        return j;
-    }
-    while (j + width<T> < length && !xsimd::any(load_at(values, j) == batch<T>(extreme))) j += width<T>;
-    // The lane is found without a branch, which would be mispredicted.
-    const int64_t count = std::min(width<T>, length - j);
-    const auto matches = load_at(values, partial_batch{j, count}) == batch<T>(extreme);
-    const batch<T> numbers = select_lanes(matches, lane_numbers<T>(), batch<T>(static_cast<T>(count - 1)));
-    return j + static_cast<int64_t>(combine_lanes<lesser_lane>(numbers));
-}
-
-/// The state of `length` adjacent values, of which the first has position `origin`.
-template <class Reducer, class T = typename Reducer::input>
-GATHERFUSE_INLINE typename Reducer::state state_of_row(const T* values, int64_t length, int64_t origin) {
-    typename Reducer::state total = Reducer::start();
-    if constexpr (requires { typename Reducer::extreme; } && simd_element<T>) {
-        if (length >= tuning::fewest_batched_terms) {
-            const int64_t best = position_of(values, length, total_of<typename Reducer::extreme>(values, length));
-            return Reducer::lift(values[best], origin + best);
-        }
-    } else if constexpr (requires { total.top; } && simd_float<T>) {
-        // One exp for each value, where merging one by one would take a whole batch for each.
-        total.top = total_of<amax_reduction>(values, length);
-        if (!std::isfinite(total.top)) return total;
-        batch<T> sums(0);
-        for (int64_t j = 0; j < length; j += width<T>) {
-            // The memory would be idle meanwhile, and the next row most often follows this one.
-            prefetch_line(displaced(values, (length + j) * int64_t{sizeof(T)}));
-            const int64_t count = std::min(width<T>, length - j);
-            const batch<T> given = count == width<T> ? load_at(values, j)
-                                                     : first_lanes(load_at(values, partial_batch{j, count}), count,
-                                                                   batch<T>(amax_reduction::identity<T>));
-            sums += fn::exp::simd(given - batch<T>(total.top));
-        }
-        total.sum = combine_lanes<sum_reduction>(sums);
-        return total;
-    }
-    int64_t j = 0;
-    if constexpr (std::same_as<Reducer, count_reducer>) {
-        // A product adds up the eight bytes of a word in its highest.
-        for (uint64_t flags = 0; j + 8 <= length; j += 8) {
-            std::memcpy(&flags, values + j, sizeof flags);
-            total += static_cast<int64_t>(flags * (UINT64_MAX / 255) >> 56U);
-        }
-    }
-    for (; j < length; ++j) total = Reducer::merge(total, Reducer::lift(values[j], origin + j));
-    return total;
-}
 
 template <class Reducer>
 [[gnu::noinline]] void reduce_across(void* erased_states, const void* erased, int64_t terms, int64_t columns,
                                      int64_t origin) {
     auto* const states = static_cast<typename Reducer::state*>(erased_states);
     const auto* values = static_cast<const typename Reducer::input*>(erased);
-    for (int64_t term = origin; term < origin + terms; ++term, values += columns)
-        for_each_independent({0, columns}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
-            states[j] = Reducer::merge(states[j], Reducer::lift(plain_value(values, j), term));
-        });
+    if constexpr (finds_position<Reducer> || sums_powers<Reducer>) {
+        constexpr int64_t count = width<typename Reducer::input>;
+        for (int64_t first = 0; first < terms; first += tuning::terms_per_lane)
+            for (int64_t j = 0; j < columns; j += count)
+                merge_columns<Reducer>(states + j, values + first * columns,
+                                       std::min(tuning::terms_per_lane, terms - first), columns,
+                                       {j, std::min(count, columns - j)}, origin + first);
+    } else {
+        for (int64_t term = origin; term < origin + terms; ++term, values += columns)
+            for_each_independent({0, columns}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
+                states[j] = Reducer::merge(states[j], Reducer::lift(plain_value(values, j), term));
+            });
+    }
 }
 
 template <class Reducer>
@@ -243,6 +165,8 @@ inline constexpr reducer_functions reducer_functions_for = make_reducer_function
 struct table_functions {
     /// Adds a column of values to each of some states.
     void (*across)(void* states, const void* values, int64_t terms, int64_t columns, int64_t origin);
+    /// That merges the states one by one, and so wants many terms at a time.
+    bool wants_many_terms = false;
     /// Combines two strips of input. Null unless the reducer has a monoid.
     strip_function combine = nullptr;
     /// These make results with no states. They are null unless it combines batches.
@@ -253,7 +177,8 @@ struct table_functions {
 
 template <class Reducer, class T = typename Reducer::input>
 inline constexpr table_functions table_functions_for = [] {
-    table_functions functions{reduce_across<typename Reducer::before_finish>};
+    table_functions functions{reduce_across<typename Reducer::before_finish>,
+                              finds_position<Reducer> || sums_powers<Reducer>};
     if constexpr (requires { typename Reducer::monoid; })
         functions.combine = combine_strips<typename Reducer::monoid, T>;
     if constexpr (reduces_batches<Reducer>) {

@@ -121,6 +121,29 @@ GATHERFUSE_INLINE void combine_row(const Reduction& reduction, T* out, int64_t s
 /// As `Columns`: rows of any width whose columns are adjacent, and those whose columns are not.
 inline constexpr size_t any_columns = 0, spaced_columns = ~size_t{};
 
+/// Whether few of the first keys differ from the one before, as in a sorted index with large groups.
+[[gnu::noinline]] inline bool starts_with_runs(const int64_t* keys, int64_t count) {
+    if (count <= tuning::sampled_keys) return false;
+    int64_t changes = 0;
+    for_each_independent({0, tuning::sampled_keys},
+                         [&](int64_t i) GATHERFUSE_INLINE_LAMBDA { changes += keys[i] != keys[i + 1] ? 1 : 0; });
+    return changes * tuning::shortest_held_run <= tuning::sampled_keys;
+}
+
+/// For adjacent keys and single values. A place stays in a register for as long as its key repeats, where each update
+/// would otherwise wait for the store of the one before.
+template <class T, class Reduction>
+GATHERFUSE_INLINE void update_runs_of_keys(const Reduction& reduction, const keyed_updates& rows) {
+    const auto* const values = reinterpret_cast<const T*>(rows.values);
+    for (int64_t i = 0; i < rows.count;) {
+        const int64_t key = rows.keys[i];
+        T& place = *reinterpret_cast<T*>(rows.out + key * rows.key_bytes);
+        T held = place;
+        for (; i < rows.count && rows.keys[i] == key; ++i, keep_scalar()) held = combine(reduction, held, values[i]);
+        place = held;
+    }
+}
+
 /// Every update of a scatter that threads may share in several ways is made by one loop, so that even a NaN's sign does
 /// not depend on how they did.
 template <size_t Columns, class T, class Reduction>
@@ -134,6 +157,7 @@ template <size_t Columns, class T, class Reduction>
     std::byte* out = rows.out;
     if constexpr (Columns == 1) {
         if (rows.is_unshared && rows.out_step == 0 && rows.key_step == 1 && rows.value_step == sizeof(T)) {
+            if (starts_with_runs(key, rows.count)) return update_runs_of_keys<T>(reduction, rows);
 #pragma GCC unroll 4
             for (int64_t i = 0; i < rows.count; ++i)
                 combine_columns<1>(reduction, reinterpret_cast<T*>(out + key[i] * rows.key_bytes), 1,

@@ -12,14 +12,14 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// Calls `visit(j)` for each `j` of `run`, in a form that compilers vectorise at -O2: with a fixed count, and the
 /// promise that calls do not depend on each other.
-template <class Visit>
+template <int64_t Count = tuning::strip_alignment, class Visit>
 GATHERFUSE_INLINE void for_each_independent(interval run, const Visit& visit) {
-    for (; run.size() >= tuning::strip_alignment; run.begin += tuning::strip_alignment) {
+    for (; run.size() >= Count; run.begin += Count) {
 #ifndef __clang__
 #pragma GCC ivdep
 #pragma GCC unroll 1
 #endif
-        for (int64_t j = 0; j < tuning::strip_alignment; ++j) visit(run.begin + j);
+        for (int64_t j = 0; j < Count; ++j) visit(run.begin + j);
     }
 #pragma GCC unroll 1
     for (int64_t j = run.begin; j < run.end; ++j) {
@@ -27,6 +27,10 @@ GATHERFUSE_INLINE void for_each_independent(interval run, const Visit& visit) {
         visit(j);
     }
 }
+
+/// The `Count` that fills whole registers with results of type `T`.
+template <class T>
+inline constexpr int64_t independent_results = tuning::strip_alignment * (sizeof(T) == 1 ? 2 : 1);
 
 template <class T>
 GATHERFUSE_INLINE const T& plain_value(const T* values, int64_t j) {
@@ -91,17 +95,22 @@ GATHERFUSE_INLINE void apply_to_values(const Function& function, T* out, int64_t
         for (; j + width<T> <= count; j += width<T>) function.simd(load_at(in, j)...).store_unaligned(out + j);
         if (j < count) store_first(out + j, function.simd(load_at(in, partial_batch{j, count - j})...), count - j);
     } else if constexpr (std::same_as<Function, fn::where<T>>) {
-        for_each_independent({select_batches(out, count, in...), count}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
-            [&](bool condition, T chosen, T otherwise)
-                GATHERFUSE_INLINE_LAMBDA { out[j] = condition ? chosen : otherwise; }(plain_value(in, j)...);
-        });
+        const auto select = [](bool condition, T chosen, T otherwise) GATHERFUSE_INLINE_LAMBDA {
+            if constexpr (std::same_as<T, bool>)
+                return static_cast<bool>(otherwise ^ (condition & (chosen ^ otherwise)));
+            else
+                return condition ? chosen : otherwise;
+        };
+        for_each_independent<independent_results<T>>(
+            {select_batches(out, count, in...), count},
+            [&](int64_t j) GATHERFUSE_INLINE_LAMBDA { out[j] = select(plain_value(in, j)...); });
     } else if constexpr (std::derived_from<Function, observable_function>) {
         if constexpr (divides_integers<Function, T>)
             if (divided_by_inverse<Function>(out, count, in...)) return;
         for (int64_t j = 0; j < count; ++j) out[j] = function(in[j]...);
     } else {
-        for_each_independent({0, count},
-                             [&](int64_t j) GATHERFUSE_INLINE_LAMBDA { out[j] = function(plain_value(in, j)...); });
+        for_each_independent<independent_results<T>>(
+            {0, count}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA { out[j] = function(plain_value(in, j)...); });
     }
 }
 
@@ -117,8 +126,9 @@ template <class To, class From>
 void convert_strip(const void* /*function*/, void* erased, const void* const* operands, int64_t count) {
     To* const out = static_cast<To*>(erased);
     const auto* const values = static_cast<const From*>(operands[0]);
-    for_each_independent({convert_batches(out, values, count), count},
-                         [&](int64_t j) GATHERFUSE_INLINE_LAMBDA { out[j] = convert<To>(plain_value(values, j)); });
+    for_each_independent<independent_results<To>>(
+        {convert_batches(out, values, count), count},
+        [&](int64_t j) GATHERFUSE_INLINE_LAMBDA { out[j] = convert<To>(plain_value(values, j)); });
 }
 
 /// Makes one offset of positions along two dimensions.

@@ -4,6 +4,7 @@
 // an argument of `grad` are the exception: they are a lazy gather by the indices, which carries the gradient.
 
 #include <algorithm>
+#include <optional>
 #include <vector>
 
 #include "gatherfuse/ops/gather.hpp"
@@ -72,9 +73,35 @@ T value_reached_by(const T* line, int64_t length, int64_t kept) {
     return combine_lanes<extreme>(reached);
 }
 
+/// `select_first` for a short line, with no branch on its values. Each gets a key that also holds its position, so that
+/// no two are equal, and each round finds the least key after that of the round before.
+template <class T>
+    requires(sizeof(T) < sizeof(uint64_t))
+void select_by_rounds(const T* line, int64_t length, int64_t kept, bool largest, int64_t* positions) {
+    constexpr int64_t longest = tuning::longest_line_for_rounds;
+    std::array<uint64_t, longest> storage;
+    uint64_t* const keys = storage.data();
+    for_each_independent({0, length}, [&](int64_t i) GATHERFUSE_INLINE_LAMBDA {
+        const uint64_t above_zero = sort_key(line[i]) - sort_key(T{});
+        keys[i] = (largest ? -above_zero : above_zero) * longest + static_cast<uint64_t>(i);
+    });
+    // Distances wrap round, so the keys that were taken are the farthest.
+    uint64_t next = uint64_t{1} << 63U;
+    for (int64_t round = 0; round < kept; ++round) {
+        uint64_t nearest = UINT64_MAX;
+        for_each_independent({0, length},
+                             [&](int64_t i) GATHERFUSE_INLINE_LAMBDA { nearest = std::min(nearest, keys[i] - next); });
+        positions[round] = static_cast<int64_t>((next + nearest) % longest);
+        next += nearest + 1;
+    }
+}
+
 /// Writes the positions of the first `kept` of a line. Most values are passed over a batch at a time.
 template <bool Largest, class T>
 void select_first(const T* line, int64_t length, int64_t step, int64_t kept, int64_t* positions) {
+    if constexpr (sizeof(T) < sizeof(uint64_t))
+        if (step == 1 && length <= tuning::longest_line_for_rounds)
+            return select_by_rounds(line, length, kept, Largest, positions);
     const auto beats = [](T a, T b) { return Largest ? comes_before(b, a) : comes_before(a, b); };
     std::array<T, tuning::most_inserted> storage;
     T* const best = storage.data();

@@ -50,6 +50,10 @@ public:
         if (along_ && strides != nullptr && strides[inner] == 0 && most_read->through.picked_extent > 0 &&
             shape.loops[inner] >= tuning::strip_alignment)
             along_ = std::abs(strides[term]) <= std::abs(strides[most_read->variables - 1]);
+        // Turning short rows into columns costs less than combining the lanes of each.
+        if (tables_.wants_many_terms && terms_ <= tuning::longest_turned_row &&
+            shape.points() >= tuning::strip_alignment)
+            along_ = false;
         ahead_ = shape.looks_past_cache() ? shape.rows_ahead(along_ ? terms_ : shape.loops[shape.inner()]) : 0;
         if (!shaped_for_fused_loop()) plan_strips(inner);
     }
@@ -130,7 +134,10 @@ private:
             if (by_tables_) return layout.cover(std::max(points, width * terms_));
             if (along_) return layout.cover(points);
             // If the terms of one row of results fill a strip, they are read in the order in which they lie.
-            layout.cover(terms_are_inner_ && width * terms_ >= points / 4 ? std::min(width, points) : points,
+            const int64_t columns = tables_.wants_many_terms
+                                        ? ceil_div(points, std::clamp<int64_t>(terms_, 1, tuning::terms_per_lane))
+                                        : points;
+            layout.cover(terms_are_inner_ && width * terms_ >= points / 4 ? std::min(width, columns) : columns,
                          results());
             layout.cover(points / layout.points(results()), ~results());
         };

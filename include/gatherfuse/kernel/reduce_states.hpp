@@ -1,0 +1,159 @@
+#pragma once
+
+// A reducer's state for one row of a strip, or for a batch of its columns, by the quickest way that the reducer has.
+
+#include "gatherfuse/kernel/rows.hpp"
+#include "gatherfuse/kernel/strip_functions.hpp"
+
+namespace gf::inline GATHERFUSE_BUILD::detail {
+
+/// Adjacent values, as a row.
+template <class T>
+struct array_reader {
+    using value_type = T;
+    template <class Lane>
+    static constexpr bool native = true;
+    const T* values;
+
+    template <class Lane>
+    [[nodiscard]] GATHERFUSE_INLINE batch<T> simd(auto j) const {
+        return load_at(values, j);
+    }
+};
+
+template <class Monoid, class T>
+GATHERFUSE_INLINE batch<T> lane_totals_of(const T* values, int64_t length) {
+    return lane_totals<Monoid, T>(array_reader<T>{values}, {0, length}, [](int64_t /*j*/) {});
+}
+
+template <class Monoid, class T>
+GATHERFUSE_INLINE T total_of(const T* values, int64_t length) {
+    return combine_lanes<Monoid>(lane_totals_of<Monoid>(values, length));
+}
+
+/// A minimum of values that are not NaN.
+struct lesser_lane {
+    template <class T>
+    GATHERFUSE_INLINE static batch<T> simd(const batch<T>& a, const batch<T>& b) {
+        return select_lanes(a < b, a, b);
+    }
+};
+
+/// The position of the first of `length` values that is `extreme`, or NaN.
+template <simd_element T>
+GATHERFUSE_INLINE int64_t position_of(const T* values, int64_t length, T extreme) {
+    int64_t j = 0;
+    if (std::isnan(extreme)) [[unlikely]] {
+        while (j + 1 < length && !std::isnan(values[j])) ++j;
+        return j;
+    }
+    while (j + width<T> < length && !xsimd::any(load_at(values, j) == batch<T>(extreme))) j += width<T>;
+    // The lane is found without a branch, which would be mispredicted.
+    const int64_t count = std::min(width<T>, length - j);
+    const auto matches = load_at(values, partial_batch{j, count}) == batch<T>(extreme);
+    const batch<T> numbers = select_lanes(matches, lane_numbers<T>(), batch<T>(static_cast<T>(count - 1)));
+    return j + static_cast<int64_t>(combine_lanes<lesser_lane>(numbers));
+}
+
+/// How many of some adjacent flags are set.
+GATHERFUSE_INLINE int64_t count_flags(const bool* flags, int64_t length) {
+    constexpr int64_t size = sizeof(uint64_t);
+    int64_t count = 0;
+    int64_t j = 0;
+    while (j + size <= length) {
+        // So few words can be added without a carry between their bytes. One product then adds those up.
+        const int64_t words = std::min(tuning::strip_alignment, (length - j) / size);
+        uint64_t sums = 0;
+        for_each_independent({0, words}, [&](int64_t k) GATHERFUSE_INLINE_LAMBDA {
+            sums += load_vector<uint64_t>(flags + j + k * size);
+        });
+        count += static_cast<int64_t>(sums * (UINT64_MAX / 255) >> 56U);
+        j += words * size;
+    }
+    for_each_scalar({j, length}, [&](int64_t k) GATHERFUSE_INLINE_LAMBDA { count += flags[k] ? 1 : 0; });
+    return count;
+}
+
+/// Reducers whose states are more than one value, and which still work on batches.
+template <class Reducer>
+concept finds_position = requires { typename Reducer::extreme; } && simd_element<typename Reducer::input>;
+template <class Reducer>
+concept sums_powers = requires(typename Reducer::state total) { total.top; } && simd_float<typename Reducer::input>;
+
+/// The state of `length` adjacent values, of which the first has position `origin`.
+template <class Reducer, class T = typename Reducer::input>
+GATHERFUSE_INLINE typename Reducer::state state_of_row(const T* values, int64_t length, int64_t origin) {
+    typename Reducer::state total = Reducer::start();
+    if constexpr (finds_position<Reducer>) {
+        if (length >= tuning::fewest_batched_terms) {
+            const int64_t best = position_of(values, length, total_of<typename Reducer::extreme>(values, length));
+            return Reducer::lift(values[best], origin + best);
+        }
+    } else if constexpr (sums_powers<Reducer>) {
+        // One exp for each value, where merging one by one would take a whole batch for each.
+        total.top = total_of<amax_reduction>(values, length);
+        if (!std::isfinite(total.top)) return total;
+        batch<T> sums(0);
+        for (int64_t j = 0; j < length; j += width<T>) {
+            // The memory would be idle meanwhile, and the next row most often follows this one.
+            prefetch_line(displaced(values, (length + j) * int64_t{sizeof(T)}));
+            const int64_t count = std::min(width<T>, length - j);
+            const batch<T> given = count == width<T> ? load_at(values, j)
+                                                     : first_lanes(load_at(values, partial_batch{j, count}), count,
+                                                                   batch<T>(amax_reduction::identity<T>));
+            sums += fn::exp::simd(given - batch<T>(total.top));
+        }
+        total.sum = combine_lanes<sum_reduction>(sums);
+        return total;
+    } else if constexpr (std::same_as<Reducer, count_reducer>) {
+        return count_flags(values, length);
+    } else if constexpr (std::same_as<typename Reducer::state, bool>) {
+        // All that matters is which of the two values occur.
+        const int64_t count = count_flags(values, length);
+        return length > 0 ? Reducer::merge(count > 0, count == length) : total;
+    }
+    for (int64_t j = 0; j < length; ++j) total = Reducer::merge(total, Reducer::lift(values[j], origin + j));
+    return total;
+}
+
+/// Merges a few `terms` into the `states` of a batch of columns. The terms are `step` apart, and the first has position
+/// `origin`.
+template <finds_position Reducer, class T>
+GATHERFUSE_INLINE void merge_columns(typename Reducer::state* states, const T* values, int64_t terms, int64_t step,
+                                     partial_batch columns, int64_t origin) {
+    using extreme = typename Reducer::extreme;
+    batch<T> best = load_at(values, columns);
+    batch<T> best_term(0);
+    for_each_scalar({1, terms}, [&](int64_t term) GATHERFUSE_INLINE_LAMBDA {
+        const batch<T> next = load_at(values + term * step, columns);
+        auto stays = std::same_as<extreme, amax_reduction> ? next <= best : next >= best;
+        if constexpr (simd_float<T>) stays = stays | xsimd::isnan(best);
+        best = select_lanes(stays, best, next);
+        best_term = select_lanes(stays, best_term, batch<T>(static_cast<T>(term)));
+    });
+    const lanes<T> found = lanes_of(best);
+    const lanes<T> terms_found = lanes_of(best_term);
+    for_each_scalar({0, columns.count}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
+        states[j] = Reducer::merge(states[j], {found.data()[j], origin + static_cast<int64_t>(terms_found.data()[j])});
+    });
+}
+
+template <sums_powers Reducer, class T>
+GATHERFUSE_INLINE void merge_columns(typename Reducer::state* states, const T* values, int64_t terms, int64_t step,
+                                     partial_batch columns, int64_t /*origin*/) {
+    batch<T> top(amax_reduction::identity<T>);
+    batch<T> sum(0);
+    for_each_scalar({0, terms}, [&](int64_t term) GATHERFUSE_INLINE_LAMBDA {
+        top = amax_reduction::simd(top, load_at(values + term * step, columns));
+    });
+    for_each_scalar({0, terms}, [&](int64_t term) GATHERFUSE_INLINE_LAMBDA {
+        sum += fn::exp::simd(load_at(values + term * step, columns) - top);
+    });
+    const lanes<T> tops = lanes_of(top);
+    const lanes<T> sums = lanes_of(sum);
+    for_each_scalar({0, columns.count}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
+        states[j] = Reducer::merge(states[j], {tops.data()[j], std::isfinite(tops.data()[j]) ? sums.data()[j] : 0});
+    });
+}
+
+}  // namespace gf::inline GATHERFUSE_BUILD::detail
