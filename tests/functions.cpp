@@ -3,7 +3,7 @@
 #include <bit>
 #include <random>
 
-#include "support/catch.hpp"
+#include "support/reference.hpp"
 
 namespace {
 
@@ -94,4 +94,40 @@ TEMPLATE_TEST_CASE("a product is rounded before it is added", "", float, double)
     check_function<T>(
         "x * 3 - floor(x * 3)", [](const auto& x) { return x * 3 - gf::floor(x * 3); },
         [&](T x) { return product(x) - std::floor(product(x)); }, 0);
+}
+
+TEMPLATE_TEST_CASE("floating remainders have the bits of fmod in every lane", "", float, double) {
+    using T = TestType;
+    ref::generator random(83);
+    auto a = random.reals({4000}, -50, 50).as<T, 1>();
+    auto b = random.reals({4000}, -3, 3).as<T, 1>();
+    // Whole multiples and their neighbours; quotients on either side of the largest that is quick; and the oddities.
+    for (int64_t i = 0; i < 2000; ++i) {
+        a(i) = b(i) * static_cast<T>(i < 1500 ? i % 100 - 50 : std::ldexp(1.37, static_cast<int>(i - 1500) / 8));
+        if (i % 3 != 0) a(i) = std::nextafter(a(i), static_cast<T>(i % 3 == 1 ? inf : -inf));
+    }
+    const std::array<double, 6> odd{0, -0.0, inf, -inf, nan_value, std::numeric_limits<T>::denorm_min()};
+    for (size_t i = 0; i < odd.size(); ++i) a(2000 + 100 * i) = b(3000 + 100 * i) = static_cast<T>(odd[i]);
+    const tensor<T, 1> rests = gf::lazy(a) % b;
+    const tensor<T, 1> remainders = gf::remainder(a, b);
+    const tensor<T, 1> quotients = gf::floor_divide(a, b);
+    const auto differ = [](T x, T y) {
+        return !std::isnan(x) || !std::isnan(y) ? x != y || std::signbit(x) != std::signbit(y) : false;
+    };
+    int64_t wrong = 0;
+    for (int64_t i = 0; i < 4000; ++i)
+        wrong += differ(rests(i), std::fmod(a(i), b(i))) || differ(remainders(i), gf::remainder(a, b)(i)) ||
+                 differ(quotients(i), gf::floor_divide(a, b)(i));
+    CHECK(wrong == 0);
+}
+
+TEST_CASE("a function given to map runs once for each element, whatever is left of a batch") {
+    for (const int64_t count : {257, 272, 5000}) {
+        const thread_count use(1);
+        const auto x = ref::generator(84).values({count}).as<float, 1>();
+        int64_t calls = 0;
+        const auto halve_if_set = [&](float value, bool flag) { return ++calls, flag ? value / 2 : value; };
+        CHECK_SAME(gf::map(halve_if_set, x, gf::lazy(x) > 0), ref::map(x, [](double v) { return v > 0 ? v / 2 : v; }));
+        CHECK(calls == count);
+    }
 }

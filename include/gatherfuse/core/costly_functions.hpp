@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "gatherfuse/core/arithmetic.hpp"
+#include "gatherfuse/core/division.hpp"
 #include "gatherfuse/core/transcendental.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {

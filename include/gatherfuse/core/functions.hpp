@@ -1,12 +1,13 @@
 #pragma once
 
-// The elementwise functions that compare, select and convert. With the two headers below, these are all of them.
+// The elementwise functions that compare, select and convert. With the three headers below, these are all of them.
 
 #include <cmath>
 #include <functional>
 
 #include "gatherfuse/core/arithmetic.hpp"
 #include "gatherfuse/core/costly_functions.hpp"
+#include "gatherfuse/core/division.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 

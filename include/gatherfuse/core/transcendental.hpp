@@ -70,6 +70,13 @@ GATHERFUSE_INLINE batch<T> sign_of(const batch<T>& values) {
 template <class T>
 inline constexpr T integer_anchor = T{3} * static_cast<T>(word_t<T>{1} << (fraction_bits<T> - 1));
 
+/// Whether `multiply_add` is known to round only once.
+#if defined(__AVX512F__) || (defined(__AVX2__) && defined(__FMA__)) || defined(__aarch64__)
+inline constexpr bool multiplies_and_adds_at_once = true;
+#else
+inline constexpr bool multiplies_and_adds_at_once = false;
+#endif
+
 template <class T>
 GATHERFUSE_INLINE batch<T> multiply_add(const batch<T>& a, const batch<T>& b, const batch<T>& c) {
     // xsimd 8's own rounds twice on some processors that could do better.

@@ -135,6 +135,11 @@ inline constexpr size_t compared_bytes =
         ? sizeof(Function)
         : 0;
 
+template <class Function>
+inline constexpr bool is_user_function = false;
+template <class Function, class Derivative>
+inline constexpr bool is_user_function<fn::user<Function, Derivative>> = true;
+
 /// See `node_entry::linear_operands`. Narrower integers would wrap round sooner than positions do.
 template <class Function, class T>
 inline constexpr int linear_operands_of = -1;
@@ -199,6 +204,8 @@ struct apply_kernel<Function, T, std::index_sequence<I...>, Children...> {
                                std::derived_from<Function, costly_function>,
                                std::is_arithmetic_v<T> && (std::same_as<T, operand_t<I, Children>> && ...),
                                linear_operands_of<Function, T>);
+        if constexpr (is_user_function<Function> && std::is_arithmetic_v<T>)
+            found.next_node[-1].apply_to_fixed_strips = map_batches<Function, T, operand_t<I, Children>...>;
     }
 
     template <size_t Inner, variable_set Varying>

@@ -76,6 +76,13 @@ private:
     }
 };
 
+/// Whether a kernel whose type may look things up turns out not to.
+inline bool is_plain_read(const auto& /*kernel*/) { return false; }
+template <class First, class Second>
+bool is_plain_read(const either_kernel<First, Second>& kernel) {
+    return kernel.takes_second;
+}
+
 template <class First, class Second>
 either_kernel<First, Second> make_either(bool takes_second, const First& first, const Second& second) {
     return {takes_second, first, second};

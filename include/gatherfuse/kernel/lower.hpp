@@ -105,6 +105,7 @@ auto lower(const term<choice_op<T, N>, First, Second>& node, const Scope& where)
 
 /// Neighbouring coordinates share a quotient, which strips then work out once.
 struct position_quotient {
+    static int64_t of(const fn::division<int64_t>& parts) { return parts.quotient; }
     int64_t operator()(int64_t flat, int64_t stride) const { return quick_quotient(flat, stride); }
 };
 

@@ -75,9 +75,13 @@ struct pick_kernel {
         [[maybe_unused]] node_entry* const inside = found.next_node;
         body.survey(found, {through.as_index, size, Index::uses});
         if constexpr (by_points) {
-            found.next_node = first;
-            found.add_apply(evaluate_points<pick_kernel, Slot>, this, Slot, sizeof filler, node_entry::role::points);
-        } else if constexpr (Bounds::drops) {
+            if (!is_plain_read(body)) {
+                found.next_node = first;
+                return found.add_apply(evaluate_points<pick_kernel, Slot>, this, Slot, sizeof filler,
+                                       node_entry::role::points);
+            }
+        }
+        if constexpr (Bounds::drops) {
             // With nothing to pick from, there is no position to read in place of a dropped one.
             if (size == 0) (found.next_node = inside, found.add_constant(&filler, sizeof filler));
             found.add_picked(fill_dropped<value_type>, &filler, sizeof filler);

@@ -55,25 +55,6 @@ GATHERFUSE_INLINE int64_t position_of(const T* values, int64_t length, T extreme
     return j + static_cast<int64_t>(combine_lanes<lesser_lane>(numbers));
 }
 
-/// How many of some adjacent flags are set.
-GATHERFUSE_INLINE int64_t count_flags(const bool* flags, int64_t length) {
-    constexpr int64_t size = sizeof(uint64_t);
-    int64_t count = 0;
-    int64_t j = 0;
-    while (j + size <= length) {
-        // So few words can be added without a carry between their bytes. One product then adds those up.
-        const int64_t words = std::min(tuning::strip_alignment, (length - j) / size);
-        uint64_t sums = 0;
-        for_each_independent({0, words}, [&](int64_t k) GATHERFUSE_INLINE_LAMBDA {
-            sums += load_vector<uint64_t>(flags + j + k * size);
-        });
-        count += static_cast<int64_t>(sums * (UINT64_MAX / 255) >> 56U);
-        j += words * size;
-    }
-    for_each_scalar({j, length}, [&](int64_t k) GATHERFUSE_INLINE_LAMBDA { count += flags[k] ? 1 : 0; });
-    return count;
-}
-
 /// Reducers whose states are more than one value, and which still work on batches.
 template <class Reducer>
 concept finds_position = requires { typename Reducer::extreme; } && simd_element<typename Reducer::input>;

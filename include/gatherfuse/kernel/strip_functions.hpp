@@ -41,6 +41,25 @@ GATHERFUSE_INLINE bool plain_value(const bool* values, int64_t j) {
     return reinterpret_cast<const std::uint8_t*>(values)[j] != 0;
 }
 
+/// How many of some adjacent flags are set.
+inline int64_t count_flags(const bool* flags, int64_t length) {
+    constexpr int64_t size = sizeof(uint64_t);
+    int64_t count = 0;
+    int64_t j = 0;
+    while (j + size <= length) {
+        // So few words can be added without a carry between their bytes. One product then adds those up.
+        const int64_t words = std::min(tuning::strip_alignment, (length - j) / size);
+        uint64_t sums = 0;
+        for_each_independent({0, words}, [&](int64_t k) GATHERFUSE_INLINE_LAMBDA {
+            sums += load_vector<uint64_t>(flags + j + k * size);
+        });
+        count += static_cast<int64_t>(sums * (UINT64_MAX / 255) >> 56U);
+        j += words * size;
+    }
+    for_each_scalar({j, length}, [&](int64_t k) GATHERFUSE_INLINE_LAMBDA { count += flags[k] ? 1 : 0; });
+    return count;
+}
+
 template <class Function, class T, class... In>
 concept has_batch_form =
     simd_element<T> && (std::same_as<T, In> && ...) && requires(const Function& function, const batch<In>&... values) {
@@ -104,7 +123,7 @@ GATHERFUSE_INLINE void apply_to_values(const Function& function, T* out, int64_t
         for_each_independent<independent_results<T>>(
             {select_batches(out, count, in...), count},
             [&](int64_t j) GATHERFUSE_INLINE_LAMBDA { out[j] = select(plain_value(in, j)...); });
-    } else if constexpr (std::derived_from<Function, observable_function>) {
+    } else if constexpr (std::derived_from<Function, observable_function> || divides_integers<Function, T>) {
         if constexpr (divides_integers<Function, T>)
             if (divided_by_inverse<Function>(out, count, in...)) return;
         for (int64_t j = 0; j < count; ++j) out[j] = function(in[j]...);
@@ -119,6 +138,27 @@ void apply_to_strip(const void* function, void* out, const void* const* operands
     [&]<size_t... I>(std::index_sequence<I...>) GATHERFUSE_INLINE_LAMBDA {
         apply_to_values(*static_cast<const Function*>(function), static_cast<T*>(out), count,
                         static_cast<const In*>(operands[I])...);
+    }(std::index_sequence_for<In...>{});
+}
+
+/// The same for a function given to `map`, in a form that compilers can vectorise. They may then round the last few
+/// values of a strip in another way than the rest.
+template <class Function, class T, class... In>
+void map_batches(const void* erased, void* out, const void* const* operands, int64_t count) {
+    [&]<size_t... I>(std::index_sequence<I...>) GATHERFUSE_INLINE_LAMBDA {
+        const Function& user = *static_cast<const Function*>(erased);
+        int64_t j = 0;
+        for (std::array<T, tuning::strip_alignment> held; j + tuning::strip_alignment <= count;
+             j += tuning::strip_alignment) {
+#ifndef __clang__
+#pragma GCC unroll 1
+#endif
+            for (int64_t k = 0; k < tuning::strip_alignment; ++k)
+                held.data()[k] = user.function(plain_value(static_cast<const In*>(operands[I]), j + k)...);
+            std::memcpy(static_cast<T*>(out) + j, held.data(), sizeof held);
+        }
+        const std::array<const void*, sizeof...(In)> rest{static_cast<const In*>(operands[I]) + j...};
+        apply_to_strip<Function, T, In...>(erased, static_cast<T*>(out) + j, rest.data(), count - j);
     }(std::index_sequence_for<In...>{});
 }
 

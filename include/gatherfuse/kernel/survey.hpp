@@ -99,6 +99,8 @@ struct node_entry {
     /// Its result is a linear function of the counters if its operands are, and at most this many of them vary.
     /// Negative if it never is.
     int linear_operands = -1;
+    /// A quicker `apply`, or null. It serves only strips that are the same on any number of threads.
+    strip_function apply_to_fixed_strips = nullptr;
 };
 
 /// Collects the leaves and nodes of the branches that will run.

@@ -3,7 +3,7 @@
 // Packing what a mask keeps. Each task counts its share of the mask first, and so knows where its values go.
 
 #include <numeric>
-#include "gatherfuse/core/simd.hpp"
+#include "gatherfuse/kernel/strip_functions.hpp"
 #include "gatherfuse/runtime/executor.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
@@ -12,16 +12,8 @@ class compaction {
 public:
     [[gnu::noinline]] compaction(const bool* mask, int64_t size)
         : mask_(reinterpret_cast<const std::uint8_t*>(mask)), size_(size), tasks_(tasks_for(size)) {
-        for_each_share([&](interval part, size_t task) {
-            // Multiplying sums the eight flags of a word into its top byte.
-            uint64_t count = 0;
-            int64_t i = part.begin;
-            for (uint64_t flags = 0; i + 8 <= part.end; i += 8) {
-                std::memcpy(&flags, mask_ + i, sizeof flags);
-                count += flags * 0x0101'0101'0101'0101U >> 56U;
-            }
-            starts_[task + 1] = static_cast<int64_t>(std::accumulate(mask_ + i, mask_ + part.end, count));
-        });
+        for_each_share(
+            [&](interval part, size_t task) { starts_[task + 1] = count_flags(mask + part.begin, part.size()); });
         std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
     }
 
@@ -55,11 +47,11 @@ public:
         });
     }
 
-    /// Writes, for each kept element, its place among them; and `otherwise` for the rest.
+    /// Writes, for each kept element, its place among them; and `otherwise` for the rest. It takes no branch.
     void write_ranks(int64_t* out, int64_t otherwise) const {
         for_each_share([=, this, mask = mask_](interval part, size_t task) {
             for (int64_t i = part.begin, place = starts_[task]; i < part.end; place += mask[i++])
-                out[i] = mask[i] != 0 ? place : otherwise;
+                out[i] = otherwise + (place - otherwise) * mask[i];
         });
     }
 

@@ -127,6 +127,7 @@ inline run_mover repeater_for(int64_t element_size, int64_t bytes) {
     constexpr int64_t wide = std::max<int64_t>(32, width<float> * 4);
     if (element_size == 4) return bytes <= 16 ? repeat_words<std::uint32_t, 16> : repeat_words<std::uint32_t, wide>;
     if (element_size == 8) return bytes <= 16 ? repeat_words<uint64_t, 16> : repeat_words<uint64_t, wide>;
+    if (element_size == 2) return repeat_words<std::uint16_t, wide>;
     return element_size == 1 ? repeat_words<std::uint8_t, wide> : nullptr;
 }
 

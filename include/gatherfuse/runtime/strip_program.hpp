@@ -49,6 +49,7 @@ struct strip_instruction {
     int last_use = 0;
     int buffer = 0;
     int64_t offset = 0;
+    strip_function apply = nullptr;
 
     /// Whether its result may be its first operand's own memory.
     [[nodiscard]] bool passes_through() const { return does == kind::expand || does >= kind::resolve; }
@@ -99,6 +100,12 @@ public:
         : shape(kernel), layout(counters), listed_counter(listed), code(*kernel.memory, 2 * kernel.nodes.size() + 1) {
         for (size_t v = 0; v < layout.counters; ++v) all_ |= layout.loops[v] > 1 ? 1U << v : 0U;
         translate(wanted);
+        // The strips of a scatter may follow how its entries are shared between threads.
+        const bool strips_are_fixed = wanted == results::values && listed == no_counter;
+        for (strip_instruction& next : code)
+            if (const node_entry* const node = next.node; node != nullptr)
+                next.apply = strips_are_fixed && node->apply_to_fixed_strips != nullptr ? node->apply_to_fixed_strips
+                                                                                        : node->apply;
         find_last_uses();
         for (int64_t points = tuning::strip_points;; points /= 2) {
             shape_for(layout, points);

@@ -214,8 +214,8 @@ private:
                 prefetch_line(displaced(upcoming_, fetched));
             for (size_t i = 0; i < next.operands.size(); ++i)
                 operands_[i] = states_[next.operands[i]].data + first * program_[next.operands[i]].element_size;
-            next.node->apply(next.node->state, out + first * next.element_size, operands_,
-                             std::min(tuning::costly_piece, count - first));
+            next.apply(next.node->state, out + first * next.element_size, operands_,
+                       std::min(tuning::costly_piece, count - first));
         }
     }
 
@@ -254,8 +254,8 @@ private:
             case kind::apply_to_points:
                 if (next.node->is_costly && upcoming_bytes_ > 0) return apply_while_fetching(next, out, count);
                 for (size_t i = 0; i < next.operands.size(); ++i) operands_[i] = states_[next.operands[i]].data;
-                return next.node->apply(displaced(next.node->state, next.does == kind::apply ? 0 : shift_), out,
-                                        operands_, count);
+                return next.apply(displaced(next.node->state, next.does == kind::apply ? 0 : shift_), out, operands_,
+                                  count);
             case kind::resolve: {
                 const resolved_strip found =
                     next.node->resolve(next.node->state, next.node->size, first.data, count, numbers);
