@@ -53,6 +53,22 @@ TEMPLATE_TEST_CASE("small tables are repeated, transposed and shuffled", "", flo
     }
 }
 
+TEMPLATE_TEST_CASE("a few planes are interleaved", "", float, double, std::int16_t) {
+    ref::generator random(85);
+    for (int round = 0; round < 200; ++round) {
+        const int64_t planes = random.between(2, 5);
+        const int64_t length = random.between(1, round % 4 == 0 ? 1500 : 40);
+        const int64_t run = random.between(1, 8);
+        INFO(planes << " planes of " << length << " runs of " << run);
+        const ref::array values = random.values({2, planes, length, run}, -9999, 9999);
+        ref::array turned({2, length, planes, run});
+        ref::for_each_position(values.shape,
+                               [&](const ref::position& at) { turned[{at[0], at[2], at[1], at[3]}] = values[at]; });
+        const auto x = values.as<TestType, 4>();
+        CHECK_SAME(turned, gf::transpose<1, 2>(x));
+    }
+}
+
 TEST_CASE("the parts of a row are joined in one pass") {
     ref::generator random(74);
     const auto table = random.values({50, 16}).as<float, 2>();
@@ -69,7 +85,7 @@ TEST_CASE("the parts of a row are joined in one pass") {
 TEMPLATE_TEST_CASE("few terms are reduced along a middle dimension", "", float, std::int32_t) {
     ref::generator random(71);
     for (const int64_t terms : {1, 2, 3, 8, 33, 64, 65}) {
-        for (const int64_t width : {2, 3, 7, 15, 32}) {
+        for (const int64_t width : {2, 3, 7, 15, 32, 45, 130}) {
             INFO(terms << " terms of " << width);
             const ref::array values = random.values({70, terms, width}, -50, 50);
             const auto x = values.as<TestType, 3>();

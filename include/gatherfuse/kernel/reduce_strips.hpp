@@ -95,16 +95,25 @@ void reduce_short_rows(void* out, const void* erased, int64_t rows, int64_t leng
     });
 }
 
-/// Writes the totals of `rows` tables, each of which has `terms` rows of `columns` values. Those fit in one batch.
+/// Writes the totals of `rows` tables, each of which has `terms` rows of `columns` values. Each total stays in a
+/// register.
 template <class Monoid, class T>
-void total_narrow_tables(void* totals, const void* erased, int64_t rows, int64_t terms, int64_t columns) {
-    const auto* values = static_cast<const T*>(erased);
-    for (int64_t row = 0; row < rows; ++row) {
-        batch<T> total(Monoid::template identity<T>);
+void total_tables(void* totals, const void* erased, int64_t rows, int64_t terms, int64_t columns) {
+    const auto* table = static_cast<const T*>(erased);
+    const int64_t whole = columns & -width<T>;
+    for (T* out = static_cast<T*>(totals); rows > 0; --rows, out += columns, table += terms * columns) {
+        const auto total_at = [&](auto place) GATHERFUSE_INLINE_LAMBDA {
+            batch<T> total = load_at(table, place);
 #pragma GCC unroll 1
-        for (int64_t term = 0; term < terms; ++term, values += columns)
-            total = Monoid::simd(total, load_at(values, partial_batch{0, columns}));
-        store_first(static_cast<T*>(totals) + row * columns, total, columns);
+            for (int64_t term = 1; term < terms; ++term)
+                total = Monoid::simd(total, load_at(table + term * columns, place));
+            return total;
+        };
+#pragma GCC unroll 1
+        for (int64_t j = 0; j < whole; j += width<T>) {
+            total_at(j).store_unaligned(out + j);
+        }
+        if (whole < columns) store_first(out + whole, total_at(partial_batch{whole, columns - whole}), columns - whole);
     }
 }
 
@@ -172,7 +181,7 @@ struct table_functions {
     /// These make results with no states. They are null unless it combines batches.
     void (*finish_totals)(const void* totals, int64_t count, int64_t terms, void* out) = nullptr;
     void (*short_rows)(void* out, const void* values, int64_t rows, int64_t length) = nullptr;
-    void (*narrow_tables)(void* totals, const void* values, int64_t rows, int64_t terms, int64_t columns) = nullptr;
+    void (*small_tables)(void* totals, const void* values, int64_t rows, int64_t terms, int64_t columns) = nullptr;
 };
 
 template <class Reducer, class T = typename Reducer::input>
@@ -184,7 +193,7 @@ inline constexpr table_functions table_functions_for = [] {
     if constexpr (reduces_batches<Reducer>) {
         functions.finish_totals = finish_totals<Reducer>;
         functions.short_rows = reduce_short_rows<Reducer>;
-        if constexpr (has_narrow_batches) functions.narrow_tables = total_narrow_tables<typename Reducer::monoid, T>;
+        if constexpr (has_narrow_batches) functions.small_tables = total_tables<typename Reducer::monoid, T>;
     }
     return functions;
 }();

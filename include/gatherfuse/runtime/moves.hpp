@@ -6,6 +6,7 @@
 #include "gatherfuse/core/any_tensor.hpp"
 #include "gatherfuse/core/function_ref.hpp"
 #include "gatherfuse/core/simd.hpp"
+#include "gatherfuse/runtime/interleaves.hpp"
 #include "gatherfuse/runtime/locality.hpp"
 #include "gatherfuse/runtime/patterns.hpp"
 
@@ -189,6 +190,7 @@ private:
 [[gnu::noinline]] inline void make_move(const move_shape& shape, int64_t element_size, std::byte* to,
                                         const std::byte* from, bool inwards, const position_list& list) {
 #ifdef __AVX2__
+    if (inwards && list.positions == nullptr && moved_by_interleaving(shape, element_size, to, from)) return;
     if (inwards && word_pattern::moved(shape, element_size, to, from, list)) return;
 #endif
     if (list.positions == nullptr && moved_by_tiles(shape, element_size, to, from, inwards)) return;

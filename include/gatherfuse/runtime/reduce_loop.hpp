@@ -40,21 +40,22 @@ public:
         layout_.loops[term] = terms_;
         size_t inner = shape.inner();
         while (inner > 0 && shape.loops[inner] == 1) --inner;
-        along_ = functions_.direction == fold_direction::along || shape.points() == 1;
+        bool reads_along = functions_.direction == fold_direction::along || shape.points() == 1;
         if (strides != nullptr && strides[term] != 0 && strides[inner] != 0 && shape.points() > 1 && terms_ > 1) {
-            along_ = std::abs(strides[term]) < std::abs(strides[inner]);
+            reads_along = std::abs(strides[term]) < std::abs(strides[inner]);
             terms_are_inner_ = std::abs(strides[term]) < std::abs(strides[shape.lead()]) ||
                                (terms_are_inner_ && strides[shape.lead()] == 0);
         }
         // Rows that are picked from a table that lies by columns are read a column at a time.
-        if (along_ && strides != nullptr && strides[inner] == 0 && most_read->through.picked_extent > 0 &&
+        if (reads_along && strides != nullptr && strides[inner] == 0 && most_read->through.picked_extent > 0 &&
             shape.loops[inner] >= tuning::strip_alignment)
-            along_ = std::abs(strides[term]) <= std::abs(strides[most_read->variables - 1]);
+            reads_along = std::abs(strides[term]) <= std::abs(strides[most_read->variables - 1]);
         // Turning short rows into columns costs less than combining the lanes of each.
         if (tables_.wants_many_terms && terms_ <= tuning::longest_turned_row &&
             shape.points() >= tuning::strip_alignment)
-            along_ = false;
-        ahead_ = shape.looks_past_cache() ? shape.rows_ahead(along_ ? terms_ : shape.loops[shape.inner()]) : 0;
+            reads_along = false;
+        order_ = reads_along ? term_order::innermost : term_order::outermost;
+        ahead_ = shape.looks_past_cache() ? shape.rows_ahead(along() ? terms_ : shape.loops[shape.inner()]) : 0;
         if (!shaped_for_fused_loop()) plan_strips(inner);
     }
 
@@ -100,6 +101,11 @@ public:
     }
 
 private:
+    /// Where the terms come among the counters. `in_tables` is just outside the innermost, so that a strip has all the
+    /// terms of each row of results together.
+    enum class term_order : std::uint8_t { outermost, in_tables, innermost };
+    [[nodiscard]] bool along() const { return order_ == term_order::innermost; }
+
     using state_visitor = function_ref<void(const any_box& strip, const std::byte* states)>;
 
     /// Sets the results that one call of the fused loop takes, if that loop suits.
@@ -111,8 +117,8 @@ private:
         const int64_t rows = one_call && row <= longest_run
                                  ? std::min(shape.loops[outer], tuning::strip_points / std::max<int64_t>(row, 1))
                                  : 1;
-        if (along_ != (functions_.direction == fold_direction::along) || !shape.fuses(functions_.fits) ||
-            (along_ ? terms_ : row) * reducer_.input_size < tuning::narrowest_fused_row_bytes ||
+        if (along() != (functions_.direction == fold_direction::along) || !shape.fuses(functions_.fits) ||
+            (along() ? terms_ : row) * reducer_.input_size < tuning::narrowest_fused_row_bytes ||
             rows * row * terms_ < tuning::fewest_fused_terms)
             return false;
         layout_.extents[shape.inner()] = std::min(row, longest_run);
@@ -124,15 +130,19 @@ private:
     [[gnu::cold]] void plan_strips(size_t inner) {
         const size_t term = shape.counters;
         const int64_t width = shape.loops[inner];
-        // Putting the terms outermost would move each narrow row by itself.
-        by_tables_ = !along_ && terms_are_inner_ && tables_.narrow_tables != nullptr && inner == shape.inner() &&
-                     width > 1 && width < reducer_.simd_width && terms_ <= 2 * tuning::terms_per_lane;
+        // Putting the terms outermost would move each row by itself. A lone leaf is mostly read where it lies, so its
+        // tables may be larger than a strip.
+        const int64_t largest_table =
+            shape.nodes.size() == 1 ? tuning::first_cache_bytes / reducer_.input_size : tuning::strip_points / 2;
+        if (!along() && terms_are_inner_ && tables_.small_tables != nullptr && inner == shape.inner() && width > 1 &&
+            terms_ > 0 && terms_ <= 2 * tuning::terms_per_lane && width * terms_ <= largest_table)
+            order_ = term_order::in_tables;
         for (size_t v = 0; v <= term; ++v)
-            layout_.order[v] = static_cast<std::uint8_t>(along_ || by_tables_ ? v : (v + term) % (term + 1));
-        if (by_tables_) std::swap(layout_.order[inner], layout_.order[term]);
+            layout_.order[v] = static_cast<std::uint8_t>(order_ == term_order::outermost ? (v + term) % (term + 1) : v);
+        if (order_ == term_order::in_tables) std::swap(layout_.order[inner], layout_.order[term]);
         const auto shape_for = [&](strip_layout& layout, int64_t points) {
-            if (by_tables_) return layout.cover(std::max(points, width * terms_));
-            if (along_) return layout.cover(points);
+            if (order_ == term_order::in_tables) return layout.cover(std::max(points, width * terms_));
+            if (along()) return layout.cover(points);
             // If the terms of one row of results fill a strip, they are read in the order in which they lie.
             const int64_t columns = tables_.wants_many_terms
                                         ? ceil_div(points, std::clamp<int64_t>(terms_, 1, tuning::terms_per_lane))
@@ -148,14 +158,14 @@ private:
     [[nodiscard]] dimension_set results() const { return (1U << shape.counters) - 1; }
     /// Such rows go from a strip straight to their results, with no states between.
     [[nodiscard]] bool reduces_short_rows() const {
-        return strips_ != nullptr && tables_.short_rows != nullptr && (along_ || terms_ == 1) && terms_ > 0 &&
+        return strips_ != nullptr && tables_.short_rows != nullptr && (along() || terms_ == 1) && terms_ > 0 &&
                terms_ < tuning::fewest_batched_terms && layout_.extents[shape.counters] == terms_;
     }
 
     /// Few terms are all combined in the input's own type, and those totals give the results.
     [[nodiscard]] bool needs_states() const {
         const int64_t in_one_total = strips_ == nullptr ? functions_.most_terms
-                                     : along_           ? 0
+                                     : along()          ? 0
                                                         : tuning::terms_per_lane * layout_.extents[shape.counters];
         return tables_.finish_totals == nullptr || terms_ == 0 || terms_ > in_one_total;
     }
@@ -180,7 +190,7 @@ private:
 
     /// Few results give the threads nothing to share but the terms. Each part of those then has states of its own.
     [[nodiscard, gnu::noinline, gnu::cold]] int64_t parts() const {
-        if (terms_are_inner_ && shape.points() > (along_ ? tuning::fewest_pass_rows : 4 * tuning::reduced_run))
+        if (terms_are_inner_ && shape.points() > (along() ? tuning::fewest_pass_rows : 4 * tuning::reduced_run))
             return 1;
         const int64_t worthwhile =
             std::min(elements() / (tuning::reduction_part_work / shape.work()), terms_ / (2 * tuning::terms_per_lane));
@@ -222,8 +232,8 @@ private:
         if (!advance(job.next, part, outer)) job.next = job.at;
         for (int64_t first = terms.begin; first < terms.end; first += functions_.most_terms) {
             job.terms = {first, std::min(terms.end, first + functions_.most_terms)};
-            if (along_) functions_.along(kernel, job, totals);
-            for (interval left = job.run; !along_ && left.size() > 0;) {
+            if (along()) functions_.along(kernel, job, totals);
+            for (interval left = job.run; !along() && left.size() > 0;) {
                 const column_tile next(left, reducer_.simd_width);
                 (next.is_full ? functions_.across_full : functions_.across_rest)(kernel, job, next.columns, totals);
                 left.begin = next.columns.end;
@@ -245,18 +255,18 @@ private:
         for (int64_t first = terms.begin, held = 0, rows = 0; first < terms.end; first += length) {
             const int64_t count = std::min(length, terms.end - first);
             strip[shape.counters] = {first, first + count};
-            if (by_tables_) {
+            if (order_ == term_order::in_tables) {
                 const int64_t width = strip[shape.inner()].size();
                 strips.evaluate(strip);
-                tables_.narrow_tables(totals, strips.values(), columns / width, count, width);
+                tables_.small_tables(totals, strips.values(), columns / width, count, width);
                 if (states != nullptr) tables_.across(states, totals, 1, columns, 0);
                 continue;
             }
-            const bool starts = !along_ && tables_.combine != nullptr && held == 0;
+            const bool starts = !along() && tables_.combine != nullptr && held == 0;
             strips.evaluate(strip, nullptr, starts ? totals : nullptr);
-            if (along_ || tables_.combine == nullptr) {
-                along_ ? reducer_.along(states, strips.values(), columns, count, first)
-                       : tables_.across(states, strips.values(), count, columns, first);
+            if (along() || tables_.combine == nullptr) {
+                along() ? reducer_.along(states, strips.values(), columns, count, first)
+                        : tables_.across(states, strips.values(), count, columns, first);
                 continue;
             }
             if (!starts)
@@ -312,9 +322,7 @@ private:
     const char* name_;
     int64_t terms_;
     bool terms_are_inner_;
-    bool along_ = false;
-    /// A strip has all the terms of each narrow row of results together, as a small table.
-    bool by_tables_ = false;
+    term_order order_ = term_order::outermost;
     int64_t ahead_ = 0;
     strip_layout layout_{};
     /// Null if the fused loop is used.
