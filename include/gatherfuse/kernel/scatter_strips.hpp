@@ -125,8 +125,7 @@ inline constexpr size_t any_columns = 0, spaced_columns = ~size_t{};
 [[gnu::noinline]] inline bool starts_with_runs(const int64_t* keys, int64_t count) {
     if (count <= tuning::sampled_keys) return false;
     int64_t changes = 0;
-    for_each_independent({0, tuning::sampled_keys},
-                         [&](int64_t i) GATHERFUSE_INLINE_LAMBDA { changes += keys[i] != keys[i + 1] ? 1 : 0; });
+    for (int64_t i = 0; i < tuning::sampled_keys; ++i) changes += keys[i] != keys[i + 1] ? 1 : 0;
     return changes * tuning::shortest_held_run <= tuning::sampled_keys;
 }
 
