@@ -103,7 +103,7 @@ TEMPLATE_TEST_CASE("floating remainders have the bits of fmod in every lane", ""
     auto b = random.reals({4000}, -3, 3).as<T, 1>();
     // Whole multiples and their neighbours; quotients on either side of the largest that is quick; and the oddities.
     for (int64_t i = 0; i < 2000; ++i) {
-        a(i) = b(i) * static_cast<T>(i < 1500 ? i % 100 - 50 : std::ldexp(1.37, static_cast<int>(i - 1500) / 8));
+        a(i) = b(i) * (i < 1500 ? static_cast<T>(i % 100 - 50) : std::ldexp(T(1.37), static_cast<int>(i - 1500) / 8));
         if (i % 3 != 0) a(i) = std::nextafter(a(i), static_cast<T>(i % 3 == 1 ? inf : -inf));
     }
     const std::array<double, 6> odd{0, -0.0, inf, -inf, nan_value, std::numeric_limits<T>::denorm_min()};
