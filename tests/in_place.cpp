@@ -75,7 +75,7 @@ TEST_CASE("columns are updated from others with no copy, unless they meet") {
             expected = x = before;
             gf::index_add_<0>(written(expected), order, read(before));
             CHECK(contains(loops_run([&] { gf::index_add_<0>(written(x), order, read(x)); }), "temporary") == meet);
-            CHECK(x == expected);
+            CHECK((x == expected));
         }
     }
 }

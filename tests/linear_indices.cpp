@@ -37,7 +37,7 @@ TEST_CASE("windows are picked and reduced, in range or out of it") {
 
 TEST_CASE("a linear index may end on the first or the last element, and no further") {
     const auto x = ref::generator(91).values({1000}).as<float, 1>();
-    for (const auto& [step, first] : {std::pair{1, 0}, {-1, 999}}) {
+    for (const auto& [step, first] : {std::pair<int64_t, int64_t>{1, 0}, {-1, 999}}) {
         CHECK_SAME(gf::take(x, windows(100, 10 * step, 10, step, first)),
                    ref::index_select(x, 0, windows(100, 10 * step, 10, step, first)));
         for (const int shift : {-1, 1})

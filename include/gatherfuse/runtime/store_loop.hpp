@@ -199,8 +199,10 @@ private:
     /// Whether the destination has gaps that often start or end inside a cache line.
     [[nodiscard, gnu::cold]] bool leaves_lines_half_written() const {
         int64_t adjacent = 1;
-        for (size_t v = shape.counters; v-- > 0 && (shape.loops[v] == 1 || out.strides[v] == adjacent);)
+        for (size_t v = shape.counters; v-- > 0;) {
+            if (shape.loops[v] != 1 && out.strides[v] != adjacent) break;
             adjacent *= shape.loops[v];
+        }
         const int64_t bytes = adjacent * element_size;
         return bytes < tuning::shortest_lone_stream_bytes &&
                (bytes % tuning::cache_line != 0 || !rows_aligned(tuning::cache_line));
