@@ -41,7 +41,7 @@ TEST_CASE("such a scatter names a bad index on either side, and changes nothing"
           INDEX_ERROR(gf::eval(gf::scatter<0>(x, bad, gf::gather<0>(x, good) + 1))));
     CHECK(INDEX_ERROR(gf::scatter_<0>(x, good, gf::gather<0>(x, bad) + 1)) ==
           INDEX_ERROR(gf::eval(gf::gather<0>(x, bad))));
-    CHECK(x == before);
+    CHECK((x == before));
 }
 
 TEST_CASE("its indices may be computed, from values that its source also reads") {
@@ -70,7 +70,7 @@ TEST_CASE("columns are updated from others with no copy, unless they meet") {
             gf::assign(written(expected), written(before) + read(before));
             tensor<float, 3> x = before;
             CHECK(contains(loops_run([&] { written(x) += read(x); }), "temporary") == meet);
-            CHECK(x == expected);
+            CHECK((x == expected));
 
             expected = x = before;
             gf::index_add_<0>(written(expected), order, read(before));
