@@ -53,7 +53,7 @@ TEMPLATE_TEST_CASE("small tables are repeated, transposed and shuffled", "", flo
     }
 }
 
-TEMPLATE_TEST_CASE("a few planes are interleaved", "", float, double, std::int16_t) {
+TEMPLATE_TEST_CASE("a few planes are interleaved, and parted again", "", float, double, std::int16_t) {
     ref::generator random(85);
     for (int round = 0; round < 200; ++round) {
         const int64_t planes = random.between(2, 5);
@@ -65,7 +65,9 @@ TEMPLATE_TEST_CASE("a few planes are interleaved", "", float, double, std::int16
         ref::for_each_position(values.shape,
                                [&](const ref::position& at) { turned[{at[0], at[2], at[1], at[3]}] = values[at]; });
         const auto x = values.as<TestType, 4>();
+        const auto joined = turned.as<TestType, 4>();
         CHECK_SAME(turned, gf::transpose<1, 2>(x));
+        CHECK_SAME(values, gf::transpose<1, 2>(joined));
     }
 }
 
@@ -95,6 +97,32 @@ TEMPLATE_TEST_CASE("few terms are reduced along a middle dimension", "", float, 
                        ref::reduce(ref::map(values, values, std::plus<>{}), 1, ref::reduction::sum));
         }
     }
+}
+
+TEMPLATE_TEST_CASE("a dimension that a reshape merged is reduced with no copy", "", float, double, std::int32_t) {
+    ref::generator random(86);
+    for (int round = 0; round < 200; ++round) {
+        const ref::position shape{random.between(1, round % 8 == 0 ? 300 : 5), random.between(1, 4),
+                                  random.between(1, 40), random.between(1, 4), random.between(1, 3)};
+        const ref::array values = random.values(shape, -99, 99);
+        ref::array windows({shape[0], shape[2], shape[1], shape[3], shape[4]});
+        ref::for_each_position(
+            shape, [&](const ref::position& at) { windows[{at[0], at[2], at[1], at[3], at[4]}] = values[at]; });
+        // The terms start and end on either side of the dimensions that changed places, or inside one.
+        const int64_t rows =
+            std::array{shape[0], shape[0] * shape[2], shape[2], int64_t{1}}.at(static_cast<size_t>(round % 4));
+        const int64_t columns = std::array{shape[4], shape[3] * shape[4], shape[1]}.at(static_cast<size_t>(round % 3));
+        windows.shape = {rows, shape[0] * shape[1] * shape[2] * shape[3] * shape[4] / rows / columns, columns};
+        INFO("round " << round);
+        const auto x = values.as<TestType, 5>();
+        const auto merged = gf::reshape(gf::transpose<1, 2>(x), rows, -1, columns);
+        CHECK_SAME(gf::amax<1>(merged), ref::reduce(windows, 1, ref::reduction::amax));
+        CHECK_SAME(gf::sum(merged, 1), ref::reduce(windows, 1, ref::reduction::sum));
+        CHECK_SAME(gf::amin(merged, 2), ref::reduce(windows, 2, ref::reduction::amin));
+        CHECK(ref::near(gf::mean<1>(merged), ref::reduce(windows, 1, ref::reduction::mean), 1e-5));
+    }
+    const auto image = random.values({64, 2, 64, 2}).as<TestType, 4>();
+    CHECK(!contains(gf::explain(gf::amax<2>(gf::reshape(gf::transpose<1, 2>(image), 64, 64, 4))), "copy"));
 }
 
 TEST_CASE("flags are counted along any dimension") {

@@ -141,6 +141,8 @@ inline constexpr int64_t terms_per_lane = 32;
 inline constexpr int64_t fewest_batched_terms = 8;
 /// `argmax` and `logsumexp` turn rows up to this long into columns.
 inline constexpr int64_t longest_turned_row = 32;
+/// Small tables that are totalled down their columns are requested this far ahead: past the one that is being read.
+inline constexpr int64_t totalled_ahead_bytes = 8192;
 /// The results of a reduction that are worked on at once. Their states stay in the first-level cache.
 inline constexpr int64_t reduced_run = 256;
 /// A reduction with few results is also cut along its terms, into parts of at least this much work.

@@ -96,17 +96,22 @@ void reduce_short_rows(void* out, const void* erased, int64_t rows, int64_t leng
 }
 
 /// Writes the totals of `rows` tables, each of which has `terms` rows of `columns` values. Each total stays in a
-/// register.
+/// register. The hardware does not follow reads that go down the columns, so it `prefetches` later tables in order.
 template <class Monoid, class T>
-void total_tables(void* totals, const void* erased, int64_t rows, int64_t terms, int64_t columns) {
+void total_tables(void* totals, const void* erased, int64_t rows, int64_t terms, int64_t columns, bool prefetches) {
     const auto* table = static_cast<const T*>(erased);
     const int64_t whole = columns & -width<T>;
     for (T* out = static_cast<T*>(totals); rows > 0; --rows, out += columns, table += terms * columns) {
+        const std::byte* later = displaced(table, tuning::totalled_ahead_bytes);
         const auto total_at = [&](auto place) GATHERFUSE_INLINE_LAMBDA {
-            batch<T> total = load_at(table, place);
+            const auto load = [&](int64_t term) GATHERFUSE_INLINE_LAMBDA {
+                if (std::integral<decltype(place)> && prefetches)
+                    prefetch_line(std::exchange(later, displaced(later, sizeof(batch<T>))));
+                return load_at(table + term * columns, place);
+            };
+            batch<T> total = load(0);
 #pragma GCC unroll 1
-            for (int64_t term = 1; term < terms; ++term)
-                total = Monoid::simd(total, load_at(table + term * columns, place));
+            for (int64_t term = 1; term < terms; ++term) total = Monoid::simd(total, load(term));
             return total;
         };
 #pragma GCC unroll 1
@@ -181,7 +186,8 @@ struct table_functions {
     /// These make results with no states. They are null unless it combines batches.
     void (*finish_totals)(const void* totals, int64_t count, int64_t terms, void* out) = nullptr;
     void (*short_rows)(void* out, const void* values, int64_t rows, int64_t length) = nullptr;
-    void (*small_tables)(void* totals, const void* values, int64_t rows, int64_t terms, int64_t columns) = nullptr;
+    void (*small_tables)(void* totals, const void* values, int64_t rows, int64_t terms, int64_t columns,
+                         bool prefetches) = nullptr;
 };
 
 template <class Reducer, class T = typename Reducer::input>

@@ -6,7 +6,7 @@
 
 #include "gatherfuse/expr/reduce.hpp"
 #include "gatherfuse/plan/draws.hpp"
-#include "gatherfuse/plan/steps.hpp"
+#include "gatherfuse/plan/merged_terms.hpp"
 #include "gatherfuse/plan/writable.hpp"
 #include "gatherfuse/rewrite/reshapes.hpp"
 #include "gatherfuse/rewrite/scatter_halves.hpp"
@@ -274,6 +274,19 @@ private:
             return fused<use::once>(below);
     }
 
+    /// What the loop of the reduction `node` reads, given its fused `source`.
+    template <class Node, class Source>
+    decltype(auto) terms_for(const Node& node, const Source& source) const {
+        using Reducer = typename Node::op_type::reducer;
+        if constexpr (has_kind<Node, kind::reshape> && planned_leaf<Source> &&
+                      reduces_in_stages<Reducer, value_t<Source>>)
+            return leaf_of<value_t<Source>, Source::rank>(with_fewer_terms(view_of(source, plan), node.op.axis(),
+                                                                           node.op.name, reducer_functions_for<Reducer>,
+                                                                           table_functions_for<Reducer>, plan));
+        else
+            return source;
+    }
+
     template <order Order, node_of<kind::reduce, kind::total> Node>
     [[gnu::cold]] value_view add_barrier(const Node& node, const char* reason) const {
         using Reducer = typename Node::op_type::reducer;
@@ -283,7 +296,7 @@ private:
             if constexpr (node_of<Node, kind::total>)
                 add_total<Reducer>(node.op.name, source, plan, result.value);
             else
-                add_fold<Reducer>(node.op.name, node.op.axis, source, plan, result.value);
+                add_fold<Reducer>(node.op.name, node.op.axis, terms_for(node, source), plan, result.value);
         });
         Recorder::record(tree, result.value, plan);
         return result;

@@ -169,8 +169,8 @@ public:
         return *(result->producer = &added);
     }
 
-    /// Adds a step that copies `source` to `result`. Scheduling spares it if the two can share their memory.
-    [[gnu::noinline, gnu::cold]] step& add_copy(const value_view& source, planned_value* result) {
+    /// A counter for each dimension of `source`, and a kernel that only reads it.
+    [[gnu::noinline, gnu::cold]] nest nest_that_reads(const value_view& source) {
         const any_tensor& tensor = source.tensor;
         auto& kernel = make<copy_kernel>(tensor.data, tensor.strides);
         auto& leaf = make<leaf_entry>();
@@ -178,10 +178,13 @@ public:
         surveyor{&leaf, &node}.add_load(
             kernel.strides.data(), max_rank, ~variable_set{}, static_cast<void*>(&kernel.data),
             static_cast<std::uint32_t>(tensor.element_size), {source.value, 0, tensor.memory()}, {});
-        const nest counters{max_rank, tensor.shape, bytes_of(kernel), {&leaf, 1}, 0, {&node, 1}, &arena_};
-        step& added =
-            add_step(step::role::copy, make<store_loop>(counters, tensor.element_size, copy_functions, "copy"), result,
-                     {0, 1, 2, 3, 4, 5, 6, 7});
+        return {max_rank, tensor.shape, bytes_of(kernel), {&leaf, 1}, 0, {&node, 1}, &arena_};
+    }
+
+    /// Adds a step that copies `source` to `result`. Scheduling spares it if the two can share their memory.
+    [[gnu::noinline, gnu::cold]] step& add_copy(const value_view& source, planned_value* result) {
+        auto& work = make<store_loop>(nest_that_reads(source), source.tensor.element_size, copy_functions, "copy");
+        step& added = add_step(step::role::copy, work, result, {0, 1, 2, 3, 4, 5, 6, 7});
         added.source = source;
         return added;
     }

@@ -162,6 +162,12 @@ private:
                terms_ < tuning::fewest_batched_terms && layout_.extents[shape.counters] == terms_;
     }
 
+    /// For a lone leaf. The rows of a large table are long enough for the hardware to follow.
+    [[nodiscard]] bool prefetches_tables() const {
+        return shape.leaves[0].origin.memory.size() > tuning::private_cache_bytes &&
+               shape.loops[shape.inner()] * terms_ * reducer_.input_size <= tuning::totalled_ahead_bytes;
+    }
+
     /// Few terms are all combined in the input's own type, and those totals give the results.
     [[nodiscard]] bool needs_states() const {
         const int64_t in_one_total = strips_ == nullptr ? functions_.most_terms
@@ -248,8 +254,9 @@ private:
                      std::byte* totals) const {
         const int64_t columns = count_of(strip);
         const int64_t length = layout_.extents[shape.counters];
+        const std::byte* so_far = totals;
         const auto combine = [&](const std::byte* values, int64_t rows) {
-            const std::array<const void*, 2> both{totals, values};
+            const std::array<const void*, 2> both{std::exchange(so_far, totals), values};
             tables_.combine(nullptr, totals, both.data(), rows * columns);
         };
         for (int64_t first = terms.begin, held = 0, rows = 0; first < terms.end; first += length) {
@@ -258,7 +265,8 @@ private:
             if (order_ == term_order::in_tables) {
                 const int64_t width = strip[shape.inner()].size();
                 strips.evaluate(strip);
-                tables_.small_tables(totals, strips.values(), columns / width, count, width);
+                tables_.small_tables(totals, strips.values(), columns / width, count, width,
+                                     strips.values_last() && prefetches_tables());
                 if (states != nullptr) tables_.across(states, totals, 1, columns, 0);
                 continue;
             }
@@ -271,7 +279,9 @@ private:
             }
             if (!starts)
                 combine(strips.values(), count);
-            else if (rows = count; strips.values() != totals)
+            else if (rows = count; strips.values_last() && first + 2 * length <= terms.end)
+                so_far = strips.values();
+            else if (strips.values() != totals)
                 std::memcpy(totals, strips.values(), static_cast<size_t>(count * columns * reducer_.input_size));
             if (++held < tuning::terms_per_lane && first + count < terms.end) continue;
             for (held = 0; rows > 1; rows -= rows / 2)

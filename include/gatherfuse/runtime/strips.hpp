@@ -93,6 +93,10 @@ public:
     }
 
     [[nodiscard]] const std::byte* values() const { return states_[program_.values].data; }
+    /// Whether those are an operand's own memory, and so outlast the next strip.
+    [[nodiscard]] bool values_last() const {
+        return program_[program_.values].does == kind::load && states_[program_.values].move.is_one_run();
+    }
     [[nodiscard]] const int64_t* keys() const { return positions(program_.keys); }
     /// Whether any key may be negative.
     [[nodiscard]] bool drops() const { return states_[program_.keys].drops; }
