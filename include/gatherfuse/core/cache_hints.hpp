@@ -7,7 +7,7 @@
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// Asks for a line to be brought as near as the cache of that `Level`.
-template <int Level = 1>
+template <int Level = tuning::prefetch_level>
 GATHERFUSE_INLINE void prefetch_line(const void* address) {
     __builtin_prefetch(address, /*for writing*/ 0, /*locality*/ 4 - Level);
     asm volatile("");  // GCC deletes loops and functions whose only effect is a prefetch.

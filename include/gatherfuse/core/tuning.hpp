@@ -40,9 +40,16 @@ inline constexpr bool waits_for_many_lines = true;
 #else
 inline constexpr bool waits_for_many_lines = false;
 #endif
-/// Prefetches go to the first level. Single words have a line each, so on those processors theirs stop at the second.
-inline constexpr int word_prefetch_level = waits_for_few_lines ? 2 : 1;
-/// Lookups of single elements overlap their own misses until their table outgrows this. Those processors always do.
+/// The level of cache that prefetches fill. Zen 4, which lacks Zen 5's VP2INTERSECT, waits for those lines only in its
+/// second level: asking the first for them makes lookups in main memory up to twice as slow.
+#ifdef __AVX512VP2INTERSECT__
+inline constexpr int prefetch_level = 1;
+#else
+inline constexpr int prefetch_level = waits_for_many_lines ? 2 : 1;
+#endif
+/// Single words have a line each, so on Intel's servers too their prefetches stop at the second level.
+inline constexpr int word_prefetch_level = waits_for_few_lines ? 2 : prefetch_level;
+/// Lookups of single elements overlap their own misses until their table outgrows this. Intel's servers always do.
 inline constexpr int64_t uncached_table_bytes = waits_for_few_lines ? INT64_MAX : 3 * shared_cache_bytes;
 /// How many rows ahead of the current one memory is requested: enough to cover the latency of main memory.
 inline constexpr int64_t prefetch_distance = 12;
