@@ -16,7 +16,7 @@ auto kept(const G& g, tape& past) {
 }
 
 template <class Node, class G>
-[[gnu::cold]] void backpropagate(const Node& node, const G& g, tape& past) {
+[[GATHERFUSE_COLD]] void backpropagate(const Node& node, const G& g, tape& past) {
     if constexpr (!varies<Node>)
         return;
     else if constexpr (!std::same_as<value_t<Node>, value_t<G>>)
@@ -66,7 +66,7 @@ inline constexpr bool maps_one_tensor<term<map_op<Function, T, N>, Children...>>
     ((Children::rank > 0 ? 1 : 0) + ...) == 1;
 
 template <node_of<kind::map> Node, class G>
-[[gnu::cold]] void adjoint(const Node& node, const G& g, tape& past) {
+[[GATHERFUSE_COLD]] void adjoint(const Node& node, const G& g, tape& past) {
     const auto through = [&]<size_t I>(hana::size_t<I> /*position*/) {
         if constexpr (varies<child_t<I, Node>>) {
             const auto cotangent = hana::unpack(node.children, [&](const auto&... arguments) {
@@ -84,17 +84,17 @@ template <node_of<kind::map> Node, class G>
 }
 
 template <node_of<kind::marker, kind::choice> Node, class G>
-[[gnu::cold]] void adjoint(const Node& node, const G& g, tape& past) {
+[[GATHERFUSE_COLD]] void adjoint(const Node& node, const G& g, tape& past) {
     backpropagate(child<0>(node), g, past);
 }
 
 template <node_of<kind::reshape> Node, class G>
-[[gnu::cold]] void adjoint(const Node& node, const G& g, tape& past) {
+[[GATHERFUSE_COLD]] void adjoint(const Node& node, const G& g, tape& past) {
     backpropagate(child<0>(node), make_reshape(g, child<0>(node).shape), past);
 }
 
 template <node_of<kind::reindex> Node, class G>
-[[gnu::cold]] void adjoint(const Node& node, const G& g, tape& past) {
+[[GATHERFUSE_COLD]] void adjoint(const Node& node, const G& g, tape& past) {
     adjoint_of_rule(node.op.rule, child<0>(node), g, past);
 }
 
@@ -161,7 +161,7 @@ planned_value* lookup_of(const Node& node, tape& past) {
 }
 
 template <node_of<kind::gather> Node, class G>
-[[gnu::cold]] void adjoint(const Node& node, const G& g, tape& past) {
+[[GATHERFUSE_COLD]] void adjoint(const Node& node, const G& g, tape& past) {
     using T = value_t<Node>;
     using Input = child_t<0, Node>;
     const Input& input = child<0>(node);

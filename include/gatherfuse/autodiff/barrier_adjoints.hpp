@@ -39,7 +39,7 @@ template <class Reduction>
 concept extreme_reduction = one_of<Reduction, amax_reduction, amin_reduction>;
 
 template <node_of<kind::reduce, kind::total> Node, class Leaf>
-[[gnu::cold]] void barrier_adjoint(const Node& node, const Leaf& out, const Leaf& g, tape& past) {
+[[GATHERFUSE_COLD]] void barrier_adjoint(const Node& node, const Leaf& out, const Leaf& g, tape& past) {
     using T = value_t<Node>;
     using m = algebra<T>;
     using Reducer = typename Node::op_type::reducer;
@@ -84,7 +84,7 @@ template <node_of<kind::reduce, kind::total> Node, class Leaf>
 }
 
 template <node_of<kind::scatter> Node, class Leaf>
-[[gnu::cold]] void barrier_adjoint(const Node& node, const Leaf& out, const Leaf& g, tape& past) {
+[[GATHERFUSE_COLD]] void barrier_adjoint(const Node& node, const Leaf& out, const Leaf& g, tape& past) {
     using T = value_t<Node>;
     using m = algebra<T>;
     using Reduction = decltype(node.op.reduction);
@@ -150,7 +150,7 @@ template <node_of<kind::scatter> Node, class Leaf>
 
 /// A function of whole tensors gives the cotangent of each operand itself, as a tree.
 template <node_of<kind::whole> Node, class Leaf>
-[[gnu::cold]] void barrier_adjoint(const Node& node, const Leaf& /*out*/, const Leaf& g, tape& past) {
+[[GATHERFUSE_COLD]] void barrier_adjoint(const Node& node, const Leaf& /*out*/, const Leaf& g, tape& past) {
     const auto cotangents =
         hana::unpack(node.children, [&](const auto&... operands) { return node.op.cotangents(g, operands...); });
     [&]<size_t... I>(std::index_sequence<I...>) {
@@ -159,8 +159,8 @@ template <node_of<kind::whole> Node, class Leaf>
 }
 
 template <class Tree>
-[[gnu::cold]] void go_back_over(const void* erased, [[maybe_unused]] const value_view& out, const value_view& cotangent,
-                                tape& past) {
+[[GATHERFUSE_COLD]] void go_back_over(const void* erased, [[maybe_unused]] const value_view& out,
+                                      const value_view& cotangent, tape& past) {
     const auto& node = *static_cast<const Tree*>(erased);
     const auto g = leaf_of<value_t<Tree>, Tree::rank>(cotangent);
     if constexpr (barrier_node<Tree>)

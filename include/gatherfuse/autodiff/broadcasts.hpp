@@ -9,7 +9,7 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// `cotangent` summed over each dimension in which `shape` has 1 and it has more.
 template <class T>
-[[gnu::noinline, gnu::cold]] value_view summed_to(const any_extents& shape, value_view cotangent, program& plan) {
+[[gnu::noinline, GATHERFUSE_COLD]] value_view summed_to(const any_extents& shape, value_view cotangent, program& plan) {
     for (size_t d = 0; d != max_rank; ++d) {
         any_extents present = cotangent.tensor.shape;
         if (present[d] == shape[d]) continue;
@@ -31,9 +31,9 @@ template <class T>
 
 /// Zeros of this `shape`, with `cotangent` in the places that a slice read: in each dimension, from `starts` on by
 /// `steps`.
-[[gnu::noinline, gnu::cold]] inline value_view padded_to(const any_extents& shape, const any_extents& starts,
-                                                         const any_extents& steps, const value_view& cotangent,
-                                                         program& plan) {
+[[gnu::noinline, GATHERFUSE_COLD]] inline value_view padded_to(const any_extents& shape, const any_extents& starts,
+                                                               const any_extents& steps, const value_view& cotangent,
+                                                               program& plan) {
     if (shape == cotangent.tensor.shape) return cotangent;
     using window = std::pair<any_extents, any_extents>;
     const auto fill = [](const void* erased, const any_tensor& out, span<const any_tensor> inputs) {

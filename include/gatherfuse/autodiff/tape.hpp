@@ -32,25 +32,25 @@ public:
     tape& operator=(const tape&) = delete;
     ~tape() { plan.recording = nullptr; }
 
-    [[gnu::noinline, gnu::cold]] void record(planned_value* value, const void* tree, backward_function backward) {
+    [[gnu::noinline, GATHERFUSE_COLD]] void record(planned_value* value, const void* tree, backward_function backward) {
         value->recorded = true;
         last_ = &plan.make<entry>(value, tree, backward, last_);
     }
 
     /// The cotangent so far, in the given shape. It has no value if there is none.
-    [[gnu::noinline, gnu::cold]] value_view cotangent_of(const planned_value* value, const any_extents& shape) {
+    [[gnu::noinline, GATHERFUSE_COLD]] value_view cotangent_of(const planned_value* value, const any_extents& shape) {
         scatter_deferred(value);
         if (value->original->cotangent == nullptr) return {};
         return plan.reshaped(*value->original->cotangent, shape);
     }
 
-    [[gnu::noinline, gnu::cold]] void replace_cotangent(const planned_value* value, const value_view& cotangent) {
+    [[gnu::noinline, GATHERFUSE_COLD]] void replace_cotangent(const planned_value* value, const value_view& cotangent) {
         value->original->cotangent = &plan.make<value_view>(cotangent);
     }
 
     /// Adds a contribution, which has the value's elements in row-major order under any shape.
     template <class T>
-    [[gnu::noinline, gnu::cold]] void accumulate(const planned_value* value, value_view contribution) {
+    [[gnu::noinline, GATHERFUSE_COLD]] void accumulate(const planned_value* value, value_view contribution) {
         const any_extents flat = padded(extents<1>{contribution.tensor.size()}, 1);
         if (const value_view* const before = value->original->cotangent) {
             const auto sum = make_typed_map<fn::plus, T>("gradient", leaf_of<T, 1>(plan.reshaped(*before, flat)),
@@ -63,7 +63,7 @@ public:
 
     /// Calls `scatter` once the value has a cotangent to add to, or that is asked for. A few picks then need no tensor
     /// of zeros beside a dense contribution that comes later.
-    [[gnu::noinline, gnu::cold]] void defer(const planned_value* value, function_ref<void()> scatter) {
+    [[gnu::noinline, GATHERFUSE_COLD]] void defer(const planned_value* value, function_ref<void()> scatter) {
         if (value->original->cotangent != nullptr || deferred_value_ == value->original) return scatter();
         scatter_deferred(deferred_value_);
         deferred_value_ = value->original;
@@ -71,7 +71,7 @@ public:
     }
 
     /// Goes back over every step that a cotangent has reached.
-    [[gnu::noinline, gnu::cold]] void backpropagate() {
+    [[gnu::noinline, GATHERFUSE_COLD]] void backpropagate() {
         for (const entry* it = last_; it != nullptr; it = it->earlier) {
             const entry& next = *it;
             --position;

@@ -72,7 +72,7 @@ struct any_tensor {
     }
 
     /// The same elements under another shape, if strides can express that.
-    [[nodiscard, gnu::noinline, gnu::cold]] std::optional<any_tensor> with_shape(const any_extents& other) const {
+    [[nodiscard, gnu::noinline, GATHERFUSE_COLD]] std::optional<any_tensor> with_shape(const any_extents& other) const {
         if (other == shape) return *this;
         const auto seen = reshaped(strided<std::byte, max_rank>{data, shape, strides}, other);
         if (!seen) return std::nullopt;
@@ -103,7 +103,7 @@ any_tensor erased(const strided<T, N>& tensor) {
 }
 
 /// Whether two tensors take turns within one of the steps of `a`, as columns of a matrix do, without meeting.
-[[gnu::noinline, gnu::cold]] inline bool interleaved(const any_tensor& a, const any_tensor& b) {
+[[gnu::noinline, GATHERFUSE_COLD]] inline bool interleaved(const any_tensor& a, const any_tensor& b) {
     for (size_t step = 0; a.data != nullptr && b.data != nullptr && step != max_rank; ++step) {
         const int64_t period = std::abs(a.strides[step]) * a.element_size;
         if (a.shape[step] <= 1 || period == 0) continue;

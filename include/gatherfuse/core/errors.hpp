@@ -15,6 +15,7 @@
 
 #include "gatherfuse/core/build.hpp"
 #include "gatherfuse/core/function_ref.hpp"
+#include "gatherfuse/core/inline.hpp"
 #include "gatherfuse/core/span.hpp"
 
 namespace gf {
@@ -35,11 +36,11 @@ public:
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
-[[gnu::cold, gnu::noinline]] inline void append(std::string& text, const char* part) { text += part; }
+[[GATHERFUSE_COLD, gnu::noinline]] inline void append(std::string& text, const char* part) { text += part; }
 
-[[gnu::cold]] inline void append(std::string& text, const std::string& part) { text += part; }
+[[GATHERFUSE_COLD]] inline void append(std::string& text, const std::string& part) { text += part; }
 
-[[gnu::cold, gnu::noinline]] inline void append_number(std::string& text, std::uint64_t bits, bool is_signed) {
+[[GATHERFUSE_COLD, gnu::noinline]] inline void append_number(std::string& text, std::uint64_t bits, bool is_signed) {
     std::array<char, 24> digits;
     if (is_signed)
         std::snprintf(digits.data(), digits.size(), "%" PRId64, static_cast<std::int64_t>(bits));
@@ -54,7 +55,7 @@ void append(std::string& text, Integer number) {
 }
 
 template <std::integral Integer>
-[[gnu::cold, gnu::noinline]] void append(std::string& text, span<const Integer> numbers) {
+[[GATHERFUSE_COLD, gnu::noinline]] void append(std::string& text, span<const Integer> numbers) {
     append(text, "[");
     for (std::size_t i = 0; i < numbers.size(); ++i) {
         if (i > 0) append(text, ", ");
@@ -72,28 +73,28 @@ void append(std::string& text, const std::array<Integer, N>& numbers) {
 using part_appender = void (*)(std::string& text, const void* part);
 
 template <class Part>
-[[gnu::cold]] void append_part(std::string& text, const void* part) {
+[[GATHERFUSE_COLD]] void append_part(std::string& text, const void* part) {
     append(text, *static_cast<const Part*>(part));
 }
 
 template <class... Parts>
 inline constexpr part_appender appenders_for[] = {append_part<Parts>...};  // NOLINT(*-avoid-c-arrays)
 
-[[gnu::cold, gnu::noinline]] inline std::string joined(const part_appender* appenders,
-                                                       std::initializer_list<const void*> parts) {
+[[GATHERFUSE_COLD, gnu::noinline]] inline std::string joined(const part_appender* appenders,
+                                                             std::initializer_list<const void*> parts) {
     std::string text;
     for (const void* part : parts) (*appenders++)(text, part);
     return text;
 }
 
 template <class... Parts>
-[[gnu::cold]] std::string message(const Parts&... parts) {
+[[GATHERFUSE_COLD]] std::string message(const Parts&... parts) {
     return joined(appenders_for<Parts...>, {static_cast<const void*>(&parts)...});
 }
 
 /// Throws `error`. Where exceptions are turned off, prints its message and aborts.
 template <class Error>
-[[noreturn, gnu::cold, gnu::noinline]] void raise_error(const Error& error) {
+[[noreturn, GATHERFUSE_COLD, gnu::noinline]] void raise_error(const Error& error) {
 #ifdef __cpp_exceptions
     throw error;
 #else
@@ -103,15 +104,15 @@ template <class Error>
 }
 
 template <class Error>
-[[noreturn, gnu::cold, gnu::noinline]] void fail_with(const char* operation, const part_appender* appenders,
-                                                      std::initializer_list<const void*> parts) {
+[[noreturn, GATHERFUSE_COLD, gnu::noinline]] void fail_with(const char* operation, const part_appender* appenders,
+                                                            std::initializer_list<const void*> parts) {
     raise_error(Error(message(operation, ": ", joined(appenders, parts))));
 }
 
 // Parts are taken by value, so that a check costs its caller no stores until it fails.
 template <class Error = shape_error, class... Parts>
 // NOLINTNEXTLINE(performance-unnecessary-value-param)
-[[noreturn, gnu::cold, gnu::noinline]] void fail(const char* operation, Parts... parts) {
+[[noreturn, GATHERFUSE_COLD, gnu::noinline]] void fail(const char* operation, Parts... parts) {
     fail_with<Error>(operation, appenders_for<Parts...>, {static_cast<const void*>(&parts)...});
 }
 
@@ -129,7 +130,7 @@ inline constexpr bool has_exceptions = false;
 /// With no exceptions a loop cannot be left, so the thread that meets a bad index calls this to name it.
 inline thread_local const function_ref<void()>* bad_index_namer = nullptr;
 
-[[noreturn, gnu::cold, gnu::noinline]] inline void signal_bad_index() {
+[[noreturn, GATHERFUSE_COLD, gnu::noinline]] inline void signal_bad_index() {
     if constexpr (!has_exceptions)
         if (const auto* const name = std::exchange(bad_index_namer, nullptr)) (*name)();
     raise_error(bad_index_signal());

@@ -60,7 +60,7 @@ constexpr bool same(const extents<N>& left, const extents<N>& right) {
 }
 
 template <size_t N>
-[[gnu::noinline, gnu::cold]] void check_large_shape(const char* operation, extents<N> shape) {
+[[gnu::noinline, GATHERFUSE_COLD]] void check_large_shape(const char* operation, extents<N> shape) {
     int64_t size = 1;
     for (size_t d = 0; d != N; ++d) {
         if (shape[d] < 0) fail(operation, "shape ", shape, " has an extent below 0");

@@ -78,13 +78,13 @@ std::optional<strided<T, M>> reshaped(const strided<T, N>& tensor, const extents
     return result;
 }
 
-[[noreturn, gnu::cold]] inline void fail_overlapping(const char* operation) {
+[[noreturn, GATHERFUSE_COLD]] inline void fail_overlapping(const char* operation) {
     fail(operation, "elements of the destination overlap in memory; write to a tensor of its own");
 }
 
 /// Sorts the offsets of all `count` elements to find two that are equal.
 template <class OffsetAt>
-[[gnu::cold]] void require_distinct(const char* operation, int64_t count, OffsetAt offset_at) {
+[[GATHERFUSE_COLD]] void require_distinct(const char* operation, int64_t count, OffsetAt offset_at) {
     if (count < 2) return;
     const buffer storage(count, sizeof(int64_t));
     auto* offsets = storage.as<int64_t>();

@@ -56,8 +56,8 @@ public:
     virtual void add_to(program& plan, value_view& result) const = 0;
 
     /// Calls `finish` on this region and each one under it that is not `finished`, lower ones first, without recursion.
-    [[gnu::noinline, gnu::cold]] void visit_upwards(function_ref<bool(const region&)> finished,
-                                                    function_ref<void(const region&)> finish) const {
+    [[gnu::noinline, GATHERFUSE_COLD]] void visit_upwards(function_ref<bool(const region&)> finished,
+                                                          function_ref<void(const region&)> finish) const {
         if (finished(*this)) return;
         const auto unfinished_input = [&](const region& top) -> const region* {
             for (const region* input : top.inputs_)
@@ -137,7 +137,7 @@ inline void refresh(Node& node, [[maybe_unused]] const region_shape_source* shap
     node.shape = refreshed_shape(node.op, node.children, shape_of_region);
 }
 
-[[gnu::noinline, gnu::cold]] inline any_extents shape_of_graph(const region& top, region_shapes& known) {
+[[gnu::noinline, GATHERFUSE_COLD]] inline any_extents shape_of_graph(const region& top, region_shapes& known) {
     top.visit_upwards([&](const region& next) { return known.contains(next.id()); },
                       [&](const region& next) { known.emplace(next.id(), next.present_shape(known)); });
     return known.at(top.id());
@@ -146,7 +146,7 @@ inline void refresh(Node& node, [[maybe_unused]] const region_shape_source* shap
 using tree_refresher = void (*)(void* tree, const region_shape_source* shape_of_region);
 
 template <class Node>
-[[gnu::noinline, gnu::cold]] void refresh_erased(void* tree, const region_shape_source* shape_of_region) {
+[[gnu::noinline, GATHERFUSE_COLD]] void refresh_erased(void* tree, const region_shape_source* shape_of_region) {
     refresh(*static_cast<Node*>(tree), shape_of_region);
 }
 

@@ -16,7 +16,7 @@ public:
         return found != nullptr ? found->value : nullptr;
     }
 
-    [[gnu::noinline, gnu::cold]] void set(node_id id, const void* value) {
+    [[gnu::noinline, GATHERFUSE_COLD]] void set(node_id id, const void* value) {
         entry*& link = link_to(id);
         if (link == nullptr) link = ::new (memory_.allocate(sizeof(entry), alignof(entry))) entry{id};
         link->value = value;

@@ -47,7 +47,7 @@ struct leaf_entry {
 
     /// How far apart its elements are along one of a loop's `counters`. Where only an index moves it, that is the
     /// distance between two positions that the index may pick.
-    [[nodiscard, gnu::noinline, gnu::cold]] int64_t stride_along(size_t v, size_t counters) const {
+    [[nodiscard, gnu::noinline, GATHERFUSE_COLD]] int64_t stride_along(size_t v, size_t counters) const {
         const bool is_picked = strides[v] == 0 && variables > counters && (through.index_uses & bit(v)) != 0;
         return std::abs(strides[is_picked ? variables - 1 : v]);
     }
@@ -113,39 +113,41 @@ struct surveyor {
     const leaf_entry* source_leaf = next_leaf;
     const node_entry* source_node = next_node;
 
-    [[gnu::noinline, gnu::cold]] void add_memory(const byte_range& memory, const reached& through) {
+    [[gnu::noinline, GATHERFUSE_COLD]] void add_memory(const byte_range& memory, const reached& through) {
         *next_leaf++ = {.origin = {nullptr, 0, memory}, .through = through};
     }
-    [[gnu::noinline, gnu::cold]] void add_load(int64_t* strides, size_t variables, variable_set uses, void* data,
-                                               std::uint32_t element_size, const leaf_origin& origin,
-                                               const reached& through) {
+    [[gnu::noinline, GATHERFUSE_COLD]] void add_load(int64_t* strides, size_t variables, variable_set uses, void* data,
+                                                     std::uint32_t element_size, const leaf_origin& origin,
+                                                     const reached& through) {
         *next_node++ = {.does = node_entry::role::leaf, .element_size = element_size, .leaf = next_leaf};
         *next_leaf++ = {strides, variables, uses, data, element_size, origin, through};
     }
-    [[gnu::noinline, gnu::cold]] void add_affine(int64_t* strides, size_t variables, variable_set uses,
-                                                 const int64_t* origin, const reached& through) {
+    [[gnu::noinline, GATHERFUSE_COLD]] void add_affine(int64_t* strides, size_t variables, variable_set uses,
+                                                       const int64_t* origin, const reached& through) {
         *next_node++ = {node_entry::role::leaf, false, 0, 0, sizeof *origin, origin, sizeof *origin, next_leaf};
         *next_leaf++ = {strides, variables, uses, nullptr, 0, {}, through};
     }
-    [[gnu::noinline, gnu::cold]] void add_constant(const void* value, std::uint32_t size) {
+    [[gnu::noinline, GATHERFUSE_COLD]] void add_constant(const void* value, std::uint32_t size) {
         *next_node++ = {node_entry::role::constant, false, 0, 0, size, value, size};
     }
-    [[gnu::noinline, gnu::cold]] void add_apply(strip_function apply, const void* function, std::uint8_t arity,
-                                                std::uint32_t element_size,
-                                                node_entry::role does = node_entry::role::apply) {
+    [[gnu::noinline, GATHERFUSE_COLD]] void add_apply(strip_function apply, const void* function, std::uint8_t arity,
+                                                      std::uint32_t element_size,
+                                                      node_entry::role does = node_entry::role::apply) {
         *next_node++ = {does, false, 0, arity, element_size, function, 0, nullptr, apply};
     }
-    [[gnu::noinline, gnu::cold]] void add_function(strip_function apply, const void* function, size_t function_size,
-                                                   std::uint8_t arity, std::uint32_t element_size, bool is_costly,
-                                                   bool may_overwrite, int linear_operands) {
+    [[gnu::noinline, GATHERFUSE_COLD]] void add_function(strip_function apply, const void* function,
+                                                         size_t function_size, std::uint8_t arity,
+                                                         std::uint32_t element_size, bool is_costly, bool may_overwrite,
+                                                         int linear_operands) {
         add_apply(apply, function, arity, element_size);
         next_node[-1].state_size = function_size;
         next_node[-1].is_costly = is_costly;
         next_node[-1].may_overwrite = may_overwrite;
         next_node[-1].linear_operands = linear_operands;
     }
-    [[gnu::noinline, gnu::cold]] void add_resolve(resolve_function resolve, const void* bounds, size_t bounds_size,
-                                                  int64_t size, std::uint8_t slot, bool drops) {
+    [[gnu::noinline, GATHERFUSE_COLD]] void add_resolve(resolve_function resolve, const void* bounds,
+                                                        size_t bounds_size, int64_t size, std::uint8_t slot,
+                                                        bool drops) {
         *next_node++ = {node_entry::role::resolve,
                         drops,
                         slot,
@@ -160,7 +162,7 @@ struct surveyor {
                         size};
     }
     /// `fill` is null if nothing is ever dropped.
-    [[gnu::noinline, gnu::cold]] void add_picked(fill_function fill, const void* filler, std::uint32_t size) {
+    [[gnu::noinline, GATHERFUSE_COLD]] void add_picked(fill_function fill, const void* filler, std::uint32_t size) {
         *next_node++ = {
             node_entry::role::picked, fill != nullptr, 0, 2, size, filler, size, nullptr, nullptr, nullptr, fill};
     }

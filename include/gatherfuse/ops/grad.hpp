@@ -65,7 +65,7 @@ struct dense_gradient {
     const region* variable;
     row_major_tensor<T, N> result{};
 
-    [[gnu::noinline, gnu::cold]] void deliver(tape& past) {
+    [[gnu::noinline, GATHERFUSE_COLD]] void deliver(tape& past) {
         const value_view& argument = past.plan.value_of(*variable);
         result = allocate_tensor<row_major_tensor<T, N>>(leading<N>(argument.tensor.shape));
         if (const value_view cotangent = past.cotangent_of(argument.value, argument.tensor.shape))

@@ -59,7 +59,7 @@ public:
     /// @throws index_error for an index that `bounds` does not accept.
     template <detail::argument I, std::integral Count, bounds_policy Bounds = detail::checked_bounds,
               class Build = detail::this_build>
-    index_plan(I&& index, Count size, Bounds bounds = {}) {
+    GATHERFUSE_ENTRANCE index_plan(I&& index, Count size, Bounds bounds = {}) {
         if constexpr (!detail::usable<I>) {
             detail::refuse<I>();
         } else {
@@ -87,7 +87,7 @@ public:
     /// @throws shape_error if they do not start at 0, or fall.
     template <detail::argument Offsets, class Build = detail::this_build>
         requires(N == 1)
-    [[nodiscard]] static index_plan from_offsets(Offsets&& offsets) {
+    [[nodiscard]] GATHERFUSE_ENTRANCE static index_plan from_offsets(Offsets&& offsets) {
         static_assert(detail::rank_of<Offsets> < 0 ||
                           (detail::integer<detail::element_t<Offsets>> && detail::rank_of<Offsets> == 1),
                       "gatherfuse: CSR offsets must be integers of rank 1");

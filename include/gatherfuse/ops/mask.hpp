@@ -90,7 +90,7 @@ void write_masked(const char* name, S& self, const Updated& updated) {
 /// The elements of `e` where `mask` is true, in row-major order. The two broadcast.
 /// @throws shape_error if they do not.
 template <detail::argument E, detail::argument Mask>
-[[nodiscard]] auto masked_select(E&& e, const Mask& mask) {
+[[nodiscard]] GATHERFUSE_ENTRANCE auto masked_select(E&& e, const Mask& mask) {
     using namespace detail;
     if constexpr (!static_ranks<E, Mask> || !is_mask<Mask>()) {
         return refuse<int, E, Mask>();

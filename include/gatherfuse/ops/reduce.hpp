@@ -38,7 +38,7 @@ struct merged_reduction_recipe {
     dimension_set dimensions;
 
     template <class Source>
-    [[gnu::cold]] auto operator()(node_id id, const Source& source) const {
+    [[GATHERFUSE_COLD]] auto operator()(node_id id, const Source& source) const {
         constexpr size_t kept = Source::rank - Count;
         permute_rule<Source::rank> rule{};
         extents<kept + 1> shape = filled<kept + 1>(1);
@@ -115,7 +115,7 @@ struct softmax_recipe {
     Axis dim;
 
     template <class Source>
-    [[gnu::cold]] auto operator()(node_id id, const Source& operand) const {
+    [[GATHERFUSE_COLD]] auto operator()(node_id id, const Source& operand) const {
         const auto& source = make_named(operand, id + 2);
         using T = floating_t<value_t<Source>>;
         const char* name = Logarithm ? "log_softmax" : "softmax";

@@ -20,11 +20,11 @@ class tree_region final : public region {
 public:
     tree_region(Tree tree, node_id id) : region(id), tree_(std::move(tree)) { add_inputs(tree_); }
 
-    [[nodiscard, gnu::cold]] any_extents present_shape(const region_shapes& below) const override {
+    [[nodiscard, GATHERFUSE_COLD]] any_extents present_shape(const region_shapes& below) const override {
         return present_shape_of(tree_, below);
     }
 
-    [[gnu::cold]] void add_to(program& plan, value_view& result) const override {
+    [[GATHERFUSE_COLD]] void add_to(program& plan, value_view& result) const override {
         using Recorder = recorder_for<Tree>;
         const value_view* const planned = cutter<Recorder>{plan}.known(id());
         result =
@@ -41,11 +41,11 @@ class separate_region final : public region {
 public:
     separate_region(Tree tree, node_id id) : region(id), tree_(std::move(tree)) { add_inputs(tree_); }
 
-    [[nodiscard, gnu::cold]] any_extents present_shape(const region_shapes& below) const override {
+    [[nodiscard, GATHERFUSE_COLD]] any_extents present_shape(const region_shapes& below) const override {
         return present_shape_of(tree_, below);
     }
 
-    [[gnu::cold]] void add_to(program& plan, value_view& result) const override {
+    [[GATHERFUSE_COLD]] void add_to(program& plan, value_view& result) const override {
         result = add_tree<order::rows, no_gradients, true>(tree_, plan);
         result = result.value->where == planned_value::place::outside
                      ? plan.add_outside(result.tensor)

@@ -48,7 +48,8 @@ struct segment_reduce_recipe {
     Empty empty;
 
     template <class Groups, class Source, class Index>
-    [[gnu::cold]] auto operator()(const Groups& groups, node_id id, const Source& source, const Index& index) const {
+    [[GATHERFUSE_COLD]] auto operator()(const Groups& groups, node_id id, const Source& source,
+                                        const Index& index) const {
         constexpr bool sums = std::same_as<Reduction, sum_reduction>;
         using T =
             std::conditional_t<(sums || std::same_as<Reduction, prod_reduction>) && std::integral<value_t<Source>>,
@@ -67,7 +68,8 @@ struct segment_softmax_recipe {
     using reduction_type = sum_reduction;
 
     template <class Groups, class Source, class Index>
-    [[gnu::cold]] auto operator()(const Groups& groups, node_id id, const Source& operand, const Index& index) const {
+    [[GATHERFUSE_COLD]] auto operator()(const Groups& groups, node_id id, const Source& operand,
+                                        const Index& index) const {
         const auto& source = make_named(operand, id + 2);
         using T = floating_t<value_t<Source>>;
         using limits = std::numeric_limits<T>;
@@ -121,7 +123,8 @@ struct segment_arg_recipe {
     };
 
     template <class Groups, class Source, class Index>
-    [[gnu::cold]] auto operator()(const Groups& groups, node_id id, const Source& source, const Index& index) const {
+    [[GATHERFUSE_COLD]] auto operator()(const Groups& groups, node_id id, const Source& source,
+                                        const Index& index) const {
         using T = computed_t<value_t<Source>>;
         const char* name = groups.how.name;
         const auto candidates =
@@ -137,13 +140,14 @@ struct segment_recipe {
     Recipe recipe;
 
     template <class Source, class Index>
-    [[gnu::cold]] auto operator()(node_id id, const Source& source, const Index& index) const {
+    [[GATHERFUSE_COLD]] auto operator()(node_id id, const Source& source, const Index& index) const {
         return recipe(groups, id, source, index);
     }
 };
 
 template <class Recipe, class V, class Dim, class I, class Count, class Bounds>
-auto over_segments(const char* name, Recipe recipe, V&& source, Dim dim, I&& index, Count count, const Bounds& bounds) {
+GATHERFUSE_ENTRANCE auto over_segments(const char* name, Recipe recipe, V&& source, Dim dim, I&& index, Count count,
+                                       const Bounds& bounds) {
     if constexpr (!usable<I, V>) {
         return refuse<I, V>();
     } else if constexpr (rank_v<I> != 1 || rank_v<V> == 0) {

@@ -17,7 +17,7 @@ struct kernel_type {
 };
 
 template <class Kernel>
-[[gnu::cold]] void survey_kernel(void* kernel, surveyor& found) {
+[[GATHERFUSE_COLD, gnu::flatten]] void survey_kernel(void* kernel, surveyor& found) {
     static_assert(__is_trivially_copyable(Kernel) && alignof(Kernel) <= tuning::cache_line);
     static_cast<Kernel*>(kernel)->survey(found, {});
 }
@@ -27,8 +27,8 @@ inline constexpr kernel_type type_of_kernel{sizeof(Kernel), Kernel::leaves, Kern
                                             survey_kernel<Kernel>};
 
 /// The nest of a copy of `kernel`, in `memory`.
-[[gnu::noinline, gnu::cold]] inline nest nest_of(const void* kernel, const kernel_type& type, span<const int64_t> loops,
-                                                 arena& memory) {
+[[gnu::noinline, GATHERFUSE_COLD]] inline nest nest_of(const void* kernel, const kernel_type& type,
+                                                       span<const int64_t> loops, arena& memory) {
     auto* const copy =
         static_cast<std::byte*>(std::memcpy(memory.allocate(type.bytes, tuning::cache_line), kernel, type.bytes));
     auto* const leaves = memory.room_for<leaf_entry>(type.leaves).begin();
@@ -57,8 +57,8 @@ struct index_description {
 };
 
 /// For a bad index at a row-major position.
-[[noreturn, gnu::noinline, gnu::cold]] inline void fail_at(const index_description& about, const std::string& value,
-                                                           int64_t flat) {
+[[noreturn, gnu::noinline, GATHERFUSE_COLD]] inline void fail_at(const index_description& about,
+                                                                 const std::string& value, int64_t flat) {
     any_extents shape = filled<max_rank>(1);
     std::copy(about.shape.begin(), about.shape.end(), shape.begin());
     const any_extents position = unravel(flat, shape);
@@ -67,9 +67,9 @@ struct index_description {
                       about.dim, " of size ", about.size);
 }
 
-[[gnu::noinline, gnu::cold]] inline void scan_index(const void* kernel, const kernel_type& type,
-                                                    span<const int64_t> loops, scan_function scan, const void* bounds,
-                                                    const index_description& about) {
+[[gnu::noinline, GATHERFUSE_COLD]] inline void scan_index(const void* kernel, const kernel_type& type,
+                                                          span<const int64_t> loops, scan_function scan,
+                                                          const void* bounds, const index_description& about) {
     std::array<std::byte, tuning::small_temporary_bytes> stack;
     arena memory(stack.data(), stack.size());
     nest indices = nest_of(kernel, type, loops, memory);
@@ -94,8 +94,8 @@ struct index_description {
 }
 
 template <class Bounds, class Index>
-[[gnu::noinline, gnu::cold]] void check_index(const char* name, size_t dim, int64_t size, const Bounds& bounds,
-                                              const Index& index) {
+[[gnu::noinline, GATHERFUSE_COLD]] void check_index(const char* name, size_t dim, int64_t size, const Bounds& bounds,
+                                                    const Index& index) {
     if (size_of(index.shape) == 0 || (Bounds::accepts_any && size > 0)) return;
     // A few stored indices are checked sooner than a scan is set up.
     if constexpr (requires { requires Index::op_type::owned_by == owner::user; })

@@ -85,7 +85,7 @@ struct cutter {
     }
 
     template <use Use, class Node>
-    [[gnu::cold]] auto fused(const Node& node) const {
+    [[GATHERFUSE_COLD]] auto fused(const Node& node) const {
         if constexpr (!std::same_as<cutter_for<Node>, cutter>) {
             return cutter_for<Node>{plan}.template fused<Use>(node);
         } else if constexpr (barrier_node<Node> || read_once_node<Node> || Shared::template has<Node>) {
@@ -115,7 +115,7 @@ struct cutter {
 
     /// Adds the steps that compute all of `node`.
     template <order Order = order::rows, class Node>
-    [[gnu::cold]] value_view add(const Node& node, const char* reason) const {
+    [[GATHERFUSE_COLD]] value_view add(const Node& node, const char* reason) const {
         if constexpr (node_of<Node, kind::memory>) {
             return view_of(node, plan);
         } else if constexpr (!std::same_as<cutter_for<Node>, cutter>) {
@@ -185,7 +185,7 @@ private:
 
     /// The input of a gather, stored if it is costly and picked many times over.
     template <use Use, class Input, class Node>
-    [[gnu::cold]] auto speculated(const Input& input, const Node& node) const {
+    [[GATHERFUSE_COLD]] auto speculated(const Input& input, const Node& node) const {
         if constexpr (Use != use::gathered && is_costly<Input>) {
             const int64_t picks = size_of(node.shape);
             const bool stores = plan.speculates && picks >= tuning::fewest_picks_to_store &&
@@ -233,7 +233,7 @@ private:
 
     /// Where it can, only the numbers of the picked rows are stored and reshaped.
     template <class Gather, size_t N>
-    [[gnu::cold]] auto reshaped_rows(const Gather& gather, const extents<N>& shape) const {
+    [[GATHERFUSE_COLD]] auto reshaped_rows(const Gather& gather, const extents<N>& shape) const {
         using T = value_t<Gather>;
         const extents<N - 1> outer = splice<1>(shape, N - 1, extents<0>{});
         const auto table = table_of_rows(gather, shape.back());
@@ -251,7 +251,7 @@ private:
     }
 
     template <order Order, class Tree>
-    [[gnu::cold]] value_view add_fused(const Tree& tree, const char* reason) const {
+    [[GATHERFUSE_COLD]] value_view add_fused(const Tree& tree, const char* reason) const {
         if constexpr (node_of<Tree, kind::memory>) {
             return view_of(tree, plan);
         } else if constexpr (is_strided_operand<Tree>) {
@@ -288,7 +288,7 @@ private:
     }
 
     template <order Order, node_of<kind::reduce, kind::total> Node>
-    [[gnu::cold]] value_view add_barrier(const Node& node, const char* reason) const {
+    [[GATHERFUSE_COLD]] value_view add_barrier(const Node& node, const char* reason) const {
         using Reducer = typename Node::op_type::reducer;
         const auto tree = with_children(node, operand_of<Node>(child<0>(node)));
         const value_view result = temporary_for(node, plan, node.op.name, reason);
@@ -315,7 +315,7 @@ private:
     }
 
     template <order Order, node_of<kind::scatter> Node>
-    [[gnu::cold]] value_view add_barrier(const Node& node, const char* reason) const {
+    [[GATHERFUSE_COLD]] value_view add_barrier(const Node& node, const char* reason) const {
         const auto& index = fused<use::once>(child<1>(node));
         const auto& source = operand_of<Node>(child<2>(node));
         const auto tree = with_children(node, start_of<Order>(node), index, source);
@@ -325,7 +325,7 @@ private:
     }
 
     template <order Order, class Tree>
-    [[gnu::cold]] value_view add_any_scatter(const Tree& tree, const char* reason) const {
+    [[GATHERFUSE_COLD]] value_view add_any_scatter(const Tree& tree, const char* reason) const {
         const cutter<> plain{plan};
         if constexpr (std::same_as<decltype(tree.op.reduction), mean_reduction>) {
             return plain.add<Order>(expanded_mean(tree), reason);
@@ -351,7 +351,7 @@ private:
     }
 
     template <order Order, node_of<kind::whole> Node>
-    [[gnu::cold]] value_view add_barrier(const Node& node, const char* reason) const {
+    [[GATHERFUSE_COLD]] value_view add_barrier(const Node& node, const char* reason) const {
         const auto tree = rebuild(node.op, node.children,
                                   [&](const auto& below) { return this->stored(below, "a function takes it whole"); });
         using Op = typename Node::op_type;
@@ -373,7 +373,7 @@ private:
     }
 
     template <order Order, node_of<kind::opaque> Node>
-    [[gnu::cold]] value_view add_barrier(const Node& node, const char* reason) const {
+    [[GATHERFUSE_COLD]] value_view add_barrier(const Node& node, const char* reason) const {
         const value_view result = temporary_for(node, plan, "xtensor expression", reason);
         add_whole(copy_opaque<Node>, &plan.make<Node>(node), {}, plan, result.value, memory_read_by(*node.op.source));
         return result;

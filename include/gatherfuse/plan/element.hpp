@@ -21,7 +21,8 @@ extents<N> checked_position(extents<N> position, const extents<N>& shape) {
 }
 
 /// Asks a program for one element of `result`, at a row-major `position`.
-[[gnu::cold]] inline void deliver_element(program& plan, const value_view& result, int64_t position, void* element) {
+[[GATHERFUSE_COLD]] inline void deliver_element(program& plan, const value_view& result, int64_t position,
+                                                void* element) {
     const int64_t size = result.tensor.element_size;
     const value_view flat = plan.reshaped(result, padded(extents<1>{result.tensor.size()}, 1));
     auto& kernel = plan.make<probe_loop::kernel_type>(flat.tensor.data);

@@ -30,7 +30,7 @@ auto bind_in(program& plan, const Tree& tree) {
 
 /// Adds the steps of `tree`. If it is `Partial`, other trees of the program may use its named parts.
 template <order Order = order::rows, class Recorder = no_gradients, bool Partial = false, class Tree>
-[[gnu::noinline, gnu::cold]] value_view add_tree(const Tree& tree, program& plan) {
+[[gnu::noinline, GATHERFUSE_COLD]] value_view add_tree(const Tree& tree, program& plan) {
     const auto bound = bind_in(plan, tree);
     using shared = shared_parts<std::remove_const_t<decltype(bound)>, Partial || has_handles<Tree>>;
     return cutter<Recorder, shared>{plan}.template add<Order>(bound,

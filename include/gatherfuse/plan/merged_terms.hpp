@@ -16,9 +16,10 @@ concept reduces_in_stages =
 inline constexpr fold_functions lone_leaf_functions{fold_direction::across};
 
 /// If `merged` is such a copy, a value that is shorter along `dim` and has the same reduction. Otherwise `merged`.
-[[gnu::noinline, gnu::cold]] inline value_view with_fewer_terms(const value_view& merged, size_t dim, const char* name,
-                                                                const reducer_functions& reducer,
-                                                                const table_functions& tables, program& plan) {
+[[gnu::noinline, GATHERFUSE_COLD]] inline value_view with_fewer_terms(const value_view& merged, size_t dim,
+                                                                      const char* name,
+                                                                      const reducer_functions& reducer,
+                                                                      const table_functions& tables, program& plan) {
     const step* const copy = merged.value->producer;
     if (copy == nullptr || copy->does != step::role::copy || merged.tensor.size() == 0) return merged;
     const any_tensor& source = copy->source.tensor;

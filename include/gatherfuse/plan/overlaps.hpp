@@ -7,18 +7,18 @@
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// Whether a leaf, or any leaf of a step, reads the user's memory in `range`.
-[[gnu::noinline, gnu::cold]] inline bool reads_outside(const leaf_entry& leaf, const byte_range& range) {
+[[gnu::noinline, GATHERFUSE_COLD]] inline bool reads_outside(const leaf_entry& leaf, const byte_range& range) {
     const planned_value* value = leaf.origin.value;
     return (value == nullptr || value->where == planned_value::place::outside) && leaf.origin.memory.overlaps(range);
 }
 
-[[gnu::noinline, gnu::cold]] inline bool reads_outside(const step& next, const byte_range& range) {
+[[gnu::noinline, GATHERFUSE_COLD]] inline bool reads_outside(const step& next, const byte_range& range) {
     return any_leaf(next.work->shape.leaves, [&](const leaf_entry& leaf) { return reads_outside(leaf, range); });
 }
 
 /// Whether a leaf may read an element of `out`, and not only its gaps, as one member of a struct does another's.
-[[gnu::noinline, gnu::cold]] inline bool reads_elements(const nest& shape, const leaf_entry& leaf,
-                                                        const any_tensor& out) {
+[[gnu::noinline, GATHERFUSE_COLD]] inline bool reads_elements(const nest& shape, const leaf_entry& leaf,
+                                                              const any_tensor& out) {
     if (!reads_outside(leaf, out.memory())) return false;
     if (leaf.data == nullptr || leaf.variables > max_rank) return true;
     any_tensor read{displaced(leaf.address(), 0), leaf.element_size, shape.loops};
@@ -30,7 +30,7 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
     return !interleaved(out, read);
 }
 
-[[gnu::noinline, gnu::cold]] inline bool reads_elements(const nest& shape, const any_tensor& out) {
+[[gnu::noinline, GATHERFUSE_COLD]] inline bool reads_elements(const nest& shape, const any_tensor& out) {
     return any_leaf(shape.leaves, [&](const leaf_entry& leaf) { return reads_elements(shape, leaf, out); });
 }
 

@@ -28,7 +28,7 @@ struct pass {
 
 /// The rows that a loop can be cut into: the points of its outer counters, as far as `walks(v, rows)` allows, or until
 /// a row is short.
-[[gnu::noinline, gnu::cold]] inline int64_t rows_of(const loop& work, function_ref<bool(size_t, int64_t)> walks) {
+[[gnu::noinline, GATHERFUSE_COLD]] inline int64_t rows_of(const loop& work, function_ref<bool(size_t, int64_t)> walks) {
     int64_t rows = 1;
     for (size_t v = work.shape.lead(); v < work.shape.counters && (rows < tuning::fewest_pass_rows ||
                                                                    work.elements() / rows > tuning::longest_pass_row);
@@ -40,18 +40,18 @@ struct pass {
 }
 
 /// The rows in which `strides` step through all of a row-major `value`, once and in order: 1 if they do not.
-[[gnu::noinline, gnu::cold]] inline int64_t rows_in_step(const loop& work, const int64_t* strides,
-                                                         const planned_value& value) {
+[[gnu::noinline, GATHERFUSE_COLD]] inline int64_t rows_in_step(const loop& work, const int64_t* strides,
+                                                               const planned_value& value) {
     return rows_of(
         work, [&](size_t v, int64_t rows) { return strides != nullptr && strides[v] * rows == value.tensor.size(); });
 }
 
-[[gnu::noinline, gnu::cold]] inline bool can_share_pass(const step& next) {
+[[gnu::noinline, GATHERFUSE_COLD]] inline bool can_share_pass(const step& next) {
     return next.ends_as == step::fate::runs && !next.speculative && !next.shares_no_pass &&
            next.work->runs_in_blocks() && next.work->elements() > 0;
 }
 
-[[gnu::cold]] inline bool can_read_in_blocks(const reading& use, const planned_value& value) {
+[[GATHERFUSE_COLD]] inline bool can_read_in_blocks(const reading& use, const planned_value& value) {
     const step& reader = *use.reader;
     if (use.leaf == nullptr || !can_share_pass(reader)) return false;
     // Taking blocks rules out a scatter's better strategies, which is worth it only to save a temporary as large as its
@@ -65,7 +65,7 @@ struct pass {
 }
 
 /// Whether a step of a joining pass can wait until `position`: nothing outside those passes needs its result before.
-[[gnu::cold]] inline bool can_wait(const step& next, size_t position, const planned_value* joined_by) {
+[[GATHERFUSE_COLD]] inline bool can_wait(const step& next, size_t position, const planned_value* joined_by) {
     if (next.result->in_pass || next.result == joined_by) return true;
     // The copy that starts a scatter is needed by that scatter.
     if (next.result->producer != &next) return next.result->producer->in->position > position;
@@ -81,8 +81,8 @@ struct pass {
 
 /// Makes one of several passes, unless that would be wrong or slow. `joined_by` is the value that they have in common,
 /// and `rows` those in which they all walk it.
-[[gnu::noinline, gnu::cold]] inline bool join_passes(span<pass* const> passes, const planned_value* joined_by = nullptr,
-                                                     int64_t rows = 0) {
+[[gnu::noinline, GATHERFUSE_COLD]] inline bool join_passes(span<pass* const> passes,
+                                                           const planned_value* joined_by = nullptr, int64_t rows = 0) {
     pass* last = passes[0];
     size_t size = 0;
     for (pass* next : passes) {
@@ -122,7 +122,7 @@ struct pass {
 }
 
 /// Moves the step that computes a temporary into the pass of its readers, if all of them can take it in blocks.
-[[gnu::cold]] inline void join_readers(step& producer) {
+[[GATHERFUSE_COLD]] inline void join_readers(step& producer) {
     planned_value& value = *producer.result;
     if (producer.does == step::role::update || value.producer != &producer ||
         value.where != planned_value::place::temporary || value.home != &value || value.pinned ||
@@ -143,14 +143,14 @@ struct pass {
 
 /// Results whose loops agree read what they have in common while it is cached. Those that take turns in one tensor, as
 /// the parts of a `cat` do, finish each of its lines while that is.
-[[gnu::cold]] inline bool suit_one_pass(const step& a, const step& b) {
+[[GATHERFUSE_COLD]] inline bool suit_one_pass(const step& a, const step& b) {
     return (a.does == step::role::compute && b.does == step::role::compute &&
             a.work->shape.loops == b.work->shape.loops) ||
            a.result->tensor.memory().overlaps(b.result->tensor.memory());
 }
 
 /// Goes from the last step to the first, so that each finds its readers' passes made.
-[[gnu::cold]] inline void form_passes(program& plan) {
+[[GATHERFUSE_COLD]] inline void form_passes(program& plan) {
     const step* later_result = nullptr;
     for (size_t position = plan.steps.size(); position-- > 0;) {
         step& next = *plan.steps[position];
@@ -189,7 +189,7 @@ struct pass_layout {
     }
 
     pass_layout() = default;
-    [[gnu::noinline, gnu::cold]] explicit pass_layout(const pass& steps) {
+    [[gnu::noinline, GATHERFUSE_COLD]] explicit pass_layout(const pass& steps) {
         int64_t row_elements = 1;
         int64_t row_work = 0;
         int64_t all_bytes = 0;

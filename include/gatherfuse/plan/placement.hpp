@@ -8,8 +8,8 @@
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// The strides of a step's counters in `tensor`, and that of its key.
-[[gnu::noinline, gnu::cold]] inline std::pair<any_extents, int64_t> counter_strides(const step& next,
-                                                                                    const any_tensor& tensor) {
+[[gnu::noinline, GATHERFUSE_COLD]] inline std::pair<any_extents, int64_t> counter_strides(const step& next,
+                                                                                          const any_tensor& tensor) {
     std::pair<any_extents, int64_t> strides{};
     for (size_t d = 0; d != max_rank; ++d) {
         if (next.counters[d] == key_counter) strides.second = tensor.strides[d];
@@ -19,7 +19,7 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 }
 
 /// Whether a step that writes `out` reads each of its elements only just before it writes that element, if at all.
-[[gnu::cold]] inline bool reads_in_step(const step& next, const any_tensor& out) {
+[[GATHERFUSE_COLD]] inline bool reads_in_step(const step& next, const any_tensor& out) {
     const nest& shape = next.work->shape;
     const any_extents strides = counter_strides(next, out).first;
     const auto is_safe = [&](const leaf_entry& leaf) {
@@ -36,7 +36,7 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 }
 
 /// Lets the last step write straight over memory that the program also reads, if that is safe.
-[[gnu::cold]] inline bool write_in_place(step& last, const any_tensor& out) {
+[[GATHERFUSE_COLD]] inline bool write_in_place(step& last, const any_tensor& out) {
     if (last.does == step::role::update) {
         if (last.start->source.value->where != planned_value::place::outside || !last.start->source.tensor.is(out) ||
             reads_elements(last.work->shape, out))
@@ -48,15 +48,15 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
     return last.preserves = true;
 }
 
-[[gnu::noinline, gnu::cold]] inline void note_reading(program& plan, planned_value& value, step& reader,
-                                                      const leaf_entry* leaf) {
+[[gnu::noinline, GATHERFUSE_COLD]] inline void note_reading(program& plan, planned_value& value, step& reader,
+                                                            const leaf_entry* leaf) {
     value.needed = true;
     value.readings = &plan.make<reading>(&reader, leaf, value.readings);
 }
 
 /// Adds the copies to the destinations. If the program reads any of those, no result is written before all is read.
 /// Gives whether it does.
-[[gnu::cold]] inline bool add_deliveries(program& plan) {
+[[GATHERFUSE_COLD]] inline bool add_deliveries(program& plan) {
     bool aliased = false;
     for (const program::delivery* next : plan.deliveries) {
         const byte_range range = next->destination.memory();
@@ -77,7 +77,7 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 }
 
 /// Finds the steps that no result needs, and who reads each value. An unneeded step's indices are still checked.
-[[gnu::cold]] inline void find_readings(program& plan) {
+[[GATHERFUSE_COLD]] inline void find_readings(program& plan) {
     for (size_t position = plan.steps.size(); position-- > 0;) {
         step& next = *plan.steps[position];
         if (!next.result->needed || next.result->tensor.size() == 0) next.ends_as = step::fate::only_checks;
@@ -90,7 +90,7 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 }
 
 /// Spares a copy by having its source written to its result's memory in the first place.
-[[gnu::cold]] inline void spare_copy(program& plan, step& copy, bool aliased) {
+[[GATHERFUSE_COLD]] inline void spare_copy(program& plan, step& copy, bool aliased) {
     planned_value& source = *copy.source.value;
     planned_value& result = *copy.result;
     if (source.where != planned_value::place::temporary || source.home != &source) return;
@@ -115,7 +115,7 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 }
 
 /// Gives a step the strides of its result, and lets it settle its counters.
-[[gnu::cold]] inline void aim(step& next) {
+[[GATHERFUSE_COLD]] inline void aim(step& next) {
     loop& work = *next.work;
     const auto [strides, key_stride] = counter_strides(next, next.result->tensor);
     work.out = {next.result->tensor.data, strides};
@@ -126,7 +126,7 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
     work.simplify();
 }
 
-[[gnu::cold]] inline void place_values(program& plan) {
+[[GATHERFUSE_COLD]] inline void place_values(program& plan) {
     store_overlapping_source(plan);
     const bool aliased = add_deliveries(plan);
     find_readings(plan);

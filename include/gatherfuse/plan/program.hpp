@@ -128,10 +128,10 @@ public:
         any_tensor destination;
     };
 
-    [[gnu::noinline, gnu::cold]] explicit program(bool may_speculate) : speculates(may_speculate) {}
+    [[gnu::noinline, GATHERFUSE_COLD]] explicit program(bool may_speculate) : speculates(may_speculate) {}
     program(const program&) = delete;
     program& operator=(const program&) = delete;
-    [[gnu::noinline, gnu::cold]] ~program() {
+    [[gnu::noinline, GATHERFUSE_COLD]] ~program() {
         for (const cleanup* it = cleanups_; it != nullptr; it = it->earlier) it->destroy(it->object);
     }
 
@@ -151,18 +151,18 @@ public:
         }
     }
 
-    [[gnu::noinline, gnu::cold]] value_view add_temporary(const char* name, const char* reason, int64_t element_size,
-                                                          const any_extents& shape) {
+    [[gnu::noinline, GATHERFUSE_COLD]] value_view add_temporary(const char* name, const char* reason,
+                                                                int64_t element_size, const any_extents& shape) {
         const any_tensor tensor{nullptr, element_size, shape, row_major_strides(shape)};
         return {&make<planned_value>(name, reason, tensor, planned_value::place::temporary), tensor};
     }
 
-    [[gnu::noinline, gnu::cold]] value_view add_outside(const any_tensor& tensor) {
+    [[gnu::noinline, GATHERFUSE_COLD]] value_view add_outside(const any_tensor& tensor) {
         return {&make<planned_value>("operand", "", tensor, planned_value::place::outside), tensor};
     }
 
-    [[gnu::noinline, gnu::cold]] step& add_step(step::role does, loop& work, planned_value* result,
-                                                const counter_map& counters, index_check check = {}) {
+    [[gnu::noinline, GATHERFUSE_COLD]] step& add_step(step::role does, loop& work, planned_value* result,
+                                                      const counter_map& counters, index_check check = {}) {
         step& added = make<step>(does, &work, result, counters, check);
         added.position = steps.size();
         steps.push_back(&added);
@@ -170,7 +170,7 @@ public:
     }
 
     /// A counter for each dimension of `source`, and a kernel that only reads it.
-    [[gnu::noinline, gnu::cold]] nest nest_that_reads(const value_view& source) {
+    [[gnu::noinline, GATHERFUSE_COLD]] nest nest_that_reads(const value_view& source) {
         const any_tensor& tensor = source.tensor;
         auto& kernel = make<copy_kernel>(tensor.data, tensor.strides);
         auto& leaf = make<leaf_entry>();
@@ -182,7 +182,7 @@ public:
     }
 
     /// Adds a step that copies `source` to `result`. Scheduling spares it if the two can share their memory.
-    [[gnu::noinline, gnu::cold]] step& add_copy(const value_view& source, planned_value* result) {
+    [[gnu::noinline, GATHERFUSE_COLD]] step& add_copy(const value_view& source, planned_value* result) {
         auto& work = make<store_loop>(nest_that_reads(source), source.tensor.element_size, copy_functions, "copy");
         step& added = add_step(step::role::copy, work, result, {0, 1, 2, 3, 4, 5, 6, 7});
         added.source = source;
@@ -190,7 +190,7 @@ public:
     }
 
     /// `source` in a row-major temporary of its own.
-    [[gnu::noinline, gnu::cold]] value_view copied(const value_view& source, const char* reason) {
+    [[gnu::noinline, GATHERFUSE_COLD]] value_view copied(const value_view& source, const char* reason) {
         const value_view copy =
             add_temporary(source.value->name, reason, source.tensor.element_size, source.tensor.shape);
         add_copy(source, copy.value);
@@ -198,7 +198,7 @@ public:
     }
 
     /// The same elements under another shape, through a copy if strides cannot express that.
-    [[gnu::noinline, gnu::cold]] value_view reshaped(value_view source, const any_extents& shape) {
+    [[gnu::noinline, GATHERFUSE_COLD]] value_view reshaped(value_view source, const any_extents& shape) {
         if (!source.tensor.with_shape(shape)) {
             planned_value* const original = source.value->original;
             source = copied(source, "its strides cannot take the new shape");
@@ -209,13 +209,13 @@ public:
 
     /// What was planned for a node with this id, or null.
     [[nodiscard]] const value_view* find(node_id id) const { return static_cast<const value_view*>(known_.find(id)); }
-    [[gnu::noinline, gnu::cold]] value_view remember(node_id id, const value_view& planned) {
+    [[gnu::noinline, GATHERFUSE_COLD]] value_view remember(node_id id, const value_view& planned) {
         known_.set(id, &make<value_view>(planned));
         return planned;
     }
 
     /// The value of a region. It is planned, after those under it, if it was not yet.
-    [[gnu::noinline, gnu::cold]] const value_view& value_of(const region& top) {
+    [[gnu::noinline, GATHERFUSE_COLD]] const value_view& value_of(const region& top) {
         // A region shares its id with the expression that it was made from, which may have been planned without
         // gradients.
         const auto key = [](const region& next) { return next.id() + 15; };
@@ -228,7 +228,7 @@ public:
         return *find(key(top));
     }
 
-    [[gnu::noinline, gnu::cold]] void deliver(const value_view& result, const any_tensor& destination) {
+    [[gnu::noinline, GATHERFUSE_COLD]] void deliver(const value_view& result, const any_tensor& destination) {
         deliveries.push_back(&make<delivery>(result, destination));
     }
 

@@ -21,7 +21,7 @@ public:
     explicit block_runner(const pass& steps) : steps_(steps), layout_(steps) {}
 
     /// `rows` is all of them, or one.
-    [[gnu::cold]] void run(interval rows, write_guard guard) const {
+    [[GATHERFUSE_COLD]] void run(interval rows, write_guard guard) const {
         const buffer heap = layout_.heap_bytes() > 0 ? buffer(layout_.heap_bytes(), 1) : buffer();
         steps_.for_each_step([&](const step& next) { next.work->start_blocks(layout_.tasks); });
         guard();
@@ -97,7 +97,7 @@ class runner {
 public:
     explicit runner(program& plan) : plan_(plan) {}
 
-    [[gnu::cold]] void run() {
+    [[GATHERFUSE_COLD]] void run() {
         for_each_pass(plan_, [&](const pass& steps) {
             GATHERFUSE_TRY { run_pass(steps); }
             GATHERFUSE_CATCH(...) {
@@ -114,7 +114,7 @@ public:
 
 private:
     /// Gives a step's result its memory, and its leaves their addresses.
-    [[gnu::noinline, gnu::cold]] void prepare(const step& next) {
+    [[gnu::noinline, GATHERFUSE_COLD]] void prepare(const step& next) {
         planned_value& home = *next.result->home;
         if (home.where == planned_value::place::temporary && home.tensor.data == nullptr) {
             const size_t bytes = allocation_bytes(home.tensor.size(), static_cast<size_t>(home.tensor.element_size));
@@ -131,7 +131,7 @@ private:
         resolve_leaves(next.work->shape.leaves);
     }
 
-    [[gnu::cold]] void run_pass(const pass& steps) {
+    [[GATHERFUSE_COLD]] void run_pass(const pass& steps) {
         const step& first = *steps.first;
         if (first.ends_as == step::fate::only_checks || first.work->elements() == 0) first.check();
         if (first.ends_as == step::fate::only_checks) return;
@@ -155,7 +155,7 @@ private:
     }
 
     /// An index that was computed in blocks is gone. The steps are then run again one by one, with whole temporaries.
-    [[gnu::cold]] void name_bad_index(const pass& steps) {
+    [[GATHERFUSE_COLD]] void name_bad_index(const pass& steps) {
         bool indices_gone = false;
         steps.for_each_step([&](const step& next) {
             for (const leaf_entry& leaf : next.work->shape.leaves)

@@ -6,7 +6,8 @@
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// Calls `visit` with the home of each value that a step writes or reads.
-[[gnu::noinline, gnu::cold]] inline void for_each_home(const step& next, function_ref<void(planned_value&)> visit) {
+[[gnu::noinline, GATHERFUSE_COLD]] inline void for_each_home(const step& next,
+                                                             function_ref<void(planned_value&)> visit) {
     visit(*next.result->home);
     for (const leaf_entry& leaf : next.work->shape.leaves)
         if (leaf.origin.value != nullptr) visit(*leaf.origin.value->home);
@@ -19,7 +20,7 @@ inline void for_each_pass(const program& plan, function_ref<void(const pass&)> v
 }
 
 /// Spares the step that fills a scatter's destination with one value, if the scatter can write that as it goes.
-[[gnu::cold]] inline void spare_fill(const step& scatter) {
+[[GATHERFUSE_COLD]] inline void spare_fill(const step& scatter) {
     if (scatter.ends_as != step::fate::runs || scatter.in->size > 1 || scatter.start->ends_as != step::fate::spared)
         return;
     step* const fill = scatter.start->source.value->producer;
@@ -31,7 +32,7 @@ inline void for_each_pass(const program& plan, function_ref<void(const pass&)> v
 }
 
 /// Makes every decision about a program that has all its steps and deliveries. It runs nothing.
-[[gnu::noinline, gnu::cold]] inline void schedule(program& plan) {
+[[gnu::noinline, GATHERFUSE_COLD]] inline void schedule(program& plan) {
     place_values(plan);
     form_passes(plan);
     for (const step* next : plan.steps)

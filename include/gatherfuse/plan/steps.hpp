@@ -14,19 +14,19 @@
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
 template <class T, size_t N, owner Owner>
-[[gnu::noinline, gnu::cold]] value_view view_of(const term<memory_op<T, N, Owner>>& leaf, program& plan) {
+[[gnu::noinline, GATHERFUSE_COLD]] value_view view_of(const term<memory_op<T, N, Owner>>& leaf, program& plan) {
     return leaf.op.value != nullptr ? value_view{leaf.op.value, erased(leaf.op.tensor)}
                                     : plan.add_outside(erased(leaf.op.tensor));
 }
 
 template <class T, size_t N, owner Owner = owner::plan>
-[[gnu::noinline, gnu::cold]] term<memory_op<T, N, Owner>> leaf_of(const value_view& view) {
+[[gnu::noinline, GATHERFUSE_COLD]] term<memory_op<T, N, Owner>> leaf_of(const value_view& view) {
     return make_memory<Owner>(view.tensor.as<const T, N>(), view.value);
 }
 
 template <size_t N>
-[[gnu::noinline, gnu::cold]] value_view temporary_of(const extents<N>& shape, int64_t element_size, program& plan,
-                                                     const char* name, const char* reason) {
+[[gnu::noinline, GATHERFUSE_COLD]] value_view temporary_of(const extents<N>& shape, int64_t element_size, program& plan,
+                                                           const char* name, const char* reason) {
     return plan.add_temporary(name, reason, element_size, padded(shape, 1));
 }
 
@@ -79,7 +79,8 @@ GATHERFUSE_INLINE nest nest_of(const Kernel& kernel, const point<V>& loops, prog
 // A kernel may point into its tree, at a user's function, so each of these has the program keep the tree first.
 
 template <order Order, class Tree>
-[[gnu::noinline, gnu::cold]] step& add_store(const Tree& given, program& plan, planned_value* result) {
+[[gnu::noinline, GATHERFUSE_COLD, gnu::flatten]] step& add_store(const Tree& given, program& plan,
+                                                                 planned_value* result) {
     const Tree& tree = plan.make<Tree>(given);
     auto kernel = lower_loop<Order>(tree);
     auto& work =
@@ -99,7 +100,8 @@ inline auto lower_input(const Tree& tree, const Scope& where) {
 }
 
 template <class Reducer, class Tree>
-[[gnu::noinline, gnu::cold]] void add_total(const char* name, const Tree& given, program& plan, planned_value* result) {
+[[gnu::noinline, GATHERFUSE_COLD, gnu::flatten]] void add_total(const char* name, const Tree& given, program& plan,
+                                                                planned_value* result) {
     const Tree& tree = plan.make<Tree>(given);
     const auto kernel = lower_input<Reducer>(tree, loop_scope<order::rows, Tree::rank>());
     auto& work = plan.make<total_loop>(nest_of(kernel, loop_extents<order::rows>(tree.shape), plan),
@@ -108,8 +110,8 @@ template <class Reducer, class Tree>
 }
 
 template <class Reducer, class Axis, class Tree>
-[[gnu::noinline, gnu::cold]] void add_fold(const char* name, Axis dim, const Tree& given, program& plan,
-                                           planned_value* result) {
+[[gnu::noinline, GATHERFUSE_COLD, gnu::flatten]] void add_fold(const char* name, Axis dim, const Tree& given,
+                                                               program& plan, planned_value* result) {
     constexpr size_t last = Tree::rank - 1;
     if constexpr (Axis::first < last && Axis::last == last) {
         // The last dimension takes another loop than the rest.
@@ -149,9 +151,9 @@ struct scatter_description {
 };
 
 /// The result starts as a copy of `self`, and is then updated.
-[[gnu::noinline, gnu::cold]] inline void add_update(const value_view& self, const nest& counters,
-                                                    const scatter_description& about, index_check check, program& plan,
-                                                    planned_value* result) {
+[[gnu::noinline, GATHERFUSE_COLD]] inline void add_update(const value_view& self, const nest& counters,
+                                                          const scatter_description& about, index_check check,
+                                                          program& plan, planned_value* result) {
     counter_map map = about.moved;
     map[about.axis] = key_counter;
     for (size_t d = about.axis + 1; d != max_rank; ++d)
@@ -170,7 +172,8 @@ struct scatter_description {
 
 /// `given` is a scatter whose `self` is a leaf.
 template <order Preferred, class Tree>
-[[gnu::noinline, gnu::cold]] void add_scatter(const Tree& given, program& plan, planned_value* result) {
+[[gnu::noinline, GATHERFUSE_COLD, gnu::flatten]] void add_scatter(const Tree& given, program& plan,
+                                                                  planned_value* result) {
     using Index = child_t<1, Tree>;
     constexpr order Order = scatter_order<Tree, Preferred>;
     const Tree& tree = plan.make<Tree>(given);
@@ -188,9 +191,9 @@ template <order Preferred, class Tree>
 }
 
 /// A step that calls `fill(state, out, inputs)` once, with whole tensors.
-[[gnu::noinline, gnu::cold]] inline void add_whole(whole_loop::function fill, const void* state,
-                                                   span<const value_view> inputs, program& plan, planned_value* result,
-                                                   byte_range also_read = {}) {
+[[gnu::noinline, GATHERFUSE_COLD]] inline void add_whole(whole_loop::function fill, const void* state,
+                                                         span<const value_view> inputs, program& plan,
+                                                         planned_value* result, byte_range also_read = {}) {
     const span<any_tensor> tensors = plan.memory().room_for<any_tensor>(inputs.size());
     const span<leaf_entry> leaves = plan.memory().room_for<leaf_entry>(inputs.size() + 1);
     leaves[inputs.size()] = {.origin = {nullptr, 0, also_read}};
@@ -209,7 +212,7 @@ template <order Preferred, class Tree>
 }
 
 /// A temporary whose elements have no values yet.
-[[gnu::cold]] inline value_view add_unwritten(int64_t element_size, const any_extents& shape, program& plan) {
+[[GATHERFUSE_COLD]] inline value_view add_unwritten(int64_t element_size, const any_extents& shape, program& plan) {
     const value_view result = plan.add_temporary("scratch", "", element_size, shape);
     add_whole([](const void* /*state*/, const any_tensor& /*out*/, span<const any_tensor> /*inputs*/) {}, nullptr, {},
               plan, result.value);

@@ -46,7 +46,7 @@ template <class Tree>
 stored_elements(const Tree&) -> stored_elements<value_t<Tree>, Tree::rank>;
 
 /// The same for an input of a function of whole tensors. A copy goes to `spare`.
-[[gnu::noinline, gnu::cold]] inline const std::byte* in_row_major_order(const any_tensor& input, buffer& spare) {
+[[gnu::noinline, GATHERFUSE_COLD]] inline const std::byte* in_row_major_order(const any_tensor& input, buffer& spare) {
     if (input.is_row_major()) return input.data;
     spare = buffer(input.size(), static_cast<size_t>(input.element_size));
     copy_now(input, {spare.as<std::byte>(), input.element_size, input.shape, row_major_strides(input.shape)});

@@ -8,7 +8,7 @@
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// The part of a scatter's nest that gives its keys, or else its source.
-[[gnu::noinline, gnu::cold]] inline nest part_of_scatter(nest scatter, bool keys) {
+[[gnu::noinline, GATHERFUSE_COLD]] inline nest part_of_scatter(nest scatter, bool keys) {
     const size_t leaves = scatter.key_leaves;
     const size_t nodes = scatter.key_nodes;
     scatter.leaves = {scatter.leaves.begin() + (keys ? 0 : leaves), keys ? leaves : scatter.leaves.size() - leaves};
@@ -17,7 +17,7 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 }
 
 /// A scatter's `keys`, with `source` for a source. No fused loop was compiled for that.
-[[gnu::cold]] inline nest with_source(nest keys, const value_view& source, program& plan) {
+[[GATHERFUSE_COLD]] inline nest with_source(nest keys, const value_view& source, program& plan) {
     const span<leaf_entry> leaves = plan.memory().room_for<leaf_entry>(keys.leaves.size() + 1);
     const span<node_entry> nodes = plan.memory().room_for<node_entry>(keys.nodes.size() + 1);
     auto& read = plan.make<copy_kernel>(nullptr, source.tensor.strides);
@@ -32,7 +32,7 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 }
 
 /// Gives the source of a program's last step a step of its own, if that is such a scatter.
-[[gnu::cold]] inline void store_overlapping_source(program& plan) {
+[[GATHERFUSE_COLD]] inline void store_overlapping_source(program& plan) {
     if (plan.steps.empty() || plan.deliveries.size() != 1) return;
     step& scatter = *plan.steps.back();
     const any_tensor& out = plan.deliveries[0]->destination;

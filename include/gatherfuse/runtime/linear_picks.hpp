@@ -15,8 +15,8 @@ class linear_picks {
 public:
     /// Turns them into strides, if one picks elements that share cache lines. Fused loops pick whole rows as well as
     /// they read a view. `extents` are those of all the kernel's `counters`.
-    [[gnu::noinline, gnu::cold]] static void fold_into_strides(nest& shape, size_t counters,
-                                                               const any_extents& extents) {
+    [[gnu::noinline, GATHERFUSE_COLD]] static void fold_into_strides(nest& shape, size_t counters,
+                                                                     const any_extents& extents) {
         const auto is_affine = [](const leaf_entry& leaf) { return leaf.data == nullptr && leaf.strides != nullptr; };
         if ((shape.traits & (has::lookup | has::pointwise)) != has::lookup || !any_leaf(shape.leaves, is_affine) ||
             size_of(extents) == 0)
@@ -39,7 +39,8 @@ private:
         }
     };
 
-    [[gnu::noinline, gnu::cold]] linear_picks(nest& shape, size_t counters, const any_extents& extents, bool rewrites)
+    [[gnu::noinline, GATHERFUSE_COLD]] linear_picks(nest& shape, size_t counters, const any_extents& extents,
+                                                    bool rewrites)
         : shape_(shape), counters_(counters), extents_(extents), rewrites_(rewrites) {
         const span<result> stack = shape.memory->room_for<result>(shape.nodes.size());
         const span<node_entry> kept = shape.memory->room_for<node_entry>(shape.nodes.size());

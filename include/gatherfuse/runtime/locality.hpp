@@ -23,7 +23,7 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 }
 
 /// Whether a leaf is an index that the user stored, and that starts with positions far apart.
-[[gnu::cold]] inline bool jumps_far(const nest& shape, const leaf_entry& index, int64_t scale) {
+[[GATHERFUSE_COLD]] inline bool jumps_far(const nest& shape, const leaf_entry& index, int64_t scale) {
     if (!index.through.as_index || index.data == nullptr || index.origin.value != nullptr ||
         index.variables != shape.counters || (index.element_size != 4 && index.element_size != 8))
         return false;
@@ -38,7 +38,7 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// Whether long rows are picked, element by element and in no order, from a range that no cache holds. Strips are then
 /// quicker than a fused loop: they know their positions beforehand, and so can prefetch them.
-[[gnu::noinline, gnu::cold]] inline bool picks_from_memory(const nest& shape) {
+[[gnu::noinline, GATHERFUSE_COLD]] inline bool picks_from_memory(const nest& shape) {
     if (shape.loops[shape.inner()] < tuning::strip_points || shape.points() == 0) return false;
     return any_leaf(shape.leaves, [&](const leaf_entry& table) {
         if (!is_picked_by_element(shape, table)) return false;

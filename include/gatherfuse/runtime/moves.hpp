@@ -240,7 +240,7 @@ inline void move_out(const move_shape& shape, int64_t element_size, const std::b
 }
 
 /// Copies between tensors of one shape that do not overlap, on this thread.
-[[gnu::noinline, gnu::cold]] inline void copy_now(const any_tensor& from, const any_tensor& to) {
+[[gnu::noinline, GATHERFUSE_COLD]] inline void copy_now(const any_tensor& from, const any_tensor& to) {
     if (from.size() == 0) return;
     move_shape shape;
     shape.clear();

@@ -49,7 +49,7 @@ struct nest {
 
     /// How far ahead to prefetch rows of that many `columns`, if they come from the largest table that it looks things
     /// up in.
-    [[nodiscard, gnu::noinline, gnu::cold]] int64_t rows_ahead(int64_t columns) const {
+    [[nodiscard, gnu::noinline, GATHERFUSE_COLD]] int64_t rows_ahead(int64_t columns) const {
         const leaf_entry* largest = nullptr;
         for (const leaf_entry& leaf : leaves)
             if (leaf.through.picked_extent > 0 &&
@@ -59,7 +59,7 @@ struct nest {
     }
 
     /// Whether it looks things up in a table that the private caches cannot hold.
-    [[nodiscard, gnu::noinline, gnu::cold]] bool looks_past_cache() const {
+    [[nodiscard, gnu::noinline, GATHERFUSE_COLD]] bool looks_past_cache() const {
         return any_leaf(leaves, [](const leaf_entry& leaf) {
             return leaf.through.picked_extent > 0 && leaf.origin.memory.size() > tuning::private_cache_bytes;
         });
@@ -67,7 +67,7 @@ struct nest {
 
     /// Merges counters over which every leaf and `out` are evenly spaced, and moves those of extent 1 outwards, so that
     /// rows are as long as they can be. The order in which points are visited stays the same.
-    [[gnu::noinline, gnu::cold]] void merge_counters(any_extents& out) {
+    [[gnu::noinline, GATHERFUSE_COLD]] void merge_counters(any_extents& out) {
         const auto for_each_strides = [&](function_ref<void(int64_t*, variable_set)> visit) {
             visit(out.data(), ~variable_set{});
             for (const leaf_entry& leaf : leaves)
@@ -90,7 +90,7 @@ struct nest {
     }
 
     /// The leaf that reads the most memory, or null. A reduction's `terms` are one more counter.
-    [[nodiscard, gnu::noinline, gnu::cold]] const leaf_entry* main_leaf(int64_t terms) const {
+    [[nodiscard, gnu::noinline, GATHERFUSE_COLD]] const leaf_entry* main_leaf(int64_t terms) const {
         const leaf_entry* found = nullptr;
         int64_t most = 0;
         for (const leaf_entry& leaf : leaves) {
@@ -104,7 +104,7 @@ struct nest {
     }
 
     /// Orders the counters so that `strides`, which are a leaf's or `out`'s, fall. Those of 0 stay where they are.
-    [[gnu::noinline, gnu::cold]] void order_by(const int64_t* strides, any_extents& out) {
+    [[gnu::noinline, GATHERFUSE_COLD]] void order_by(const int64_t* strides, any_extents& out) {
         // A kernel's type tells the innermost counter apart from the others.
         const size_t end = (traits & has::pointwise) != 0 ? inner() : counters;
         const auto moves = [&](size_t v) { return loops[v] > 1 && strides[v] != 0; };
@@ -186,7 +186,7 @@ public:
     }
 
     /// Cuts only `counter`, which need not be the first, at multiples of `unit`.
-    [[gnu::noinline, gnu::cold]] static tiling along(const nest& shape, size_t counter, int64_t unit) {
+    [[gnu::noinline, GATHERFUSE_COLD]] static tiling along(const nest& shape, size_t counter, int64_t unit) {
         tiling tasks(shape, shape.work());
         if (tasks.count_ == 1) return tasks;
         tasks.cut_ = counter;
@@ -261,9 +261,9 @@ private:
 }
 
 /// The sweep of a tensor's rows of `size` elements, for a loop that makes `lookups` in each. Idle unless it pays.
-[[gnu::noinline, gnu::cold]] inline swept_rows sweep_of(const std::byte* data, int64_t element_size,
-                                                        const int64_t* strides, size_t inner, int64_t size,
-                                                        int64_t lookups) {
+[[gnu::noinline, GATHERFUSE_COLD]] inline swept_rows sweep_of(const std::byte* data, int64_t element_size,
+                                                              const int64_t* strides, size_t inner, int64_t size,
+                                                              int64_t lookups) {
     swept_rows rows;
     if (strides[inner - 1] == 0 || lookups < tuning::few_lookups * tuning::sweep_piece ||
         tuning::sparsest_whole_fetch * lookups < size || size * element_size > tuning::longest_sweep_bytes)

@@ -15,7 +15,7 @@ inline bool is_picked_by_element(const nest& shape, const leaf_entry& leaf) {
 }
 
 /// Whether a leaf is a large table that is read at a picked row and the loop's own column, often enough to pack.
-[[gnu::noinline, gnu::cold]] inline bool wants_panels(const nest& shape, const leaf_entry& leaf) {
+[[gnu::noinline, GATHERFUSE_COLD]] inline bool wants_panels(const nest& shape, const leaf_entry& leaf) {
     const size_t inner = shape.inner();
     const int64_t rows = leaf.through.picked_extent;
     return is_picked_by_element(shape, leaf) && leaf.strides[inner] == 1 && leaf.strides[inner - 1] == 0 &&
@@ -29,7 +29,7 @@ struct panel_plan {
     int64_t bytes = 0;
 };
 
-[[gnu::noinline, gnu::cold]] inline panel_plan plan_panels(const nest& shape) {
+[[gnu::noinline, GATHERFUSE_COLD]] inline panel_plan plan_panels(const nest& shape) {
     int64_t column_bytes = 0;
     for (const leaf_entry& leaf : shape.leaves)
         if (wants_panels(shape, leaf)) column_bytes += leaf.through.picked_extent * leaf.element_size;

@@ -15,9 +15,10 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 class fold_loop final : public loop {
 public:
     /// `terms_are_inner`: whether the reduced dimension comes after the first one of the results that has several.
-    [[gnu::noinline, gnu::cold]] fold_loop(const nest& counters, int64_t element, const reducer_functions& reducer,
-                                           const table_functions& tables, const fold_functions& functions,
-                                           const char* name, int64_t terms, bool terms_are_inner)
+    [[gnu::noinline, GATHERFUSE_COLD]] fold_loop(const nest& counters, int64_t element,
+                                                 const reducer_functions& reducer, const table_functions& tables,
+                                                 const fold_functions& functions, const char* name, int64_t terms,
+                                                 bool terms_are_inner)
         : loop(counters, element),
           reducer_(reducer),
           tables_(tables),
@@ -26,7 +27,7 @@ public:
           terms_(terms),
           terms_are_inner_(terms_are_inner) {}
 
-    [[gnu::cold]] void simplify() override {
+    [[GATHERFUSE_COLD]] void simplify() override {
         const size_t term = shape.counters;
         any_extents all_counters = shape.loops;
         all_counters[term] = terms_;
@@ -61,7 +62,7 @@ public:
 
     [[nodiscard]] int64_t elements() const override { return shape.points() * terms_; }
 
-    [[nodiscard, gnu::cold]] loop_report report() const override {
+    [[nodiscard, GATHERFUSE_COLD]] loop_report report() const override {
         const int64_t count = parts();
         const tiling tasks = result_tasks(count > 1);
         return {name_,
@@ -72,7 +73,7 @@ public:
                 strips_ != nullptr};
     }
 
-    [[gnu::cold]] void run(write_guard guard) override {
+    [[GATHERFUSE_COLD]] void run(write_guard guard) override {
         if (const int64_t count = parts(); count > 1) return run_by_terms(count, guard);
         guard();
         const tiling tasks = result_tasks(false);
@@ -109,7 +110,7 @@ private:
     using state_visitor = function_ref<void(const any_box& strip, const std::byte* states)>;
 
     /// Sets the results that one call of the fused loop takes, if that loop suits.
-    [[gnu::cold]] bool shaped_for_fused_loop() {
+    [[GATHERFUSE_COLD]] bool shaped_for_fused_loop() {
         const int64_t row = shape.loops[shape.inner()];
         const size_t outer = shape.inner() - 1;
         const bool one_call = terms_ > 1 && terms_ <= functions_.most_terms;
@@ -127,7 +128,7 @@ private:
     }
 
     /// `inner` is the innermost counter that has several values.
-    [[gnu::cold]] void plan_strips(size_t inner) {
+    [[GATHERFUSE_COLD]] void plan_strips(size_t inner) {
         const size_t term = shape.counters;
         const int64_t width = shape.loops[inner];
         // Putting the terms outermost would move each row by itself. A lone leaf is mostly read where it lies, so its
@@ -189,13 +190,13 @@ private:
     [[nodiscard]] int64_t state_bytes(const any_box& part) const { return count_of(part) * reducer_.state_size; }
 
     /// A task that reads a piece of every term needs a long piece.
-    [[nodiscard, gnu::noinline, gnu::cold]] tiling result_tasks(bool by_terms) const {
+    [[nodiscard, gnu::noinline, GATHERFUSE_COLD]] tiling result_tasks(bool by_terms) const {
         return {shape, std::clamp<int64_t>(terms_, 1, tuning::task_work) * shape.work(),
                 by_terms || !terms_are_inner_ ? tuning::strip_points : 1};
     }
 
     /// Few results give the threads nothing to share but the terms. Each part of those then has states of its own.
-    [[nodiscard, gnu::noinline, gnu::cold]] int64_t parts() const {
+    [[nodiscard, gnu::noinline, GATHERFUSE_COLD]] int64_t parts() const {
         if (terms_are_inner_ && shape.points() > (along() ? tuning::fewest_pass_rows : 4 * tuning::reduced_run))
             return 1;
         const int64_t worthwhile =
@@ -298,7 +299,7 @@ private:
         if (place == nullptr) writer.write(scratch);
     }
 
-    [[gnu::cold]] void run_by_terms(int64_t count, write_guard guard) const {
+    [[GATHERFUSE_COLD]] void run_by_terms(int64_t count, write_guard guard) const {
         const tiling tasks = result_tasks(true);
         const int64_t bytes = state_bytes(tasks[0]);
         const buffer scratch(tasks.count() * count * bytes, 1);

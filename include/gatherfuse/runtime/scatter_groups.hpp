@@ -44,7 +44,7 @@ public:
           excludes_self_(excludes_self),
           start_(start) {}
 
-    [[gnu::cold]] void run() const {
+    [[GATHERFUSE_COLD]] void run() const {
         parallel_for(chosen_.tasks, job_.shape.threads(chosen_.tasks), [&](int64_t task, int /*slot*/) {
             const share mine = share_for(task);
             if (mine.positions.size() == 0) return;

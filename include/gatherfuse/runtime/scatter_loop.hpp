@@ -21,9 +21,10 @@ class scatter_loop final : public updating_loop {
     using how = scatter_strategy::kind;
 
 public:
-    [[gnu::noinline, gnu::cold]] scatter_loop(const nest& counters, int64_t element, const scatter_functions& functions,
-                                              const void* reduction, int64_t keys, const scatter_facts& facts,
-                                              const planned_index& planned, bool excludes_self)
+    [[gnu::noinline, GATHERFUSE_COLD]] scatter_loop(const nest& counters, int64_t element,
+                                                    const scatter_functions& functions, const void* reduction,
+                                                    int64_t keys, const scatter_facts& facts,
+                                                    const planned_index& planned, bool excludes_self)
         : updating_loop(counters, element),
           setup_{shape, functions, reduction, element, keys},
           facts_(facts),
@@ -34,7 +35,7 @@ public:
         facts_.excludes_self = excludes_self && functions.monoid != nullptr;
     }
 
-    [[gnu::cold]] void simplify() override {
+    [[GATHERFUSE_COLD]] void simplify() override {
         loop::simplify();
         facts_.destination_size = destination.size();
         any_tensor placed = destination;
@@ -45,7 +46,7 @@ public:
         study_counters();
     }
 
-    [[nodiscard, gnu::cold]] loop_report report() const override {
+    [[nodiscard, GATHERFUSE_COLD]] loop_report report() const override {
         static constexpr std::array names{"scatter",
                                           "scatter, by ranges of the destination",
                                           "scatter, split along another dimension",
@@ -67,7 +68,7 @@ public:
                 !fused};
     }
 
-    [[gnu::cold]] void run(write_guard guard) override {
+    [[GATHERFUSE_COLD]] void run(write_guard guard) override {
         const scatter_strategy chosen = choose_strategy(job_for(nullptr, nullptr), facts_);
         prepare(chosen);
         run_job(job_for(shape.kernel.begin(), out.data), chosen, guard);
@@ -75,7 +76,7 @@ public:
 
     [[nodiscard]] bool runs_in_blocks() const override { return !facts_.excludes_self; }
 
-    [[nodiscard, gnu::cold]] loop_report report_in_blocks() const override {
+    [[nodiscard, GATHERFUSE_COLD]] loop_report report_in_blocks() const override {
         const auto owners = static_cast<int>(by_ranges(job_for(nullptr, nullptr)).tasks);
         return {owners > 1 ? "scatter, by ranges of the destination" : "scatter",
                 elements(),
@@ -85,15 +86,15 @@ public:
                 !setup_.fuses_directly && !setup_.fuses_lists};
     }
 
-    [[gnu::cold]] void start_blocks(int64_t /*tasks*/) override { prepare(by_ranges(job_for(nullptr, nullptr))); }
+    [[GATHERFUSE_COLD]] void start_blocks(int64_t /*tasks*/) override { prepare(by_ranges(job_for(nullptr, nullptr))); }
 
-    [[gnu::cold]] void run_block(const void* kernel, std::byte* data, const any_box& part,
-                                 int64_t /*task*/) const override {
+    [[GATHERFUSE_COLD]] void run_block(const void* kernel, std::byte* data, const any_box& part,
+                                       int64_t /*task*/) const override {
         const scatter_job job = job_for(kernel, data);
         run_ranges(job, part, by_ranges(job));
     }
 
-    [[gnu::cold]] bool starts_from(const void* element) override {
+    [[GATHERFUSE_COLD]] bool starts_from(const void* element) override {
         const scatter_strategy chosen = choose_strategy(job_for(nullptr, nullptr), facts_);
         const bool keys_are_slabs =
             facts_.gapless && before_start_ == 0 && key_stride * setup_.keys == facts_.destination_size;
@@ -109,11 +110,11 @@ public:
     }
 
 private:
-    [[nodiscard, gnu::noinline, gnu::cold]] scatter_job job_for(const void* kernel, std::byte* data) const {
+    [[nodiscard, gnu::noinline, GATHERFUSE_COLD]] scatter_job job_for(const void* kernel, std::byte* data) const {
         return {setup_, kernel, {data, out.strides}};
     }
 
-    [[gnu::cold]] void study_counters() {
+    [[GATHERFUSE_COLD]] void study_counters() {
         const scatter_functions& functions = setup_.functions;
         const size_t inner = shape.inner();
         const int64_t step = out.strides[inner];
@@ -166,7 +167,7 @@ private:
     }
 
     /// Compiles the strip programs that a strategy needs.
-    [[gnu::noinline, gnu::cold]] void prepare(const scatter_strategy& chosen) {
+    [[gnu::noinline, GATHERFUSE_COLD]] void prepare(const scatter_strategy& chosen) {
         using results = strip_program::results;
         const bool planned = chosen.how == how::planned && !chosen.by_keys;
         const bool lists = planned || (setup_.wide && !goes_directly(chosen));
@@ -222,8 +223,8 @@ private:
         job.functions.direct(job.kernel, target, part);
     }
 
-    [[gnu::noinline, gnu::cold]] void run_ranges(const scatter_job& job, const any_box& part,
-                                                 const scatter_strategy& chosen) const {
+    [[gnu::noinline, GATHERFUSE_COLD]] void run_ranges(const scatter_job& job, const any_box& part,
+                                                       const scatter_strategy& chosen) const {
         parallel_for(chosen.tasks, static_cast<int>(chosen.tasks), [&](int64_t owner, int /*slot*/) {
             scatter_box(job, chosen, part, share_of(job.keys, chosen.tasks, owner));
         });
@@ -234,8 +235,8 @@ private:
     }
 
     /// A strategy allocates, and then calls `guard` or meets every index, before its first write.
-    [[gnu::noinline, gnu::cold]] void run_job(const scatter_job& job, const scatter_strategy& chosen,
-                                              write_guard guard) const {
+    [[gnu::noinline, GATHERFUSE_COLD]] void run_job(const scatter_job& job, const scatter_strategy& chosen,
+                                                    write_guard guard) const {
         const buffer scratch = chosen.scratch_bytes > 0 ? buffer(chosen.scratch_bytes, 1) : buffer();
         if (chosen.how == how::private_copies) return run_private_copies(job, chosen, scratch.as<std::byte>());
         guard();
@@ -254,8 +255,8 @@ private:
         });
     }
 
-    [[gnu::cold]] void run_private_copies(const scatter_job& job, const scatter_strategy& chosen,
-                                          std::byte* copies) const {
+    [[GATHERFUSE_COLD]] void run_private_copies(const scatter_job& job, const scatter_strategy& chosen,
+                                                std::byte* copies) const {
         const int64_t size = facts_.destination_size;
         const bool partitions = chosen.grouping.slab > 0;
         const auto for_each_piece = [&](function_ref<void(int64_t offset, int64_t count)> visit) {

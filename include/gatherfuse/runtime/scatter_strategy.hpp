@@ -57,14 +57,15 @@ struct scatter_strategy {
 };
 
 /// The counters outside the entries'.
-[[gnu::noinline, gnu::cold]] inline any_extents planes_of(const scatter_job& job) {
+[[gnu::noinline, GATHERFUSE_COLD]] inline any_extents planes_of(const scatter_job& job) {
     any_extents planes = filled<max_rank>(1);
     std::copy_n(job.shape.loops.begin(), job.entry, planes.begin());
     return planes;
 }
 
 /// Tasks take equal shares of the entries, whatever the groups' sizes, in each plane.
-[[gnu::noinline, gnu::cold]] inline scatter_strategy through_plan(const scatter_job& job, const scatter_facts& facts) {
+[[gnu::noinline, GATHERFUSE_COLD]] inline scatter_strategy through_plan(const scatter_job& job,
+                                                                        const scatter_facts& facts) {
     const bool inner_fits = job.shape.loops[job.shape.inner()] == 1 || (job.step() != 0) == job.functions.moves_rows;
     if (!facts.has_plan || !inner_fits || job.out.strides[job.entry] != 0 ||
         job.shape.loops[job.entry] != facts.index_size || facts.index_size == 1 ||
@@ -92,7 +93,7 @@ struct scatter_strategy {
     return chosen;
 }
 
-[[gnu::cold]] inline scatter_strategy by_splitting(const scatter_job& job) {
+[[GATHERFUSE_COLD]] inline scatter_strategy by_splitting(const scatter_job& job) {
     const any_extents& loops = job.shape.loops;
     const size_t inner = job.shape.inner();
     const int64_t least_bytes = job.functions.moves_rows ? tuning::split_row_bytes : tuning::split_element_bytes;
@@ -117,8 +118,9 @@ struct scatter_strategy {
 }
 
 /// A partition of one of `shares` equal parts of the entries. It has no slab if the scatter cannot be partitioned.
-[[gnu::noinline, gnu::cold]] inline partition_plan partition_of(const scatter_job& job, const scatter_facts& facts,
-                                                                int64_t shares, int threads) {
+[[gnu::noinline, GATHERFUSE_COLD]] inline partition_plan partition_of(const scatter_job& job,
+                                                                      const scatter_facts& facts, int64_t shares,
+                                                                      int threads) {
     const int64_t budget =
         std::max(facts.index_bytes,
                  threads >= tuning::fewest_partitioning_threads ? threads * tuning::scratch_bytes_of_a_thread : 0);
@@ -133,7 +135,7 @@ struct scatter_strategy {
     return {ceil_div(job.shape.points() / job.columns(), shares), job.keys, job.columns() * job.element_size, budget};
 }
 
-[[gnu::cold]] inline scatter_strategy by_private_copies(const scatter_job& job, const scatter_facts& facts) {
+[[GATHERFUSE_COLD]] inline scatter_strategy by_private_copies(const scatter_job& job, const scatter_facts& facts) {
     if (job.functions.monoid == nullptr || !facts.gapless) return {};
     const any_extents& loops = job.shape.loops;
     const auto cut = static_cast<size_t>(std::max_element(loops.begin(), loops.end()) - loops.begin());
@@ -163,7 +165,7 @@ struct scatter_strategy {
 }
 
 /// Needs no scratch. Each owner reads every key, so there are only a few.
-[[gnu::noinline, gnu::cold]] inline scatter_strategy by_ranges(const scatter_job& job) {
+[[gnu::noinline, GATHERFUSE_COLD]] inline scatter_strategy by_ranges(const scatter_job& job) {
     const bool pays = job.exceeds_cache || (job.wide && job.columns() * job.element_size >= tuning::wide_row_bytes &&
                                             job.shape.points() >= tuning::least_ranged_work);
     if (!pays || is_small(job.shape.points(), job.shape.work())) return {};
@@ -172,7 +174,7 @@ struct scatter_strategy {
             .may_be_shared = true};
 }
 
-[[gnu::cold]] inline scatter_strategy in_index_order(const scatter_job& job, const scatter_facts& facts) {
+[[GATHERFUSE_COLD]] inline scatter_strategy in_index_order(const scatter_job& job, const scatter_facts& facts) {
     scatter_strategy chosen = by_ranges(job);
     if (job.shape.points() < tuning::least_ranged_work) return chosen;
     const int threads = job.shape.threads(job.shape.points() / tuning::task_work);
@@ -192,8 +194,8 @@ struct scatter_strategy {
 }
 
 /// The first strategy that applies. Each gives `plain` if it does not.
-[[gnu::noinline, gnu::cold]] inline scatter_strategy choose_strategy(const scatter_job& job,
-                                                                     const scatter_facts& facts) {
+[[gnu::noinline, GATHERFUSE_COLD]] inline scatter_strategy choose_strategy(const scatter_job& job,
+                                                                           const scatter_facts& facts) {
     constexpr auto plain = scatter_strategy::kind::plain;
     scatter_strategy chosen = through_plan(job, facts);
     if (is_small(job.shape.points(), job.shape.work())) return chosen;

@@ -29,7 +29,7 @@ GATHERFUSE_INLINE uint64_t sort_key(T value) {
 /// Sorts lines of one length, by a radix sort over only the bits in which their keys differ.
 class line_sorter {
 public:
-    [[gnu::noinline, gnu::cold]] explicit line_sorter(int64_t length)
+    [[gnu::noinline, GATHERFUSE_COLD]] explicit line_sorter(int64_t length)
         : length_(length),
           position_bits_(static_cast<int>(std::bit_width(static_cast<uint64_t>(length)))),
           widest_digit_(std::clamp(position_bits_ - 1, 1, tuning::widest_digit_bits)),

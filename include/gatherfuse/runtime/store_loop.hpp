@@ -14,11 +14,11 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 
 class store_loop final : public loop {
 public:
-    [[gnu::noinline, gnu::cold]] store_loop(const nest& counters, int64_t element, const store_functions& functions,
-                                            const char* name = "store")
+    [[gnu::noinline, GATHERFUSE_COLD]] store_loop(const nest& counters, int64_t element,
+                                                  const store_functions& functions, const char* name = "store")
         : loop(counters, element), functions_(functions), name_(name) {}
 
-    [[gnu::cold]] void simplify() override {
+    [[GATHERFUSE_COLD]] void simplify() override {
         linear_picks::fold_into_strides(shape, shape.counters, shape.loops);
         shape.order_by(out.strides.data(), out.strides);
         loop::simplify();
@@ -44,7 +44,7 @@ public:
                                                                                             : nullptr;
     }
 
-    [[nodiscard, gnu::cold]] loop_report report() const override {
+    [[nodiscard, GATHERFUSE_COLD]] loop_report report() const override {
         loop_report found = report_in_blocks();
         if (panels_.columns > 0) {
             found.what = "store, by panels of columns";
@@ -60,7 +60,7 @@ public:
         return found;
     }
 
-    [[gnu::cold]] void run(write_guard guard) override {
+    [[GATHERFUSE_COLD]] void run(write_guard guard) override {
         if (panels_.columns > 0) return run_panels(guard);
         guard();
         const tiling tasks = cut_into_tasks();
@@ -92,7 +92,7 @@ private:
     /// Strips fill whole batches, so they are quicker if they need not move anything first. They also prefetch what
     /// they pick from a large table. And a narrow row's store, though masked, holds up a load from any of the lanes
     /// that it spans, such as that of an update in place from the next row.
-    [[nodiscard, gnu::cold]] bool suits_narrow_rows() const {
+    [[nodiscard, GATHERFUSE_COLD]] bool suits_narrow_rows() const {
         const size_t inner = shape.inner();
         const auto waits = [&](const leaf_entry& leaf) {
             if (leaf.through.picked_extent > 0) return leaf.origin.memory.size() > tuning::least_scattered_bytes;
@@ -114,7 +114,7 @@ private:
     }
 
     /// Whether a series may be taken of an operand that is broadcast. Strips would work it out once for all its uses.
-    [[nodiscard, gnu::cold]] bool repeats_series() const {
+    [[nodiscard, GATHERFUSE_COLD]] bool repeats_series() const {
         const auto is_broadcast = [&](const leaf_entry& leaf) {
             if ((leaf.uses & bit(shape.inner())) == 0) return false;
             for (size_t v = 0; v < shape.counters; ++v)
@@ -125,7 +125,7 @@ private:
     }
 
     /// Strips that are tiles, and not stretches of the loop's order, must not be cut through.
-    [[nodiscard, gnu::noinline, gnu::cold]] tiling cut_into_tasks() const {
+    [[nodiscard, gnu::noinline, GATHERFUSE_COLD]] tiling cut_into_tasks() const {
         const size_t inner = shape.inner();
         if (strips_ == nullptr || strips_->layout.extents[inner] == shape.loops[inner] ||
             strips_->layout.extents[inner] == strips_->layout.points())
@@ -138,7 +138,7 @@ private:
     }
 
     /// A strip uses whole cache lines of the destination, and also of an operand that lies the other way.
-    [[gnu::cold]] void shape_strips(strip_layout& layout, int64_t points) const {
+    [[GATHERFUSE_COLD]] void shape_strips(strip_layout& layout, int64_t points) const {
         const size_t inner = shape.inner();
         if (panels_.columns > 0) {
             layout.extents[inner] = std::min(points, panels_.columns);
@@ -179,7 +179,7 @@ private:
 
     /// An update in place has the destination's lines in the cache already, so it does not stream. Nor do strips that
     /// only move elements, since they move them straight to their places.
-    [[nodiscard, gnu::noinline, gnu::cold]] bool may_stream(int64_t alignment) const {
+    [[nodiscard, gnu::noinline, GATHERFUSE_COLD]] bool may_stream(int64_t alignment) const {
         const int64_t length = shape.loops[shape.inner()];
         const auto rereads = [&](const leaf_entry& leaf) {
             return leaf.data != nullptr && out.data != nullptr && leaf.address() == out.data;
@@ -197,7 +197,7 @@ private:
     }
 
     /// Whether the destination has gaps that often start or end inside a cache line.
-    [[nodiscard, gnu::cold]] bool leaves_lines_half_written() const {
+    [[nodiscard, GATHERFUSE_COLD]] bool leaves_lines_half_written() const {
         int64_t adjacent = 1;
         for (size_t v = shape.counters; v-- > 0;) {
             if (shape.loops[v] != 1 && out.strides[v] != adjacent) break;
@@ -209,7 +209,7 @@ private:
     }
 
     /// Whether every row starts on a multiple of `alignment` bytes.
-    [[nodiscard, gnu::noinline, gnu::cold]] bool rows_aligned(int64_t alignment) const {
+    [[nodiscard, gnu::noinline, GATHERFUSE_COLD]] bool rows_aligned(int64_t alignment) const {
         auto bits = reinterpret_cast<std::uintptr_t>(out.data);
         for (size_t v = 0; v < shape.inner(); ++v)
             bits |= shape.loops[v] > 1 ? static_cast<std::uintptr_t>(out.strides[v] * element_size) : 0;
@@ -217,7 +217,7 @@ private:
     }
 
     /// The sweep of the first large table whose rows the kernel picks elements from.
-    [[nodiscard, gnu::noinline, gnu::cold]] swept_rows sweep(const any_box& part) const {
+    [[nodiscard, gnu::noinline, GATHERFUSE_COLD]] swept_rows sweep(const any_box& part) const {
         const size_t inner = shape.inner();
         for (const leaf_entry& leaf : shape.leaves) {
             if (strips_ != nullptr || !is_picked_by_element(shape, leaf) || leaf.strides[inner + 1] != 1 ||
@@ -238,7 +238,7 @@ private:
         return counts;
     }
 
-    [[gnu::cold]] void run_panels(write_guard guard) const {
+    [[GATHERFUSE_COLD]] void run_panels(write_guard guard) const {
         const size_t inner = shape.inner();
         const any_extents counts = panel_counts();
         const int threads = shape.threads(size_of(counts));

@@ -66,7 +66,7 @@ struct strip_layout {
     dimension_set key_counters = 0;
 
     /// Gives a strip up to `points` points, in whole inner counters and a part of one more, out of those `among`.
-    [[gnu::noinline, gnu::cold]] void cover(int64_t points, dimension_set among = ~0U) {
+    [[gnu::noinline, GATHERFUSE_COLD]] void cover(int64_t points, dimension_set among = ~0U) {
         for (size_t i = counters; i-- > 0;) {
             const size_t v = order[i];
             if ((among >> v & 1U) == 0) continue;
@@ -94,9 +94,9 @@ public:
 
     /// `shape_for(layout, points)` sets the extents of a strip of at most that many points. Counter `listed`, if there
     /// is one, takes its values from a list.
-    [[gnu::noinline, gnu::cold]] strip_program(const nest& kernel, const strip_layout& counters, results wanted,
-                                               function_ref<void(strip_layout&, int64_t)> shape_for,
-                                               size_t listed = no_counter)
+    [[gnu::noinline, GATHERFUSE_COLD]] strip_program(const nest& kernel, const strip_layout& counters, results wanted,
+                                                     function_ref<void(strip_layout&, int64_t)> shape_for,
+                                                     size_t listed = no_counter)
         : shape(kernel), layout(counters), listed_counter(listed), code(*kernel.memory, 2 * kernel.nodes.size() + 1) {
         for (size_t v = 0; v < layout.counters; ++v) all_ |= layout.loops[v] > 1 ? 1U << v : 0U;
         translate(wanted);
@@ -144,7 +144,7 @@ private:
     }
 
     /// The number of an instruction like this, which is added unless there is one.
-    [[gnu::noinline, gnu::cold]] int add(strip_instruction next, span<const int> operands = {}) {
+    [[gnu::noinline, GATHERFUSE_COLD]] int add(strip_instruction next, span<const int> operands = {}) {
         for (const int operand : operands)
             next.spans |= (*this)[operand].spans, next.sources |= (*this)[operand].sources;
         for (const strip_instruction& known : code)
@@ -160,20 +160,20 @@ private:
         return static_cast<int>(code.size()) - 1;
     }
 
-    [[gnu::noinline, gnu::cold]] int expanded(int value, dimension_set spans) {
+    [[gnu::noinline, GATHERFUSE_COLD]] int expanded(int value, dimension_set spans) {
         if ((*this)[value].spans == spans) return value;
         return add({kind::expand, false, spans, 0, (*this)[value].element_size}, {&value, 1});
     }
 
     /// The same, for an instruction whose operands must all span the same counters.
-    [[gnu::noinline, gnu::cold]] int add_aligned(const strip_instruction& next, span<int> operands) {
+    [[gnu::noinline, GATHERFUSE_COLD]] int add_aligned(const strip_instruction& next, span<int> operands) {
         dimension_set spans = 0;
         for (const int operand : operands) spans |= (*this)[operand].spans;
         for (int& operand : operands) operand = expanded(operand, spans);
         return add(next, operands);
     }
 
-    [[gnu::cold]] int variable(size_t v) {
+    [[GATHERFUSE_COLD]] int variable(size_t v) {
         if (v >= layout.counters) return picked_[v];
         if (v == listed_counter) return add({kind::entries, false, 1U << v, 1U << v});
         return add({kind::affine,
@@ -186,7 +186,7 @@ private:
                     {static_cast<int>(v), -1}});
     }
 
-    [[gnu::cold]] int add_leaf(const node_entry& node) {
+    [[GATHERFUSE_COLD]] int add_leaf(const node_entry& node) {
         const leaf_entry& leaf = *node.leaf;
         strip_instruction next{leaf.data != nullptr ? kind::load : kind::affine, false, 0, 0, node.element_size, &node};
         int positions = -1;
@@ -217,7 +217,7 @@ private:
         return add(next, {&positions, positions < 0 ? 0U : 1U});
     }
 
-    [[gnu::cold]] int add_fill(const node_entry& node, int dropping, int filled_values) {
+    [[GATHERFUSE_COLD]] int add_fill(const node_entry& node, int dropping, int filled_values) {
         // Keys that were picked from `arange`, with their marks put back, are the keys themselves.
         if (const strip_instruction& picked = (*this)[filled_values];
             picked.does == kind::undrop && picked.operands[0] == dropping &&
@@ -232,7 +232,7 @@ private:
     }
 
     /// The nodes come in postfix order, and so are read with a stack.
-    [[gnu::cold]] void translate(results wanted) {
+    [[GATHERFUSE_COLD]] void translate(results wanted) {
         using role = node_entry::role;
         const span<int> stack = shape.memory->room_for<int>(shape.nodes.size() + max_variables);
         size_t depth = 0;
@@ -273,7 +273,7 @@ private:
     }
 
     /// The last use is 0 for an instruction that has none.
-    [[gnu::cold]] void find_last_uses() {
+    [[GATHERFUSE_COLD]] void find_last_uses() {
         const auto end = static_cast<int>(code.size());
         for (const int result : {keys, values})
             if (result >= 0) code[static_cast<size_t>(result)].last_use = end;
@@ -290,7 +290,7 @@ private:
     }
 
     /// Whether an instruction's values may serve several strips in a row.
-    [[nodiscard, gnu::cold]] bool is_worth_keeping(const strip_instruction& next) const {
+    [[nodiscard, GATHERFUSE_COLD]] bool is_worth_keeping(const strip_instruction& next) const {
         const auto changes_with = [&](size_t v) { return (next.sources >> v & 1U) != 0; };
         size_t outermost = 0;
         while (outermost + 1 < layout.counters && layout.loops[layout.order[outermost]] == 1) ++outermost;
@@ -304,7 +304,7 @@ private:
 
     /// Lets instructions that are not needed at the same time take turns in one buffer. Gives an instruction for each
     /// buffer.
-    [[gnu::cold]] span<const int> share_buffers() {
+    [[GATHERFUSE_COLD]] span<const int> share_buffers() {
         const span<int> holders = shape.memory->room_for<int>(code.size());
         size_t count = 0;
         for (int i = 0; i < static_cast<int>(code.size()); ++i) {
@@ -326,7 +326,7 @@ private:
         return {holders.begin(), count};
     }
 
-    [[gnu::cold]] void place(span<const int> buffers) {
+    [[GATHERFUSE_COLD]] void place(span<const int> buffers) {
         buffer_bytes = 0;
         for (const int holder : buffers) {
             const strip_instruction& last = (*this)[holder];
@@ -345,7 +345,7 @@ private:
 };
 
 /// A program that lives as long as the nest's memory.
-[[gnu::noinline, gnu::cold]] inline const strip_program* compile_strips(
+[[gnu::noinline, GATHERFUSE_COLD]] inline const strip_program* compile_strips(
     const nest& kernel, const strip_layout& layout, strip_program::results wanted,
     function_ref<void(strip_layout&, int64_t)> shape_for, size_t listed = strip_program::no_counter) {
     return ::new (kernel.memory->allocate(sizeof(strip_program), alignof(strip_program)))

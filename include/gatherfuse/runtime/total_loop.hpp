@@ -9,11 +9,11 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 /// A reduction of a whole tensor. Each task has a state, and they are merged in order.
 class total_loop final : public loop {
 public:
-    [[gnu::noinline, gnu::cold]] total_loop(const nest& counters, int64_t element, const reducer_functions& reducer,
-                                            const char* name)
+    [[gnu::noinline, GATHERFUSE_COLD]] total_loop(const nest& counters, int64_t element,
+                                                  const reducer_functions& reducer, const char* name)
         : loop(counters, element), reducer_(reducer), name_(name) {}
 
-    [[gnu::cold]] void simplify() override {
+    [[GATHERFUSE_COLD]] void simplify() override {
         if (const leaf_entry* const most_read = shape.main_leaf(1); most_read != nullptr && !reducer_.positional)
             shape.order_by(most_read->strides, out.strides);
         loop::simplify();
@@ -24,11 +24,11 @@ public:
             static_cast<size_t>(tuning::max_tasks * reducer_.state_size), alignof(std::max_align_t)));
     }
 
-    [[nodiscard, gnu::cold]] loop_report report() const override {
+    [[nodiscard, GATHERFUSE_COLD]] loop_report report() const override {
         return {name_, elements(), 0, reducer_.simd_width, shape.threads(tiling(shape, shape.work()).count()), true};
     }
 
-    [[gnu::cold]] void run(write_guard guard) override {
+    [[GATHERFUSE_COLD]] void run(write_guard guard) override {
         const tiling tasks(shape, shape.work());
         start_blocks(tasks.count());
         if (shape.points() > 0)
