@@ -1,6 +1,7 @@
-// A gather whose index is a linear function of the position is read through strides. Each must equal the gather through
-// the same index, stored.
+// A gather or a scatter whose index is a linear function of the position goes through strides. Each must equal the one
+// through the same index, stored.
 
+#include "support/loops_run.hpp"
 #include "support/reference.hpp"
 
 namespace {
@@ -99,4 +100,82 @@ TEST_CASE("only an index that is linear and in range needs no loop of lookups") 
     };
     CHECK(!has_lookups(0));
     CHECK(has_lookups(-1));
+}
+
+TEST_CASE("windows are scattered, in range or out of it") {
+    ref::generator random(95);
+    int through_strides = 0;
+    for (int round = 0; round < 120; ++round) {
+        const int64_t count = random.between(1, 200), length = random.between(1, 40);
+        const auto index =
+            windows(count, random.between(-3, 6), length, random.between(-2, 3), random.between(-2, 650));
+        const imat stored = index;
+        INFO("index " << ref::array(stored));
+        const auto start = random.values({2, 1400}).as<float, 2>();
+        const auto frames = random.values({2, count, length}).as<float, 3>();
+        auto y = start;
+        if (std::ranges::min(stored) < 0 || std::ranges::max(stored) >= 1400) {
+            CHECK(INDEX_ERROR(gf::index_add_<1>(y, index, frames)) ==
+                  INDEX_ERROR(gf::index_add_<1>(y, stored, frames)));
+            CHECK(y == start);
+            continue;
+        }
+        through_strides += contains(loops_run([&] { gf::index_add_<1>(y, index, frames); }), "through strides") ? 1 : 0;
+        CHECK_SAME(y, ref::index_put(start, 1, stored, frames, ref::reduction::sum));
+        CHECK_SAME(gf::index_reduce<1>(start, index, frames, gf::reduce::amax),
+                   ref::index_put(start, 1, stored, frames, ref::reduction::amax));
+    }
+    CHECK((through_strides > 40 && through_strides < 110));
+}
+
+TEST_CASE("overlapping windows are added alike on any number of threads") {
+    ref::generator random(96);
+    for (const auto& [hop, length, channels] :
+         {std::array<int64_t, 3>{16, 64, 1}, {1, 3, 1}, {-5, 300, 1}, {7, 7, 1}, {2, 5, 3}}) {
+        const int64_t count = 150000 / length / channels, size = count * std::abs(hop) + length;
+        const auto index = windows(count, hop, length, 1, hop < 0 ? size - length : 0);
+        const auto frames = random.reals({count, length, channels}).as<float, 3>();
+        const auto sums = gf::index_add<0>(gf::zeros<float>(size, channels), index, frames);
+        const gf::scoped_threads one(1);
+        const auto first = gf::eval(sums);
+        CHECK(ref::near(first, ref::index_put(gf::zeros<float>(size, channels), 0, index, frames, ref::reduction::sum),
+                        1e-4));
+        for (const int threads : {2, 5}) {
+            const gf::scoped_threads use(threads);
+            CHECK(contains(gf::explain(sums), "through strides"));
+            CHECK(gf::eval(sums) == first);
+        }
+    }
+}
+
+TEST_CASE("a scatter through strides takes any source, and any destination") {
+    ref::generator random(97);
+    const auto index = windows(3000, 2, 4, 1, 0);
+    const imat stored = index;
+    const auto start = random.values({6002}).as<float, 1>();
+    const auto added = [&](const auto& frames) {
+        return ref::index_put(start, 0, stored, frames, ref::reduction::sum);
+    };
+    // The source is the destination's own windows; is computed in blocks; and has a bad index.
+    auto y = start;
+    gf::index_add_<0>(y, index, gf::take(y, index));
+    CHECK_SAME(y, added(ref::index_select(start, 0, stored)));
+    const auto terms = random.values({3000, 4, 3}).as<float, 3>();
+    CHECK_SAME(gf::index_add<0>(start, index, gf::sum<2>(terms)), added(ref::reduce(terms, 2, ref::reduction::sum)));
+    auto picks = random.indices({3000, 4}, 6002).as<int64_t, 2>();
+    picks(2999, 1) = 6002;
+    auto untouched = start;
+    CHECK(
+        contains(INDEX_ERROR(gf::index_add_<0>(untouched, index, gf::take(start, picks))), "index 6002 at [2999, 1]"));
+    CHECK(untouched == start);
+    // The destination runs backwards, and is larger than the source that reads it.
+    auto padded = random.values({20000}).as<float, 1>();
+    auto backwards = gf::view(padded.data() + 19999, {20000}, {-1});
+    const ref::array before = backwards;
+    gf::index_add_<0>(backwards, index, gf::take(backwards, index + 9));
+    CHECK_SAME(backwards,
+               ref::index_put(before, 0, stored, ref::index_select(before, 0, index + 9), ref::reduction::sum));
+    const auto weights = random.values({3000, 4}).as<float, 2>();
+    CHECK_SAME(gf::grad([&](auto v) { return gf::sum(gf::take(v, index) * weights); }, start),
+               ref::index_put(gf::zeros<float>(6002), 0, stored, weights, ref::reduction::sum));
 }

@@ -257,6 +257,7 @@ struct scatter_functions {
     bool moves_rows;
     /// No value is NaN, whose sign may differ from one loop to another.
     bool is_integral;
+    /// The lanes that are combined at once, in a row of the destination.
     int64_t simd_width;
 };
 
@@ -280,7 +281,7 @@ inline constexpr scatter_functions scatter_functions_for = [] {
     if constexpr (has_identity<Reduction, T>) functions.monoid = &monoid_functions_for<T, Reduction>;
     functions.moves_rows = Kernel::moves_rows;
     functions.is_integral = std::integral<T>;
-    functions.simd_width = Kernel::moves_rows && combines_batches<Reduction, T> ? width<T> : 1;
+    functions.simd_width = combines_batches<Reduction, T> ? width<T> : 1;
     if constexpr (fuses && Kernel::moves_rows && combines_batches<Reduction, T> &&
                   !picks_along<Source, inner, inner + 1>) {
         if constexpr (Planned) {

@@ -6,6 +6,7 @@
 #include "gatherfuse/plan/check_indices.hpp"
 #include "gatherfuse/rewrite/narrow.hpp"
 #include "gatherfuse/rewrite/sharing.hpp"
+#include "gatherfuse/runtime/linear_scatter.hpp"
 #include "gatherfuse/runtime/reduce_loop.hpp"
 #include "gatherfuse/runtime/scatter_loop.hpp"
 #include "gatherfuse/runtime/total_loop.hpp"
@@ -150,23 +151,43 @@ struct scatter_description {
     bool excludes_self;
 };
 
-/// The result starts as a copy of `self`, and is then updated.
-[[gnu::noinline, GATHERFUSE_COLD]] inline void add_update(const value_view& self, const nest& counters,
+[[gnu::noinline, GATHERFUSE_COLD]] inline updating_loop& loop_by_keys(const nest& counters,
+                                                                      const scatter_description& about, program& plan,
+                                                                      const any_tensor& result) {
+    const int64_t keys = result.shape[about.axis];
+    planned_index planned{{}, about.plan};
+    if (about.plan != nullptr)
+        planned.grouped = {about.plan->offsets.data(),
+                           about.plan->sorted ? nullptr : order_of_entries(*about.plan).data(), keys};
+    return plan.make<scatter_loop>(counters, result.element_size, about.functions, about.reduction, keys,
+                                   scatter_facts{about.entries * about.entry_size, about.entries}, planned,
+                                   about.excludes_self);
+}
+
+/// Null unless the keys are linear. Wide rows are scattered as quickly by their keys.
+[[gnu::noinline, GATHERFUSE_COLD]] inline updating_loop* loop_by_strides(const nest& counters,
+                                                                         const scatter_description& about,
+                                                                         program& plan, const any_tensor& result) {
+    const scatter_functions& functions = about.functions;
+    const int64_t row_bytes = functions.moves_rows ? counters.loops[counters.inner()] * result.element_size : 0;
+    if (functions.monoid == nullptr || !functions.monoid->commutes || about.excludes_self ||
+        counters.points() <= tuning::unplanned_elements || row_bytes >= tuning::narrowest_fused_row_bytes)
+        return nullptr;
+    const std::optional<linear_position> keys = linear_picks::of_keys(part_of_scatter(counters, true));
+    if (!keys) return nullptr;
+    return &plan.make<linear_scatter_loop>(part_of_scatter(counters, false), result.element_size, *keys,
+                                           *functions.monoid, functions.simd_width);
+}
+
+/// The result starts as a copy of `self`, and is then updated by `work`.
+[[gnu::noinline, GATHERFUSE_COLD]] inline void add_update(const value_view& self, updating_loop& work,
                                                           const scatter_description& about, index_check check,
                                                           program& plan, planned_value* result) {
     counter_map map = about.moved;
     map[about.axis] = key_counter;
     for (size_t d = about.axis + 1; d != max_rank; ++d)
         map[d] = d + about.replaced - 1 < max_rank ? about.moved[d + about.replaced - 1] : no_counter;
-    const int64_t keys = result->tensor.shape[about.axis];
-    planned_index planned{{}, about.plan};
-    if (about.plan != nullptr)
-        planned.grouped = {about.plan->offsets.data(),
-                           about.plan->sorted ? nullptr : order_of_entries(*about.plan).data(), keys};
     step& start = plan.add_copy(self, result);
-    auto& work = plan.make<scatter_loop>(counters, result->tensor.element_size, about.functions, about.reduction, keys,
-                                         scatter_facts{about.entries * about.entry_size, about.entries}, planned,
-                                         about.excludes_self);
     plan.add_step(step::role::update, work, result, map, check).start = &start;
 }
 
@@ -183,11 +204,22 @@ template <order Preferred, class Tree>
     auto kernel = lower_scatter(tree, loop_scope<Order, rank>());
     const plan_groups* groups = nullptr;
     if constexpr (is_plan<Index>) groups = index.op.plan;
-    add_update(view_of(child<0>(tree), plan), nest_of(kernel, loop_extents<Order>(picked), plan),
-               {scatter_functions_for<decltype(kernel), is_plan<Index>>, &tree.op.reduction,
-                counters_of_dimensions<Order, rank>, tree.op.addressing.axis(), rank + 1 - Tree::rank,
-                size_of(index.shape), sizeof(value_t<Index>), groups, tree.op.flags.excludes_self},
-               check_of(tree), plan, result);
+    const value_view self = view_of(child<0>(tree), plan);
+    const nest counters = nest_of(kernel, loop_extents<Order>(picked), plan);
+    const scatter_description about{scatter_functions_for<decltype(kernel), is_plan<Index>>,
+                                    &tree.op.reduction,
+                                    counters_of_dimensions<Order, rank>,
+                                    tree.op.addressing.axis(),
+                                    rank + 1 - Tree::rank,
+                                    size_of(index.shape),
+                                    sizeof(value_t<Index>),
+                                    groups,
+                                    tree.op.flags.excludes_self};
+    // Only an index that reads no memory can be linear. Other files need not compile that loop.
+    if constexpr (!has_kind<Index, kind::memory, kind::plan, kind::opaque>)
+        if (updating_loop* const work = loop_by_strides(counters, about, plan, result->tensor))
+            return add_update(self, *work, about, check_of(child<2>(tree)), plan, result);
+    add_update(self, loop_by_keys(counters, about, plan, result->tensor), about, check_of(tree), plan, result);
 }
 
 /// A step that calls `fill(state, out, inputs)` once, with whole tensors.

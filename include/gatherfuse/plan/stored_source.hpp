@@ -13,6 +13,7 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
     const size_t nodes = scatter.key_nodes;
     scatter.leaves = {scatter.leaves.begin() + (keys ? 0 : leaves), keys ? leaves : scatter.leaves.size() - leaves};
     scatter.nodes = {scatter.nodes.begin() + (keys ? 0 : nodes), keys ? nodes : scatter.nodes.size() - nodes};
+    if (!keys) scatter.key_leaves = scatter.key_nodes = 0;
     return scatter;
 }
 

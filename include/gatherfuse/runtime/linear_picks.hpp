@@ -4,9 +4,17 @@
 // the counters. If its extremes are in range, the gather through it is only a view with other strides. It then needs
 // no index, no checks and no lookups. That serves windows, patches, diagonals and reversals.
 
+#include <optional>
+
 #include "gatherfuse/runtime/nest.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
+
+/// A position at the first point of a nest, and its step along each counter.
+struct linear_position {
+    int64_t first;
+    any_extents steps;
+};
 
 /// One walk over the nodes of a nest, which finds the gathers with such an index.
 class linear_picks {
@@ -23,6 +31,15 @@ public:
             return;
         for (const bool rewrites : {false, true})
             if (!linear_picks(shape, counters, extents, rewrites).picks_neighbours_) return;
+    }
+
+    /// The keys that a scatter's `keys` give, if those are linear, in range and not all the same.
+    [[GATHERFUSE_COLD]] static std::optional<linear_position> of_keys(nest keys) {
+        if ((keys.traits & has::pointwise) != 0) return std::nullopt;
+        const result& walked = *linear_picks(keys, keys.counters, keys.loops, false).positions_[keys.counters];
+        linear_position found{walked.samples[0], {}};
+        for (size_t v = 0; v < keys.counters; ++v) found.steps[v] = walked.step(v);
+        return walked.is_linear && !same(found.steps, any_extents{}) ? std::optional(found) : std::nullopt;
     }
 
 private:

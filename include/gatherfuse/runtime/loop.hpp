@@ -1,12 +1,11 @@
 #pragma once
 
-// What a plan knows of a loop. There is one class for each kind: store, reduce, total and scatter.
+// What a plan knows of a loop. There is one class for each kind, such as a store, a reduction or a scatter.
 
+#include "gatherfuse/kernel/scatter_strips.hpp"
 #include "gatherfuse/runtime/nest.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
-
-struct monoid_functions;
 
 /// A loop, as it will be run.
 struct loop_report {
@@ -75,9 +74,12 @@ public:
     /// Offers it the one value that its whole destination starts from. Gives whether it will write that itself.
     virtual bool starts_from(const void* element) = 0;
 
-    /// Whether its updates may be interleaved with those of `other`, to the same destination.
-    [[nodiscard]] virtual bool commutes_with(const updating_loop& other) const = 0;
+    /// Null if its reduction has no identity.
     [[nodiscard]] virtual const monoid_functions* monoid() const = 0;
+    /// Whether its updates may be interleaved with those of `other`, to the same destination.
+    [[nodiscard]] bool commutes_with(const updating_loop& other) const {
+        return monoid() != nullptr && monoid() == other.monoid() && monoid()->commutes;
+    }
 
 protected:
     ~updating_loop() = default;

@@ -55,7 +55,7 @@ public:
                                           "scatter, by destination through a plan"};
         const scatter_job job = job_for(shape.kernel.begin(), out.data);
         const scatter_strategy chosen = choose_strategy(job, facts_);
-        const bool batched = job.step() == 1 && job.columns() >= job.functions.simd_width;
+        const bool batched = job.functions.moves_rows && job.step() == 1 && job.columns() >= job.functions.simd_width;
         const bool planned = chosen.how == how::planned;
         const bool fused = planned ? !chosen.by_keys && (job.fuses_lists || job.fuses_sorted)
                                    : goes_directly(chosen) || (job.wide && job.fuses_lists);
@@ -105,9 +105,6 @@ public:
     }
 
     [[nodiscard]] const monoid_functions* monoid() const override { return setup_.functions.monoid; }
-    [[nodiscard]] bool commutes_with(const updating_loop& other) const override {
-        return monoid() != nullptr && monoid() == other.monoid() && monoid()->commutes;
-    }
 
 private:
     [[nodiscard, gnu::noinline, GATHERFUSE_COLD]] scatter_job job_for(const void* kernel, std::byte* data) const {

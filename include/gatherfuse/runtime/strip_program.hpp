@@ -19,13 +19,16 @@ struct strip_instruction {
         constant,
         /// The list of values that stands in for a counter.
         entries,
-        /// From memory, or the sum of strides times counters. An operand, if any, adds a list of positions.
+        /// From memory, or the sum of strides times counters. An operand, if any, adds a list of positions. A load's
+        /// element may be a short row of its leaf's.
         load,
         affine,
         /// The sum of two lists of positions, each times its stride.
         add_positions,
         /// The operand, repeated along more counters.
         expand,
+        /// From each of the short rows that the first operand has, the columns that the second lists.
+        shuffle,
         apply,
         apply_to_points,
         /// Indices as keys; keys with 0 for those that were dropped; and values with the filler for those.
@@ -186,12 +189,35 @@ private:
                     {static_cast<int>(v), -1}});
     }
 
+    /// The variable of a gather that picks the same few columns of each short row that another gather picks, or 0.
+    [[nodiscard, GATHERFUSE_COLD]] size_t shuffled_columns(const leaf_entry& leaf) const {
+        const size_t inner = layout.order[layout.counters - 1];
+        size_t found = 0;
+        bool picks_rows = false;
+        for (size_t v = layout.counters; v < leaf.variables; ++v) {
+            if (leaf.strides[v] == 0) continue;
+            const dimension_set spans = (*this)[picked_[v]].spans;
+            if (found == 0 && spans == 1U << inner && leaf.strides[v] == 1)
+                found = v;
+            else if ((spans >> inner & 1U) == 0)
+                picks_rows = true;
+            else
+                return 0;
+        }
+        return found != 0 && picks_rows && leaf.data != nullptr && leaf.strides[inner] == 0 &&
+                       inner != listed_counter && picked_sizes_[found] <= 2 * layout.loops[inner] &&
+                       picked_sizes_[found] > 1 && picked_sizes_[found] * leaf.element_size <= tuning::cache_line
+                   ? found
+                   : 0;
+    }
+
     [[GATHERFUSE_COLD]] int add_leaf(const node_entry& node) {
         const leaf_entry& leaf = *node.leaf;
+        const size_t columns = shuffled_columns(leaf);
         strip_instruction next{leaf.data != nullptr ? kind::load : kind::affine, false, 0, 0, node.element_size, &node};
         int positions = -1;
         for (size_t v = 0; v < leaf.variables; ++v) {
-            if (leaf.strides[v] == 0) continue;
+            if (leaf.strides[v] == 0 || (v == columns && columns != 0)) continue;
             if (v < layout.counters && v != listed_counter) {
                 next.sources = next.spans |= all_ & 1U << v;
             } else if (positions < 0) {
@@ -214,7 +240,10 @@ private:
         if (leaf.data == nullptr && next.spans == 0 && next.scales[0] >= 0 && leaf.strides[next.scales[0]] == 1 &&
             *static_cast<const int64_t*>(node.state) == 0)
             return positions;
-        return add(next, {&positions, positions < 0 ? 0U : 1U});
+        if (columns != 0) next.element_size *= picked_sizes_[columns];
+        const int loaded = add(next, {&positions, positions < 0 ? 0U : 1U});
+        if (columns == 0) return loaded;
+        return add({kind::shuffle, false, 0, 0, node.element_size}, std::array{loaded, picked_[columns]});
     }
 
     [[GATHERFUSE_COLD]] int add_fill(const node_entry& node, int dropping, int filled_values) {
@@ -256,6 +285,7 @@ private:
                     break;
                 case role::resolve:
                     made = add({kind::resolve, false, 0, 0, sizeof(int64_t), &node}, operands);
+                    picked_sizes_[node.slot] = node.size;
                     picked_[node.slot] = node.drops ? add({kind::undrop}, {&made, 1}) : made;
                     break;
                 case role::picked:
@@ -340,8 +370,9 @@ private:
 
     /// The counters that have more than one value.
     dimension_set all_ = 0;
-    /// For each gather's variable, the instruction that gives its values.
+    /// For each gather's variable, the instruction that gives its values, and how many positions it picks among.
     std::array<int, max_variables> picked_{};
+    std::array<int64_t, max_variables> picked_sizes_;
 };
 
 /// A program that lives as long as the nest's memory.

@@ -30,13 +30,15 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// The move between values that span `buffered`, and memory with these `strides`, through keys that span `listed`.
 /// If it `takes_inner_whole`, the innermost counter, which must have several values, is its run whatever its stride.
+/// Each value is `width` adjacent elements.
 [[gnu::noinline]] inline void shape_move(move_shape& shape, const strip_layout& layout, const any_box& strip,
                                          dimension_set buffered, const int64_t* strides, int64_t element_size,
                                          dimension_set listed = 0,
                                          move_shape::freedom allowed = move_shape::freedom::none,
-                                         bool takes_inner_whole = false) {
+                                         bool takes_inner_whole = false, int64_t width = 1) {
     shape.clear();
-    int64_t buffered_step = element_size;
+    shape.add({width, element_size, element_size, 0});
+    int64_t buffered_step = width * element_size;
     int64_t list_step = 1;
     for (size_t i = layout.counters; i-- > 0;) {
         const size_t v = layout.order[i];
@@ -125,7 +127,7 @@ private:
     [[nodiscard]] static bool may_write_directly(const strip_instruction& next, const state& own) {
         const bool picks_columns = next.does == kind::load && !next.operands.empty() && own.move.row.list == 0 &&
                                    own.move.row.buffered > own.move.run * next.element_size;
-        return !next.kept && next.does != kind::expand && !picks_columns;
+        return !next.kept && next.does != kind::expand && next.does != kind::shuffle && !picks_columns;
     }
 
     [[nodiscard]] const int64_t* positions(int number) const {
@@ -144,14 +146,18 @@ private:
         own.drops = false;
         any_extents strides{};
         const dimension_set operand = next.operands.empty() ? 0 : program_[next.operands[0]].spans;
-        for (size_t i = layout_.counters, step = 1; i-- > 0;) {
+        const bool shuffles = next.does == kind::shuffle;
+        int64_t step = shuffles ? program_[next.operands[0]].element_size / next.element_size : 1;
+        for (size_t i = layout_.counters; i-- > 0;) {
             const size_t v = layout_.order[i];
             own.count *= (next.spans >> v & 1U) != 0 ? strip_[v].size() : 1;
-            if (next.does != kind::expand || (operand >> v & 1U) == 0) continue;
-            strides[v] = static_cast<int64_t>(step);
-            step *= static_cast<size_t>(strip_[v].size());
+            if ((next.does != kind::expand && !shuffles) || (operand >> v & 1U) == 0) continue;
+            strides[v] = step;
+            step *= strip_[v].size();
         }
-        if (next.does == kind::expand) {
+        if (shuffles) {
+            shape_move(own.move, layout_, strip_, next.spans, strides.data(), next.element_size, next.spans & ~operand);
+        } else if (next.does == kind::expand) {
             const bool repeats = repeater_for(next.element_size, 0) != nullptr;
             shape_move(own.move, layout_, strip_, next.spans, strides.data(), next.element_size, 0,
                        repeats ? move_shape::freedom::repeats : move_shape::freedom::none);
@@ -161,7 +167,9 @@ private:
             else
                 strides[static_cast<size_t>(next.scales[0])] = 1;
             if (program_.listed_counter != strip_program::no_counter) strides[program_.listed_counter] = 0;
-            shape_move(own.move, layout_, strip_, next.spans, strides.data(), next.element_size, operand);
+            const int64_t size = next.does == kind::load ? next.node->leaf->element_size : next.element_size;
+            shape_move(own.move, layout_, strip_, next.spans, strides.data(), size, operand, move_shape::freedom::none,
+                       false, quick_quotient(next.element_size, size));
         }
     }
 
@@ -179,14 +187,14 @@ private:
         const leaf_entry& leaf = *next.node->leaf;
         const std::byte* start = nullptr;
         std::memcpy(static_cast<void*>(&start), displaced(leaf.data, shift_), sizeof start);
-        start = displaced(start, first_offset(next) * next.element_size);
+        start = displaced(start, first_offset(next) * leaf.element_size);
         position_list list{.prefetches = leaf.origin.memory.size() > tuning::private_cache_bytes};
         if (!next.operands.empty())
-            list = {positions(next.operands[0]), scale_of(next, 0) * next.element_size, states_[next.operands[0]].count,
+            list = {positions(next.operands[0]), scale_of(next, 0) * leaf.element_size, states_[next.operands[0]].count,
                     list.prefetches};
         if (move.is_one_run())
             return list.positions == nullptr ? start : displaced(start, list.positions[0] * list.scale);
-        move_in(move, next.element_size, out, start, list);
+        move_in(move, leaf.element_size, out, start, list);
         return out;
     }
 
@@ -254,6 +262,9 @@ private:
                 if (!own.move.is_one_run()) return move_in(own.move, next.element_size, out, first.data);
                 own.data = first.data;
                 return;
+            case kind::shuffle:
+                return move_in(own.move, next.element_size, out, first.data,
+                               {positions(next.operands[1]), next.element_size, states_[next.operands[1]].count});
             case kind::apply:
             case kind::apply_to_points:
                 if (next.node->is_costly && upcoming_bytes_ > 0) return apply_while_fetching(next, out, count);
