@@ -56,6 +56,10 @@ def sddmm(offsets: Any, columns: Any, entries: Any, x: Any, left: Any) -> Calls:
     return {"torch": lambda: torch.sparse.sampled_addmm(pattern, left, x.T, beta=0).values()}
 
 
+def float_bag(*inputs: Any) -> Calls:
+    return {"fbgemm": partial(bag_sums, *inputs)}
+
+
 def byte_bag(ids: Any, offsets: Any, packed: Any) -> Calls:
     kernel = torch.ops.quantized.embedding_bag_byte_rowwise_offsets
     return {"fbgemm": partial(kernel, packed.view(torch.uint8), ids, offsets, include_last_offset=True)}
@@ -88,8 +92,10 @@ DEDICATED: dict[str, Callable[..., Calls]] = {
     "spmm": spmm,
     "spmm_max": lambda *inputs: {"torch": partial(torch.sparse.mm, as_csr(*inputs[:3]), inputs[3], "amax")},
     "sddmm": sddmm,
-    "ragged_bag": lambda *inputs: {"fbgemm": partial(bag_sums, *inputs)},
-    "half_bag": lambda *inputs: {"fbgemm": partial(bag_sums, *inputs)},
+    "ragged_bag": float_bag,
+    "ragged_unaligned": float_bag,
+    "half_bag": float_bag,
+    "half_unaligned": float_bag,
     "byte_bag": byte_bag,
     "cross_entropy": lambda z, labels: eager_and_compiled(F.cross_entropy, z, labels[:, 0]),
     "cross_entropy_grad": cross_entropy_grad,

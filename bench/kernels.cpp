@@ -98,21 +98,50 @@ struct bags {
     }
 };
 
-const add_case ragged_bag("ragged_bag", [](const contest& timer) {
-    const bags batch;
-    const auto table = values(scaled(million), 64);
-    const auto weights = values(scaled(million));
-    contest::share(batch.ids, batch.offsets, table, weights);
-    time_assigned(timer,
-                  [&] { return batch.pooled(gf::unsqueeze<1>(weights) * gf::index_select<0>(table, batch.ids)); });
-});
+/// The benchmark's blocks start on a cache line, as the frameworks' do, but `malloc` promises only this many bytes.
+constexpr std::size_t malloc_alignment = 16;
 
-const add_case half_bag("half_bag", [](const contest& timer) {
+/// A copy of a table that starts `offset` bytes into a cache line.
+template <class T>
+class placed_table {
+public:
+    placed_table(const tensor<T, 2>& table, std::size_t offset)
+        : shape_(table.shape()), skipped_(offset / sizeof(T)), storage_(skipped_ + table.size()) {
+        std::copy_n(table.data(), table.size(), storage_.data() + skipped_);
+    }
+
+    [[nodiscard]] auto rows(const tensor<int64_t, 1>& ids) const {
+        return gf::index_select<0>(gf::view(storage_.data() + skipped_, {shape_[0], shape_[1]}), ids);
+    }
+
+private:
+    std::array<std::size_t, 2> shape_;
+    std::size_t skipped_;
+    std::vector<T> storage_;
+};
+
+void weighted_bags(const contest& timer, std::size_t offset) {
     const bags batch;
-    const tensor<gf::half, 2> table = gf::cast<gf::half>(values(scaled(million), 64));
-    contest::share(batch.ids, batch.offsets, table);
-    time_assigned(timer, [&] { return batch.pooled(gf::cast<float>(gf::index_select<0>(table, batch.ids))); });
-});
+    const auto given = values(scaled(million), 64);
+    const auto weights = values(scaled(million));
+    contest::share(batch.ids, batch.offsets, given, weights);
+    const placed_table table(given, offset);
+    time_assigned(timer, [&] { return batch.pooled(gf::unsqueeze<1>(weights) * table.rows(batch.ids)); });
+}
+
+void half_bags(const contest& timer, std::size_t offset) {
+    const bags batch;
+    const tensor<gf::half, 2> given = gf::cast<gf::half>(values(scaled(million), 64));
+    contest::share(batch.ids, batch.offsets, given);
+    const placed_table table(given, offset);
+    time_assigned(timer, [&] { return batch.pooled(gf::cast<float>(table.rows(batch.ids))); });
+}
+
+const add_case ragged_bag("ragged_bag", [](const contest& timer) { weighted_bags(timer, 0); });
+const add_case ragged_unaligned("ragged_unaligned",
+                                [](const contest& timer) { weighted_bags(timer, malloc_alignment); });
+const add_case half_bag("half_bag", [](const contest& timer) { half_bags(timer, 0); });
+const add_case half_unaligned("half_unaligned", [](const contest& timer) { half_bags(timer, malloc_alignment); });
 
 const add_case byte_bag("byte_bag", [](const contest& timer) {
     // FBGEMM's layout: each row has 64 codes, then its scale and its bias.

@@ -25,6 +25,7 @@ KERNELS = [
     "spmv_random", "spmv_mesh", "spmm", "spmm_max", "sddmm", "ragged_bag", "half_bag", "byte_bag", "cross_entropy",
     "cross_entropy_grad", "softmax", "argmax", "topk", "cumsum", "one_hot", "compact", "argsort", "attention",
 ]  # fmt: skip
+UNALIGNED = ["ragged_unaligned", "half_unaligned"]
 GRADIENTS = [
     "gnn_grad",
     "bag_grad",
@@ -177,7 +178,8 @@ class Benchmark:
         return rows
 
     def kernels(self) -> list[Row]:
-        return with_mean([self.against_peers(case, "kernels") for case in self.chosen(KERNELS)], KERNELS, "x peer")
+        rows = [self.against_peers(case, "kernels") for case in self.chosen([*KERNELS, *UNALIGNED])]
+        return with_mean(rows, KERNELS, "x peer")
 
     def jobs(self) -> list[Row]:
         cases = self.listed("jobs", "job/")

@@ -6,7 +6,7 @@ import os
 import pathlib
 
 from chart import write_chart
-from parts import GRADIENTS, HERE, KERNELS, MEAN, SUITE, Benchmark, Row
+from parts import GRADIENTS, HERE, KERNELS, MEAN, SUITE, UNALIGNED, Benchmark, Row
 
 # The C++ program that each part needs.
 PARTS = {
@@ -59,7 +59,7 @@ def parse_options() -> argparse.Namespace:
     options.parts = options.parts or list(PARTS)[: 5 if options.cases else None]
     for part in set(options.parts) - set(PARTS):
         parser.error(f"there is no part {part}; choose from {','.join(PARTS)}")
-    named = [*SUITE, *KERNELS, *GRADIENTS]
+    named = [*SUITE, *KERNELS, *UNALIGNED, *GRADIENTS]
     for case in options.cases or []:
         if not case.startswith(("sweep", "job")) and not any(known.startswith(case) for known in named):
             parser.error(f"no case starts with {case}; choose from {','.join(named)},job,sweep")

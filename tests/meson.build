@@ -89,7 +89,8 @@ quick += {'docs': executable('docs', docs['docs'], dependencies: [testing, eigen
 
 programs = example_programs
 foreach name, program : quick
-  test(name, program, timeout: 900)
+  # The longest starts first, so that no core waits for it at the end.
+  test(name, program, timeout: 900, priority: name == 'kernels' ? 1 : 0)
   programs += program
 endforeach
 
