@@ -87,3 +87,26 @@ TEST_CASE("columns that an index picks among are all taken to be read") {
     gf::assign(gf::slice<1>(x, 0, 2), gf::index_select<1>(x, columns));
     CHECK_SAME(gf::slice<1>(x, 0, 2), ref::index_select(before, 1, columns));
 }
+
+TEST_CASE("a long scatter into a small destination puts it back after a bad index") {
+    ref::generator random(104);
+    const int64_t count = 300000;
+    const auto good = random.indices({count}, 50000).as<int64_t, 1>();
+    auto bad = good;
+    bad(count - 3) = 50000;
+    const auto values = random.values({count}).as<float, 1>();
+    const auto before = random.values({50000}).as<float, 1>();
+    for (const int threads : {1, 2, 8}) {
+        const gf::scoped_threads use(threads);
+        auto stored = before;
+        auto y = gf::view(stored.data() + 49999, {50000}, {-1});
+        const ref::array start = y;
+        CHECK(contains(INDEX_ERROR(gf::scatter_<0>(y, bad, values)), "index 50000 at [299997]"));
+        CHECK(
+            contains(INDEX_ERROR(gf::scatter_add_<0>(y, good, gf::gather<0>(before, bad))), "index 50000 at [299997]"));
+        CHECK(stored == before);
+        const std::string loops = loops_run([&] { gf::scatter_add_<0>(y, good, values); });
+        if (threads == 1) CHECK(contains(loops, "200000 bytes of scratch"));
+        CHECK_SAME(y, ref::scatter(start, 0, good, values, ref::reduction::sum));
+    }
+}

@@ -47,6 +47,8 @@ inline constexpr int prefetch_level = 1;
 #else
 inline constexpr int prefetch_level = waits_for_many_lines ? 2 : 1;
 #endif
+/// The first level is full of the present strip, so what the next one reads stops at the second.
+inline constexpr int next_strip_level = 2;
 /// Single words have a line each, so on Intel's servers too their prefetches stop at the second level.
 inline constexpr int word_prefetch_level = waits_for_few_lines ? 2 : prefetch_level;
 /// Lookups of single elements overlap their own misses until their table outgrows this. Intel's servers always do.
@@ -110,6 +112,8 @@ inline constexpr int64_t task_work = int64_t{1} << 14;
 inline constexpr int64_t max_tasks = 128;
 /// Tasks that cut a row cut it at multiples of this, to keep batches and cache lines whole.
 inline constexpr int64_t task_alignment = 64;
+/// An update in place backs up its destination, and does not scan its index, if that has this many times the bytes.
+inline constexpr int64_t index_bytes_for_a_backup = 6;
 /// A scan of a stored index is so quick that it needs this many entries to be worth a second thread.
 inline constexpr int64_t least_threaded_scan = 4 * task_work;
 /// How many plain elements one transcendental or user's function is worth.

@@ -27,6 +27,9 @@ struct keyed_updates {
     int64_t step = 1;
     /// Every key is owned, and no number of threads would share these updates in another way.
     bool is_unshared = false;
+    /// The bytes from each key, and from each row of values, to something that the next strip will read.
+    int64_t key_lead = 0;
+    int64_t value_lead = 0;
 };
 
 /// Listed entries, up to `end`, that all go to one place.
@@ -157,10 +160,18 @@ template <size_t Columns, class T, class Reduction>
     if constexpr (Columns == 1) {
         if (rows.is_unshared && rows.out_step == 0 && rows.key_step == 1 && rows.value_step == sizeof(T)) {
             if (starts_with_runs(key, rows.count)) return update_runs_of_keys<T>(reduction, rows);
+            const auto* const values = reinterpret_cast<const T*>(next);
+            const auto update = [&](int64_t i) GATHERFUSE_INLINE_LAMBDA {
+                combine_columns<1>(reduction, reinterpret_cast<T*>(out + key[i] * rows.key_bytes), 1, values + i, 1, 0);
+            };
+            int64_t i = 0;
+            for (; i + 4 <= rows.count; i += 4) {
+                prefetch_line<tuning::next_strip_level>(displaced(key + i, rows.key_lead));
+                prefetch_line<tuning::next_strip_level>(displaced(values + i, rows.value_lead));
 #pragma GCC unroll 4
-            for (int64_t i = 0; i < rows.count; ++i)
-                combine_columns<1>(reduction, reinterpret_cast<T*>(out + key[i] * rows.key_bytes), 1,
-                                   reinterpret_cast<const T*>(next) + i, 1, 0);
+                for (int64_t turn = 0; turn < 4; ++turn) update(i + turn);
+            }
+            for_each_scalar({i, rows.count}, update);
             return;
         }
     }
@@ -170,6 +181,10 @@ template <size_t Columns, class T, class Reduction>
          --left, key += rows.key_step, next += rows.value_step, out += rows.out_step) {
         if (left > last_to_prefetch)
             prefetch_line(displaced(out, distance * rows.out_step + key[distance * rows.key_step] * rows.key_bytes));
+        if constexpr (is_fixed) {
+            prefetch_line<tuning::next_strip_level>(displaced(key, rows.key_lead));
+            prefetch_line<tuning::next_strip_level>(displaced(next, rows.value_lead));
+        }
         if (!rows.owned.holds(*key)) [[unlikely]]
             continue;
         T* const place = reinterpret_cast<T*>(out + *key * rows.key_bytes);

@@ -42,6 +42,7 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
             reads_elements(last.work->shape, out))
             return false;
         last.start->ends_as = step::fate::spared;
+        last.update().is_in_place = true;
     } else if (last.does == step::role::whole || !reads_in_step(last, out)) {
         return false;
     }

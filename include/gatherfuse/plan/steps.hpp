@@ -146,6 +146,7 @@ struct scatter_description {
     size_t replaced;
     int64_t entries;
     int64_t entry_size;
+    bool checks_keys;
     /// Null unless the index is one.
     const plan_groups* plan;
     bool excludes_self;
@@ -160,8 +161,8 @@ struct scatter_description {
         planned.grouped = {about.plan->offsets.data(),
                            about.plan->sorted ? nullptr : order_of_entries(*about.plan).data(), keys};
     return plan.make<scatter_loop>(counters, result.element_size, about.functions, about.reduction, keys,
-                                   scatter_facts{about.entries * about.entry_size, about.entries}, planned,
-                                   about.excludes_self);
+                                   scatter_facts{about.entries * about.entry_size, about.entries, about.checks_keys},
+                                   planned, about.excludes_self);
 }
 
 /// Null unless the keys are linear. Wide rows are scattered as quickly by their keys.
@@ -213,6 +214,7 @@ template <order Preferred, class Tree>
                                     rank + 1 - Tree::rank,
                                     size_of(index.shape),
                                     sizeof(value_t<Index>),
+                                    decltype(kernel.key.bounds)::fails,
                                     groups,
                                     tree.op.flags.excludes_self};
     // Only an index that reads no memory can be linear. Other files need not compile that loop.

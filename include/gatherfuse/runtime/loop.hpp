@@ -70,6 +70,8 @@ public:
     /// Set with `out`.
     any_tensor destination;
     int64_t key_stride = 0;
+    /// The destination has the user's own values, which a bad index must leave as they were.
+    bool is_in_place = false;
 
     /// Offers it the one value that its whole destination starts from. Gives whether it will write that itself.
     virtual bool starts_from(const void* element) = 0;

@@ -137,6 +137,8 @@ struct position_list {
     int64_t count = 0;
     /// The spread side is too large for a core's own caches, whether or not there are positions.
     bool prefetches = false;
+    /// The bytes from each position to something that the next strip will read.
+    int64_t lead = 0;
 };
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

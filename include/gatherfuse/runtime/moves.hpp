@@ -69,8 +69,10 @@ GATHERFUSE_INLINE void copy_with_overrun(std::byte* to, const std::byte* from) {
 template <int64_t Bytes>
 [[gnu::noinline]] void pick_words(std::byte* to, const std::byte* from, const run_move& move) {
     const int64_t* list = move.list;
+    const int64_t lead = move.list_lead;
     int64_t left = move.count;
     for (constexpr int64_t turns = 8; left > turns; left -= turns, list += turns, to += turns * Bytes) {
+        prefetch_line<tuning::next_strip_level>(displaced(list, lead));
         // Positions that lie close together share their lines, so a few of them ask for most.
         if (Bytes > 8 && left > tuning::word_prefetch_distance + turns)
             for (const int64_t turn : {0, 4}) prefetch_line(from + list[tuning::word_prefetch_distance + turn] * Bytes);
@@ -204,7 +206,8 @@ private:
                   shape.row.list,
                   list.scale,
                   list.prefetches && list.positions != nullptr,
-                  list.prefetches ? tuning::permuted_ahead_bytes : 0};
+                  list.prefetches ? tuning::permuted_ahead_bytes : 0,
+                  list.lead};
     // Prefetching short runs that are cached would double the work of moving them.
     if (move.prefetches && move.bytes < tuning::cache_line)
         move.prefetches = lists_runs && move.count > tuning::element_prefetch_distance &&

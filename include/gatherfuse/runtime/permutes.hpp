@@ -20,6 +20,8 @@ struct run_move {
     bool prefetches = false;
     /// A permutation prefetches the source this many bytes further on; 0 for not at all.
     int64_t lead = 0;
+    /// See `position_list::lead`.
+    int64_t list_lead = 0;
 };
 
 using run_mover = void (*)(std::byte* to, const std::byte* from, const run_move& move);

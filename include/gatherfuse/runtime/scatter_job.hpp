@@ -150,7 +150,9 @@ inline int64_t scatter_column_groups(const scatter_job& job, const strip_evaluat
                                owned,
                                job.prefetches_places(),
                                has_gaps ? job.step() : 1,
-                               is_unshared};
+                               is_unshared,
+                               strips.lead_from(strips.keys(), 1),
+                               strips.lead_from(strips.values())};
             // A branch on each key's owner would be mispredicted.
             if (shares && rows.out_step == 0 && rows.key_step == 1 && rows.value_step == move.run * job.element_size &&
                 !all_within(rows.keys, rows.count, owned)) {
@@ -159,6 +161,7 @@ inline int64_t scatter_column_groups(const scatter_job& job, const strip_evaluat
                                                      : pick_owned<0>)(rows, own_keys, own_values);
                 rows.keys = own_keys;
                 rows.values = own_values;
+                rows.key_lead = strips.lead_from(own_keys, 1), rows.value_lead = strips.lead_from(own_values);
             }
             job.functions.by_keys(job.reduction, rows);
         });

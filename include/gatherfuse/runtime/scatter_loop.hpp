@@ -61,7 +61,7 @@ public:
                                    : goes_directly(chosen) || (job.wide && job.fuses_lists);
         return {names[chosen.how == how::ranges && chosen.tasks == 1 ? 0 : static_cast<size_t>(chosen.how)],
                 elements(),
-                chosen.scratch_bytes,
+                chosen.scratch_bytes + (keeps_backup(chosen) ? span_ : 0),
                 batched ? job.functions.simd_width : 1,
                 shape.threads(chosen.grouping.slab > 0 && chosen.how == how::private_copies ? tuning::max_tasks
                                                                                             : chosen.tasks),
@@ -71,7 +71,18 @@ public:
     [[GATHERFUSE_COLD]] void run(write_guard guard) override {
         const scatter_strategy chosen = choose_strategy(job_for(nullptr, nullptr), facts_);
         prepare(chosen);
-        run_job(job_for(shape.kernel.begin(), out.data), chosen, guard);
+        const scatter_job job = job_for(shape.kernel.begin(), out.data);
+        if (!keeps_backup(chosen)) return run_job(job, chosen, guard);
+        const buffer backup(span_, 1);
+        std::byte* const values = out.data - before_start_;
+        copy_span(backup.as<std::byte>(), values);
+        GATHERFUSE_TRY {
+            run_job(job, chosen, [] {});
+        }
+        GATHERFUSE_CATCH(...) {
+            std::memcpy(values, backup.as<std::byte>(), static_cast<size_t>(span_));
+            std::rethrow_exception(std::current_exception());
+        }
     }
 
     [[nodiscard]] bool runs_in_blocks() const override { return !facts_.excludes_self; }
@@ -155,6 +166,22 @@ private:
         setup_.fuses_lists = functions.moves_rows && rows_fit;
         setup_.fuses_sorted = functions.sorted != nullptr && facts_.is_sorted && setup_.entry == inner;
         setup_.fuses_directly = functions.direct != nullptr && (functions.moves_rows ? rows_fit : elements_fit);
+    }
+
+    /// An update in place must be able to fail. Keeping a copy of a small destination is quicker than checking a long
+    /// index beforehand.
+    [[nodiscard, GATHERFUSE_COLD]] bool keeps_backup(const scatter_strategy& chosen) const {
+        return has_exceptions && is_in_place && facts_.checks_keys && facts_.gapless &&
+               chosen.how != how::private_copies && facts_.index_size >= tuning::least_threaded_scan &&
+               tuning::index_bytes_for_a_backup * span_ <= facts_.index_bytes - chosen.scratch_bytes;
+    }
+
+    [[GATHERFUSE_COLD]] void copy_span(std::byte* to, const std::byte* from) const {
+        const int64_t tasks = tasks_for(facts_.destination_size);
+        parallel_for(tasks, [&](int64_t task, int /*slot*/) {
+            const interval mine = share_of(span_, tasks, task);
+            std::memcpy(to + mine.begin, from + mine.begin, static_cast<size_t>(mine.size()));
+        });
     }
 
     /// The direct loops prefetch nothing, and so leave wide rows past the cache to the listed ones.

@@ -13,6 +13,8 @@ struct scatter_facts {
     /// Scratch stays within this, or within `tuning::scratch_bytes_of_a_thread` for each of many threads.
     int64_t index_bytes = 0;
     int64_t index_size = 0;
+    /// Some keys are errors, and have yet to be looked for.
+    bool checks_keys = false;
     int64_t destination_size = 0;
     /// The destination's elements fill the memory that they span.
     bool gapless = false;

@@ -82,6 +82,7 @@ public:
             resized |= now.size() != before.size() ? 1U << v : 0U;
         }
         const bool first = std::exchange(fresh_, false);
+        stream_count_ = 0;
         for (int i = 0; i < static_cast<int>(program_.code.size()); ++i) {
             const strip_instruction& next = program_[i];
             if (next.last_use == 0) continue;
@@ -100,6 +101,14 @@ public:
         return program_[program_.values].does == kind::load && states_[program_.values].move.is_one_run();
     }
     [[nodiscard]] const int64_t* keys() const { return positions(program_.keys); }
+    /// While a loop looks up or updates elements one by one, nothing else keeps the memory busy. So as it walks its own
+    /// `operand`, it prefetches where one of the large operands goes on. This gives the bytes from the one to the
+    /// other, or 0. `skipped` of those operands are left to other loops.
+    [[nodiscard]] int64_t lead_from(const void* operand, size_t skipped = 0) const {
+        if (skipped >= stream_count_) return 0;
+        const auto wanted = reinterpret_cast<std::uintptr_t>(streams_[stream_count_ - 1 - skipped]);
+        return static_cast<int64_t>(wanted - reinterpret_cast<std::uintptr_t>(operand));
+    }
     /// Whether any key may be negative.
     [[nodiscard]] bool drops() const { return states_[program_.keys].drops; }
     [[nodiscard]] int64_t count() const {
@@ -183,7 +192,7 @@ private:
         return offset;
     }
 
-    const std::byte* load(const strip_instruction& next, const move_shape& move, std::byte* out) const {
+    const std::byte* load(const strip_instruction& next, const move_shape& move, std::byte* out) {
         const leaf_entry& leaf = *next.node->leaf;
         const std::byte* start = nullptr;
         std::memcpy(static_cast<void*>(&start), displaced(leaf.data, shift_), sizeof start);
@@ -192,8 +201,13 @@ private:
         if (!next.operands.empty())
             list = {positions(next.operands[0]), scale_of(next, 0) * leaf.element_size, states_[next.operands[0]].count,
                     list.prefetches};
-        if (move.is_one_run())
-            return list.positions == nullptr ? start : displaced(start, list.positions[0] * list.scale);
+        if (move.is_one_run() && list.positions != nullptr) return displaced(start, list.positions[0] * list.scale);
+        if (move.is_one_run()) {
+            if (list.prefetches && leaf.origin.value == nullptr && stream_count_ < streams_.size())
+                streams_[stream_count_++] = displaced(start, move.run * leaf.element_size);
+            return start;
+        }
+        if (list.positions != nullptr && stream_count_ > 0) list.lead = lead_from(list.positions), --stream_count_;
         move_in(move, leaf.element_size, out, start, list);
         return out;
     }
@@ -305,6 +319,9 @@ private:
     /// Only to be prefetched: it may lie past the end of its tensor.
     const std::byte* upcoming_ = nullptr;
     int64_t upcoming_bytes_ = 0;
+    /// Where the large operands that this strip has read go on, of those that no loop has yet prefetched.
+    std::array<const std::byte*, 4> streams_;
+    size_t stream_count_ = 0;
     bool fresh_ = true;
 };
 
