@@ -292,3 +292,22 @@ TEMPLATE_TEST_CASE("short rows are picked, and then their columns", "", std::uin
                    ref::index_select(ref::index_select(table, 0, rows, skipping), 1, columns, skipping));
     }
 }
+
+TEST_CASE("picked columns of picked rows are reduced and scattered, in any layout") {
+    ref::generator random(99);
+    for (int round = 0; round < 60; ++round) {
+        const int64_t width = random.between(2, 7), count = random.between(100, 3000), taken = random.between(2, 7);
+        ref::laid_out<float, 2> table(random.values({40, width}), random);
+        const auto rows = random.indices({count}, 40).as<int, 1>();
+        const auto columns = random.indices({taken}, width).as<int, 1>();
+        const auto picked = gf::index_select<1>(gf::index_select<0>(table.view(), rows), columns);
+        const ref::array expected = ref::index_select(ref::index_select(table.read(), 0, rows), 1, columns);
+        INFO(count << " rows of " << width << ", columns " << ref::array(columns));
+        CHECK_SAME(gf::sum<0>(picked), ref::reduce(expected, 0, ref::reduction::sum));
+        CHECK_SAME(gf::sum<1>(picked), ref::reduce(expected, 1, ref::reduction::sum));
+        const tensor<float, 2> start = gf::zeros<float>(40, taken);
+        const ref::array added = ref::index_put(start, 0, rows, expected, ref::reduction::sum);
+        CHECK_SAME(gf::index_add<0>(start, rows, picked), added);
+        CHECK_SAME(gf::index_add<0>(start, gf::index_plan(rows, 40), picked), added);
+    }
+}

@@ -65,7 +65,7 @@ private:
     }
 
     /// Takes a few runs at a time, so that each tile finds the lines that it shares with the one before still cached.
-    void apply_by_tiles(update_list& list, bool spills) const {
+    void apply_by_tiles(update_list list, bool spills) const {
         const auto full_tile = list.entries != nullptr ? job_.functions.full_tile : job_.functions.full_tile_in_order;
         const int64_t lanes = job_.functions.simd_width;
         // The loop for the rest of a row takes only listed entries.

@@ -192,6 +192,7 @@ private:
     /// The variable of a gather that picks the same few columns of each short row that another gather picks, or 0.
     [[nodiscard, GATHERFUSE_COLD]] size_t shuffled_columns(const leaf_entry& leaf) const {
         const size_t inner = layout.order[layout.counters - 1];
+        if (leaf.data == nullptr || leaf.strides[inner] != 0 || inner == listed_counter) return 0;
         size_t found = 0;
         bool picks_rows = false;
         for (size_t v = layout.counters; v < leaf.variables; ++v) {
@@ -204,11 +205,11 @@ private:
             else
                 return 0;
         }
-        return found != 0 && picks_rows && leaf.data != nullptr && leaf.strides[inner] == 0 &&
-                       inner != listed_counter && picked_sizes_[found] <= 2 * layout.loops[inner] &&
-                       picked_sizes_[found] > 1 && picked_sizes_[found] * leaf.element_size <= tuning::cache_line
-                   ? found
-                   : 0;
+        if (found == 0 || !picks_rows) return 0;
+        const int64_t width = picked_sizes_[found];
+        const bool pays =
+            width > 1 && width <= 2 * layout.loops[inner] && width * leaf.element_size <= tuning::cache_line;
+        return pays ? found : 0;
     }
 
     [[GATHERFUSE_COLD]] int add_leaf(const node_entry& node) {
