@@ -111,7 +111,7 @@ public:
     }
 
     [[nodiscard]] auto rows(const tensor<int64_t, 1>& ids) const {
-        return gf::index_select<0>(gf::view(storage_.data() + skipped_, {shape_[0], shape_[1]}), ids);
+        return gf::index_select<0>(gf::view(storage_.data() + skipped_, shape_[0], shape_[1]), ids);
     }
 
 private:

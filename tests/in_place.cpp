@@ -104,7 +104,7 @@ TEST_CASE("a long scatter into a small destination puts it back after a bad inde
         CHECK(contains(INDEX_ERROR(gf::scatter_<0>(y, bad, values)), "index 50000 at [299997]"));
         CHECK(
             contains(INDEX_ERROR(gf::scatter_add_<0>(y, good, gf::gather<0>(before, bad))), "index 50000 at [299997]"));
-        CHECK(stored == before);
+        CHECK((stored == before));
         const std::string loops = loops_run([&] { gf::scatter_add_<0>(y, good, values); });
         if (threads == 1) CHECK(contains(loops, "200000 bytes of scratch"));
         CHECK_SAME(y, ref::scatter(start, 0, good, values, ref::reduction::sum));

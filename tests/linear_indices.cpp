@@ -117,7 +117,7 @@ TEST_CASE("windows are scattered, in range or out of it") {
         if (std::ranges::min(stored) < 0 || std::ranges::max(stored) >= 1400) {
             CHECK(INDEX_ERROR(gf::index_add_<1>(y, index, frames)) ==
                   INDEX_ERROR(gf::index_add_<1>(y, stored, frames)));
-            CHECK(y == start);
+            CHECK((y == start));
             continue;
         }
         through_strides += contains(loops_run([&] { gf::index_add_<1>(y, index, frames); }), "through strides") ? 1 : 0;
@@ -143,7 +143,7 @@ TEST_CASE("overlapping windows are added alike on any number of threads") {
         for (const int threads : {2, 5}) {
             const gf::scoped_threads use(threads);
             CHECK(contains(gf::explain(sums), "through strides"));
-            CHECK(gf::eval(sums) == first);
+            CHECK((gf::eval(sums) == first));
         }
     }
 }
@@ -167,7 +167,7 @@ TEST_CASE("a scatter through strides takes any source, and any destination") {
     auto untouched = start;
     CHECK(
         contains(INDEX_ERROR(gf::index_add_<0>(untouched, index, gf::take(start, picks))), "index 6002 at [2999, 1]"));
-    CHECK(untouched == start);
+    CHECK((untouched == start));
     // The destination runs backwards, and is larger than the source that reads it.
     auto padded = random.values({20000}).as<float, 1>();
     auto backwards = gf::view(padded.data() + 19999, {20000}, {-1});
