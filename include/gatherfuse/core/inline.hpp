@@ -9,7 +9,7 @@
 #endif
 #define GATHERFUSE_INLINE GATHERFUSE_INLINE_LAMBDA inline
 
-// Planning runs once for each evaluation and is about half of what a user's file compiles. It gains next to nothing
+// Planning runs once for each evaluation and is a large part of what a user's file compiles. It gains next to nothing
 // from GCC's costlier passes, so those are turned off for it. Before version 12, naming any option here would reset
 // the rest of the user's.
 #if defined(__OPTIMIZE__) && !defined(__clang__) && __GNUC__ >= 12 && __has_cpp_attribute(gnu::optimize)
@@ -19,8 +19,11 @@
                   "no-tree-bit-ccp,no-tree-copy-prop,no-store-merging,no-expensive-optimizations,no-gcse,no-dse", \
                   "no-rerun-cse-after-loop,no-forward-propagate,no-if-conversion,no-if-conversion2,no-peephole2", \
                   "no-crossjumping,no-cprop-registers,no-schedule-insns2")
+// What such a function calls is compiled with all the passes, unless it is inlined there.
+#define GATHERFUSE_FLAT gnu::flatten
 #else
 #define GATHERFUSE_FEW_PASSES
+#define GATHERFUSE_FLAT
 #endif
 
 // For planning and for errors, inside an attribute list.

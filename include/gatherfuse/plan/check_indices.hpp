@@ -17,7 +17,7 @@ struct kernel_type {
 };
 
 template <class Kernel>
-[[GATHERFUSE_COLD, gnu::flatten]] void survey_kernel(void* kernel, surveyor& found) {
+[[GATHERFUSE_COLD, GATHERFUSE_FLAT]] void survey_kernel(void* kernel, surveyor& found) {
     static_assert(__is_trivially_copyable(Kernel) && alignof(Kernel) <= tuning::cache_line);
     static_cast<Kernel*>(kernel)->survey(found, {});
 }

@@ -80,8 +80,8 @@ GATHERFUSE_INLINE nest nest_of(const Kernel& kernel, const point<V>& loops, prog
 // A kernel may point into its tree, at a user's function, so each of these has the program keep the tree first.
 
 template <order Order, class Tree>
-[[gnu::noinline, GATHERFUSE_COLD, gnu::flatten]] step& add_store(const Tree& given, program& plan,
-                                                                 planned_value* result) {
+[[gnu::noinline, GATHERFUSE_COLD, GATHERFUSE_FLAT]] step& add_store(const Tree& given, program& plan,
+                                                                    planned_value* result) {
     const Tree& tree = plan.make<Tree>(given);
     auto kernel = lower_loop<Order>(tree);
     auto& work =
@@ -101,8 +101,8 @@ inline auto lower_input(const Tree& tree, const Scope& where) {
 }
 
 template <class Reducer, class Tree>
-[[gnu::noinline, GATHERFUSE_COLD, gnu::flatten]] void add_total(const char* name, const Tree& given, program& plan,
-                                                                planned_value* result) {
+[[gnu::noinline, GATHERFUSE_COLD, GATHERFUSE_FLAT]] void add_total(const char* name, const Tree& given, program& plan,
+                                                                   planned_value* result) {
     const Tree& tree = plan.make<Tree>(given);
     const auto kernel = lower_input<Reducer>(tree, loop_scope<order::rows, Tree::rank>());
     auto& work = plan.make<total_loop>(nest_of(kernel, loop_extents<order::rows>(tree.shape), plan),
@@ -111,8 +111,8 @@ template <class Reducer, class Tree>
 }
 
 template <class Reducer, class Axis, class Tree>
-[[gnu::noinline, GATHERFUSE_COLD, gnu::flatten]] void add_fold(const char* name, Axis dim, const Tree& given,
-                                                               program& plan, planned_value* result) {
+[[gnu::noinline, GATHERFUSE_COLD, GATHERFUSE_FLAT]] void add_fold(const char* name, Axis dim, const Tree& given,
+                                                                  program& plan, planned_value* result) {
     constexpr size_t last = Tree::rank - 1;
     if constexpr (Axis::first < last && Axis::last == last) {
         // The last dimension takes another loop than the rest.
@@ -194,8 +194,8 @@ struct scatter_description {
 
 /// `given` is a scatter whose `self` is a leaf.
 template <order Preferred, class Tree>
-[[gnu::noinline, GATHERFUSE_COLD, gnu::flatten]] void add_scatter(const Tree& given, program& plan,
-                                                                  planned_value* result) {
+[[gnu::noinline, GATHERFUSE_COLD, GATHERFUSE_FLAT]] void add_scatter(const Tree& given, program& plan,
+                                                                     planned_value* result) {
     using Index = child_t<1, Tree>;
     constexpr order Order = scatter_order<Tree, Preferred>;
     const Tree& tree = plan.make<Tree>(given);
