@@ -47,10 +47,6 @@ void check_policy(Bounds bounds, const ref::policy& naive, double filler = 0) {
     }
 }
 
-std::optional<int64_t> skipping(int64_t k, int64_t size) {
-    return k < 0 || k >= size ? std::nullopt : std::optional(k);
-}
-
 /// A random graph of operations on [rows, columns], built both lazily and node by node. Any node may feed several
 /// others.
 struct random_graph {
@@ -113,8 +109,8 @@ TEST_CASE("every bounds policy") {
     check_policy(gf::clamp, [](int64_t k, int64_t size) {
         return ref::checked(std::max<int64_t>(std::min(k, size - 1), 0), size);
     });
-    check_policy(gf::skip, skipping);
-    check_policy(gf::fill(2.5), skipping, 2.5);
+    check_policy(gf::skip, ref::skipping);
+    check_policy(gf::fill(2.5), ref::skipping, 2.5);
     check_policy(gf::ignore(1), [](int64_t k, int64_t size) { return k == 1 ? std::nullopt : ref::checked(k, size); });
     CHECK_SAME(gf::gather<0>(vec{1, 2}, ivec{1}, gf::unchecked), vec{2});
 }

@@ -280,7 +280,6 @@ TEMPLATE_TEST_CASE("many integers are divided exactly as one is", "", std::int8_
 }
 
 TEMPLATE_TEST_CASE("short rows are picked, and then their columns", "", std::uint8_t, float, double) {
-    const auto skipping = [](int64_t k, int64_t /*size*/) { return k < 0 ? std::nullopt : std::optional(k); };
     ref::generator random(98);
     for (int round = 0; round < 60; ++round) {
         const int64_t width = random.between(1, 9), count = random.between(1, 1500);
@@ -289,7 +288,7 @@ TEMPLATE_TEST_CASE("short rows are picked, and then their columns", "", std::uin
         const auto columns = random.values({random.between(1, 9)}, -1, width - 1).as<int64_t, 1>();
         INFO(count << " rows of " << width << ", columns " << ref::array(columns));
         CHECK_SAME(gf::index_select<1>(gf::index_select<0>(table, rows, gf::skip), columns, gf::skip),
-                   ref::index_select(ref::index_select(table, 0, rows, skipping), 1, columns, skipping));
+                   ref::index_select(ref::index_select(table, 0, rows, ref::skipping), 1, columns, ref::skipping));
     }
 }
 

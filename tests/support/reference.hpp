@@ -60,6 +60,9 @@ enum class reduction : std::uint8_t { none, sum, prod, mean, amax, amin, argmax,
 /// Gives the position that an index means, or nothing if it is dropped; throws std::out_of_range if it is bad.
 using policy = std::function<std::optional<int64_t>(int64_t index, int64_t size)>;
 std::optional<int64_t> checked(int64_t index, int64_t size);
+inline std::optional<int64_t> skipping(int64_t index, int64_t size) {
+    return index < 0 || index >= size ? std::nullopt : std::optional(index);
+}
 
 array gather(const array& input, size_t dim, const array& index, const policy& bounds = checked, double filler = 0);
 array index_select(const array& input, size_t dim, const array& index, const policy& bounds = checked,

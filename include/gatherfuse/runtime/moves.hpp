@@ -65,6 +65,8 @@ GATHERFUSE_INLINE void copy_with_overrun(std::byte* to, const std::byte* from) {
     std::memcpy(to, from, Bytes);
 }
 
+inline constexpr int64_t most_picked_bytes = 16;
+
 /// The commonest list: rows of one to four words, from a table that has no gaps, into adjacent places.
 template <int64_t Bytes>
 [[gnu::noinline]] void pick_words(std::byte* to, const std::byte* from, const run_move& move) {
@@ -115,7 +117,7 @@ template <bool Listed>
     const int64_t bytes = move.bytes;
     if constexpr (Listed)
         if (move.to_step == bytes && move.from_step == 0 && move.list_step == 1 && move.scale == bytes &&
-            bytes % 4 == 0 && bytes <= 16 && !move.prefetches)
+            bytes % 4 == 0 && bytes <= most_picked_bytes && !move.prefetches)
             return std::array{pick_words<4>, pick_words<8>, pick_words<12>,
                               pick_words<16>}[static_cast<size_t>(bytes / 4 - 1)];
     if (bytes < 4) return bytes == 1 ? move_runs<1, 1, Listed> : move_runs<2, 2, Listed>;

@@ -80,6 +80,7 @@ public:
             run_job(job, chosen, [] {});
         }
         GATHERFUSE_CATCH(...) {
+            // On this thread alone, since starting others could fail in turn.
             std::memcpy(values, backup.as<std::byte>(), static_cast<size_t>(span_));
             std::rethrow_exception(std::current_exception());
         }

@@ -189,27 +189,29 @@ private:
                     {static_cast<int>(v), -1}});
     }
 
-    /// The variable of a gather that picks the same few columns of each short row that another gather picks, or 0.
+    static constexpr size_t no_variable = max_variables;
+
+    /// The variable of a gather that picks the same few columns of each short row that another gather picks.
     [[nodiscard, GATHERFUSE_COLD]] size_t shuffled_columns(const leaf_entry& leaf) const {
         const size_t inner = layout.order[layout.counters - 1];
-        if (leaf.data == nullptr || leaf.strides[inner] != 0 || inner == listed_counter) return 0;
-        size_t found = 0;
+        if (leaf.data == nullptr || leaf.strides[inner] != 0 || inner == listed_counter) return no_variable;
+        size_t found = no_variable;
         bool picks_rows = false;
         for (size_t v = layout.counters; v < leaf.variables; ++v) {
             if (leaf.strides[v] == 0) continue;
             const dimension_set spans = (*this)[picked_[v]].spans;
-            if (found == 0 && spans == 1U << inner && leaf.strides[v] == 1)
+            if (found == no_variable && spans == 1U << inner && leaf.strides[v] == 1)
                 found = v;
             else if ((spans >> inner & 1U) == 0)
                 picks_rows = true;
             else
-                return 0;
+                return no_variable;
         }
-        if (found == 0 || !picks_rows) return 0;
+        if (found == no_variable || !picks_rows) return no_variable;
         const int64_t width = picked_sizes_[found];
         const bool pays =
             width > 1 && width <= 2 * layout.loops[inner] && width * leaf.element_size <= tuning::cache_line;
-        return pays ? found : 0;
+        return pays ? found : no_variable;
     }
 
     [[GATHERFUSE_COLD]] int add_leaf(const node_entry& node) {
@@ -218,7 +220,7 @@ private:
         strip_instruction next{leaf.data != nullptr ? kind::load : kind::affine, false, 0, 0, node.element_size, &node};
         int positions = -1;
         for (size_t v = 0; v < leaf.variables; ++v) {
-            if (leaf.strides[v] == 0 || (v == columns && columns != 0)) continue;
+            if (leaf.strides[v] == 0 || v == columns) continue;
             if (v < layout.counters && v != listed_counter) {
                 next.sources = next.spans |= all_ & 1U << v;
             } else if (positions < 0) {
@@ -241,9 +243,9 @@ private:
         if (leaf.data == nullptr && next.spans == 0 && next.scales[0] >= 0 && leaf.strides[next.scales[0]] == 1 &&
             *static_cast<const int64_t*>(node.state) == 0)
             return positions;
-        if (columns != 0) next.element_size *= picked_sizes_[columns];
-        const int loaded = add(next, {&positions, positions < 0 ? 0U : 1U});
-        if (columns == 0) return loaded;
+        if (columns == no_variable) return add(next, {&positions, positions < 0 ? 0U : 1U});
+        next.element_size *= picked_sizes_[columns];
+        const int loaded = add(next, {&positions, 1});
         return add({kind::shuffle, false, 0, 0, node.element_size}, std::array{loaded, picked_[columns]});
     }
 

@@ -207,7 +207,9 @@ private:
                 streams_[stream_count_++] = displaced(start, move.run * leaf.element_size);
             return start;
         }
-        if (list.positions != nullptr && stream_count_ > 0) list.lead = lead_from(list.positions), --stream_count_;
+        // Only `pick_words` prefetches a stream, so longer rows leave it to a later loop.
+        if (list.positions != nullptr && stream_count_ > 0 && move.run * leaf.element_size <= most_picked_bytes)
+            list.lead = lead_from(list.positions), --stream_count_;
         move_in(move, leaf.element_size, out, start, list);
         return out;
     }
