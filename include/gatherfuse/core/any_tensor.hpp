@@ -14,10 +14,10 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 using any_extents = extents<max_rank>;
 
 // Overloads for all `max_rank` dimensions are kept out of line. Each caller would get its own unrolled copy.
-[[gnu::noinline]] inline any_extents row_major_strides(const any_extents& shape) {
+[[GATHERFUSE_APART]] inline any_extents row_major_strides(const any_extents& shape) {
     return row_major_strides<max_rank>(shape);
 }
-[[gnu::noinline]] inline any_extents unravel(int64_t flat, const any_extents& shape) {
+[[GATHERFUSE_APART]] inline any_extents unravel(int64_t flat, const any_extents& shape) {
     return unravel<max_rank>(flat, shape);
 }
 
@@ -47,9 +47,9 @@ struct any_tensor {
     any_extents shape{};
     any_extents strides{};
 
-    [[nodiscard, gnu::noinline]] int64_t size() const { return size_of(shape); }
+    [[nodiscard, GATHERFUSE_APART]] int64_t size() const { return size_of(shape); }
 
-    [[nodiscard, gnu::noinline]] byte_range memory() const {
+    [[nodiscard, GATHERFUSE_APART]] byte_range memory() const {
         if (data == nullptr || size() == 0) return {};
         const byte_range elements = strided<std::byte, max_rank>{nullptr, shape, strides}.memory();
         const auto start = reinterpret_cast<std::uintptr_t>(data);
@@ -58,9 +58,9 @@ struct any_tensor {
     }
 
     /// Whether the elements are evenly spaced in row-major order, with no gaps.
-    [[nodiscard, gnu::noinline]] bool is_row_major() const { return has_strides(row_major_strides(shape)); }
+    [[nodiscard, GATHERFUSE_APART]] bool is_row_major() const { return has_strides(row_major_strides(shape)); }
 
-    [[nodiscard, gnu::noinline]] bool has_strides(const any_extents& other) const {
+    [[nodiscard, GATHERFUSE_APART]] bool has_strides(const any_extents& other) const {
         for (size_t d = 0; d != max_rank; ++d)
             if (shape[d] > 1 && strides[d] != other[d]) return false;
         return true;
@@ -86,13 +86,13 @@ struct any_tensor {
 };
 
 template <class T, size_t N>
-any_tensor erased(const strided<T, N>& tensor) {
+[[gnu::noinline, GATHERFUSE_FEW_PASSES]] any_tensor erased(const strided<T, N>& tensor) {
     return {displaced(tensor.data, 0), sizeof(T), padded(tensor.shape, 1), padded(tensor.strides, 0)};
 }
 
 /// Elements with no gaps between them.
-[[gnu::noinline]] inline any_tensor packed(void* data, int64_t element_size, const any_extents& shape,
-                                           bool by_columns) {
+[[GATHERFUSE_APART]] inline any_tensor packed(void* data, int64_t element_size, const any_extents& shape,
+                                              bool by_columns) {
     any_tensor tensor{static_cast<std::byte*>(data), element_size, shape, {}};
     int64_t stride = 1;
     for (size_t i = 0; i != max_rank; ++i) {
@@ -149,6 +149,6 @@ inline any_box whole(const extents<V>& loops) {
     return all;
 }
 
-[[gnu::noinline]] inline any_box whole(const any_extents& loops) { return whole<max_rank>(loops); }
+[[GATHERFUSE_APART]] inline any_box whole(const any_extents& loops) { return whole<max_rank>(loops); }
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -73,7 +73,7 @@ GATHERFUSE_INLINE void stream(T* destination, const batch<T>& values) {
 }
 
 /// `memcpy`, past the cache.
-[[gnu::noinline]] inline void stream_bytes(std::byte* to, const std::byte* from, int64_t bytes) {
+[[GATHERFUSE_APART]] inline void stream_bytes(std::byte* to, const std::byte* from, int64_t bytes) {
     int64_t done = 0;
 #ifdef __SSE2__
     done = std::min(bytes, static_cast<int64_t>(-reinterpret_cast<std::uintptr_t>(to) % stream_alignment));

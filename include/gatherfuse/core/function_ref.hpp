@@ -3,6 +3,7 @@
 #include <memory>
 #include <type_traits>
 #include "gatherfuse/core/build.hpp"
+#include "gatherfuse/core/inline.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
@@ -22,7 +23,7 @@ public:
 
 private:
     template <class Function>
-    static Result call(const void* function, Arguments... arguments) {
+    [[GATHERFUSE_APART]] static Result call(const void* function, Arguments... arguments) {
         return (*static_cast<const Function*>(function))(arguments...);
     }
 

@@ -9,21 +9,32 @@
 #endif
 #define GATHERFUSE_INLINE GATHERFUSE_INLINE_LAMBDA inline
 
-// Planning runs once for each evaluation and is a large part of what a user's file compiles. It gains next to nothing
-// from GCC's costlier passes, so those are turned off for it. Before version 12, naming any option here would reset
-// the rest of the user's.
+// Every user's file compiles our loops and our planner, so GCC's passes that gain them nothing are turned off. The
+// loops are written in the shape that they should run in, and keep the passes that vectorise, unroll and thread
+// branches. Planning runs once for each evaluation, and loses those too. Before version 12, naming any option here
+// would reset the rest of the user's.
 #if defined(__OPTIMIZE__) && !defined(__clang__) && __GNUC__ >= 12 && __has_cpp_attribute(gnu::optimize)
+#define GATHERFUSE_IDLE_PASSES                                                                                  \
+    "no-tree-vrp,no-tree-pre,no-code-hoisting,no-tree-tail-merge,no-tree-sink,no-tree-reassoc,no-tree-bit-ccp", \
+        "no-store-merging,no-gcse,no-rerun-cse-after-loop,no-crossjumping,no-schedule-insns2,no-ipa-icf",       \
+        "no-ipa-cp,no-ipa-bit-cp,no-ipa-vrp,no-ipa-sra,no-ipa-modref,no-partial-inlining"
 #define GATHERFUSE_FEW_PASSES                                                                                     \
-    gnu::optimize("no-tree-vrp,no-tree-pre,no-code-hoisting,no-tree-pta,no-tree-dominator-opts,no-thread-jumps",  \
-                  "no-tree-loop-optimize,no-tree-slp-vectorize,no-tree-tail-merge,no-tree-sink,no-tree-reassoc",  \
-                  "no-tree-bit-ccp,no-tree-copy-prop,no-store-merging,no-expensive-optimizations,no-gcse,no-dse", \
-                  "no-rerun-cse-after-loop,no-forward-propagate,no-if-conversion,no-if-conversion2,no-peephole2", \
-                  "no-crossjumping,no-cprop-registers,no-schedule-insns2")
+    gnu::optimize(GATHERFUSE_IDLE_PASSES, "no-tree-pta,no-tree-dominator-opts,no-thread-jumps,no-tree-copy-prop", \
+                  "no-tree-loop-optimize,no-tree-slp-vectorize,no-expensive-optimizations,no-dse,no-peephole2",   \
+                  "no-forward-propagate,no-if-conversion,no-if-conversion2,no-cprop-registers")
 // What such a function calls is compiled with all the passes, unless it is inlined there.
 #define GATHERFUSE_FLAT gnu::flatten
 #else
 #define GATHERFUSE_FEW_PASSES
 #define GATHERFUSE_FLAT
+#endif
+
+// For a loop, or whatever else runs often and is compiled by itself, inside an attribute list. Only x86 has been
+// measured without those passes, and other processors may need their instructions scheduled.
+#if defined(GATHERFUSE_IDLE_PASSES) && defined(__x86_64__)
+#define GATHERFUSE_APART gnu::noinline, gnu::optimize(GATHERFUSE_IDLE_PASSES)
+#else
+#define GATHERFUSE_APART gnu::noinline
 #endif
 
 // For planning and for errors, inside an attribute list.

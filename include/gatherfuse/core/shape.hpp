@@ -71,7 +71,7 @@ template <size_t N>
 
 /// Refuses negative extents, and shapes whose strides would not fit in 64 bits.
 template <size_t N>
-[[gnu::noinline]] extents<N> checked_shape(const char* operation, const extents<N>& shape) {
+[[gnu::noinline, GATHERFUSE_FEW_PASSES]] extents<N> checked_shape(const char* operation, const extents<N>& shape) {
     int64_t bits = 0;
     for (size_t d = 0; d != N; ++d) bits |= shape[d];
     if (bits >> (63 / std::max<size_t>(N, 1)) != 0) check_large_shape(operation, shape);
@@ -144,7 +144,7 @@ constexpr extents<N> filled(int64_t value) {
 
 /// @throws shape_error unless the shapes broadcast.
 template <size_t N, size_t... K>
-[[gnu::noinline]] extents<N> broadcast_of(const char* operation, extents<K>... shapes) {
+[[gnu::noinline, GATHERFUSE_FEW_PASSES]] extents<N> broadcast_of(const char* operation, extents<K>... shapes) {
     extents<N> result = filled<N>(1);
     const auto widen_to = [&](const auto& shape) {
         const extents<N> before = result;

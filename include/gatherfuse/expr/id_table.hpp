@@ -31,7 +31,7 @@ private:
     };
 
     /// The link that leads to the id's entry, or that would.
-    [[gnu::noinline]] entry*& link_to(node_id id) const {
+    [[GATHERFUSE_APART]] entry*& link_to(node_id id) const {
         entry** link = &root_;
         for (node_id path = scrambled(id); *link != nullptr && (*link)->id != id; path <<= 1U)
             link = path >> 63U != 0 ? &(*link)->right : &(*link)->left;

@@ -32,8 +32,8 @@ void require_source_for_each(const char* name, extents<N> index, extents<N> sour
 }
 
 template <size_t N, size_t K>
-void require_source_of_slices(const char* name, extents<N> self, size_t axis, extents<K> index,
-                              extents<N + K - 1> source) {
+[[gnu::noinline, GATHERFUSE_FEW_PASSES]] void require_source_of_slices(const char* name, extents<N> self, size_t axis,
+                                                                       extents<K> index, extents<N + K - 1> source) {
     if (const auto picked = splice<1>(self, axis, index); !same(picked, source))
         fail(name, "src ", source, " must have shape ", picked, ", which index ", index, " picks along dimension ",
              axis, " of ", self);

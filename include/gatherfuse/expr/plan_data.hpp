@@ -27,7 +27,7 @@ public:
     lazy_list() = default;
     lazy_list(const lazy_list&) = delete;
     lazy_list& operator=(const lazy_list&) = delete;
-    [[gnu::noinline]] ~lazy_list() { delete made_.load(std::memory_order_relaxed); }
+    [[GATHERFUSE_APART]] ~lazy_list() { delete made_.load(std::memory_order_relaxed); }
 
     /// Gives it room for `count` values, which must be written before any other thread knows of it.
     template <class Build = detail::this_build>
@@ -81,7 +81,7 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 using shared_detail::plan_groups;
 
 /// A plan from offsets has none until now.
-[[gnu::noinline]] inline const int64_t* keys_of(const plan_groups& plan) {
+[[GATHERFUSE_APART]] inline const int64_t* keys_of(const plan_groups& plan) {
     const int64_t* const offsets = plan.offsets.data();
     const auto from_offsets = [&](int64_t* keys) {
         for (int64_t g = 0; g < plan.size; ++g) std::fill(keys + offsets[g], keys + offsets[g + 1], g);
@@ -89,7 +89,7 @@ using shared_detail::plan_groups;
     return plan.keys.get(offsets[plan.size], from_offsets).data();
 }
 
-[[gnu::noinline]] inline const xt::xtensor<int64_t, 1>& order_of_entries(const plan_groups& plan) {
+[[GATHERFUSE_APART]] inline const xt::xtensor<int64_t, 1>& order_of_entries(const plan_groups& plan) {
     const int64_t entries = plan.offsets.data()[plan.size];
     return plan.order.get(entries, [&](int64_t* order) { std::iota(order, order + entries, int64_t{0}); });
 }

@@ -150,7 +150,7 @@ inline node_id fresh_batch() {
 }
 
 /// The first of 16 unused ids.
-[[gnu::noinline]] inline node_id fresh_id() noexcept {
+[[GATHERFUSE_APART]] inline node_id fresh_id() noexcept {
     static thread_local node_id next = 0;
     const node_id id = next % ids_in_a_batch == 0 ? fresh_batch() : next;
     next = id + 16;

@@ -71,7 +71,7 @@ struct either_kernel {
 
 private:
     template <size_t V>
-    [[nodiscard, gnu::noinline]] value_type first_value(point<V> at) const {
+    [[nodiscard, GATHERFUSE_APART]] value_type first_value(point<V> at) const {
         return first.value(at);
     }
 };

@@ -33,7 +33,7 @@ struct fold_job {
 };
 
 template <class Monoid, size_t V, class Kernel>
-void fold_along(const void* erased, const fold_job& job, void* totals) {
+[[GATHERFUSE_APART]] void fold_along(const void* erased, const fold_job& job, void* totals) {
     using T = value_t<Kernel>;
     Kernel kernel = *static_cast<const Kernel*>(erased);
     const interval terms = job.terms;

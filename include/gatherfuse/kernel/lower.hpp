@@ -15,7 +15,7 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// Out of line, since every leaf has one; and pure, so that a loop with no plan can drop the call.
 template <class T, size_t N>
-[[gnu::noinline, gnu::pure]] byte_range memory_of_leaf(const strided<const T, N>& tensor) {
+[[gnu::noinline, gnu::pure, GATHERFUSE_FEW_PASSES]] byte_range memory_of_leaf(const strided<const T, N>& tensor) {
     return tensor.memory();
 }
 

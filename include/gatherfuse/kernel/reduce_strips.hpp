@@ -7,8 +7,8 @@
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
 template <class Reducer>
-[[gnu::noinline]] void reduce_across(void* erased_states, const void* erased, int64_t terms, int64_t columns,
-                                     int64_t origin) {
+[[GATHERFUSE_APART]] void reduce_across(void* erased_states, const void* erased, int64_t terms, int64_t columns,
+                                        int64_t origin) {
     auto* const states = static_cast<typename Reducer::state*>(erased_states);
     const auto* values = static_cast<const typename Reducer::input*>(erased);
     if constexpr (finds_position<Reducer> || sums_powers<Reducer>) {
@@ -27,7 +27,8 @@ template <class Reducer>
 }
 
 template <class Reducer>
-void reduce_along(void* erased_states, const void* erased, int64_t rows, int64_t length, int64_t origin) {
+[[GATHERFUSE_APART]] void reduce_along(void* erased_states, const void* erased, int64_t rows, int64_t length,
+                                       int64_t origin) {
     using T = typename Reducer::input;
     auto* const states = static_cast<typename Reducer::state*>(erased_states);
     const auto* const values = static_cast<const T*>(erased);
@@ -57,7 +58,7 @@ void reduce_along(void* erased_states, const void* erased, int64_t rows, int64_t
 
 /// Writes the results of `count` totals, each of that many `terms`.
 template <class Reducer>
-[[gnu::noinline]] void finish_totals(const void* erased, int64_t count, int64_t terms, void* out) {
+[[GATHERFUSE_APART]] void finish_totals(const void* erased, int64_t count, int64_t terms, void* out) {
     using T = typename Reducer::input;
     const auto finish_each = [&](const auto& finish) GATHERFUSE_INLINE_LAMBDA {
         for_each_independent({0, count}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
@@ -74,7 +75,7 @@ template <class Reducer>
 
 /// Writes the results of rows that have fewer than `tuning::fewest_batched_terms` terms.
 template <class Reducer>
-void reduce_short_rows(void* out, const void* erased, int64_t rows, int64_t length) {
+[[GATHERFUSE_APART]] void reduce_short_rows(void* out, const void* erased, int64_t rows, int64_t length) {
     using T = typename Reducer::input;
     const auto* const values = static_cast<const T*>(erased);
     const auto reduce = [&](int64_t row, auto terms) GATHERFUSE_INLINE_LAMBDA {
@@ -98,7 +99,8 @@ void reduce_short_rows(void* out, const void* erased, int64_t rows, int64_t leng
 /// Writes the totals of `rows` tables, each of which has `terms` rows of `columns` values. Each total stays in a
 /// register. The hardware does not follow reads that go down the columns, so it `prefetches` later tables in order.
 template <class Monoid, class T>
-void total_tables(void* totals, const void* erased, int64_t rows, int64_t terms, int64_t columns, bool prefetches) {
+[[GATHERFUSE_APART]] void total_tables(void* totals, const void* erased, int64_t rows, int64_t terms, int64_t columns,
+                                       bool prefetches) {
     const auto* table = static_cast<const T*>(erased);
     const int64_t whole = columns & -width<T>;
     for (T* out = static_cast<T*>(totals); rows > 0; --rows, out += columns, table += terms * columns) {
@@ -123,7 +125,7 @@ void total_tables(void* totals, const void* erased, int64_t rows, int64_t terms,
 }
 
 template <class Monoid, class T>
-void combine_strips(const void* /*state*/, void* out, const void* const* operands, int64_t count) {
+[[GATHERFUSE_APART]] void combine_strips(const void* /*state*/, void* out, const void* const* operands, int64_t count) {
     apply_to_values(Monoid{}, static_cast<T*>(out), count, static_cast<const T*>(operands[0]),
                     static_cast<const T*>(operands[1]));
 }

@@ -48,7 +48,7 @@ GATHERFUSE_INLINE void write_row(T* out, const Reader& row, interval run, bool s
 /// Combines the first `count` lanes of `values` into `out`, in pieces of 1, 2, 4 and 8 lanes. A masked store would hold
 /// up the next load of that row, or of its neighbour, until it had reached the cache.
 template <class Reduction, class T>
-[[gnu::noinline]] void update_first(T* out, const batch<T> values, int64_t count) {
+[[GATHERFUSE_APART]] void update_first(T* out, const batch<T> values, int64_t count) {
     const lanes<T> all = lanes_of(values);
     const T* next = all.data();
     const auto update_piece =
@@ -113,7 +113,7 @@ GATHERFUSE_INLINE batch<Lane> lane_totals(const Reader& row, interval run, const
 
 /// Writes the totals of up to a batch's worth of rows, from their `lane_totals`.
 template <class Monoid, class T>
-[[gnu::noinline]] void write_totals(T* out, batch<T>* rows, int64_t count) {
+[[GATHERFUSE_APART]] void write_totals(T* out, batch<T>* rows, int64_t count) {
     if (count == width<T>) return combine_lanes_of_each<Monoid, T>(rows).store_unaligned(out);
     for_each_scalar({0, count},
                     [&](int64_t row) GATHERFUSE_INLINE_LAMBDA { out[row] = combine_lanes<Monoid>(rows[row]); });

@@ -45,8 +45,8 @@ struct scatter_target {
 
 /// For rows with unit steps.
 template <class Kernel>
-[[gnu::noinline]] void scatter_rows_directly(const void* erased, const scatter_target& destination,
-                                             const any_box& erased_part) {
+[[GATHERFUSE_APART]] void scatter_rows_directly(const void* erased, const scatter_target& destination,
+                                                const any_box& erased_part) {
     using T = value_t<Kernel>;
     constexpr size_t V = Kernel::counters;
     Kernel kernel = *static_cast<const Kernel*>(erased);
@@ -63,8 +63,8 @@ template <class Kernel>
 
 /// For dense keys and values, and a destination whose keys are adjacent.
 template <class Kernel>
-[[gnu::noinline]] void scatter_elements_directly(const void* erased, const scatter_target& destination,
-                                                 const any_box& erased_part) {
+[[GATHERFUSE_APART]] void scatter_elements_directly(const void* erased, const scatter_target& destination,
+                                                    const any_box& erased_part) {
     using T = value_t<Kernel>;
     constexpr size_t V = Kernel::counters;
     constexpr int64_t turns = 4;
@@ -170,7 +170,7 @@ struct listed_tile {
 /// Even while it waits on memory, its speed follows its count of instructions. So a full tile of entries that are
 /// `InOrder` has a loop of its own, which steps through the indices.
 template <tile_kind Kind, bool InOrder, class Kernel>
-void scatter_grouped_tile(const void* erased, const update_list& list, const listed_tile& given) {
+[[GATHERFUSE_APART]] void scatter_grouped_tile(const void* erased, const update_list& list, const listed_tile& given) {
     using T = value_t<Kernel>;
     constexpr size_t V = Kernel::counters;
     auto source = static_cast<const Kernel*>(erased)->source;
@@ -219,7 +219,7 @@ struct sorted_groups {
 
 /// For single elements whose groups are in order: the loop of a CSR product.
 template <class Kernel>
-void scatter_sorted_elements(const void* erased, const sorted_groups& erased_groups) {
+[[GATHERFUSE_APART]] void scatter_sorted_elements(const void* erased, const sorted_groups& erased_groups) {
     using T = value_t<Kernel>;
     constexpr size_t V = Kernel::counters;
     const auto& kernel = *static_cast<const Kernel*>(erased);

@@ -88,8 +88,8 @@ GATHERFUSE_INLINE void combine_columns(const Reduction& reduction, T* out, int64
 
 /// The same for any number of columns.
 template <class T, class Reduction>
-[[gnu::noinline]] void combine_rows(const Reduction& reduction, T* out, int64_t step, const T* values, int64_t rows,
-                                    int64_t columns) {
+[[GATHERFUSE_APART]] void combine_rows(const Reduction& reduction, T* out, int64_t step, const T* values, int64_t rows,
+                                       int64_t columns) {
     int64_t j = 0;
     if constexpr (combines_batches<Reduction, T>) {
         for (; step == 1 && j + width<T> <= columns; j += width<T>) {
@@ -125,7 +125,7 @@ GATHERFUSE_INLINE void combine_row(const Reduction& reduction, T* out, int64_t s
 inline constexpr size_t any_columns = 0, spaced_columns = ~size_t{};
 
 /// Whether few of the first keys differ from the one before, as in a sorted index with large groups.
-[[gnu::noinline]] inline bool starts_with_runs(const int64_t* keys, int64_t count) {
+[[GATHERFUSE_APART]] inline bool starts_with_runs(const int64_t* keys, int64_t count) {
     if (count <= tuning::sampled_keys) return false;
     int64_t changes = 0;
     for (int64_t i = 0; i < tuning::sampled_keys; ++i) changes += keys[i] != keys[i + 1] ? 1 : 0;
@@ -149,7 +149,7 @@ GATHERFUSE_INLINE void update_runs_of_keys(const Reduction& reduction, const key
 /// Every update of a scatter that threads may share in several ways is made by one loop, so that even a NaN's sign does
 /// not depend on how they did.
 template <size_t Columns, class T, class Reduction>
-[[gnu::noinline]] void update_by_keys(const void* erased, const keyed_updates& given) {
+[[GATHERFUSE_APART]] void update_by_keys(const void* erased, const keyed_updates& given) {
     constexpr bool is_fixed = Columns != any_columns && Columns != spaced_columns;
     constexpr int64_t distance = is_fixed ? tuning::element_prefetch_distance : tuning::prefetch_distance;
     const auto& reduction = *static_cast<const Reduction*>(erased);
@@ -211,7 +211,7 @@ void update_rows_by_keys(const void* reduction, const keyed_updates& rows) {
 /// For a destination that lies by columns, and unshared updates whose values do: `rows.count` for each column in turn.
 /// Updates of one place wait for each other, so several columns go at once.
 template <class T, class Reduction>
-void update_columns_by_keys(const void* erased, const keyed_updates& given) {
+[[GATHERFUSE_APART]] void update_columns_by_keys(const void* erased, const keyed_updates& given) {
     const auto& reduction = *static_cast<const Reduction*>(erased);
     const keyed_updates rows = given;
     for (int64_t first = 0; first < rows.columns; first += narrow_columns) {
@@ -229,7 +229,7 @@ void update_columns_by_keys(const void* erased, const keyed_updates& given) {
 
 /// Each place is finished in registers before the next is touched.
 template <size_t Columns, class T, class Reduction>
-[[gnu::noinline]] void update_by_runs(const void* erased, const run_updates& given) {
+[[GATHERFUSE_APART]] void update_by_runs(const void* erased, const run_updates& given) {
     const auto& reduction = *static_cast<const Reduction*>(erased);
     const run_updates rows = given;
     const auto* values = reinterpret_cast<const T*>(rows.values);

@@ -64,8 +64,8 @@ GATHERFUSE_INLINE void prefetch_later_row(const Kernel& kernel, [[maybe_unused]]
 }
 
 template <size_t V, class Kernel>
-[[gnu::noinline]] void store_rows(const void* erased, const any_target& destination, const any_box& erased_part,
-                                  const store_mode& how) {
+[[GATHERFUSE_APART]] void store_rows(const void* erased, const any_target& destination, const any_box& erased_part,
+                                     const store_mode& how) {
     using T = value_t<Kernel>;
     constexpr size_t inner = V - 1;
     // Copies that the stores below cannot alias, so that they stay in registers.
@@ -102,8 +102,8 @@ template <size_t V, class Kernel>
 
 /// For rows of up to `narrow_lanes` elements: one batch each.
 template <size_t V, class Kernel>
-[[gnu::noinline]] void store_narrow_rows(const void* erased, const any_target& destination, const any_box& erased_part,
-                                         const store_mode& /*how*/) {
+[[GATHERFUSE_APART]] void store_narrow_rows(const void* erased, const any_target& destination,
+                                            const any_box& erased_part, const store_mode& /*how*/) {
     using T = value_t<Kernel>;
     Kernel kernel = *static_cast<const Kernel*>(erased);
     target<T, V> out(destination);

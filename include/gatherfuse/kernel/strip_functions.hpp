@@ -134,7 +134,7 @@ GATHERFUSE_INLINE void apply_to_values(const Function& function, T* out, int64_t
 }
 
 template <class Function, class T, class... In>
-void apply_to_strip(const void* function, void* out, const void* const* operands, int64_t count) {
+[[GATHERFUSE_APART]] void apply_to_strip(const void* function, void* out, const void* const* operands, int64_t count) {
     [&]<size_t... I>(std::index_sequence<I...>) GATHERFUSE_INLINE_LAMBDA {
         apply_to_values(*static_cast<const Function*>(function), static_cast<T*>(out), count,
                         static_cast<const In*>(operands[I])...);
@@ -163,7 +163,8 @@ void map_batches(const void* erased, void* out, const void* const* operands, int
 }
 
 template <class To, class From>
-void convert_strip(const void* /*function*/, void* erased, const void* const* operands, int64_t count) {
+[[GATHERFUSE_APART]] void convert_strip(const void* /*function*/, void* erased, const void* const* operands,
+                                        int64_t count) {
     To* const out = static_cast<To*>(erased);
     const auto* const values = static_cast<const From*>(operands[0]);
     for_each_independent<independent_results<To>>(
@@ -188,7 +189,7 @@ struct position_sum {
 
 /// Whether `count` adjacent indices are all in `range`.
 template <integer Index>
-[[gnu::noinline]] bool all_within(const Index* indices, int64_t count, interval range) {
+[[GATHERFUSE_APART]] bool all_within(const Index* indices, int64_t count, interval range) {
     using bits = std::make_unsigned_t<Index>;
     if (range.size() <= 0 || std::cmp_greater(range.begin, widen(std::numeric_limits<Index>::max()))) return count == 0;
     const auto first = static_cast<bits>(range.begin);
@@ -224,7 +225,7 @@ template <integer Index>
 /// Makes keys of a batch or more of indices, in one pass, and gives whether all are in range. If it `Wraps`, it first
 /// adds `size` to those below the range and takes `period` from those above it, which spares most a division.
 template <bool Wraps, class Index>
-[[gnu::noinline]] bool became_keys(const Index* indices, int64_t count, Index size, Index period, int64_t* keys) {
+[[GATHERFUSE_APART]] bool became_keys(const Index* indices, int64_t count, Index size, Index period, int64_t* keys) {
     const batch<Index> last(size - 1);
     batch<Index> signs(0);
     const auto take = [&](int64_t at) GATHERFUSE_INLINE_LAMBDA {
@@ -248,7 +249,8 @@ template <bool Wraps, class Index>
 }
 
 template <class Bounds, integer Index>
-resolved_strip resolve_strip(const void* policy, int64_t size, const void* erased, int64_t count, int64_t* keys) {
+[[GATHERFUSE_APART]] resolved_strip resolve_strip(const void* policy, int64_t size, const void* erased, int64_t count,
+                                                  int64_t* keys) {
     const Bounds bounds = *static_cast<const Bounds*>(policy);
     const auto* const indices = static_cast<const Index*>(erased);
     constexpr bool checks = !std::same_as<Bounds, unchecked_bounds>;
@@ -280,8 +282,8 @@ resolved_strip resolve_strip(const void* policy, int64_t size, const void* erase
 
 /// Copies `rows` rows of `columns` values, but writes `filler` in those whose key is negative.
 template <class T>
-void fill_dropped(const void* filler, void* erased, const void* erased_values, const int64_t* keys, int64_t rows,
-                  int64_t columns) {
+[[GATHERFUSE_APART]] void fill_dropped(const void* filler, void* erased, const void* erased_values, const int64_t* keys,
+                                       int64_t rows, int64_t columns) {
     const T absent = *static_cast<const T*>(filler);
     T* out = static_cast<T*>(erased);
     const auto* values = static_cast<const T*>(erased_values);
@@ -320,7 +322,7 @@ struct bad_index {
 
 /// The first of `count` indices that the policy does not accept for a dimension of this `size`.
 template <class Bounds, integer Index>
-bad_index find_bad_index(const void* bounds, int64_t size, const void* erased, int64_t count) {
+[[GATHERFUSE_APART]] bad_index find_bad_index(const void* bounds, int64_t size, const void* erased, int64_t count) {
     const auto* const indices = static_cast<const Index*>(erased);
     if (all_within(indices, count, {0, size})) return {};
     for (int64_t j = 0; j < count; ++j)

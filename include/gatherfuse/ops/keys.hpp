@@ -63,8 +63,8 @@ struct search_op : whole_op<int64_t, N> {
 };
 
 /// Each position from 0 on, as many times as its count says. One count serves for all.
-[[gnu::noinline]] inline xt::xtensor<int64_t, 1> repeated_positions(const int64_t* counts, int64_t given,
-                                                                    int64_t positions) {
+[[GATHERFUSE_APART]] inline xt::xtensor<int64_t, 1> repeated_positions(const int64_t* counts, int64_t given,
+                                                                       int64_t positions) {
     constexpr const char* name = "repeat_interleave";
     if (given != 1 && given != positions)
         fail(name, "there are ", given, " counts for ", positions, " positions; give one, or one for each");

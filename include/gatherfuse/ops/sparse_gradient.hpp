@@ -17,7 +17,7 @@ public:
     explicit sparse_gradient(const region* variable) : variable_(variable) {}
 
     /// Asks for each lookup's places, and for its values straight in their final order.
-    [[gnu::noinline]] void deliver(tape& past) {
+    [[GATHERFUSE_APART]] void deliver(tape& past) {
         const value_view& table = past.plan.value_of(*variable_);
         shape_ = leading<N>(table.tensor.shape);
         std::vector<sparse_lookup> lookups;
@@ -49,7 +49,7 @@ public:
     }
 
     /// Leaves out the entries whose index was dropped.
-    [[gnu::noinline]] result finish() {
+    [[GATHERFUSE_APART]] result finish() {
         const int64_t row = size_of(values_shape(1));
         int64_t entries = 0;
         for_each_entry([&](int64_t /*listed*/, int64_t /*place*/) { ++entries; });

@@ -127,9 +127,14 @@ void check_indices(const term<Op, Children...>& node) {
 }
 
 template <class Tree>
+[[GATHERFUSE_COLD, GATHERFUSE_FLAT]] void check_erased_tree(const void* tree) {
+    check_indices(*static_cast<const Tree*>(tree));
+}
+
+template <class Tree>
 index_check check_of(const Tree& tree) {
     if constexpr (has_kind<Tree, kind::gather, kind::scatter>)
-        return {[](const void* erased) { check_indices(*static_cast<const Tree*>(erased)); }, &tree};
+        return {check_erased_tree<Tree>, &tree};
     else
         return {};
 }

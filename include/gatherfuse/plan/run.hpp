@@ -8,7 +8,7 @@
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// Points the leaves that read a temporary at its memory.
-[[gnu::noinline]] inline void resolve_leaves(span<const leaf_entry> leaves) {
+[[GATHERFUSE_APART]] inline void resolve_leaves(span<const leaf_entry> leaves) {
     for (const leaf_entry& leaf : leaves)
         if (const planned_value* value = leaf.origin.value;
             value != nullptr && value->where != planned_value::place::outside)
@@ -46,8 +46,8 @@ public:
     }
 
 private:
-    [[gnu::noinline]] void for_each_block(interval rows,
-                                          function_ref<void(interval block, int64_t task, int slot)> visit) const {
+    [[GATHERFUSE_APART]] void for_each_block(interval rows,
+                                             function_ref<void(interval block, int64_t task, int slot)> visit) const {
         const int64_t blocks = ceil_div(rows.size(), layout_.block_rows);
         const int64_t tasks = std::min(blocks, layout_.tasks);
         parallel_for(tasks, static_cast<int>(std::min<int64_t>(tasks, layout_.threads)), [&](int64_t task, int slot) {
@@ -60,8 +60,8 @@ private:
     }
 
     /// Runs the scatters, or the other steps, on `rows`. `held` has the blocks of the rows from `first_held` on.
-    [[gnu::noinline]] void run_steps(bool scatters, interval rows, int64_t first_held, std::byte* held,
-                                     int64_t task) const {
+    [[GATHERFUSE_APART]] void run_steps(bool scatters, interval rows, int64_t first_held, std::byte* held,
+                                        int64_t task) const {
         // For each step whose result is in blocks, where row 0 would be.
         std::array<std::pair<const planned_value*, std::byte*>, tuning::max_pass_loops> origins;
         auto* end = origins.data();

@@ -10,7 +10,7 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 
 class compaction {
 public:
-    [[gnu::noinline]] compaction(const bool* mask, int64_t size)
+    [[GATHERFUSE_APART]] compaction(const bool* mask, int64_t size)
         : mask_(reinterpret_cast<const std::uint8_t*>(mask)), size_(size), tasks_(tasks_for(size)) {
         for_each_share(
             [&](interval part, size_t task) { starts_[task + 1] = count_flags(mask + part.begin, part.size()); });
@@ -56,7 +56,7 @@ public:
     }
 
 private:
-    [[gnu::noinline]] void for_each_share(function_ref<void(interval, size_t)> visit) const {
+    [[GATHERFUSE_APART]] void for_each_share(function_ref<void(interval, size_t)> visit) const {
         parallel_for(tasks_, [&](int64_t task, int /*slot*/) {
             visit(share_of(size_, tasks_, task), static_cast<size_t>(task));
         });

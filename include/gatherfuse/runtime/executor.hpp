@@ -120,7 +120,7 @@ inline void set_num_threads(int count) {
 namespace detail {
 
 /// The threads for that many tasks. Inside a parallel region the cores are taken already, even if it has one thread.
-[[gnu::noinline]] inline int threads_for(int64_t tasks) {
+[[GATHERFUSE_APART]] inline int threads_for(int64_t tasks) {
     if (tasks <= 1 || shared_detail::current_scope.in_task) return 1;
 #ifdef _OPENMP
     if (shared_detail::current_scope.executor == nullptr && omp_get_level() > 0) return 1;
@@ -171,7 +171,7 @@ private:
     }
 
     /// Tasks before a failed one still run, so the failure that is reported does not depend on timing.
-    [[gnu::noinline]] void attempt(int64_t task, int slot) noexcept {
+    [[GATHERFUSE_APART]] void attempt(int64_t task, int slot) noexcept {
         if (task > failed_task_.load(std::memory_order_relaxed)) return;
         if constexpr (!has_exceptions) bad_index_namer = namer_;
         GATHERFUSE_TRY { body_(task, slot); }
@@ -195,7 +195,7 @@ private:
 
 /// Runs each task, on as many threads as `threads_for` gave, and rethrows what the earliest failing one threw.
 /// Results repeat because tasks are cut by size alone, and all run the same machine code.
-[[gnu::noinline]] inline void parallel_for(int64_t tasks, int threads, task_body body) {
+[[GATHERFUSE_APART]] inline void parallel_for(int64_t tasks, int threads, task_body body) {
     if (threads <= 1) {
         for (int64_t task = 0; task < tasks; ++task) body(task, 0);
         return;

@@ -130,7 +130,7 @@ private:
     }
 
     /// Adds the steps of each linear position that a leaf is read at to its own. Gives whether it is itself linear.
-    bool fold_leaf(const node_entry& node, result& made) {
+    [[GATHERFUSE_COLD]] bool fold_leaf(const node_entry& node, result& made) {
         leaf_entry& leaf = shape_.leaves[static_cast<size_t>(node.leaf - shape_.leaves.begin())];
         any_extents strides{};
         std::copy_n(leaf.strides, counters_, strides.data());

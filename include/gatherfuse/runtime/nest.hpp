@@ -30,7 +30,7 @@ struct nest {
     size_t key_nodes = 0;
 
     [[nodiscard]] size_t inner() const { return counters - 1; }
-    [[nodiscard, gnu::noinline]] int64_t points() const { return size_of(loops); }
+    [[nodiscard, GATHERFUSE_APART]] int64_t points() const { return size_of(loops); }
     /// Roughly how many plain elements' worth of work one point is.
     [[nodiscard]] int64_t work() const { return (traits & has::costly) != 0 ? tuning::costly_work : 1; }
     [[nodiscard]] int threads(int64_t tasks) const { return (traits & has::opaque) != 0 ? 1 : threads_for(tasks); }
@@ -41,7 +41,7 @@ struct nest {
     }
 
     /// The outermost counter that has more than one value.
-    [[nodiscard, gnu::noinline]] size_t lead() const {
+    [[nodiscard, GATHERFUSE_APART]] size_t lead() const {
         size_t v = 0;
         while (v < inner() && loops[v] == 1) ++v;
         return v;
@@ -136,8 +136,8 @@ inline void point_leaf(const leaf_entry& leaf, const std::byte* address) {
 class kernel_copy {
 public:
     /// Calls `use` with a copy on the stack. `kernel` is the nest's own, or another copy.
-    [[gnu::noinline]] static void with(const nest& original, const void* kernel,
-                                       function_ref<void(const kernel_copy&)> use) {
+    [[GATHERFUSE_APART]] static void with(const nest& original, const void* kernel,
+                                          function_ref<void(const kernel_copy&)> use) {
         auto* bytes =
             static_cast<std::byte*>(__builtin_alloca_with_align(original.kernel.size(), 8 * tuning::cache_line));
         std::memcpy(bytes, kernel, original.kernel.size());
@@ -169,7 +169,7 @@ constexpr bool is_small(int64_t points, int64_t work) {
 class tiling {
 public:
     /// `work` is that of one point; 0 asks for a single box. All but the last of a row have at least `least` points.
-    [[gnu::noinline]] tiling(const nest& shape, int64_t work, int64_t least = 1)
+    [[GATHERFUSE_APART]] tiling(const nest& shape, int64_t work, int64_t least = 1)
         : loops_(shape.loops), cut_(shape.inner()) {
         const int64_t size = shape.points();
         if (work == 0 || size <= least || is_small(size, work)) return;
@@ -198,7 +198,7 @@ public:
 
     [[nodiscard]] int64_t count() const { return count_; }
 
-    [[nodiscard, gnu::noinline]] any_box operator[](int64_t task) const {
+    [[nodiscard, GATHERFUSE_APART]] any_box operator[](int64_t task) const {
         any_box part = whole(loops_);
         if (count_ == 1) return part;
         const int64_t start = task % pieces_ * length_;
@@ -219,7 +219,7 @@ private:
 };
 
 /// The first point of a box.
-[[gnu::noinline]] inline any_extents first_point(const any_box& part) {
+[[GATHERFUSE_APART]] inline any_extents first_point(const any_box& part) {
     any_extents at{};
     for (size_t v = 0; v < max_rank; ++v) at[v] = part[v].begin;
     return at;
@@ -227,7 +227,7 @@ private:
 
 /// Moves `at` to the next point of the first `counters` counters of `part`. False, and back at the first, after the
 /// last.
-[[gnu::noinline]] inline bool advance(any_extents& at, const any_box& part, size_t counters) {
+[[GATHERFUSE_APART]] inline bool advance(any_extents& at, const any_box& part, size_t counters) {
     for (size_t v = counters; v-- > 0;) {
         if (++at[v] < part[v].end) return true;
         at[v] = part[v].begin;
@@ -236,8 +236,8 @@ private:
 }
 
 /// Calls `visit` with the few boxes that make up a range of the points of `loops`, in row-major order.
-[[gnu::noinline]] inline void for_each_box(const any_extents& loops, interval points,
-                                           function_ref<void(any_box)> visit) {
+[[GATHERFUSE_APART]] inline void for_each_box(const any_extents& loops, interval points,
+                                              function_ref<void(any_box)> visit) {
     const any_extents below = row_major_strides(loops);
     while (points.size() > 0) {
         any_box part = whole(loops);
@@ -254,7 +254,7 @@ private:
     }
 }
 
-[[gnu::noinline]] inline int64_t offset_at(const any_extents& at, const any_extents& strides, size_t counters) {
+[[GATHERFUSE_APART]] inline int64_t offset_at(const any_extents& at, const any_extents& strides, size_t counters) {
     int64_t offset = 0;
     for (size_t v = 0; v < counters; ++v) offset += at[v] * strides[v];
     return offset;

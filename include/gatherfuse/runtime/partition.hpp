@@ -25,7 +25,7 @@ struct partition_plan {
     using key_in_bucket = std::uint32_t;
 
     partition_plan() = default;
-    [[gnu::noinline]] partition_plan(int64_t entries, int64_t keys, int64_t carried_bytes, int64_t budget_bytes)
+    [[GATHERFUSE_APART]] partition_plan(int64_t entries, int64_t keys, int64_t carried_bytes, int64_t budget_bytes)
         : value_bytes(carried_bytes) {
         while (shift < 32 && keys > tuning::most_buckets << shift) ++shift;
         buckets = ceil_div(keys, int64_t{1} << shift);
@@ -66,8 +66,8 @@ public:
         }
     };
 
-    [[gnu::noinline]] partition(const partition_plan& plan, interval entries, std::byte* scratch, int threads,
-                                source read)
+    [[GATHERFUSE_APART]] partition(const partition_plan& plan, interval entries, std::byte* scratch, int threads,
+                                   source read)
         : plan_(plan),
           entries_(entries),
           payloads_(scratch),
@@ -77,7 +77,7 @@ public:
                      [&](int64_t chunk, int /*slot*/) { sort_chunk(chunk, read); });
     }
 
-    [[gnu::noinline]] void for_each_segment(int64_t bucket, function_ref<void(const segment&)> visit) const {
+    [[GATHERFUSE_APART]] void for_each_segment(int64_t bucket, function_ref<void(const segment&)> visit) const {
         constexpr int64_t ahead = 2;
         for (int64_t chunk = 0, count = chunks(); chunk < count; ++chunk) {
             if (chunk + 2 * ahead < count) prefetch_line(starts_of(chunk + 2 * ahead) + bucket);
@@ -107,7 +107,7 @@ private:
                 edges[1] - edges[0]};
     }
 
-    void sort_chunk(int64_t chunk, source read) const {
+    [[GATHERFUSE_APART]] void sort_chunk(int64_t chunk, source read) const {
         const int64_t first = chunk * plan_.chunk;
         const interval mine{entries_.begin + first, std::min(entries_.end, entries_.begin + first + plan_.chunk)};
         key_in_bucket* const starts = starts_of(chunk);

@@ -14,8 +14,8 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 class word_pattern {
 public:
     /// Makes a move inwards, if it has such a pattern.
-    [[gnu::noinline]] static bool moved(const move_shape& given, int64_t element_size, std::byte* to,
-                                        const std::byte* from, const position_list& list) {
+    [[GATHERFUSE_APART]] static bool moved(const move_shape& given, int64_t element_size, std::byte* to,
+                                           const std::byte* from, const position_list& list) {
         const move_dimension row = given.row;
         const int64_t run_bytes = given.run * element_size;
         if (given.repeats || row.list != 0 || row.extent < tuning::fewest_permuted_runs || run_bytes <= 0 ||
@@ -46,7 +46,7 @@ private:
     word_pattern() { sources_[0] = listed_[0] = 0; }
 
     /// Adds a dimension outside those so far.
-    [[gnu::noinline]] void repeat(const move_dimension& next) {
+    [[GATHERFUSE_APART]] void repeat(const move_dimension& next) {
         for_each_scalar({count_, count_ * next.extent}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
             sources_[j] = sources_[j - count_] + next.spread / word_bytes;
             listed_[j] = listed_[j - count_] + next.list;

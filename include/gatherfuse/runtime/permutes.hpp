@@ -146,7 +146,7 @@ inline bool spreads_adjacent(const run_move& move, int64_t element_size) {
 
 /// Makes such a move. One register of elements fills several whole ones, so no store straddles two cache lines. It may
 /// write up to a register past the end.
-[[gnu::noinline]] inline void spread_adjacent(std::byte* to, const std::byte* from, const run_move& move) {
+[[GATHERFUSE_APART]] inline void spread_adjacent(std::byte* to, const std::byte* from, const run_move& move) {
     const auto element_words = static_cast<int>(move.from_step / 4);
     const auto run_words = static_cast<int>(move.bytes / 4);
     const int copies = run_words / element_words;

@@ -83,8 +83,8 @@ public:
 
     [[nodiscard]] bool runs_in_blocks() const override { return terms_are_inner_; }
 
-    [[gnu::noinline]] void run_block(const void* kernel, std::byte* data, const any_box& part,
-                                     int64_t /*task*/) const override {
+    [[GATHERFUSE_APART]] void run_block(const void* kernel, std::byte* data, const any_box& part,
+                                        int64_t /*task*/) const override {
         auto* const finished =
             static_cast<std::byte*>(__builtin_alloca(static_cast<size_t>(layout_.points(results()) * element_size)));
         strip_writer writer(layout_, {data, out.strides}, element_size, results());
@@ -182,7 +182,7 @@ private:
         return part;
     }
 
-    [[nodiscard, gnu::noinline]] int64_t count_of(const any_box& part) const {
+    [[nodiscard, GATHERFUSE_APART]] int64_t count_of(const any_box& part) const {
         int64_t count = 1;
         for (size_t v = 0; v < shape.counters; ++v) count *= part[v].size();
         return count;
@@ -205,8 +205,8 @@ private:
     }
 
     /// Calls `visit` with the states, or else the totals, of each strip of the results in `part`, over these `terms`.
-    [[gnu::noinline]] void fold(const void* kernel, const any_box& part, interval terms, bool has_states,
-                                state_visitor visit) const {
+    [[GATHERFUSE_APART]] void fold(const void* kernel, const any_box& part, interval terms, bool has_states,
+                                   state_visitor visit) const {
         constexpr size_t line_bits = 8 * tuning::cache_line;
         auto* const room = static_cast<std::byte*>(__builtin_alloca_with_align(
             static_cast<size_t>(has_states ? layout_.points(results()) * reducer_.state_size : 1), line_bits));
@@ -230,8 +230,8 @@ private:
         strip_evaluator::with(*strips_, kernel, [&](strip_evaluator& strips) { fold_with(&strips); });
     }
 
-    void fold_fused(const void* kernel, const any_box& part, const any_box& strip, interval terms, std::byte* states,
-                    std::byte* totals) const {
+    [[GATHERFUSE_APART]] void fold_fused(const void* kernel, const any_box& part, const any_box& strip, interval terms,
+                                         std::byte* states, std::byte* totals) const {
         const size_t outer = shape.inner() - 1;
         fold_job job{first_point(strip), strip[outer].size(),     strip[shape.inner()], {},    terms_,
                      part[outer].end,    part[shape.inner()].end, first_point(strip),   ahead_};
@@ -251,8 +251,8 @@ private:
 
     /// Across results, whole strips are combined in `totals`, in the input's own type, and reach the states only now
     /// and then.
-    void fold_strips(strip_evaluator& strips, any_box strip, interval terms, std::byte* states,
-                     std::byte* totals) const {
+    [[GATHERFUSE_APART]] void fold_strips(strip_evaluator& strips, any_box strip, interval terms, std::byte* states,
+                                          std::byte* totals) const {
         const int64_t columns = count_of(strip);
         const int64_t length = layout_.extents[shape.counters];
         const std::byte* so_far = totals;
@@ -291,8 +291,8 @@ private:
         }
     }
 
-    [[gnu::noinline]] void finish(strip_writer& writer, const any_box& strip, const std::byte* folded, bool has_states,
-                                  std::byte* scratch) const {
+    [[GATHERFUSE_APART]] void finish(strip_writer& writer, const any_box& strip, const std::byte* folded,
+                                     bool has_states, std::byte* scratch) const {
         std::byte* const place = writer.aim(strip);
         (has_states ? reducer_.finish : tables_.finish_totals)(folded, count_of(strip), terms_,
                                                                place != nullptr ? place : scratch);

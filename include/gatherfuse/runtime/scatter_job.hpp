@@ -69,14 +69,14 @@ struct scatter_job : scatter_setup {
 
     [[nodiscard]] int64_t step() const { return out.strides[shape.inner()]; }
     [[nodiscard]] int64_t key_bytes() const { return key_stride * element_size; }
-    [[nodiscard, gnu::noinline]] std::byte* place_of(const any_extents& at) const {
+    [[nodiscard, GATHERFUSE_APART]] std::byte* place_of(const any_extents& at) const {
         return displaced(out.data, offset_at(at, out.strides, shape.counters) * element_size);
     }
 };
 
 /// Copies to the front the updates whose keys are owned, without a branch. Gives how many there are.
 template <size_t Bytes>
-int64_t pick_owned(const keyed_updates& given, int64_t* keys, std::byte* values) {
+[[GATHERFUSE_APART]] int64_t pick_owned(const keyed_updates& given, int64_t* keys, std::byte* values) {
     const keyed_updates all = given;
     const size_t bytes = Bytes != 0 ? Bytes : static_cast<size_t>(all.value_step);
     size_t count = 0;
@@ -115,8 +115,8 @@ inline int64_t scatter_column_groups(const scatter_job& job, const strip_evaluat
 }
 
 /// Applies the points of `part` whose keys are `owned`.
-[[gnu::noinline]] inline void scatter_by_strips(const scatter_job& job, const any_box& part, interval owned,
-                                                bool may_be_shared) {
+[[GATHERFUSE_APART]] inline void scatter_by_strips(const scatter_job& job, const any_box& part, interval owned,
+                                                   bool may_be_shared) {
     const strip_layout& layout = job.pair_strips->layout;
     const bool shares = owned.size() < job.keys;
     auto* const own_keys = static_cast<int64_t*>(
@@ -169,7 +169,8 @@ inline int64_t scatter_column_groups(const scatter_job& job, const strip_evaluat
 }
 
 /// Calls `visit` with the rows that the index reaches, as updates that have no values. Negative keys are left in.
-[[gnu::noinline]] inline void for_each_reached(const scatter_job& job, function_ref<void(const keyed_updates&)> visit) {
+[[GATHERFUSE_APART]] inline void for_each_reached(const scatter_job& job,
+                                                  function_ref<void(const keyed_updates&)> visit) {
     any_box rows = whole(job.shape.loops);
     if (job.functions.moves_rows) rows[job.shape.inner()] = {0, 1};
     evaluate_strips(*job.key_strips, job.kernel, rows, [&](const strip_evaluator& strips, const any_box& strip) {

@@ -11,8 +11,8 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 class list_applier {
 public:
     /// Calls `use` with an applier for `part`, whose counters outside the entries' each have one value.
-    [[gnu::noinline]] static void with(const scatter_job& job, const any_box& part,
-                                       function_ref<void(const list_applier&)> use) {
+    [[GATHERFUSE_APART]] static void with(const scatter_job& job, const any_box& part,
+                                          function_ref<void(const list_applier&)> use) {
         if (!job.fuses_lists)
             return strip_evaluator::with(*job.value_strips, job.kernel, [&](strip_evaluator& strips) {
                 use(list_applier(job, part, nullptr, &strips));
@@ -35,7 +35,7 @@ public:
     [[nodiscard]] std::byte* origin() const { return job_.place_of(first_point(part_)); }
 
     /// Applies a list. If it `spills`, an entry's rows lie side by side at its place.
-    [[gnu::noinline]] void apply(update_list list, bool spills = false) const {
+    [[GATHERFUSE_APART]] void apply(update_list list, bool spills = false) const {
         if (spills) list.step = 1;
         if (strips_ != nullptr) return for_each_plane(list, spills, [&] { apply_by_strips(list); });
         if (job_.functions.listed != nullptr)
@@ -48,7 +48,7 @@ private:
         : job_(job), part_(part), kernel_(kernel), strips_(strips) {}
 
     /// Aims the list at each of an entry's rows in turn, so that those are applied while what they share is cached.
-    [[gnu::noinline]] void for_each_plane(update_list& list, bool spills, function_ref<void()> visit) const {
+    [[GATHERFUSE_APART]] void for_each_plane(update_list& list, bool spills, function_ref<void()> visit) const {
         const size_t inner = job_.shape.inner();
         const int64_t start = offset_at(list.origin, job_.out.strides, inner);
         any_box planes = part_;
@@ -65,7 +65,7 @@ private:
     }
 
     /// Takes a few runs at a time, so that each tile finds the lines that it shares with the one before still cached.
-    void apply_by_tiles(update_list list, bool spills) const {
+    [[GATHERFUSE_APART]] void apply_by_tiles(update_list list, bool spills) const {
         const auto full_tile = list.entries != nullptr ? job_.functions.full_tile : job_.functions.full_tile_in_order;
         const int64_t lanes = job_.functions.simd_width;
         // The loop for the rest of a row takes only listed entries.
@@ -106,7 +106,7 @@ private:
         }
     }
 
-    void apply_by_strips(const update_list& list) const {
+    [[GATHERFUSE_APART]] void apply_by_strips(const update_list& list) const {
         const strip_layout& layout = job_.value_strips->layout;
         const size_t inner = job_.shape.inner();
         const int64_t width = job_.functions.moves_rows ? layout.extents[inner] : 1;
@@ -169,7 +169,7 @@ public:
         }
     }
 
-    [[gnu::noinline]] void flush() {
+    [[GATHERFUSE_APART]] void flush() {
         list_.count = list_.listed = list_.run_count = static_cast<int64_t>(std::exchange(count_, 0));
         if (list_.count > 0) lists_.apply(list_);
     }
@@ -185,8 +185,8 @@ private:
 };
 
 /// Gives `take` the keys of some `entries` of a wide scatter, at the first point of `part`.
-[[gnu::noinline]] inline void read_listed_keys(const scatter_job& job, any_box part, interval entries,
-                                               partition::sink take) {
+[[GATHERFUSE_APART]] inline void read_listed_keys(const scatter_job& job, any_box part, interval entries,
+                                                  partition::sink take) {
     for (interval& counter : part) counter.end = counter.begin + 1;
     part[job.entry] = entries;
     evaluate_strips(*job.key_strips, job.kernel, part, [&](const strip_evaluator& strips, const any_box& /*strip*/) {
@@ -195,7 +195,7 @@ private:
 }
 
 /// Applies the entries of `part` whose keys are `owned`, in order.
-[[gnu::noinline]] inline void scatter_in_order(const scatter_job& job, const any_box& part, interval owned) {
+[[GATHERFUSE_APART]] inline void scatter_in_order(const scatter_job& job, const any_box& part, interval owned) {
     any_extents at = first_point(part);
     do {
         any_box plane = part;
@@ -216,8 +216,8 @@ private:
 
 /// Applies the entries of `part` a slab at a time, each on as many `threads`. `part` is whole in all but its lead
 /// counter.
-[[gnu::noinline]] inline void scatter_by_partition(const scatter_job& job, const any_box& part,
-                                                   const partition_plan& plan, int threads, std::byte* scratch) {
+[[GATHERFUSE_APART]] inline void scatter_by_partition(const scatter_job& job, const any_box& part,
+                                                      const partition_plan& plan, int threads, std::byte* scratch) {
     const int64_t columns = job.columns();
     const size_t lead = job.shape.lead();
     const int64_t scale = job.wide ? 1 : job.shape.points() / columns / job.shape.loops[lead];

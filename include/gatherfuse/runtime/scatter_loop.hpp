@@ -186,7 +186,7 @@ private:
     }
 
     /// The direct loops prefetch nothing, and so leave wide rows past the cache to the listed ones.
-    [[nodiscard, gnu::noinline]] bool goes_directly(const scatter_strategy& chosen) const {
+    [[nodiscard, GATHERFUSE_APART]] bool goes_directly(const scatter_strategy& chosen) const {
         return setup_.fuses_directly && !chosen.may_be_shared && chosen.how != how::grouped && !setup_.exceeds_cache &&
                !(setup_.wide && setup_.source_exceeds_cache);
     }
@@ -236,8 +236,8 @@ private:
     }
 
     /// Applies the points of `part` whose keys are `owned`.
-    [[gnu::noinline]] void scatter_box(const scatter_job& job, const scatter_strategy& chosen, const any_box& part,
-                                       interval owned) const {
+    [[GATHERFUSE_APART]] void scatter_box(const scatter_job& job, const scatter_strategy& chosen, const any_box& part,
+                                          interval owned) const {
         if (!goes_directly(chosen))
             return job.wide ? scatter_in_order(job, part, owned)
                             : scatter_by_strips(job, part, owned, chosen.may_be_shared);
@@ -255,7 +255,7 @@ private:
         });
     }
 
-    [[gnu::noinline]] void forget_self(const scatter_job& job) const {
+    [[GATHERFUSE_APART]] void forget_self(const scatter_job& job) const {
         if (facts_.excludes_self) for_each_reached(job, [&](const keyed_updates& rows) { monoid()->forget(rows); });
     }
 

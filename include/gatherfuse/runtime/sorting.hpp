@@ -37,8 +37,8 @@ public:
           storage_(3 * length + (tasks_ << widest_digit_), sizeof(uint64_t)) {}
 
     /// Sorts the keys that `write(part, keys)` gives, and calls `read(part, positions)` with where each came from.
-    [[gnu::noinline]] void sort(function_ref<void(interval, uint64_t*)> write,
-                                function_ref<void(interval, const uint64_t*)> read) {
+    [[GATHERFUSE_APART]] void sort(function_ref<void(interval, uint64_t*)> write,
+                                   function_ref<void(interval, const uint64_t*)> read) {
         auto* const keys = storage_.as<uint64_t>();
         uint64_t* words = keys + length_;
         uint64_t* spare = words + length_;
@@ -77,7 +77,7 @@ public:
     }
 
 private:
-    [[gnu::noinline]] void in_parts(function_ref<void(interval, int64_t)> visit) const {
+    [[GATHERFUSE_APART]] void in_parts(function_ref<void(interval, int64_t)> visit) const {
         parallel_for(tasks_, static_cast<int>(tasks_),
                      [&](int64_t task, int /*slot*/) { visit(share_of(length_, tasks_, task), task); });
     }

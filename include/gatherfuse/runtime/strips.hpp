@@ -8,8 +8,8 @@
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// Calls `visit` with each strip of `part`, in the layout's order. Counters that are not `among` are left whole.
-[[gnu::noinline]] inline void for_each_strip(const strip_layout& layout, const any_box& part,
-                                             function_ref<void(const any_box&)> visit, dimension_set among = ~0U) {
+[[GATHERFUSE_APART]] inline void for_each_strip(const strip_layout& layout, const any_box& part,
+                                                function_ref<void(const any_box&)> visit, dimension_set among = ~0U) {
     any_box strip = part;
     const auto start_at = [&](size_t v, int64_t first) {
         strip[v] = {first, std::min(part[v].end, first + layout.extents[v])};
@@ -31,11 +31,11 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 /// The move between values that span `buffered`, and memory with these `strides`, through keys that span `listed`.
 /// If it `takes_inner_whole`, the innermost counter, which must have several values, is its run whatever its stride.
 /// Each value is `width` adjacent elements.
-[[gnu::noinline]] inline void shape_move(move_shape& shape, const strip_layout& layout, const any_box& strip,
-                                         dimension_set buffered, const int64_t* strides, int64_t element_size,
-                                         dimension_set listed = 0,
-                                         move_shape::freedom allowed = move_shape::freedom::none,
-                                         bool takes_inner_whole = false, int64_t width = 1) {
+[[GATHERFUSE_APART]] inline void shape_move(move_shape& shape, const strip_layout& layout, const any_box& strip,
+                                            dimension_set buffered, const int64_t* strides, int64_t element_size,
+                                            dimension_set listed = 0,
+                                            move_shape::freedom allowed = move_shape::freedom::none,
+                                            bool takes_inner_whole = false, int64_t width = 1) {
     shape.clear();
     shape.add({width, element_size, element_size, 0});
     int64_t buffered_step = width * element_size;
@@ -59,8 +59,8 @@ class strip_evaluator {
 
 public:
     /// Calls `use` with an evaluator on the stack. `kernel` is the nest's own, or a copy of it.
-    [[gnu::noinline]] static void with(const strip_program& program, const void* kernel,
-                                       function_ref<void(strip_evaluator&)> use) {
+    [[GATHERFUSE_APART]] static void with(const strip_program& program, const void* kernel,
+                                          function_ref<void(strip_evaluator&)> use) {
         const size_t bytes = static_cast<size_t>(program.buffer_bytes) +
                              program.code.size() * (sizeof(state) + sizeof(void*)) + max_variables * sizeof(void*);
         strip_evaluator evaluator(program, kernel,
@@ -70,7 +70,8 @@ public:
 
     /// `entries` are the values of the listed counter. If `out` is given, the values may be written there, side by
     /// side.
-    [[gnu::noinline]] void evaluate(const any_box& strip, const int64_t* entries = nullptr, std::byte* out = nullptr) {
+    [[GATHERFUSE_APART]] void evaluate(const any_box& strip, const int64_t* entries = nullptr,
+                                       std::byte* out = nullptr) {
         dimension_set moved = 0;
         dimension_set resized = 0;
         for (size_t v = 0; v < layout_.counters; ++v) {
@@ -150,7 +151,7 @@ private:
     }
 
     /// What follows from the strip's extents.
-    [[gnu::noinline]] void measure(const strip_instruction& next, state& own) const {
+    [[GATHERFUSE_APART]] void measure(const strip_instruction& next, state& own) const {
         own.count = 1;
         own.drops = false;
         any_extents strides{};
@@ -214,7 +215,7 @@ private:
         return out;
     }
 
-    [[gnu::noinline]] void count_up(const strip_instruction& next, const move_shape& move, int64_t* out) const {
+    [[GATHERFUSE_APART]] void count_up(const strip_instruction& next, const move_shape& move, int64_t* out) const {
         constexpr int64_t size = sizeof(int64_t);
         const int64_t origin =
             first_offset(next) + (next.node != nullptr ? *static_cast<const int64_t*>(next.node->state) : 0);
@@ -234,7 +235,7 @@ private:
 
     /// The hardware fetches ahead only while a large operand is being read. So costly work is done in pieces, between
     /// which a later part of that operand is asked for.
-    [[gnu::noinline]] void apply_while_fetching(const strip_instruction& next, std::byte* out, int64_t count) {
+    [[GATHERFUSE_APART]] void apply_while_fetching(const strip_instruction& next, std::byte* out, int64_t count) {
         const int64_t wanted = std::exchange(upcoming_bytes_, 0);
         const int64_t share = ceil_div(wanted, ceil_div(count, tuning::costly_piece));
         for (int64_t first = 0, fetched = 0; first < count; first += tuning::costly_piece) {
@@ -328,8 +329,8 @@ private:
 };
 
 /// Evaluates each strip of `part`, and calls `visit` with it.
-[[gnu::noinline]] inline void evaluate_strips(const strip_program& program, const void* kernel, const any_box& part,
-                                              function_ref<void(const strip_evaluator&, const any_box&)> visit) {
+[[GATHERFUSE_APART]] inline void evaluate_strips(const strip_program& program, const void* kernel, const any_box& part,
+                                                 function_ref<void(const strip_evaluator&, const any_box&)> visit) {
     strip_evaluator::with(program, kernel, [&](strip_evaluator& strips) {
         for_each_strip(program.layout, part, [&](const any_box& strip) {
             strips.evaluate(strip);
@@ -346,7 +347,7 @@ public:
         : layout_(layout), out_(out), element_size_(element_size), among_(among) {}
 
     /// Aims at a strip. Gives its place if its elements lie side by side there, else null.
-    [[gnu::noinline]] std::byte* aim(const any_box& strip) {
+    [[GATHERFUSE_APART]] std::byte* aim(const any_box& strip) {
         bool resized = false;
         int64_t offset = 0;
         for (size_t v = 0; v < layout_.counters; ++v) {
