@@ -110,3 +110,85 @@ TEST_CASE("a long scatter into a small destination puts it back after a bad inde
         CHECK_SAME(y, ref::scatter(start, 0, good, values, ref::reduction::sum));
     }
 }
+
+namespace {
+
+using grid = tensor<int, 2>;
+
+grid numbered(int64_t rows, int64_t columns) {
+    return gf::reshape(gf::cast<int>(gf::arange(rows * columns)), rows, columns);
+}
+
+/// Assigns `formula(x)` to `part(x)` on several numbers of threads, and compares that with doing so from a copy of `x`.
+/// Gives whether it was done without a whole temporary.
+template <class Part, class Formula>
+bool lags(const grid& before, const Part& part, const Formula& formula) {
+    grid expected = before;
+    auto expected_part = part(expected);
+    gf::assign(expected_part, formula(before));
+    std::string loops;
+    for (const int threads : {1, 2, 5}) {
+        const thread_count use(threads);
+        grid x = before;
+        auto written = part(x);
+        loops = loops_run([&] { gf::assign(written, formula(std::as_const(x))); });
+        CHECK(std::equal(x.data(), x.data() + x.size(), expected.data()));
+    }
+    return contains(loops, "a turn late");
+}
+
+const auto all_of = [](grid& x) { return gf::slice<0>(x, 0, static_cast<int64_t>(x.shape(0))); };
+
+}  // namespace
+
+TEST_CASE("a stencil in place reads only old values, however far it reaches") {
+    ref::generator random(106);
+    int lagged = 0;
+    for (int round = 0; round < 16; ++round) {
+        const int64_t columns = std::array{1, 3, 700, 9000}[static_cast<size_t>(round % 4)];
+        const int64_t rows = random.between(300000, 500000) / columns;
+        const int64_t down = std::array{int64_t{1}, rows / 30, rows / 11, rows / 3}[static_cast<size_t>(round / 4)];
+        const int64_t up = random.between(0, down), side = columns > 3 ? random.between(1, 5) : 0;
+        INFO(rows << " by " << columns << ", reaching " << up << " up, " << down << " down and " << side << " aside");
+        const auto shifted = [&](auto& x, int64_t i, int64_t j) {
+            return gf::slice<1>(gf::slice<0>(x, up + i, rows - down + i), side + j, columns - side + j);
+        };
+        const bool is_late = lags(
+            numbered(rows, columns), [&](grid& x) { return shifted(x, 0, 0); },
+            [&](const grid& x) { return shifted(x, -up, side) - 3 * shifted(x, down, -side); });
+        CHECK(!(is_late && down == rows / 3));
+        lagged += is_late ? 1 : 0;
+    }
+    CHECK(lagged >= 8);
+}
+
+TEST_CASE("shifts and shuffles of each row need no whole temporary, and those of all rows get one") {
+    const grid before = numbered(1000, 300);
+    const auto columns = ref::generator(107).indices({300}, 300).as<int, 1>();
+    const auto rows = ref::generator(108).indices({1000}, 1000).as<int, 1>();
+    const auto later = [](auto& x) { return gf::slice<0>(x, 100, 1000); };
+    const auto earlier = [](auto& x) { return gf::slice<0>(x, 0, 900); };
+    CHECK(lags(before, later, earlier));
+    CHECK(lags(before, earlier, later));
+    CHECK(lags(before, all_of, [&](const grid& x) { return gf::index_select<1>(x, columns); }));
+    CHECK(lags(before, all_of, [](const grid& x) { return x - gf::slice<1>(x, 7, 8); }));
+    CHECK(lags(before, later, [&](const grid& x) { return earlier(x) - gf::unsqueeze<1>(gf::amax<1>(later(x))); }));
+    CHECK(!lags(before, all_of, [&](const grid& x) { return gf::index_select<0>(x, rows); }));
+    CHECK(!lags(before, all_of, [](const grid& x) { return x - gf::slice<0>(x, 7, 8); }));
+    CHECK(!lags(numbered(600, 600), all_of, [](const grid& x) { return gf::transpose<0, 1>(x); }));
+    CHECK(!lags(
+        before, [&](grid& x) { return gf::transpose<0, 1>(later(x)); },
+        [&](const grid& x) { return gf::transpose<0, 1>(earlier(x)); }));
+}
+
+TEST_CASE("a bad index late in such an update changes nothing") {
+    const grid before = numbered(1000, 300);
+    grid x = before;
+    grid index = before % 7;
+    index(990, 5) = 300;
+    CHECK(INDEX_ERROR(x += gf::gather<1>(x, index)) == INDEX_ERROR(gf::eval(gf::gather<1>(before, index))));
+    CHECK((x == before));
+    index(990, 5) = 299;
+    CHECK(contains(loops_run([&] { x += gf::gather<1>(x, index); }), "a turn late"));
+    CHECK((x == gf::eval(before + gf::gather<1>(before, index))));
+}

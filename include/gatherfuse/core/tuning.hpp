@@ -247,6 +247,9 @@ inline constexpr int64_t longest_pass_row = block_elements / 8;
 inline constexpr int64_t fewest_pass_rows = 8, largest_pass_row_bytes = private_cache_bytes / 4;
 /// The most loops in one pass. It also keeps planning linear in the length of a chain.
 inline constexpr std::size_t max_pass_loops = 32;
+/// A pass that reads near what it writes does so a block late, if it has this many blocks. Fewer are no smaller than a
+/// temporary.
+inline constexpr int64_t fewest_lagging_blocks = 8;
 /// A pass that ends in a scatter computes a slab of the source, on all threads, and then scatters it. There are at
 /// least this many slabs, of at most this size.
 inline constexpr int64_t fewest_slabs = 16, largest_slab_bytes = private_cache_bytes;

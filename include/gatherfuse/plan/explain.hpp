@@ -25,7 +25,8 @@ GATHERFUSE_ENTRANCE inline std::string describe(const program& plan) {
         const pass_layout layout = in_blocks ? pass_layout(steps) : pass_layout();
         if (in_blocks)
             text += message("pass: ", steps.size, " loops take turns on ", layout.held_rows, " of ", steps.rows,
-                            " rows at a time, ", layout.held_bytes, " bytes of blocks\n");
+                            " rows at a time, ", layout.lags ? layout.heap_bytes() : layout.held_bytes,
+                            " bytes of blocks", layout.lags ? ", each written a turn late\n" : "\n");
         steps.for_each_step([&](const step& next) {
             loop_report loop = in_blocks ? next.work->report_in_blocks() : next.work->report();
             if (in_blocks && next.does != step::role::update) loop.threads = layout.threads;

@@ -136,7 +136,7 @@ struct pass {
         rows = std::gcd(rows, rows_in_step(*use->reader->work, use->leaf->strides, value));
         if (std::count(passes.data(), passes.data() + count, use->reader->in) == 0) passes[count++] = use->reader->in;
     }
-    producer.work->is_read_in_pass = value.in_pass = join_passes({passes.data(), count}, &value, rows);
+    producer.work->stays_cached = value.in_pass = join_passes({passes.data(), count}, &value, rows);
     if (value.in_pass && value.tensor.size() * value.tensor.element_size > tuning::small_temporary_bytes)
         value.where = planned_value::place::blocks;
 }
@@ -168,8 +168,11 @@ struct pass {
     }
 }
 
-/// How a pass of several steps is cut up. It follows from sizes alone.
+/// How a pass of several steps is cut up. Its blocks follow from sizes alone.
 struct pass_layout {
+    /// What each task of a pass that lags holds: its first block, and its latest two.
+    static constexpr int64_t lagging_blocks = 3;
+
     int64_t block_rows = 1;
     /// The rows whose blocks are held at once: a slab of many if the pass scatters, else those of one block.
     int64_t held_rows = 1;
@@ -178,6 +181,8 @@ struct pass_layout {
     int64_t tasks = 1;
     int threads = 1;
     bool scatters = false;
+    /// Its last step writes memory that the others read, and so runs a block behind them.
+    bool lags = false;
 
     [[nodiscard]] static int64_t row_bytes(const planned_value& value, const pass& steps) {
         return value.where == planned_value::place::blocks
@@ -194,6 +199,7 @@ struct pass_layout {
         int64_t row_work = 0;
         int64_t all_bytes = 0;
         int64_t most_bytes = 0;
+        int64_t lag_rows = 0;
         bool opaque = false;
         steps.for_each_step([&](const step& next) {
             row_elements = std::max(row_elements, next.work->elements() / steps.rows);
@@ -201,6 +207,7 @@ struct pass_layout {
             all_bytes += row_bytes(*next.result, steps);
             most_bytes = std::max(most_bytes, row_bytes(*next.result, steps));
             scatters = scatters || next.does == step::role::update;
+            if (next.lag > 0) lag_rows = ceil_div(next.lag, next.work->elements() / steps.rows);
             opaque = opaque || (next.work->shape.traits & has::opaque) != 0;
         });
         all_bytes = std::max<int64_t>(all_bytes, 1);
@@ -210,6 +217,8 @@ struct pass_layout {
         block_rows = std::clamp<int64_t>(tuning::block_elements / row_elements, 1, std::max(on_stack, fewest));
         // Whole batches, where a row is one element.
         if (block_rows > tuning::task_alignment) block_rows -= block_rows % tuning::task_alignment;
+        lags = lag_rows > 0;
+        block_rows = std::max(block_rows, lag_rows);
         held_rows = block_rows;
         if (scatters)
             held_rows =
@@ -221,9 +230,14 @@ struct pass_layout {
         tasks = std::clamp<int64_t>(shared_rows / ceil_div(tuning::task_work, row_work), 1,
                                     std::min(ceil_div(shared_rows, block_rows), tuning::max_tasks / 2));
         threads = opaque ? 1 : threads_for(tasks);
+        // Each task keeps blocks until all have finished. It sums nothing, so no bit depends on how many there are.
+        if (lags)
+            tasks = threads =
+                static_cast<int>(std::clamp<int64_t>(steps.rows / block_rows / lagging_blocks, 1, threads));
     }
 
     [[nodiscard]] int64_t heap_bytes() const {
+        if (lags) return tasks * lagging_blocks * held_bytes;
         return scatters ? held_bytes : held_bytes > tuning::block_stack_bytes ? threads * held_bytes : 0;
     }
 };

@@ -3,6 +3,7 @@
 // Where each value lives. A plan starts with a temporary for every value, and a copy wherever one goes to a destination
 // or starts a scatter. This spares the copies that it safely can, and so is where aliasing is settled.
 
+#include "gatherfuse/plan/reach.hpp"
 #include "gatherfuse/plan/stored_source.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
@@ -47,6 +48,17 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
         return false;
     }
     return last.preserves = true;
+}
+
+/// Lets the `copy` of the last step's result share that step's pass, a block behind it, if that is safe and saves much.
+[[GATHERFUSE_COLD]] inline void allow_lag(const step& last, step& copy, const any_tensor& out) {
+    if (last.does == step::role::update || last.does == step::role::whole) return;
+    const int64_t reach = reach_of(last.work->shape, out, counter_strides(last, out).first);
+    if (std::max(reach, tuning::block_elements) > out.size() / tuning::fewest_lagging_blocks) return;
+    copy.lag = reach;
+    copy.work->stays_cached = true;
+    last.result->pinned = false;
+    copy.preserves = true;
 }
 
 [[gnu::noinline, GATHERFUSE_COLD]] inline void note_reading(program& plan, planned_value& value, step& reader,
@@ -102,11 +114,11 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
     if (!placed || (!only_reader && is_updated)) return;
     if ((!only_reader || source.producer->does == step::role::whole) && !placed->is_row_major()) return;
     if (aliased && result.home->where == planned_value::place::destination) {
-        if (plan.deliveries.size() > 1 || !only_reader || source.producer->position + 1 != copy.position ||
-            !write_in_place(*source.producer, *placed))
-            return;
+        step& last = *source.producer;
+        if (plan.deliveries.size() > 1 || !only_reader || last.position + 1 != copy.position) return;
         for (const step* earlier : plan.steps)
             if (reads_outside(*earlier, placed->memory())) earlier->result->pinned = true;
+        if (!write_in_place(last, *placed)) return allow_lag(last, copy, *placed);
     }
     source.tensor = *placed;
     source.home = result.home;

@@ -107,10 +107,14 @@ struct step {
     enum class fate : std::uint8_t { runs, only_checks, spared } ends_as = fate::runs;
     /// It writes over values that must survive an error, so every index is checked first.
     bool preserves = false;
+    /// For a copy to memory that its pass also reads: how many elements it must stay behind, in either direction.
+    int64_t lag = 0;
     size_t position = 0;
     pass* in = nullptr;
     step* next_in_pass = nullptr;
 
+    /// In a pass, it does not take its turn straight after the others.
+    [[nodiscard]] bool runs_late() const { return does == role::update || lag > 0; }
     [[nodiscard]] updating_loop& update() const { return static_cast<updating_loop&>(*work); }
 };
 

@@ -33,6 +33,8 @@ public:
                 });
                 run_steps(true, slab, first, heap.as<std::byte>(), 0);
             }
+        } else if (layout_.lags) {
+            run_lagging(heap.as<std::byte>());
         } else {
             for_each_block(rows, [&](interval block, int64_t task, int slot) {
                 std::byte* const held = displaced(heap.as<std::byte>(), slot * layout_.held_bytes);
@@ -46,6 +48,28 @@ public:
     }
 
 private:
+    /// A block reads no further than its neighbours, and so is written once both have been computed. The blocks at the
+    /// ends of a task have a neighbour in another, and wait for all the tasks.
+    [[GATHERFUSE_COLD]] void run_lagging(std::byte* heap) const {
+        const int64_t blocks = ceil_div(steps_.rows, layout_.block_rows);
+        for (const bool ends : {false, true}) {
+            parallel_for(layout_.tasks, layout_.threads, [&](int64_t task, int /*slot*/) {
+                const interval mine = share_of(blocks, layout_.tasks, task);
+                const auto run_block = [&](bool late, int64_t block) {
+                    const int64_t place = task * pass_layout::lagging_blocks + (block == mine.begin ? 2 : block % 2);
+                    const int64_t first = block * layout_.block_rows;
+                    run_steps(late, {first, std::min(steps_.rows, first + layout_.block_rows)}, first,
+                              heap + place * layout_.held_bytes, task);
+                };
+                if (ends) return run_block(true, mine.begin), run_block(true, mine.end - 1);
+                for (int64_t block = mine.begin; block < mine.end; ++block) {
+                    run_block(false, block);
+                    if (block > mine.begin + 1) run_block(true, block - 1);
+                }
+            });
+        }
+    }
+
     [[GATHERFUSE_APART]] void for_each_block(interval rows,
                                              function_ref<void(interval block, int64_t task, int slot)> visit) const {
         const int64_t blocks = ceil_div(rows.size(), layout_.block_rows);
@@ -59,8 +83,9 @@ private:
         });
     }
 
-    /// Runs the scatters, or the other steps, on `rows`. `held` has the blocks of the rows from `first_held` on.
-    [[GATHERFUSE_APART]] void run_steps(bool scatters, interval rows, int64_t first_held, std::byte* held,
+    /// Runs the steps that are `late`, or the others, on `rows`. `held` has the blocks of the rows from `first_held`
+    /// on.
+    [[GATHERFUSE_APART]] void run_steps(bool late, interval rows, int64_t first_held, std::byte* held,
                                         int64_t task) const {
         // For each step whose result is in blocks, where row 0 would be.
         std::array<std::pair<const planned_value*, std::byte*>, tuning::max_pass_loops> origins;
@@ -73,7 +98,7 @@ private:
                 held += layout_.bytes_for(*next->result, steps_);
                 *end++ = {next->result, out};
             }
-            if ((next->does == step::role::update) != scatters) continue;
+            if (next->runs_late() != late) continue;
             const int64_t scale = quick_quotient(work.shape.points(), steps_.rows);
             kernel_copy::with(work.shape, work.shape.kernel.begin(), [&](const kernel_copy& copy) {
                 for (const leaf_entry& leaf : work.shape.leaves)

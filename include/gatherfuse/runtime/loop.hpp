@@ -27,8 +27,8 @@ public:
     /// Its `data` is set when the result has memory.
     any_target out{};
     int64_t element_size;
-    /// Its result is read again while it is cached.
-    bool is_read_in_pass = false;
+    /// Its pass reads its result's memory just after it is written, or just before.
+    bool stays_cached = false;
 
     loop(const nest& counters, int64_t element) : shape(counters), element_size(element) {}
     loop(const loop&) = delete;

@@ -80,9 +80,7 @@ public:
                 1,     strips_ != nullptr};
     }
 
-    void start_blocks(int64_t /*tasks*/) override {
-        streams_blocks_ = !is_read_in_pass && may_stream(stream_alignment);
-    }
+    void start_blocks(int64_t /*tasks*/) override { streams_blocks_ = !stays_cached && may_stream(stream_alignment); }
 
     void run_block(const void* kernel, std::byte* data, const any_box& part, int64_t /*task*/) const override {
         store(kernel, {data, out.strides}, part, {prefetches_, streams_blocks_});
