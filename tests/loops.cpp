@@ -311,3 +311,28 @@ TEST_CASE("flat positions on either side of 32 bits") {
     const ivec flat{5, columns + 1, (int64_t{1} << 32) - 1, int64_t{1} << 32, rows * columns - 1};
     CHECK_SAME(gf::take(gf::unsqueeze<1>(down) * columns + along, flat), flat);
 }
+
+TEST_CASE("terms that each pick from a large table of their own are reduced in rounds") {
+    ref::generator random(110);
+    for (const auto [terms, size] : {std::array<int64_t, 2>{70, 5000}, {3, 140000}}) {
+        INFO(terms << " tables of " << size);
+        const ref::array table = random.reals({terms, size});
+        const auto x = table.as<float, 2>();
+        auto index = random.indices({3, size / 14 + 2100}, size).as<int, 2>();
+        const auto picked = gf::index_select<1>(x, index);
+        const tensor<float, 3> stored = picked;
+        const tensor<float, 2> sums = gf::sum<0>(picked);
+        CHECK(ref::near(sums, gf::sum<0>(stored), 1e-6));
+        for (const int threads : {1, 2, 7}) {
+            const thread_count use(threads);
+            CHECK(contains(gf::explain(gf::sum<0>(picked)), "bytes of scratch"));
+            CHECK((gf::eval(gf::sum<0>(picked)) == sums));
+            CHECK((gf::eval(gf::argmax<0>(picked)) == gf::eval(gf::argmax<0>(stored))));
+        }
+        xt::xtensor<float, 2, xt::layout_type::column_major> by_columns;
+        gf::assign(by_columns, gf::sum<0>(picked));
+        CHECK((by_columns == sums));
+        index(2, 2000) = -1;
+        CHECK(INDEX_ERROR(gf::eval(gf::sum<0>(picked))) == INDEX_ERROR(gf::eval(picked)));
+    }
+}

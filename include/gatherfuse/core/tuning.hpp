@@ -156,6 +156,9 @@ inline constexpr int64_t longest_turned_row = 32;
 inline constexpr int64_t totalled_ahead_bytes = 8192;
 /// The results of a reduction that are worked on at once. Their states stay in the first-level cache.
 inline constexpr int64_t reduced_run = 256;
+/// If each term picks from a table of its own, a round takes this much of those, and a thread keeps this much of the
+/// states between rounds.
+inline constexpr int64_t round_table_bytes = private_cache_bytes / 2, round_state_bytes = private_cache_bytes;
 /// A reduction with few results is also cut along its terms, into parts of at least this much work.
 inline constexpr int64_t reduction_part_work = 4 * task_work;
 

@@ -8,6 +8,7 @@
 #include "gatherfuse/runtime/linear_picks.hpp"
 #include "gatherfuse/runtime/loop.hpp"
 #include "gatherfuse/runtime/strips.hpp"
+#include "gatherfuse/runtime/term_rounds.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
@@ -57,12 +58,20 @@ public:
             reads_along = false;
         order_ = reads_along ? term_order::innermost : term_order::outermost;
         ahead_ = shape.looks_past_cache() ? shape.rows_ahead(along() ? terms_ : shape.loops[shape.inner()]) : 0;
-        if (!shaped_for_fused_loop()) plan_strips(inner);
+        if (shaped_for_fused_loop()) return;
+        const int64_t round = along() ? 0 : term_rounds::terms_in_each(shape, terms_, reducer_.state_size);
+        terms_are_inner_ = terms_are_inner_ && round == 0;
+        plan_strips(inner);
+        if (layout_.points(results()) < shape.points()) terms_in_a_round_ = round;
     }
 
     [[nodiscard]] int64_t elements() const override { return shape.points() * terms_; }
 
     [[nodiscard, GATHERFUSE_COLD]] loop_report report() const override {
+        if (terms_in_a_round_ > 0) {
+            const term_rounds rounds(shape, layout_, reducer_.state_size);
+            return {name_, elements(), rounds.scratch_bytes(), reducer_.simd_width, rounds.threads(), true};
+        }
         const int64_t count = parts();
         const tiling tasks = result_tasks(count > 1);
         return {name_,
@@ -74,6 +83,7 @@ public:
     }
 
     [[GATHERFUSE_COLD]] void run(write_guard guard) override {
+        if (terms_in_a_round_ > 0) return run_by_rounds(guard);
         if (const int64_t count = parts(); count > 1) return run_by_terms(count, guard);
         guard();
         const tiling tasks = result_tasks(false);
@@ -327,6 +337,23 @@ private:
         });
     }
 
+    [[GATHERFUSE_COLD]] void run_by_rounds(write_guard guard) const {
+        const term_rounds rounds(shape, layout_, reducer_.state_size);
+        const buffer scratch(rounds.scratch_bytes(), 1);
+        const auto room = static_cast<size_t>(layout_.points() * std::max(reducer_.input_size, element_size));
+        guard();
+        rounds.run(*strips_, terms_in_a_round_, scratch.as<std::byte>(),
+                   [&](strip_evaluator& strips, const any_box& strip, interval terms, std::byte* states) {
+                       auto* const values =
+                           static_cast<std::byte*>(__builtin_alloca_with_align(room, 8 * tuning::cache_line));
+                       if (terms.begin == 0) reducer_.start(states, count_of(strip));
+                       fold_strips(strips, strip, terms, states, values);
+                       if (terms.end < terms_) return;
+                       strip_writer writer(layout_, out, element_size, results());
+                       finish(writer, strip, states, true, values);
+                   });
+    }
+
     const reducer_functions& reducer_;
     const table_functions& tables_;
     const fold_functions& functions_;
@@ -335,6 +362,8 @@ private:
     bool terms_are_inner_;
     term_order order_ = term_order::outermost;
     int64_t ahead_ = 0;
+    /// 0 unless it runs by `term_rounds`.
+    int64_t terms_in_a_round_ = 0;
     strip_layout layout_{};
     /// Null if the fused loop is used.
     const strip_program* strips_ = nullptr;
