@@ -336,3 +336,23 @@ TEST_CASE("terms that each pick from a large table of their own are reduced in r
         CHECK(INDEX_ERROR(gf::eval(gf::sum<0>(picked))) == INDEX_ERROR(gf::eval(picked)));
     }
 }
+
+TEST_CASE("one thread groups the updates of a large table if their source is picked in no order") {
+    constexpr int64_t rows = 33000, entries = 150000;
+    ref::generator random(111);
+    const tensor<float, 2> x = gf::reshape(gf::sin(gf::cast<float>(gf::arange(rows * 64))), rows, 64);
+    const auto to = random.indices({entries}, rows).as<int64_t, 1>();
+    auto from = random.indices({entries}, rows).as<int, 1>();
+    const thread_count use(1);
+    for (const bool sorted : {false, true}) {
+        if (sorted) std::sort(from.begin(), from.end());
+        tensor<float, 2> y = x;
+        tensor<float, 2> expected = x;
+        const std::string loops = loops_run([&] { gf::index_add_<0>(y, to, gf::index_select<0>(x, from)); });
+        CHECK(contains(loops, "grouped by destination") == !sorted);
+        for (size_t e = 0; e < entries; ++e)
+            for (int64_t j = 0; j < 64; ++j)
+                expected.data()[to.data()[e] * 64 + j] += x.data()[int64_t{from.data()[e]} * 64 + j];
+        CHECK(std::equal(y.data(), y.data() + y.size(), expected.data()));
+    }
+}

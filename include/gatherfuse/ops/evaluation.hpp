@@ -111,7 +111,8 @@ template <operand E>
     }
 }
 
-/// The plan that `eval(e)` would run: a line for each temporary, pass and loop, in order. Reads no element.
+/// The plan that `eval(e)` would run: a line for each temporary, pass and loop, in order. It computes no
+/// element, and reads only a few of a long index, whose order may decide the loop.
 template <operand E>
 [[nodiscard]] std::string explain(E&& e) {
     const auto tree = detail::root_of(e);

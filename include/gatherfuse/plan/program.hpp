@@ -1,8 +1,8 @@
 #pragma once
 
-// A program is the plan of one evaluation: a list of steps, each a loop that writes one value. Making it reads no
-// element and allocates no tensor. `schedule` then decides where the values live and which steps share a pass, and the
-// result can be printed or run.
+// A program is the plan of one evaluation: a list of steps, each a loop that writes one value. Making it computes
+// no element and allocates no tensor. `schedule` then decides where the values live and which steps share a pass, and
+// the result can be printed or run.
 
 #include "gatherfuse/core/buffer.hpp"
 #include "gatherfuse/expr/handle.hpp"

@@ -1,6 +1,6 @@
 #pragma once
 
-// Guessing, from a few positions, whether lookups of single elements will miss the cache. Only speed depends on it.
+// Guessing, from a few positions, whether lookups will miss the cache. Only speed depends on it.
 
 #include <cstring>
 
@@ -22,30 +22,50 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
            static_cast<double>(cached);
 }
 
-/// Whether a leaf is an index that the user stored, and that starts with positions far apart.
-[[GATHERFUSE_COLD]] inline bool jumps_far(const nest& shape, const leaf_entry& index, int64_t scale) {
-    if (!index.through.as_index || index.data == nullptr || index.origin.value != nullptr ||
-        index.variables != shape.counters || (index.element_size != 4 && index.element_size != 8))
-        return false;
-    return lie_far_apart(tuning::strip_points, scale, tuning::least_scattered_bytes, [&](int64_t i) {
-        const auto read = [&](auto word) -> int64_t {
-            std::memcpy(&word, index.address() + i * index.strides[shape.inner()] * index.element_size, sizeof word);
-            return word;
+/// How far apart the positions are that neighbouring entries pick.
+enum class pick_order : std::uint8_t { unknown, near, far };
+
+/// That of the indices among `leaves` that the user stored, from their start along counter `v`: far if any is.
+[[gnu::noinline, GATHERFUSE_COLD]] inline pick_order order_of_picks(const nest& shape, span<const leaf_entry> leaves,
+                                                                    size_t v, int64_t scale) {
+    pick_order found = pick_order::unknown;
+    if (shape.loops[v] < tuning::strip_points || shape.points() == 0) return found;
+    for (const leaf_entry& index : leaves) {
+        if (!index.through.as_index || index.data == nullptr || index.origin.value != nullptr ||
+            index.variables != shape.counters || (index.element_size != 4 && index.element_size != 8))
+            continue;
+        const auto position = [&](int64_t i) {
+            const auto read = [&](auto word) -> int64_t {
+                std::memcpy(&word, index.address() + i * index.strides[v] * index.element_size, sizeof word);
+                return word;
+            };
+            return index.element_size == 4 ? read(std::int32_t{}) : read(int64_t{});
         };
-        return index.element_size == 4 ? read(std::int32_t{}) : read(int64_t{});
-    });
+        if (lie_far_apart(tuning::strip_points, scale, tuning::least_scattered_bytes, position)) return pick_order::far;
+        found = pick_order::near;
+    }
+    return found;
 }
 
 /// Whether long rows are picked, element by element and in no order, from a range that no cache holds. Strips are then
 /// quicker than a fused loop: they know their positions beforehand, and so can prefetch them.
 [[gnu::noinline, GATHERFUSE_COLD]] inline bool picks_from_memory(const nest& shape) {
-    if (shape.loops[shape.inner()] < tuning::strip_points || shape.points() == 0) return false;
     return any_leaf(shape.leaves, [&](const leaf_entry& table) {
         if (!is_picked_by_element(shape, table)) return false;
         const int64_t scale = std::abs(table.strides[shape.counters]) * table.element_size;
         return table.through.picked_extent * scale > tuning::uncached_table_bytes &&
-               any_leaf(shape.leaves, [&](const leaf_entry& index) { return jumps_far(shape, index, scale); });
+               order_of_picks(shape, shape.leaves, shape.inner(), scale) == pick_order::far;
     });
+}
+
+/// The order in which a scatter's source picks rows, as counter `entry` goes on. Unknown unless its table is large.
+[[gnu::noinline, GATHERFUSE_COLD]] inline pick_order order_of_source(const nest& shape, size_t entry) {
+    const leaf_entry* const table = shape.main_leaf(1);
+    if (table == nullptr || table->through.picked_extent == 0 ||
+        table->origin.memory.size() <= tuning::shared_cache_bytes)
+        return pick_order::unknown;
+    return order_of_picks(shape, {shape.leaves.begin() + shape.key_leaves, shape.leaves.size() - shape.key_leaves},
+                          entry, std::abs(table->strides[table->variables - 1]) * table->element_size);
 }
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

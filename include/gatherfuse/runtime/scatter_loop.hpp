@@ -161,6 +161,7 @@ private:
                                (key_bytes >= tuning::narrowest_fused_row_bytes
                                     ? bytes > tuning::private_cache_bytes
                                     : bytes > tuning::shared_cache_bytes && (functions.moves_rows || step == 0));
+        if (setup_.wide && setup_.exceeds_cache) facts_.source_order = order_of_source(shape, setup_.entry);
         const bool rows_fit = step == 1 && row_bytes >= tuning::narrowest_fused_row_bytes;
         const bool elements_fit = step == 0 && key_stride == 1 && shape.loops[inner] >= tuning::fewest_fused_picks;
         if (!shape.fuses(functions.fits)) return;

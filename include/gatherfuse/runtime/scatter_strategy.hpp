@@ -23,6 +23,7 @@ struct scatter_facts {
     bool is_sorted = false;
     bool has_keys = false;
     bool excludes_self = false;
+    pick_order source_order = pick_order::unknown;
 };
 
 struct scatter_strategy {
@@ -176,6 +177,18 @@ struct scatter_strategy {
             .may_be_shared = true};
 }
 
+/// Wide rows that meet often gain from being grouped on any number of threads, since a bucket's rows stay in the cache.
+/// The price is that the source is read out of order. That is nothing if it was already, and too much if neighbouring
+/// entries pick the same rows of a large table.
+[[GATHERFUSE_COLD]] inline bool grouping_saves_misses(const scatter_job& job, const scatter_facts& facts,
+                                                      const partition_plan& grouping) {
+    const int64_t row_bytes = job.columns() * job.inner_planes() * job.element_size;
+    if (!job.wide || row_bytes < tuning::wide_row_bytes || grouping.slab < 2 * job.keys) return false;
+    if (facts.source_order == pick_order::near) return false;
+    return job.keys * row_bytes >
+           (facts.source_order == pick_order::far ? tuning::shared_cache_bytes : tuning::least_grouped_bytes());
+}
+
 [[GATHERFUSE_COLD]] inline scatter_strategy in_index_order(const scatter_job& job, const scatter_facts& facts) {
     scatter_strategy chosen = by_ranges(job);
     if (job.shape.points() < tuning::least_ranged_work) return chosen;
@@ -183,12 +196,7 @@ struct scatter_strategy {
     const partition_plan grouping = partition_of(job, facts, 1, threads);
     if (grouping.slab == 0) return chosen;
     chosen.may_be_shared = chosen.may_be_shared || !job.functions.is_integral;
-    const int64_t row_bytes = job.columns() * job.inner_planes() * job.element_size;
-    // Wide rows that meet often gain from it on any number of threads, since a bucket's rows stay in the cache.
-    if (threads < tuning::fewest_partitioning_threads &&
-        !(job.wide && row_bytes >= tuning::wide_row_bytes && job.keys * row_bytes > tuning::least_grouped_bytes() &&
-          grouping.slab >= 2 * job.keys))
-        return chosen;
+    if (threads < tuning::fewest_partitioning_threads && !grouping_saves_misses(job, facts, grouping)) return chosen;
     return {.how = scatter_strategy::kind::grouped,
             .tasks = threads,
             .scratch_bytes = grouping.scratch_bytes(),
