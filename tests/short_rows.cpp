@@ -310,3 +310,23 @@ TEST_CASE("picked columns of picked rows are reduced and scattered, in any layou
         CHECK_SAME(gf::index_add<0>(start, gf::index_plan(rows, 40), picked), added);
     }
 }
+
+TEST_CASE("each entry of a scatter may be a small table, in any layout") {
+    ref::generator random(112);
+    for (int round = 0; round < 40; ++round) {
+        const int64_t count = random.between(30, 2000), rows = random.between(1, 5), columns = random.between(1, 6);
+        const ref::array before = random.values({20, rows, columns});
+        const auto source = random.values({count, rows, columns}).as<float, 3>();
+        const auto index = random.values({count}, -1, 19).as<int, 1>();
+        INFO(count << " tables of " << rows << " by " << columns);
+        ref::laid_out<float, 3> strided(before, random);
+        auto view = strided.view();
+        gf::index_copy_<0>(view, index, source, gf::skip);
+        CHECK(strided.read() == ref::index_put(before, 0, index, source, ref::reduction::none, false, ref::skipping));
+        auto packed = before.as<float, 3>();
+        const auto scales = random.values({count, rows, 1}).as<float, 3>();
+        gf::index_add_<0>(packed, index, source * gf::lazy(scales), gf::skip);
+        CHECK_SAME(packed, ref::index_put(before, 0, index, gf::lazy(source) * scales, ref::reduction::sum, false,
+                                          ref::skipping));
+    }
+}

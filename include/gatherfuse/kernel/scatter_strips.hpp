@@ -174,6 +174,14 @@ template <size_t Columns, class T, class Reduction>
             for_each_scalar({i, rows.count}, update);
             return;
         }
+        if (rows.is_unshared) {
+#pragma GCC unroll 2
+            for (int64_t left = rows.count; left > 0;
+                 --left, key += rows.key_step, next += rows.value_step, out += rows.out_step)
+                combine_columns<1>(reduction, reinterpret_cast<T*>(out + *key * rows.key_bytes), 1,
+                                   reinterpret_cast<const T*>(next), 1, 0);
+            return;
+        }
     }
     const int64_t last_to_prefetch = rows.prefetches ? distance : rows.count;
 #pragma GCC unroll 1

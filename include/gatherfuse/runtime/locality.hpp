@@ -23,9 +23,9 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 }
 
 /// How far apart the positions are that neighbouring entries pick.
-enum class pick_order : std::uint8_t { unknown, near, far };
+enum class pick_order : std::uint8_t { unknown, close, scattered };
 
-/// That of the indices among `leaves` that the user stored, from their start along counter `v`: far if any is.
+/// That of the indices among `leaves` that the user stored, from their start along counter `v`: scattered if any is.
 [[gnu::noinline, GATHERFUSE_COLD]] inline pick_order order_of_picks(const nest& shape, span<const leaf_entry> leaves,
                                                                     size_t v, int64_t scale) {
     pick_order found = pick_order::unknown;
@@ -41,8 +41,9 @@ enum class pick_order : std::uint8_t { unknown, near, far };
             };
             return index.element_size == 4 ? read(std::int32_t{}) : read(int64_t{});
         };
-        if (lie_far_apart(tuning::strip_points, scale, tuning::least_scattered_bytes, position)) return pick_order::far;
-        found = pick_order::near;
+        if (lie_far_apart(tuning::strip_points, scale, tuning::least_scattered_bytes, position))
+            return pick_order::scattered;
+        found = pick_order::close;
     }
     return found;
 }
@@ -54,7 +55,7 @@ enum class pick_order : std::uint8_t { unknown, near, far };
         if (!is_picked_by_element(shape, table)) return false;
         const int64_t scale = std::abs(table.strides[shape.counters]) * table.element_size;
         return table.through.picked_extent * scale > tuning::uncached_table_bytes &&
-               order_of_picks(shape, shape.leaves, shape.inner(), scale) == pick_order::far;
+               order_of_picks(shape, shape.leaves, shape.inner(), scale) == pick_order::scattered;
     });
 }
 

@@ -118,6 +118,7 @@ inline int64_t scatter_column_groups(const scatter_job& job, const strip_evaluat
 [[GATHERFUSE_APART]] inline void scatter_by_strips(const scatter_job& job, const any_box& part, interval owned,
                                                    bool may_be_shared) {
     const strip_layout& layout = job.pair_strips->layout;
+    const dimension_set keyed = (*job.pair_strips)[job.pair_strips->keys].spans;
     const bool shares = owned.size() < job.keys;
     auto* const own_keys = static_cast<int64_t*>(
         __builtin_alloca(shares ? static_cast<size_t>(layout.points() * (8 + job.element_size) + 8) : 1));
@@ -134,7 +135,7 @@ inline int64_t scatter_column_groups(const scatter_job& job, const strip_evaluat
         any_box rest = strip;
         rest[inner].begin += done;
         move_shape move;
-        shape_move(move, layout, rest, ~0U, job.out.strides.data(), job.element_size, job.key_counters(),
+        shape_move(move, layout, rest, ~0U, job.out.strides.data(), job.element_size, keyed,
                    move_shape::freedom::keeps_order, has_gaps);
         std::byte* const origin = job.place_of(first_point(rest));
         move.for_each_row([&](int64_t buffered, int64_t spread, int64_t list) {

@@ -220,10 +220,12 @@ private:
                 const int64_t room = points / strip.points(layout.key_counters);
                 strip.cover(std::max(strip.extents[shape.inner()], room - room % narrow_columns), ~layout.key_counters);
             };
-            strip_layout columns_first = layout;
+            strip_layout pairs = layout;
+            // One key serves all the rows of an entry, which then are one longer row wherever they adjoin.
+            if (setup_.functions.moves_rows && !setup_.by_columns) pairs.key_counters &= (2U << setup_.entry) - 1;
             for (size_t v = 0; setup_.by_columns && v < shape.counters; ++v)
-                columns_first.order[v] = static_cast<std::uint8_t>((v + shape.inner()) % shape.counters);
-            setup_.pair_strips = compile_strips(shape, columns_first, results::keys_and_values, whole_rows);
+                pairs.order[v] = static_cast<std::uint8_t>((v + shape.inner()) % shape.counters);
+            setup_.pair_strips = compile_strips(shape, pairs, results::keys_and_values, whole_rows);
         }
         if (lists && !setup_.fuses_lists && !(planned && setup_.fuses_sorted)) {
             const auto one_plane = [&](strip_layout& strip, int64_t points) {

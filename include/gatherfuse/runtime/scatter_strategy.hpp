@@ -184,9 +184,9 @@ struct scatter_strategy {
                                                       const partition_plan& grouping) {
     const int64_t row_bytes = job.columns() * job.inner_planes() * job.element_size;
     if (!job.wide || row_bytes < tuning::wide_row_bytes || grouping.slab < 2 * job.keys) return false;
-    if (facts.source_order == pick_order::near) return false;
+    if (facts.source_order == pick_order::close) return false;
     return job.keys * row_bytes >
-           (facts.source_order == pick_order::far ? tuning::shared_cache_bytes : tuning::least_grouped_bytes());
+           (facts.source_order == pick_order::scattered ? tuning::shared_cache_bytes : tuning::least_grouped_bytes());
 }
 
 [[GATHERFUSE_COLD]] inline scatter_strategy in_index_order(const scatter_job& job, const scatter_facts& facts) {

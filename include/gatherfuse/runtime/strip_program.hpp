@@ -65,7 +65,7 @@ struct strip_layout {
     /// Of the whole loop, and of one strip.
     any_extents loops{};
     any_extents extents = filled<max_rank>(1);
-    /// Those that a scatter's keys span.
+    /// A scatter's keys are given along these, even where they do not vary.
     dimension_set key_counters = 0;
 
     /// Gives a strip up to `points` points, in whole inner counters and a part of one more, out of those `among`.
@@ -297,7 +297,8 @@ private:
             }
             stack[depth++] = made;
         }
-        if (wanted != results::values) keys = expanded(stack[0], all_ & layout.key_counters);
+        if (wanted != results::values)
+            keys = expanded(stack[0], (all_ & layout.key_counters) | (*this)[stack[0]].spans);
         if (wanted == results::keys) return;
         values = expanded(stack[depth - 1], all_);
         // An index is checked even if what it picks from is the same everywhere.
