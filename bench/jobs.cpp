@@ -240,5 +240,31 @@ const add_case drift("job/struct_drift", [](const contest& timer) {
                {"gatherfuse", [&] { gf::view(particles, &particle::position) += 0.1F * gf::lazy(velocity); }}});
 });
 
+const add_case heat("job/stencil_in_place", [](const contest& timer) {
+    const int64_t rows = scaled(4096);
+    const int64_t columns = at_run_time(1024);
+    auto u = values(rows, columns);
+    auto old_rows = values(2, columns);
+    const auto loop = [&] {
+        float* above = old_rows.data();
+        float* here = above + columns;
+        std::copy_n(u.data(), columns, above);
+        for (int64_t r = 1; r < rows - 1; ++r, std::swap(above, here)) {
+            float* const row = u.data() + r * columns;
+            std::copy_n(row, columns, here);
+#pragma omp simd
+            for (int64_t c = 1; c < columns - 1; ++c)
+                row[c] = 0.25F * (above[c] + row[c + columns] + here[c - 1] + here[c + 1]);
+        }
+    };
+    const auto shifted = [&](int64_t r, int64_t c) {
+        return gf::slice<1>(gf::slice<0>(u, 1 + r, rows - 1 + r), 1 + c, columns - 1 + c);
+    };
+    const auto step = [&] {
+        gf::assign(shifted(0, 0), 0.25F * (shifted(-1, 0) + shifted(1, 0) + shifted(0, -1) + shifted(0, 1)));
+    };
+    timer.run(u, 0, 0, {{"plain", loop}, {"gatherfuse", step}});
+});
+
 }  // namespace
 }  // namespace bench
