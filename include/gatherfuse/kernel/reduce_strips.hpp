@@ -73,9 +73,10 @@ template <class Reducer>
     finish_each([&](T total) GATHERFUSE_INLINE_LAMBDA { return Reducer::finish_alone(total, terms); });
 }
 
-/// Writes the results of rows that have fewer than `tuning::fewest_batched_terms` terms.
+/// Writes the results of rows that have fewer than `tuning::fewest_batched_terms` terms. Its loops are left for
+/// the compiler to shape, and are slower as `GATHERFUSE_APART`.
 template <class Reducer>
-[[GATHERFUSE_APART]] void reduce_short_rows(void* out, const void* erased, int64_t rows, int64_t length) {
+void reduce_short_rows(void* out, const void* erased, int64_t rows, int64_t length) {
     using T = typename Reducer::input;
     const auto* const values = static_cast<const T*>(erased);
     const auto reduce = [&](int64_t row, auto terms) GATHERFUSE_INLINE_LAMBDA {
