@@ -181,6 +181,16 @@ TEST_CASE("shifts and shuffles of each row need no whole temporary, and those of
         [&](const grid& x) { return gf::transpose<0, 1>(earlier(x)); }));
 }
 
+TEST_CASE("the steps before an overlapping result still share its pass") {
+    grid x = numbered(1000, 300);
+    const auto rows = ref::generator(109).indices({1000}, 1000).as<int, 1>();
+    const auto picked = gf::index_select<0>(x, rows);
+    const auto centred = picked - gf::unsqueeze<1>(gf::amax<1>(picked));
+    const grid expected = centred;
+    CHECK(contains(loops_run([&] { gf::assign(x, centred); }), "pass: 2 loops"));
+    CHECK((x == expected));
+}
+
 TEST_CASE("a bad index late in such an update changes nothing") {
     const grid before = numbered(1000, 300);
     grid x = before;

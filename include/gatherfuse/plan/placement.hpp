@@ -50,15 +50,26 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
     return last.preserves = true;
 }
 
+/// Has every step that reads `out` finish before anything reads its result, and so before `out` is written.
+[[GATHERFUSE_COLD]] inline void pin_readers(const program& plan, const any_tensor& out) {
+    for (const step* next : plan.steps)
+        if (reads_outside(*next, out.memory())) next->result->pinned = true;
+}
+
 /// Lets the `copy` of the last step's result share that step's pass, a block behind it, if that is safe and saves much.
-[[GATHERFUSE_COLD]] inline void allow_lag(const step& last, step& copy, const any_tensor& out) {
+[[GATHERFUSE_COLD]] inline void allow_lag(const program& plan, const step& last, step& copy, const any_tensor& out) {
     if (last.does == step::role::update || last.does == step::role::whole) return;
     const int64_t reach = reach_of(last.work->shape, out, counter_strides(last, out).first);
     if (std::max(reach, tuning::block_elements) > out.size() / tuning::fewest_lagging_blocks) return;
-    copy.lag = reach;
-    copy.work->stays_cached = true;
+    // The results of earlier readers would have to be stored whole.
+    int64_t stored = 0;
+    for (const step* next : plan.steps)
+        if (next != &last && reads_outside(*next, out.memory())) stored += next->result->tensor.size();
+    if (stored >= out.size()) return;
+    pin_readers(plan, out);
     last.result->pinned = false;
-    copy.preserves = true;
+    copy.lag = reach;
+    copy.preserves = copy.work->stays_cached = true;
 }
 
 [[gnu::noinline, GATHERFUSE_COLD]] inline void note_reading(program& plan, planned_value& value, step& reader,
@@ -116,9 +127,8 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
     if (aliased && result.home->where == planned_value::place::destination) {
         step& last = *source.producer;
         if (plan.deliveries.size() > 1 || !only_reader || last.position + 1 != copy.position) return;
-        for (const step* earlier : plan.steps)
-            if (reads_outside(*earlier, placed->memory())) earlier->result->pinned = true;
-        if (!write_in_place(last, *placed)) return allow_lag(last, copy, *placed);
+        if (!write_in_place(last, *placed)) return allow_lag(plan, last, copy, *placed);
+        pin_readers(plan, *placed);
     }
     source.tensor = *placed;
     source.home = result.home;
