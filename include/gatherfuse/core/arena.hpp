@@ -9,6 +9,7 @@
 #include <new>
 #include <utility>
 
+#include "gatherfuse/core/inline.hpp"
 #include "gatherfuse/core/span.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
