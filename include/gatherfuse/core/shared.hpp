@@ -17,8 +17,8 @@ public:
     counted(const counted&) = delete;
     counted& operator=(const counted&) = delete;
 
-    [[GATHERFUSE_APART]] void add_owner() const noexcept { owners_.fetch_add(1, std::memory_order_relaxed); }
-    [[GATHERFUSE_APART]] void drop_owner() const noexcept {
+    [[gnu::noinline]] void add_owner() const noexcept { owners_.fetch_add(1, std::memory_order_relaxed); }
+    [[gnu::noinline]] void drop_owner() const noexcept {
         if (owners_.fetch_sub(1, std::memory_order_acq_rel) == 1) dispose();
     }
 
@@ -63,7 +63,7 @@ struct shared {
 };
 
 template <class T, class... Arguments>
-[[GATHERFUSE_APART]] shared<T> share(Arguments&&... arguments) {
+[[gnu::noinline]] shared<T> share(Arguments&&... arguments) {
     struct holder final : counted {
         T value;
         explicit holder(Arguments&&... given) : value(std::forward<Arguments>(given)...) {}
