@@ -1,6 +1,7 @@
-// usage: cases [--scale S] [--threads N] [--rounds N] [--only NAME]... [--estimate WORKERS] [--share FOLDER] [--list]
-// CASE... Prints one JSON line for each case and contender. Exits with 1 if any result differs from the first
-// contender's.
+// usage: cases [--scale S] [--threads N]... [--rounds N] [--only NAME]... [--estimate WORKERS] [--share FOLDER]
+//              [--list] CASE...
+// Prints one JSON line for each case, number of threads and contender. Exits with 1 if any result differs from the
+// first contender's, or if any bit of that one's depends on the threads.
 
 #include "harness.hpp"
 
@@ -17,6 +18,7 @@ namespace {
 
 std::string shared_folder;
 std::vector<std::string> only;
+std::vector<int> asked_threads;
 int estimated_workers = 0;
 double scale = 1;
 int rounds = 7;
@@ -58,6 +60,10 @@ std::vector<contender> contest::entered(std::vector<contender> contenders) {
     return contenders;
 }
 
+std::vector<int> contest::thread_counts() {
+    return asked_threads.empty() ? std::vector{gf::num_threads()} : asked_threads;
+}
+
 void contest::write_shared(const std::string& stem, const std::string& type, std::span<const std::size_t> shape,
                            std::span<const std::byte> bytes) {
     if (shared_folder.empty()) return;
@@ -72,6 +78,10 @@ void contest::write_shared(const std::string& stem, const std::string& type, std
 void contest::mismatch(const std::string& who, std::size_t position, double got, double expected) const {
     throw std::runtime_error(name_ + ": " + who + " gave " + std::to_string(got) + " at " + std::to_string(position) +
                              ", not " + std::to_string(expected));
+}
+
+void contest::bits_differ() const {
+    throw std::runtime_error(name_ + ": the bits changed on " + std::to_string(gf::num_threads()) + " threads");
 }
 
 void contest::time(double traffic, double allowance, const std::vector<contender>& contenders,
@@ -98,9 +108,9 @@ void contest::time(double traffic, double allowance, const std::vector<contender
         benchmark::ClearRegisteredBenchmarks();
     }
     for (std::size_t i = 0; i < contenders.size(); ++i)
-        std::cout << R"({"case": ")" << name_ << R"(", "peer": ")" << contenders[i].name << R"(", "ms": )"
-                  << best.seconds[contenders[i].name] * 1e3 << R"(, "traffic": )" << traffic << R"(, "peak_bytes": )"
-                  << peaks[i] << R"(, "allowance": )" << allowance << "}\n";
+        std::cout << R"({"case": ")" << name_ << R"(", "peer": ")" << contenders[i].name << R"(", "threads": )"
+                  << gf::num_threads() << R"(, "ms": )" << best.seconds[contenders[i].name] * 1e3 << R"(, "traffic": )"
+                  << traffic << R"(, "peak_bytes": )" << peaks[i] << R"(, "allowance": )" << allowance << "}\n";
     std::cout.flush();
 }
 
@@ -119,7 +129,7 @@ int main(int count, char** arguments) try {
         else if (word == "--scale" && i + 1 < count)
             scale = std::stod(arguments[++i]);
         else if (word == "--threads" && i + 1 < count)
-            gf::set_num_threads(std::stoi(arguments[++i]));
+            asked_threads.push_back(std::stoi(arguments[++i]));
         else if (word == "--only" && i + 1 < count)
             only.emplace_back(arguments[++i]);
         else if (word == "--estimate" && i + 1 < count)
@@ -131,6 +141,7 @@ int main(int count, char** arguments) try {
         else
             wanted.push_back(word);
     }
+    gf::set_num_threads(asked_threads.empty() ? 0 : asked_threads.front());
     int own_arguments = 1;
     benchmark::Initialize(&own_arguments, arguments);
     for (const std::string& name : wanted) {

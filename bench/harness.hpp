@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <cstring>
 #include <functional>
 #include <gatherfuse/gatherfuse.hpp>
 #include <memory>
@@ -73,27 +74,32 @@ public:
         (share_as("input" + std::to_string(position++), inputs), ...);
     }
 
-    /// Checks each contender's `out` against the first one's, then times them all.
+    /// Checks each contender's `out` against the first one's, then times them all, on each number of threads.
     /// `traffic` is the least number of bytes that the work must move; `allowance` is the scratch that it may use.
     template <class Tensor>
     void run(Tensor& out, double traffic, double allowance, const std::vector<contender>& all) const {
         const std::vector<contender> contenders = entered(all);
-        std::vector<double> peaks;
         using T = typename Tensor::value_type;
         const std::vector<T> initial(out.data(), out.data() + out.size());
         std::vector<T> expected;
-        for (const contender& next : contenders) {
-            std::ranges::copy(initial, out.data());
-            peaks.push_back(peak_bytes_of(next.run));
-            if (expected.empty()) {
-                expected.assign(out.data(), out.data() + out.size());
-                share_as("expected", out);
+        for (const int threads : thread_counts()) {
+            gf::set_num_threads(threads);
+            std::vector<double> peaks;
+            for (const contender& next : contenders) {
+                std::ranges::copy(initial, out.data());
+                peaks.push_back(peak_bytes_of(next.run));
+                if (expected.empty()) {
+                    expected.assign(out.data(), out.data() + out.size());
+                    share_as("expected", out);
+                }
+                for (std::size_t i = 0; i < expected.size(); ++i)
+                    if (!(std::abs(out.data()[i] - expected[i]) <= T(1e-3F) * (T(1e-3F) + std::abs(expected[i]))))
+                        mismatch(next.name, i, static_cast<double>(out.data()[i]), static_cast<double>(expected[i]));
+                if (peaks.size() == 1 && std::memcmp(out.data(), expected.data(), expected.size() * sizeof(T)) != 0)
+                    bits_differ();
             }
-            for (std::size_t i = 0; i < expected.size(); ++i)
-                if (!(std::abs(out.data()[i] - expected[i]) <= T(1e-3F) * (T(1e-3F) + std::abs(expected[i]))))
-                    mismatch(next.name, i, static_cast<double>(out.data()[i]), static_cast<double>(expected[i]));
+            time(traffic, allowance, contenders, peaks);
         }
-        time(traffic, allowance, contenders, peaks);
     }
 
 private:
@@ -110,6 +116,8 @@ private:
     static void write_shared(const std::string& stem, const std::string& type, std::span<const std::size_t> shape,
                              std::span<const std::byte> bytes);
     static std::vector<contender> entered(std::vector<contender> contenders);
+    static std::vector<int> thread_counts();
+    [[noreturn]] void bits_differ() const;
     [[noreturn]] void mismatch(const std::string& who, std::size_t position, double got, double expected) const;
     void time(double traffic, double allowance, const std::vector<contender>& contenders,
               const std::vector<double>& peaks) const;

@@ -102,11 +102,14 @@ class Benchmark:
     def listed(self, program: str, prefix: str) -> list[str]:
         return [case for case in output_of(self.options.programs / program, "--list") if case.startswith(prefix)]
 
-    def measure(self, case: str, *flags: object, program: str = "cases") -> dict[str, Row]:
+    def timings(self, case: str, program: str, *flags: object) -> list[Row]:
         print(f"running {case}", file=sys.stderr)
-        settings = ["--scale", self.options.scale, "--threads", self.options.threads, "--rounds", self.options.rounds]
-        rows = map(json.loads, output_of(self.options.programs / program, *settings, *flags, case))
-        return {row["peer"]: row for row in rows}
+        settings = ["--scale", self.options.scale, "--rounds", self.options.rounds]
+        return list(map(json.loads, output_of(self.options.programs / program, *settings, *flags, case)))
+
+    def measure(self, case: str, *flags: object, program: str = "cases") -> dict[str, Row]:
+        threads = [] if "--threads" in flags else ["--threads", self.options.threads]
+        return {row["peer"]: row for row in self.timings(case, program, *threads, *flags)}
 
     def peer_times(self, case: str, folder: str) -> dict[str, float]:
         times: dict[str, float] = {}
