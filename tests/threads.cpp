@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cfenv>
+#include <climits>
 #include <cstring>
 #include <thread>
 
@@ -190,6 +191,24 @@ TEST_CASE("workers take the caller's floating-point mode, and give it back") {
 }
 
 #ifdef _OPENMP
+TEST_CASE("a small loop between large ones ends no thread") {
+    const thread_count use(4);
+    const auto visits_so_far = [] {
+        int least = INT_MAX;
+#pragma omp parallel num_threads(4) reduction(min : least)
+        {
+            thread_local int visits = 0;
+            least = ++visits;
+        }
+        return least;
+    };
+    const int before = visits_so_far();
+    const auto small = gf::arange(40'000) + 1;
+    REQUIRE_FALSE(contains(gf::explain(small), "4 threads"));
+    CHECK(gf::eval(small)(39'999) == 40'000);
+    CHECK(visits_so_far() == before + 1);
+}
+
 TEST_CASE("no team starts inside a region of one thread") {
     const thread_count use(4);
     const auto team_size = gf::map([](int64_t) { return omp_get_num_threads(); }, gf::arange(1'000'000));
@@ -243,4 +262,95 @@ TEST_CASE("passes of several loops") {
                   "pass: 2 loops");
     check_repeats(gf::index_add<0>(x, i, g * g), ref::index_put(x, 0, i, squares, ref::reduction::sum),
                   "pass: 2 loops");
+}
+
+namespace {
+
+/// Evaluates on several numbers of threads, and on an executor that runs the tasks backwards. Gives the plan's last
+/// line on 8, which is that of a scatter.
+template <class E>
+std::string check_scatter_in_pass(const E& e, const ref::array& expected) {
+    const auto first = [&] {
+        const gf::scoped_threads one(1);
+        return gf::eval(e);
+    }();
+    CHECK(ref::near(first, expected, 1e-3));
+    backwards_pool pool{8};
+    const gf::scoped_executor use(pool);
+    for (const int threads : {2, 3, 4, 8}) {
+        const gf::scoped_threads limit(threads);
+        CHECK(std::memcmp(gf::eval(e).data(), first.data(), first.size() * sizeof(float)) == 0);
+    }
+    const std::string plan = gf::explain(e);
+    CHECK(contains(plan, "pass: "));
+    return plan.substr(plan.rfind("loop: "));
+}
+
+}  // namespace
+
+TEST_CASE("the scatters of a pass are shared between threads") {
+    ref::generator random(37);
+    constexpr auto sum = ref::reduction::sum;
+    for (const int64_t width : {1, 3, 37}) {
+        INFO(width);
+        const int64_t count = 280'001 / width;
+        const auto self = random.reals({9000, width}).as<float, 2>();
+        const auto x = random.reals({count, width}).as<float, 2>();
+        const auto i = lopsided(random, count, 9000).as<int, 1>();
+        tensor<int, 1> j = gf::cast<int>(gf::arange(count) * 9000 / count);
+        const auto g = gf::sqrt(x);
+        const ref::array roots = g;
+        const auto both = gf::index_add<0>(gf::index_add<0>(self, i, g), j, g);
+        const std::string shared =
+            check_scatter_in_pass(both, ref::index_put(ref::index_put(self, 0, i, roots, sum), 0, j, roots, sum));
+        CHECK((contains(shared, "grouped by destination") && contains(shared, "8 threads")));
+        CHECK(contains(check_scatter_in_pass(gf::index_copy<0>(self, i, g * g), ref::index_put(self, 0, i, x)),
+                       "8 threads"));
+
+        const thread_count use(8);
+        j(count - 2) = j(count / 2) = 9000;
+        floats kept = self;
+        const auto in_place = gf::index_add<0>(gf::index_add<0>(kept, i, g), j, g);
+        CHECK(contains(INDEX_ERROR(gf::assign(kept, in_place)), "at [" + std::to_string(count / 2) + "]"));
+        CHECK((kept == self));
+    }
+}
+
+TEST_CASE("the NaN that a sum keeps does not depend on the threads") {
+    constexpr size_t count = 300'000;
+    const tensor<int, 1> keys = gf::cast<int>(gf::where(gf::arange(count) < 9000, 7, gf::arange(count) * 77 % 70'001));
+    tensor<float, 1> nans = gf::zeros<float>(count);
+    for (size_t i = 0; i < count; ++i)
+        nans(i) = std::bit_cast<float>(static_cast<uint32_t>(i << 31U | 0x7FC00000U | i));
+    const auto check = [](const auto& e) {
+        const gf::scoped_threads one(1);
+        const auto alone = gf::eval(e);
+        CHECK(std::isnan(alone(7)));
+        for (const int threads : {2, 8}) {
+            const gf::scoped_threads more(threads);
+            CHECK(std::memcmp(gf::eval(e).data(), alone.data(), alone.size() * sizeof(float)) == 0);
+        }
+    };
+    check(gf::index_add<0>(gf::zeros<float>(70'001), keys, nans));
+    const auto roots = gf::sqrt(nans);
+    check(gf::index_add<0>(gf::index_add<0>(gf::zeros<float>(70'001), keys, roots), keys, roots));
+}
+
+TEST_CASE("a pass shares its scatters by rows if those cannot meet, and not at all if their keys disagree") {
+    ref::generator random(38);
+    constexpr auto sum = ref::reduction::sum;
+    const auto self = random.reals({600, 600}).as<float, 2>();
+    const auto x = random.reals({600, 600}).as<float, 2>();
+    const auto index = random.indices({600, 600}, 600).as<int64_t, 2>();
+    const auto rows = random.indices({600}, 600).as<int64_t, 1>();
+    const auto g = gf::sqrt(x);
+    const ref::array roots = g;
+    const auto within_rows = gf::scatter_add<1>(self, index, g);
+    const ref::array once = ref::scatter(self, 1, index, roots, sum);
+    CHECK(contains(
+        check_scatter_in_pass(gf::scatter_add<1>(within_rows, index, g), ref::scatter(once, 1, index, roots, sum)),
+        "8 threads"));
+    CHECK(contains(
+        check_scatter_in_pass(gf::index_add<0>(within_rows, rows, g), ref::index_put(once, 0, rows, roots, sum)),
+        "1 thread"));
 }

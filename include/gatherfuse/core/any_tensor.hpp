@@ -8,6 +8,7 @@
 
 #include "gatherfuse/core/span.hpp"
 #include "gatherfuse/core/strided.hpp"
+#include "gatherfuse/core/tuning.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
@@ -136,6 +137,14 @@ constexpr interval share_of(int64_t count, int64_t parts, int64_t part) {
     const auto edge = [&](int64_t k) { return count / parts * k + std::min(k, count % parts); };
     return {edge(part), edge(part + 1)};
 }
+
+/// Piece `number` of a range that is cut into pieces of that `length`. The last may be shorter.
+constexpr interval piece_of(interval range, int64_t length, int64_t number) {
+    return {range.begin + number * length, std::min(range.end, range.begin + (number + 1) * length)};
+}
+
+/// That many bytes, rounded up to whole cache lines.
+constexpr int64_t whole_lines(int64_t bytes) { return ceil_div(bytes, tuning::cache_line) * tuning::cache_line; }
 
 /// A range of each loop counter.
 template <size_t V>

@@ -250,12 +250,19 @@ inline constexpr int64_t longest_pass_row = block_elements / 8;
 inline constexpr int64_t fewest_pass_rows = 8, largest_pass_row_bytes = private_cache_bytes / 4;
 /// The most loops in one pass. It also keeps planning linear in the length of a chain.
 inline constexpr std::size_t max_pass_loops = 32;
-/// A pass that reads near what it writes does so a block late, if it has this many blocks. Fewer are no smaller than a
-/// temporary.
+/// A pass that reads near what it writes does so a block late, if it has this many blocks. With fewer, that saves
+/// little beside a temporary.
 inline constexpr int64_t fewest_lagging_blocks = 8;
-/// A pass that ends in a scatter computes a slab of the source, on all threads, and then scatters it. There are at
-/// least this many slabs, of at most this size.
-inline constexpr int64_t fewest_slabs = 16, largest_slab_bytes = private_cache_bytes;
+/// Threads hold several blocks of a pass that scatters, so it has this many, if each is still worth half a task.
+inline constexpr int64_t fewest_scattered_blocks = 64;
+/// It uses no more threads than leave it this many waves, of a block for each. Its waves are up to
+/// twice as long, which evens out the threads' shares, if it then still has the second figure.
+inline constexpr int64_t fewest_waves = 4, most_waves_to_lengthen = 32;
+/// Its keys are dealt to their owners in ranges of this many bytes, so that few cache lines have two.
+inline constexpr int64_t dealt_bytes = 16 * cache_line;
+/// Each owner needs this much of the destination. More owners than the second figure would get too little of each
+/// block.
+inline constexpr int64_t least_owned_bytes = 2 * dealt_bytes, most_owners = 16;
 
 // The machine's own caches
 

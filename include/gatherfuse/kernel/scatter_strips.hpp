@@ -25,8 +25,10 @@ struct keyed_updates {
     bool prefetches;
     /// The elements between two columns of a place.
     int64_t step = 1;
-    /// Every key is owned, and no number of threads would share these updates in another way.
-    bool is_unshared = false;
+    /// Every key is owned, and its place is likely to be cached.
+    bool is_plain = false;
+    /// Another number of threads may hand over the same updates in other pieces.
+    bool may_be_shared = true;
     /// The bytes from each key, and from each row of values, to something that the next strip will read.
     int64_t key_lead = 0;
     int64_t value_lead = 0;
@@ -124,6 +126,32 @@ GATHERFUSE_INLINE void combine_row(const Reduction& reduction, T* out, int64_t s
 /// As `Columns`: rows of any width whose columns are adjacent, and those whose columns are not.
 inline constexpr size_t any_columns = 0, spaced_columns = ~size_t{};
 
+/// Where two NaNs meet, x86 keeps the first, and a compiler may put either first in each copy of a loop. So these sums
+/// name their instruction.
+template <class Reduction, class T>
+concept adds_in_order =
+#ifdef __AVX__
+    simd_float<T> && std::same_as<Reduction, sum_reduction>;
+#else
+    false;
+#endif
+
+template <class T, class Reduction>
+GATHERFUSE_INLINE void update_element(const Reduction& reduction, T& place, const T& value) {
+    if constexpr (adds_in_order<Reduction, T>) {
+#ifdef __AVX__
+        T sum = place;
+        if constexpr (sizeof(T) == 4)
+            asm("vaddss {%1, %0, %0|%0, %0, %1}" : "+x"(sum) : "x"(value));
+        else
+            asm("vaddsd {%1, %0, %0|%0, %0, %1}" : "+x"(sum) : "x"(value));
+        place = sum;
+#endif
+    } else {
+        combine_columns<1>(reduction, &place, 1, &value, 1, 0);
+    }
+}
+
 /// Whether few of the first keys differ from the one before, as in a sorted index with large groups.
 [[GATHERFUSE_APART]] inline bool starts_with_runs(const int64_t* keys, int64_t count) {
     if (count <= tuning::sampled_keys) return false;
@@ -141,13 +169,42 @@ GATHERFUSE_INLINE void update_runs_of_keys(const Reduction& reduction, const key
         const int64_t key = rows.keys[i];
         T& place = *reinterpret_cast<T*>(rows.out + key * rows.key_bytes);
         T held = place;
-        for (; i < rows.count && rows.keys[i] == key; ++i, keep_scalar()) held = combine(reduction, held, values[i]);
+        for (; i < rows.count && rows.keys[i] == key; ++i, keep_scalar()) update_element(reduction, held, values[i]);
         place = held;
     }
 }
 
-/// Every update of a scatter that threads may share in several ways is made by one loop, so that even a NaN's sign does
-/// not depend on how they did.
+/// For plain updates of single elements.
+template <class T, class Reduction>
+GATHERFUSE_INLINE void update_plain_elements(const Reduction& reduction, const keyed_updates& rows) {
+    const int64_t* key = rows.keys;
+    if (rows.out_step != 0 || rows.key_step != 1 || rows.value_step != sizeof(T)) {
+        const std::byte* next = rows.values;
+        std::byte* out = rows.out;
+#pragma GCC unroll 2
+        for (int64_t left = rows.count; left > 0;
+             --left, key += rows.key_step, next += rows.value_step, out += rows.out_step)
+            update_element(reduction, *reinterpret_cast<T*>(out + *key * rows.key_bytes),
+                           *reinterpret_cast<const T*>(next));
+        return;
+    }
+    if (starts_with_runs(key, rows.count)) return update_runs_of_keys<T>(reduction, rows);
+    const auto* const values = reinterpret_cast<const T*>(rows.values);
+    const auto update = [&](int64_t i) GATHERFUSE_INLINE_LAMBDA {
+        update_element(reduction, *reinterpret_cast<T*>(rows.out + key[i] * rows.key_bytes), values[i]);
+    };
+    int64_t i = 0;
+    for (; i + 4 <= rows.count; i += 4) {
+        prefetch_line<tuning::next_strip_level>(displaced(key + i, rows.key_lead));
+        prefetch_line<tuning::next_strip_level>(displaced(values + i, rows.value_lead));
+#pragma GCC unroll 4
+        for (int64_t turn = 0; turn < 4; ++turn) update(i + turn);
+    }
+    for_each_scalar({i, rows.count}, update);
+}
+
+/// Not even a NaN's sign may depend on how threads share a scatter. Unless all loops agree on that, one makes every
+/// update.
 template <size_t Columns, class T, class Reduction>
 [[GATHERFUSE_APART]] void update_by_keys(const void* erased, const keyed_updates& given) {
     constexpr bool is_fixed = Columns != any_columns && Columns != spaced_columns;
@@ -157,32 +214,9 @@ template <size_t Columns, class T, class Reduction>
     const int64_t* key = rows.keys;
     const std::byte* next = rows.values;
     std::byte* out = rows.out;
-    if constexpr (Columns == 1) {
-        if (rows.is_unshared && rows.out_step == 0 && rows.key_step == 1 && rows.value_step == sizeof(T)) {
-            if (starts_with_runs(key, rows.count)) return update_runs_of_keys<T>(reduction, rows);
-            const auto* const values = reinterpret_cast<const T*>(next);
-            const auto update = [&](int64_t i) GATHERFUSE_INLINE_LAMBDA {
-                combine_columns<1>(reduction, reinterpret_cast<T*>(out + key[i] * rows.key_bytes), 1, values + i, 1, 0);
-            };
-            int64_t i = 0;
-            for (; i + 4 <= rows.count; i += 4) {
-                prefetch_line<tuning::next_strip_level>(displaced(key + i, rows.key_lead));
-                prefetch_line<tuning::next_strip_level>(displaced(values + i, rows.value_lead));
-#pragma GCC unroll 4
-                for (int64_t turn = 0; turn < 4; ++turn) update(i + turn);
-            }
-            for_each_scalar({i, rows.count}, update);
-            return;
-        }
-        if (rows.is_unshared) {
-#pragma GCC unroll 2
-            for (int64_t left = rows.count; left > 0;
-                 --left, key += rows.key_step, next += rows.value_step, out += rows.out_step)
-                combine_columns<1>(reduction, reinterpret_cast<T*>(out + *key * rows.key_bytes), 1,
-                                   reinterpret_cast<const T*>(next), 1, 0);
-            return;
-        }
-    }
+    if constexpr (Columns == 1)
+        if (rows.is_plain && (std::integral<T> || adds_in_order<Reduction, T> || !rows.may_be_shared))
+            return update_plain_elements<T>(reduction, rows);
     const int64_t last_to_prefetch = rows.prefetches ? distance : rows.count;
 #pragma GCC unroll 1
     for (int64_t left = rows.count; left > 0;
@@ -197,7 +231,9 @@ template <size_t Columns, class T, class Reduction>
             continue;
         T* const place = reinterpret_cast<T*>(out + *key * rows.key_bytes);
         const auto* const values = reinterpret_cast<const T*>(next);
-        if constexpr (is_fixed)
+        if constexpr (Columns == 1)
+            update_element(reduction, *place, *values);
+        else if constexpr (is_fixed)
             combine_columns<Columns>(reduction, place, 1, values, 1, 0);
         else
             combine_row(reduction, place, Columns == any_columns ? 1 : rows.step, values, rows.columns);

@@ -45,11 +45,14 @@ struct leaf_entry {
         return start;
     }
 
+    /// How far apart two neighbouring positions lie that its index may pick.
+    [[nodiscard]] int64_t picked_stride() const { return std::abs(strides[variables - 1]); }
+
     /// How far apart its elements are along one of a loop's `counters`. Where only an index moves it, that is the
-    /// distance between two positions that the index may pick.
+    /// picked stride.
     [[nodiscard, gnu::noinline, GATHERFUSE_COLD]] int64_t stride_along(size_t v, size_t counters) const {
         const bool is_picked = strides[v] == 0 && variables > counters && (through.index_uses & bit(v)) != 0;
-        return std::abs(strides[is_picked ? variables - 1 : v]);
+        return is_picked ? picked_stride() : std::abs(strides[v]);
     }
 };
 

@@ -4,6 +4,7 @@
 
 #include <string>
 
+#include "gatherfuse/plan/pass_layout.hpp"
 #include "gatherfuse/plan/schedule.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
@@ -24,12 +25,13 @@ GATHERFUSE_ENTRANCE inline std::string describe(const program& plan) {
         const bool in_blocks = steps.size > 1;
         const pass_layout layout = in_blocks ? pass_layout(steps) : pass_layout();
         if (in_blocks)
-            text += message("pass: ", steps.size, " loops take turns on ", layout.held_rows, " of ", steps.rows,
-                            " rows at a time, ", layout.lags ? layout.heap_bytes() : layout.held_bytes,
-                            " bytes of blocks", layout.lags ? ", each written a turn late\n" : "\n");
+            text += message("pass: ", steps.size, " loops take turns on ", layout.block_rows, " of ", steps.rows,
+                            " rows at a time, ", layout.bytes_of_blocks(), " bytes of blocks",
+                            layout.how == pass_layout::kind::lagging ? ", each written a turn late\n" : "\n");
         steps.for_each_step([&](const step& next) {
-            loop_report loop = in_blocks ? next.work->report_in_blocks() : next.work->report();
-            if (in_blocks && next.does != step::role::update) loop.threads = layout.threads;
+            const int sharing = in_blocks ? layout.threads_of(next) : 0;
+            loop_report loop = in_blocks ? next.work->report_in_blocks(sharing) : next.work->report();
+            if (in_blocks) loop.threads = sharing, loop.scratch_bytes = 2 * layout.scratch_bytes_for(next, steps);
             text += message(in_blocks ? "  loop: " : "loop: ", loop.what, ", ", loop.elements, " elements, SIMD width ",
                             loop.simd_width, ", ", threads(loop.threads));
             if (loop.by_strips) text += ", by strips";

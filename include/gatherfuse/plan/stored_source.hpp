@@ -7,16 +7,6 @@
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
-/// The part of a scatter's nest that gives its keys, or else its source.
-[[gnu::noinline, GATHERFUSE_COLD]] inline nest part_of_scatter(nest scatter, bool keys) {
-    const size_t leaves = scatter.key_leaves;
-    const size_t nodes = scatter.key_nodes;
-    scatter.leaves = {scatter.leaves.begin() + (keys ? 0 : leaves), keys ? leaves : scatter.leaves.size() - leaves};
-    scatter.nodes = {scatter.nodes.begin() + (keys ? 0 : nodes), keys ? nodes : scatter.nodes.size() - nodes};
-    if (!keys) scatter.key_leaves = scatter.key_nodes = 0;
-    return scatter;
-}
-
 /// A scatter's `keys`, with `source` for a source. No fused loop was compiled for that.
 [[GATHERFUSE_COLD]] inline nest with_source(nest keys, const value_view& source, program& plan) {
     const span<leaf_entry> leaves = plan.memory().room_for<leaf_entry>(keys.leaves.size() + 1);

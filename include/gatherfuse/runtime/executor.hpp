@@ -7,6 +7,7 @@
 #include <concepts>
 #include <exception>
 #include <mutex>
+#include <new>
 #include <stdexcept>
 
 #ifdef _OPENMP
@@ -136,10 +137,20 @@ constexpr int64_t tasks_for(int64_t work) {
 /// `body(task, slot)`, where `slot` is below the number of threads and differs between calls that overlap in time.
 using task_body = function_ref<void(int64_t task, int slot)>;
 
+/// A run of tasks that one thread starts on. That thread then finds in its own caches what it wrote in the loop before.
+struct alignas(tuning::cache_line) task_share {
+    std::atomic<int64_t> next;
+    int64_t end;
+};
+
 /// The tasks of one loop, while several threads work on them.
 class parallel_job {
 public:
-    parallel_job(int64_t tasks, task_body body) : tasks_(tasks), failed_task_(tasks), body_(body) {
+    /// `room` is for a share for each thread.
+    parallel_job(int64_t tasks, int threads, void* room, task_body body)
+        : shares_(static_cast<task_share*>(room)), threads_(threads), failed_task_(tasks), body_(body) {
+        for (int slot = 0; slot < threads; ++slot)
+            new (shares_ + slot) task_share{tasks * slot / threads, tasks * (slot + 1) / threads};
         std::fegetenv(&float_mode_);
     }
 
@@ -147,10 +158,15 @@ public:
         as_worker([&] { attempt(task, slot); });
     }
 
-    /// Runs tasks until none is left.
+    /// Runs the tasks of its own share, and then helps with the others.
     void take_tasks(int slot) noexcept {
         as_worker([&] {
-            for (int64_t task = next_++; task < tasks_; task = next_++) attempt(task, slot);
+            for (int turn = slot; turn < slot + threads_; ++turn) {
+                task_share& share = shares_[turn < threads_ ? turn : turn - threads_];
+                // Looking first spares a finished share's cache line a write by every thread.
+                while (share.next.load(std::memory_order_relaxed) < share.end)
+                    if (const int64_t task = share.next++; task < share.end) attempt(task, slot);
+            }
         });
     }
 
@@ -183,8 +199,8 @@ private:
         }
     }
 
-    int64_t tasks_;
-    std::atomic<int64_t> next_{0};
+    task_share* shares_;
+    int threads_;
     std::atomic<int64_t> failed_task_;
     task_body body_;
     const function_ref<void()>* namer_ = has_exceptions ? nullptr : bad_index_namer;
@@ -193,14 +209,17 @@ private:
     std::exception_ptr failure_;
 };
 
-/// Runs each task, on as many threads as `threads_for` gave, and rethrows what the earliest failing one threw.
+/// Runs each task, on no more threads than `threads_for` gave, and rethrows what the earliest failing one threw.
 /// Results repeat because tasks are cut by size alone, and all run the same machine code.
 [[GATHERFUSE_APART]] inline void parallel_for(int64_t tasks, int threads, task_body body) {
+    threads = static_cast<int>(std::min<int64_t>(threads, tasks));
     if (threads <= 1) {
         for (int64_t task = 0; task < tasks; ++task) body(task, 0);
         return;
     }
-    parallel_job job(tasks, body);
+    void* const room =
+        __builtin_alloca_with_align(static_cast<size_t>(threads) * sizeof(task_share), 8 * alignof(task_share));
+    parallel_job job(tasks, threads, room, body);
     if (const shared_detail::thread_scope scope = shared_detail::current_scope; scope.executor != nullptr) {
         if (threads == scope.concurrency(scope.executor)) {
             const auto one_task = [](void* erased, int64_t task, int worker) {
@@ -219,8 +238,10 @@ private:
         }
     } else {
 #ifdef _OPENMP
-#pragma omp parallel num_threads(threads)
-        job.take_tasks(omp_get_thread_num());
+        // The team is always whole. GCC's OpenMP ends the threads that a smaller one leaves out, and a later loop would
+        // have to start them again.
+#pragma omp parallel num_threads(num_threads())
+        if (const int slot = omp_get_thread_num(); slot < threads) job.take_tasks(slot);
 #endif
     }
     job.rethrow_earliest_failure();

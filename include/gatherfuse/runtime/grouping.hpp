@@ -39,30 +39,29 @@ inline void offsets_of_sorted(const int64_t* keys, int64_t entries, int64_t size
     const partition_plan plan(entries, size, 0, std::numeric_limits<int64_t>::max() / 2);
     const buffer scratch(plan.scratch_bytes(), 1);
     const int threads = threads_for((entries + size) / tuning::task_work);
-    const partition parts(plan, {0, entries}, scratch.as<std::byte>(), threads,
-                          [&](interval wanted, bool /*with_values*/, partition::sink take) {
-                              take(keys + wanted.begin, nullptr, wanted.size());
-                          });
+    const partition parts(plan, {0, entries}, scratch.as<std::byte>());
+    parts.sort(threads, [&](interval wanted, bool /*with_values*/, partition::sink take) {
+        take(keys + wanted.begin, nullptr, wanted.size());
+    });
     int64_t* const order = room_for(parts.entries_before(plan.buckets));
     offsets[0] = 0;
-    parallel_for(plan.buckets, static_cast<int>(std::min<int64_t>(threads, plan.buckets)),
-                 [&](int64_t bucket, int /*slot*/) {
-                     // Each key's cursor starts where its group does, and so ends as the next group's offset.
-                     int64_t* const cursors = offsets + (bucket << plan.shift) + 1;
-                     const int64_t count = std::min(int64_t{1} << plan.shift, size - (bucket << plan.shift));
-                     std::fill_n(cursors, count, 0);
-                     parts.for_each_segment(bucket, [=](const partition::segment& next) {
-                         for (int64_t i = 0, end = next.count; i < end; ++i) ++cursors[next.keys[i]];
-                     });
-                     const int64_t first = parts.entries_before(bucket);
-                     int64_t total = first;
-                     for (int64_t key = 0; key < count; ++key) total += std::exchange(cursors[key], total);
-                     std::fill(order + first, order + total, 0);  // as in `partition`, to fetch it in order
-                     parts.for_each_segment(bucket, [=](const partition::segment& given) {
-                         const partition::segment next = given;
-                         for (int64_t i = 0; i < next.count; ++i) order[cursors[next.keys[i]]++] = next.entry(i);
-                     });
-                 });
+    parallel_for(plan.buckets, threads, [&](int64_t bucket, int /*slot*/) {
+        // Each key's cursor starts where its group does, and so ends as the next group's offset.
+        int64_t* const cursors = offsets + (bucket << plan.shift) + 1;
+        const int64_t count = std::min(int64_t{1} << plan.shift, size - (bucket << plan.shift));
+        std::fill_n(cursors, count, 0);
+        parts.for_each_segment(bucket, {0, parts.chunks()}, [=](const partition::segment& next) {
+            for (int64_t i = 0, end = next.count; i < end; ++i) ++cursors[next.keys[i]];
+        });
+        const int64_t first = parts.entries_before(bucket);
+        int64_t total = first;
+        for (int64_t key = 0; key < count; ++key) total += std::exchange(cursors[key], total);
+        std::fill(order + first, order + total, 0);  // as in `partition`, to fetch it in order
+        parts.for_each_segment(bucket, {0, parts.chunks()}, [=](const partition::segment& given) {
+            const partition::segment next = given;
+            for (int64_t i = 0; i < next.count; ++i) order[cursors[next.keys[i]]++] = next.entry(i);
+        });
+    });
 }
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

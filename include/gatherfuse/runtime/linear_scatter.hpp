@@ -29,7 +29,7 @@ public:
     }
 
     [[nodiscard, GATHERFUSE_COLD]] loop_report report() const override {
-        loop_report found = report_in_blocks();
+        loop_report found = report_in_blocks(1);
         found.threads = shape.threads(tasks_in(0));
         return found;
     }
@@ -38,9 +38,8 @@ public:
         guard();
         for (int64_t round = 0; round < rounds_; ++round) {
             parallel_for(tasks_in(round), shape.threads(tasks_in(round)), [&](int64_t task, int /*slot*/) {
-                const int64_t first = (task * rounds_ + round) * length_;
                 any_box part = whole(shape.loops);
-                part[cut_] = {first, std::min(shape.loops[cut_], first + length_)};
+                part[cut_] = piece_of(part[cut_], length_, task * rounds_ + round);
                 run_block(shape.kernel.begin(), out.data, part, task);
             });
         }
@@ -48,7 +47,7 @@ public:
 
     [[nodiscard]] bool runs_in_blocks() const override { return true; }
 
-    [[nodiscard, GATHERFUSE_COLD]] loop_report report_in_blocks() const override {
+    [[nodiscard, GATHERFUSE_COLD]] loop_report report_in_blocks(int /*threads*/) const override {
         return {"scatter, through strides", elements(), 0, out.strides[along_] == 1 ? simd_width_ : 1, 1, true};
     }
 

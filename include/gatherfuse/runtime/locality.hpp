@@ -65,8 +65,8 @@ enum class pick_order : std::uint8_t { unknown, close, scattered };
     if (table == nullptr || table->through.picked_extent == 0 ||
         table->origin.memory.size() <= tuning::shared_cache_bytes)
         return pick_order::unknown;
-    return order_of_picks(shape, {shape.leaves.begin() + shape.key_leaves, shape.leaves.size() - shape.key_leaves},
-                          entry, std::abs(table->strides[table->variables - 1]) * table->element_size);
+    return order_of_picks(shape, part_of_scatter(shape, false).leaves, entry,
+                          table->picked_stride() * table->element_size);
 }
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

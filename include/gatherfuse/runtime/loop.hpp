@@ -4,6 +4,7 @@
 
 #include "gatherfuse/kernel/scatter_strips.hpp"
 #include "gatherfuse/runtime/nest.hpp"
+#include "gatherfuse/runtime/partition.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
@@ -47,12 +48,9 @@ public:
 
     /// Whether it loses nothing by being run on ranges of its lead counter, in turn with other loops.
     [[nodiscard]] virtual bool runs_in_blocks() const = 0;
-    /// As it is run in a pass, whose threads it has unless it is a scatter.
-    [[nodiscard]] virtual loop_report report_in_blocks() const {
-        loop_report alone = report();
-        alone.scratch_bytes = 0;
-        return alone;
-    }
+    /// As it is run in a pass, on that many threads.
+    [[nodiscard]] virtual loop_report report_in_blocks(int /*threads*/) const { return report(); }
+    /// A scatter is told how many threads share out its keys, and any other loop how many tasks share out its rows.
     virtual void start_blocks(int64_t /*tasks*/) {}
     /// Runs `part` as a part of `task`, with `kernel` and `data` in place of its own. A task's parts come in order.
     virtual void run_block(const void* kernel, std::byte* data, const any_box& part, int64_t task) const = 0;
@@ -75,6 +73,14 @@ public:
 
     /// Offers it the one value that its whole destination starts from. Gives whether it will write that itself.
     virtual bool starts_from(const void* element) = 0;
+
+    /// How up to that many threads could each own some of its keys, in a pass of that many `rows`. The plan is for one
+    /// row, and deals nothing if they could not.
+    [[nodiscard]] virtual partition_plan owners_among(int /*threads*/, int64_t /*rows*/) const { return {}; }
+    /// If they can, these two take the place of `run_block`. Each block is a chunk of the partition.
+    virtual void sort_block(const void* /*kernel*/, const partition& /*parts*/, int64_t /*block*/) const {}
+    virtual void run_bucket(const void* /*kernel*/, const partition& /*parts*/, int64_t /*bucket*/,
+                            interval /*blocks*/) const {}
 
     /// Null if its reduction has no identity.
     [[nodiscard]] virtual const monoid_functions* monoid() const = 0;

@@ -127,6 +127,16 @@ struct nest {
     }
 };
 
+/// The part of a scatter's nest that gives its keys, or else its source.
+[[gnu::noinline, GATHERFUSE_COLD]] inline nest part_of_scatter(nest scatter, bool keys) {
+    const size_t leaves = scatter.key_leaves;
+    const size_t nodes = scatter.key_nodes;
+    scatter.leaves = {scatter.leaves.begin() + (keys ? 0 : leaves), keys ? leaves : scatter.leaves.size() - leaves};
+    scatter.nodes = {scatter.nodes.begin() + (keys ? 0 : nodes), keys ? nodes : scatter.nodes.size() - nodes};
+    if (!keys) scatter.key_leaves = scatter.key_nodes = 0;
+    return scatter;
+}
+
 /// Makes a leaf read `address`.
 inline void point_leaf(const leaf_entry& leaf, const std::byte* address) {
     std::memcpy(leaf.data, static_cast<const void*>(&address), sizeof address);
@@ -201,8 +211,7 @@ public:
     [[nodiscard, GATHERFUSE_APART]] any_box operator[](int64_t task) const {
         any_box part = whole(loops_);
         if (count_ == 1) return part;
-        const int64_t start = task % pieces_ * length_;
-        part[cut_] = {start, std::min(loops_[cut_], start + length_)};
+        part[cut_] = piece_of(part[cut_], length_, task % pieces_);
         task /= pieces_;
         for (size_t v = cut_; cuts_outer_ && v-- > 0; task /= loops_[v])
             part[v] = {task % loops_[v], task % loops_[v] + 1};

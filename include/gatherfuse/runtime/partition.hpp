@@ -1,6 +1,6 @@
 #pragma once
 
-// A stable partition of entries by ranges of their keys, called buckets. Each task first sorts one chunk of the entries
+// A stable partition of entries by their keys, into buckets. Each task first sorts one chunk of the entries
 // by bucket, in a part of the scratch of its own. Each then takes one bucket from every chunk in turn, and so meets
 // each key's entries in their first order. Neither stage is serial, and the work does not grow with the number of
 // threads.
@@ -15,8 +15,9 @@ struct partition_plan {
     /// The entries that the scratch holds at once, and those of a chunk.
     int64_t slab = 0;
     int64_t chunk = 0;
-    /// A key's bucket is the key shifted by this.
+    /// Keys that are equal once shifted by this make a range. Each range is a bucket, unless the ranges are dealt out.
     int shift = 0;
+    bool deals = false;
     int64_t buckets = 0;
     /// What each entry carries: that many bytes of values or, if 0, its position in its chunk.
     int64_t value_bytes = 0;
@@ -37,6 +38,16 @@ struct partition_plan {
                            tuning::smallest_chunk, tuning::largest_chunk);
     }
 
+    /// Deals short ranges to a few buckets, whose number is a power of two above 1. Each then gets its share even of
+    /// entries whose keys lie close together.
+    void deal(int64_t count, int64_t keys_in_a_range) {
+        deals = true;
+        buckets = count;
+        shift = std::countr_zero(std::bit_floor(static_cast<uint64_t>(keys_in_a_range)));
+    }
+
+    /// The keys in a bucket are counted from this.
+    [[nodiscard]] int64_t first_key(int64_t bucket) const { return deals ? 0 : bucket << shift; }
     [[nodiscard]] int64_t payload_bytes() const { return value_bytes > 0 ? value_bytes : int64_t{sizeof(position)}; }
     [[nodiscard]] int64_t payloads_bytes() const { return ceil_div(slab * payload_bytes(), 8) * 8; }
     [[nodiscard]] int64_t scratch_bytes() const {
@@ -44,7 +55,7 @@ struct partition_plan {
     }
 };
 
-/// One slab of entries, partitioned.
+/// One slab of entries, in a scratch. Every chunk must be sorted before any bucket is read.
 class partition {
     using key_in_bucket = partition_plan::key_in_bucket;
 
@@ -66,60 +77,40 @@ public:
         }
     };
 
-    [[GATHERFUSE_APART]] partition(const partition_plan& plan, interval entries, std::byte* scratch, int threads,
-                                   source read)
+    partition(const partition_plan& plan, interval entries, std::byte* scratch)
         : plan_(plan),
           entries_(entries),
           payloads_(scratch),
           keys_(reinterpret_cast<key_in_bucket*>(scratch + plan.payloads_bytes())),
-          starts_(keys_ + plan.slab) {
-        parallel_for(chunks(), static_cast<int>(std::min<int64_t>(threads, chunks())),
-                     [&](int64_t chunk, int /*slot*/) { sort_chunk(chunk, read); });
-    }
+          starts_(keys_ + plan.slab) {}
 
-    [[GATHERFUSE_APART]] void for_each_segment(int64_t bucket, function_ref<void(const segment&)> visit) const {
-        constexpr int64_t ahead = 2;
-        for (int64_t chunk = 0, count = chunks(); chunk < count; ++chunk) {
-            if (chunk + 2 * ahead < count) prefetch_line(starts_of(chunk + 2 * ahead) + bucket);
-            if (const segment next = segment_of(std::min(count - 1, chunk + ahead), bucket); next.count > 0) {
-                prefetch_row(next.keys, next.count * int64_t{sizeof(key_in_bucket)});
-                prefetch_row(next.payloads, next.count * plan_.payload_bytes());
-            }
-            visit(segment_of(chunk, bucket));
-        }
-    }
-
-    /// How many entries are in the buckets before this one.
-    [[nodiscard]] int64_t entries_before(int64_t bucket) const {
-        int64_t count = 0;
-        for (int64_t chunk = chunks(); chunk-- > 0;) count += starts_of(chunk)[bucket];
-        return count;
-    }
-
-private:
+    [[nodiscard]] const partition_plan& plan() const { return plan_; }
     [[nodiscard]] int64_t chunks() const { return ceil_div(entries_.size(), plan_.chunk); }
-    [[nodiscard]] key_in_bucket* starts_of(int64_t chunk) const { return starts_ + chunk * (plan_.buckets + 1); }
 
-    [[nodiscard]] segment segment_of(int64_t chunk, int64_t bucket) const {
-        const key_in_bucket* const edges = starts_of(chunk) + bucket;
-        const int64_t first = chunk * plan_.chunk + edges[0];
-        return {entries_.begin + chunk * plan_.chunk, keys_ + first, payloads_ + first * plan_.payload_bytes(),
-                edges[1] - edges[0]};
+    [[GATHERFUSE_APART]] void sort(int threads, source read) const {
+        parallel_for(chunks(), threads, [&](int64_t chunk, int /*slot*/) { sort_chunk(chunk, read); });
     }
 
     [[GATHERFUSE_APART]] void sort_chunk(int64_t chunk, source read) const {
         const int64_t first = chunk * plan_.chunk;
-        const interval mine{entries_.begin + first, std::min(entries_.end, entries_.begin + first + plan_.chunk)};
-        key_in_bucket* const starts = starts_of(chunk);
+        const interval mine = piece_of(entries_, plan_.chunk, chunk);
         key_in_bucket* const keys = keys_ + first;
         std::byte* const payloads = payloads_ + first * plan_.payload_bytes();
-        const int shift = plan_.shift;
-        // Counts go one place up, so that once the entries are placed each cursor has become the next bucket's start.
-        std::fill_n(starts, plan_.buckets + 1, 0);
-        key_in_bucket* const cursors = starts + 1;
-        read(mine, false, [&](const int64_t* given, const std::byte* /*values*/, int64_t count) {
+        // Multiples of the golden ratio deal evenly, and in no pattern that would crowd some sets of a cache.
+        const uint64_t factor = plan_.deals ? 0x9E3779B97F4A7C15 : 1;
+        const int unused_bits = plan_.deals ? std::countl_zero(static_cast<uint64_t>(plan_.buckets - 1)) : 0;
+        const auto bucket_of = [=, shift = plan_.shift](int64_t key) GATHERFUSE_INLINE_LAMBDA {
+            return static_cast<uint64_t>(key >> shift) * factor >> unused_bits;
+        };
+        const int64_t kept_bits = plan_.deals ? -1 : (int64_t{1} << plan_.shift) - 1;
+        // The cursors are kept apart from other tasks', since they change at every entry.
+        auto* const cursors =
+            static_cast<key_in_bucket*>(__builtin_alloca(static_cast<size_t>(plan_.buckets) * sizeof(key_in_bucket)));
+        std::fill_n(cursors, plan_.buckets, 0);
+        read(mine, false, [=](const int64_t* given, const std::byte* /*values*/, int64_t count) {
+            const auto own_bucket_of = bucket_of;
             for (int64_t i = 0; i < count; ++i)
-                if (given[i] >= 0) ++cursors[given[i] >> shift];
+                if (given[i] >= 0) ++cursors[own_bucket_of(given[i])];
         });
         for (key_in_bucket bucket = 0, total = 0; bucket < plan_.buckets; ++bucket)
             total += std::exchange(cursors[bucket], total);
@@ -129,12 +120,11 @@ private:
         int64_t done = 0;
         read(mine, plan_.value_bytes > 0, [&](const int64_t* given, const std::byte* values, int64_t count) {
             const auto place_all = [=](const auto& carry) GATHERFUSE_INLINE_LAMBDA {
-                const int64_t low_bits = (int64_t{1} << shift) - 1;
                 for (int64_t i = 0; i < count; ++i) {
                     const int64_t key = given[i];
                     if (key < 0) continue;
-                    const int64_t place = cursors[key >> shift]++;
-                    keys[place] = static_cast<key_in_bucket>(key & low_bits);
+                    const int64_t place = cursors[bucket_of(key)]++;
+                    keys[place] = static_cast<key_in_bucket>(key & kept_bits);
                     carry(place, i);
                 }
             };
@@ -154,6 +144,39 @@ private:
                     std::memcpy(payloads + place * bytes, values + i * bytes, static_cast<size_t>(bytes));
                 });
         });
+        // Each cursor has become the next bucket's start.
+        *starts_of(chunk) = 0;
+        std::copy_n(cursors, plan_.buckets, starts_of(chunk) + 1);
+    }
+
+    [[GATHERFUSE_APART]] void for_each_segment(int64_t bucket, interval some_chunks,
+                                               function_ref<void(const segment&)> visit) const {
+        constexpr int64_t ahead = 2;
+        for (int64_t chunk = some_chunks.begin, count = chunks(); chunk < some_chunks.end; ++chunk) {
+            if (chunk + 2 * ahead < count) prefetch_line(starts_of(chunk + 2 * ahead) + bucket);
+            if (const segment next = segment_of(std::min(count - 1, chunk + ahead), bucket); next.count > 0) {
+                prefetch_row(next.keys, next.count * int64_t{sizeof(key_in_bucket)});
+                prefetch_row(next.payloads, next.count * plan_.payload_bytes());
+            }
+            visit(segment_of(chunk, bucket));
+        }
+    }
+
+    /// How many entries are in the buckets before this one.
+    [[nodiscard]] int64_t entries_before(int64_t bucket) const {
+        int64_t count = 0;
+        for (int64_t chunk = chunks(); chunk-- > 0;) count += starts_of(chunk)[bucket];
+        return count;
+    }
+
+private:
+    [[nodiscard]] key_in_bucket* starts_of(int64_t chunk) const { return starts_ + chunk * (plan_.buckets + 1); }
+
+    [[nodiscard]] segment segment_of(int64_t chunk, int64_t bucket) const {
+        const key_in_bucket* const edges = starts_of(chunk) + bucket;
+        const int64_t first = chunk * plan_.chunk + edges[0];
+        return {entries_.begin + chunk * plan_.chunk, keys_ + first, payloads_ + first * plan_.payload_bytes(),
+                edges[1] - edges[0]};
     }
 
     const partition_plan& plan_;

@@ -51,7 +51,7 @@ public:
         // Rows that are picked from a table that lies by columns are read a column at a time.
         if (reads_along && strides != nullptr && strides[inner] == 0 && most_read->through.picked_extent > 0 &&
             shape.loops[inner] >= tuning::strip_alignment)
-            reads_along = std::abs(strides[term]) <= std::abs(strides[most_read->variables - 1]);
+            reads_along = std::abs(strides[term]) <= most_read->picked_stride();
         // Turning short rows into columns costs less than combining the lanes of each.
         if (tables_.wants_many_terms && terms_ <= tuning::longest_turned_row &&
             shape.points() >= tuning::strip_alignment)

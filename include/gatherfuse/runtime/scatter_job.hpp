@@ -44,6 +44,8 @@ struct scatter_setup {
 
     /// The elements that one key moves, in one row.
     [[nodiscard]] int64_t columns() const { return functions.moves_rows ? shape.loops[shape.inner()] : 1; }
+    /// How many entries a partition sorts.
+    [[nodiscard]] int64_t entries() const { return wide ? shape.loops[entry] : shape.points() / columns(); }
     /// Fewer short rows than single elements fit in the processor's window, so they need help sooner.
     [[nodiscard]] bool prefetches_places() const {
         const int64_t row_bytes = by_columns ? 0 : columns() * element_size;
@@ -128,8 +130,9 @@ inline int64_t scatter_column_groups(const scatter_job& job, const strip_evaluat
         const size_t inner = job.shape.inner();
         const bool has_gaps = job.functions.moves_rows && !job.by_columns && job.step() != 1 && job.step() != 0 &&
                               strip[inner].size() > narrow_columns;
-        const bool is_unshared = !may_be_shared && !job.exceeds_cache && !strips.drops();
-        const int64_t done = job.by_columns && is_unshared ? scatter_column_groups(job, strips, strip) : 0;
+        const bool is_plain = !shares && !job.exceeds_cache && !strips.drops();
+        const int64_t done =
+            job.by_columns && is_plain && !may_be_shared ? scatter_column_groups(job, strips, strip) : 0;
         if (done == strip[inner].size()) return;
         const std::byte* const values = strips.values() + done * strip[job.entry].size() * job.element_size;
         any_box rest = strip;
@@ -151,7 +154,8 @@ inline int64_t scatter_column_groups(const scatter_job& job, const strip_evaluat
                                owned,
                                job.prefetches_places(),
                                has_gaps ? job.step() : 1,
-                               is_unshared,
+                               is_plain,
+                               may_be_shared,
                                strips.lead_from(strips.keys(), 1),
                                strips.lead_from(strips.values())};
             // A branch on each key's owner would be mispredicted.

@@ -47,25 +47,10 @@ public:
     }
 
     [[nodiscard, GATHERFUSE_COLD]] loop_report report() const override {
-        static constexpr std::array names{"scatter",
-                                          "scatter, by ranges of the destination",
-                                          "scatter, split along another dimension",
-                                          "scatter, into private copies",
-                                          "scatter, grouped by destination",
-                                          "scatter, by destination through a plan"};
-        const scatter_job job = job_for(shape.kernel.begin(), out.data);
-        const scatter_strategy chosen = choose_strategy(job, facts_);
-        const bool batched = job.functions.moves_rows && job.step() == 1 && job.columns() >= job.functions.simd_width;
-        const bool planned = chosen.how == how::planned;
-        const bool fused = planned ? !chosen.by_keys && (job.fuses_lists || job.fuses_sorted)
-                                   : goes_directly(chosen) || (job.wide && job.fuses_lists);
-        return {names[chosen.how == how::ranges && chosen.tasks == 1 ? 0 : static_cast<size_t>(chosen.how)],
-                elements(),
-                chosen.scratch_bytes + (keeps_backup(chosen) ? span_ : 0),
-                batched ? job.functions.simd_width : 1,
-                shape.threads(chosen.grouping.slab > 0 && chosen.how == how::private_copies ? tuning::max_tasks
-                                                                                            : chosen.tasks),
-                !fused};
+        const scatter_strategy chosen = choose_strategy(job_for(nullptr, nullptr), facts_);
+        loop_report found = report_of(chosen);
+        found.scratch_bytes = chosen.scratch_bytes + (keeps_backup(chosen) ? span_ : 0);
+        return found;
     }
 
     [[GATHERFUSE_COLD]] void run(write_guard guard) override {
@@ -88,22 +73,33 @@ public:
 
     [[nodiscard]] bool runs_in_blocks() const override { return !facts_.excludes_self; }
 
-    [[nodiscard, GATHERFUSE_COLD]] loop_report report_in_blocks() const override {
-        const auto owners = static_cast<int>(by_ranges(job_for(nullptr, nullptr)).tasks);
-        return {owners > 1 ? "scatter, by ranges of the destination" : "scatter",
-                elements(),
-                0,
-                report().simd_width,
-                owners,
-                !setup_.fuses_directly && !setup_.fuses_lists};
+    [[nodiscard, GATHERFUSE_COLD]] loop_report report_in_blocks(int threads) const override {
+        return report_of(within_pass(job_for(nullptr, nullptr), threads));
     }
 
-    [[GATHERFUSE_COLD]] void start_blocks(int64_t /*tasks*/) override { prepare(by_ranges(job_for(nullptr, nullptr))); }
+    [[nodiscard, GATHERFUSE_COLD]] partition_plan owners_among(int threads, int64_t rows) const override {
+        partition_plan owners = within_pass(job_for(nullptr, nullptr), threads).grouping;
+        owners.chunk = owners.slab = setup_.entries() / rows;
+        return owners.deals && setup_.entries() % rows == 0 ? owners : partition_plan();
+    }
+
+    [[GATHERFUSE_COLD]] void start_blocks(int64_t threads) override {
+        in_pass_ = within_pass(job_for(nullptr, nullptr), static_cast<int>(threads));
+        prepare(in_pass_);
+    }
 
     [[GATHERFUSE_COLD]] void run_block(const void* kernel, std::byte* data, const any_box& part,
                                        int64_t /*task*/) const override {
-        const scatter_job job = job_for(kernel, data);
-        run_ranges(job, part, by_ranges(job));
+        scatter_box(job_for(kernel, data), in_pass_, part, {0, setup_.keys});
+    }
+
+    [[GATHERFUSE_COLD]] void sort_block(const void* kernel, const partition& parts, int64_t block) const override {
+        parts.sort_chunk(block, entry_reader{job_for(kernel, out.data)});
+    }
+
+    [[GATHERFUSE_COLD]] void run_bucket(const void* kernel, const partition& parts, int64_t bucket,
+                                        interval blocks) const override {
+        scatter_bucket(job_for(kernel, out.data), parts, bucket, blocks);
     }
 
     [[GATHERFUSE_COLD]] bool starts_from(const void* element) override {
@@ -121,6 +117,27 @@ public:
 private:
     [[nodiscard, gnu::noinline, GATHERFUSE_COLD]] scatter_job job_for(const void* kernel, std::byte* data) const {
         return {setup_, kernel, {data, out.strides}};
+    }
+
+    [[nodiscard, gnu::noinline, GATHERFUSE_COLD]] loop_report report_of(const scatter_strategy& chosen) const {
+        static constexpr std::array names{"scatter",
+                                          "scatter, by ranges of the destination",
+                                          "scatter, split along another dimension",
+                                          "scatter, into private copies",
+                                          "scatter, grouped by destination",
+                                          "scatter, by destination through a plan"};
+        const scatter_job job = job_for(shape.kernel.begin(), out.data);
+        const bool batched = job.functions.moves_rows && job.step() == 1 && job.columns() >= job.functions.simd_width;
+        const bool planned = chosen.how == how::planned;
+        const bool fused = planned ? !chosen.by_keys && (job.fuses_lists || job.fuses_sorted)
+                                   : goes_directly(chosen) || (job.wide && job.fuses_lists);
+        return {names[chosen.how == how::ranges && chosen.tasks == 1 ? 0 : static_cast<size_t>(chosen.how)],
+                elements(),
+                0,
+                batched ? job.functions.simd_width : 1,
+                shape.threads(chosen.grouping.slab > 0 && chosen.how == how::private_copies ? tuning::max_tasks
+                                                                                            : chosen.tasks),
+                !fused};
     }
 
     [[GATHERFUSE_COLD]] void study_counters() {
@@ -251,13 +268,6 @@ private:
         job.functions.direct(job.kernel, target, part);
     }
 
-    [[gnu::noinline, GATHERFUSE_COLD]] void run_ranges(const scatter_job& job, const any_box& part,
-                                                       const scatter_strategy& chosen) const {
-        parallel_for(chosen.tasks, static_cast<int>(chosen.tasks), [&](int64_t owner, int /*slot*/) {
-            scatter_box(job, chosen, part, share_of(job.keys, chosen.tasks, owner));
-        });
-    }
-
     [[GATHERFUSE_APART]] void forget_self(const scatter_job& job) const {
         if (facts_.excludes_self) for_each_reached(job, [&](const keyed_updates& rows) { monoid()->forget(rows); });
     }
@@ -273,13 +283,13 @@ private:
                 .run();
         forget_self(job);
         if (chosen.how == how::grouped)
-            return scatter_by_partition(job, whole(shape.loops), chosen.grouping, static_cast<int>(chosen.tasks),
-                                        scratch.as<std::byte>());
-        if (chosen.how != how::split) return run_ranges(job, whole(shape.loops), chosen);
+            return scatter_by_partition(job, {0, shape.loops[shape.lead()]}, chosen.grouping,
+                                        static_cast<int>(chosen.tasks), scratch.as<std::byte>());
+        const bool splits = chosen.how == how::split;
         parallel_for(chosen.tasks, shape.threads(chosen.tasks), [&](int64_t task, int /*slot*/) {
             any_box part = whole(shape.loops);
-            part[chosen.cut] = {task * chosen.length, std::min(shape.loops[chosen.cut], (task + 1) * chosen.length)};
-            scatter_box(job, chosen, part, {0, job.keys});
+            if (splits) part[chosen.cut] = piece_of(part[chosen.cut], chosen.length, task);
+            scatter_box(job, chosen, part, splits ? interval{0, job.keys} : share_of(job.keys, chosen.tasks, task));
         });
     }
 
@@ -303,7 +313,7 @@ private:
             part[chosen.cut] = share_of(shape.loops[chosen.cut], chosen.tasks, copy);
             const scatter_job own = job_for(job.kernel, copies + copy * span_ + before_start_);
             if (partitions)
-                return scatter_by_partition(own, part, chosen.grouping, shape.threads(tuning::max_tasks),
+                return scatter_by_partition(own, part[chosen.cut], chosen.grouping, shape.threads(tuning::max_tasks),
                                             copies + chosen.scratch_bytes - chosen.grouping.scratch_bytes());
             monoid()->clear(copies + copy * span_, 1, size);
             scatter_box(own, chosen, part, {0, job.keys});
@@ -318,6 +328,7 @@ private:
     scatter_setup setup_;
     scatter_facts facts_;
     planned_index planned_;
+    scatter_strategy in_pass_;
     /// Null unless it writes its own `self`, which is this everywhere.
     const void* start_ = nullptr;
     /// The bytes that the destination spans, and those of them that come before its first element.

@@ -4,7 +4,7 @@
 // alone, so that it rounds the same way on any number of threads. The ways that keep each key's updates in the index's
 // order may follow the number of threads.
 
-#include "gatherfuse/runtime/scatter_lists.hpp"
+#include "gatherfuse/runtime/scatter_buckets.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
@@ -128,14 +128,14 @@ struct scatter_strategy {
         std::max(facts.index_bytes,
                  threads >= tuning::fewest_partitioning_threads ? threads * tuning::scratch_bytes_of_a_thread : 0);
     if (job.wide)
-        return job.is_one_list ? partition_plan(ceil_div(job.shape.loops[job.entry], shares), job.keys, 0, budget)
+        return job.is_one_list ? partition_plan(ceil_div(job.entries(), shares), job.keys, 0, budget)
                                : partition_plan();
     // A narrow entry carries its values, which must then be one run in the destination.
     for (size_t v = 0; v < job.shape.counters; ++v)
         if (job.shape.loops[v] > 1 && job.out.strides[v] != ((job.key_counters() >> v & 1U) != 0 ? 0 : 1)) return {};
     if (job.columns() * job.element_size > tuning::narrowest_fused_row_bytes || job.columns() == job.shape.points())
         return {};
-    return {ceil_div(job.shape.points() / job.columns(), shares), job.keys, job.columns() * job.element_size, budget};
+    return {ceil_div(job.entries(), shares), job.keys, job.columns() * job.element_size, budget};
 }
 
 [[GATHERFUSE_COLD]] inline scatter_strategy by_private_copies(const scatter_job& job, const scatter_facts& facts) {
@@ -161,8 +161,7 @@ struct scatter_strategy {
     chosen.may_be_shared = partitions || (grouping.slab > 0 && !job.functions.is_integral);
     if (partitions) {
         chosen.grouping = grouping;
-        chosen.scratch_bytes =
-            ceil_div(chosen.scratch_bytes, tuning::cache_line) * tuning::cache_line + grouping.scratch_bytes();
+        chosen.scratch_bytes = whole_lines(chosen.scratch_bytes) + grouping.scratch_bytes();
     }
     return chosen;
 }
@@ -201,6 +200,24 @@ struct scatter_strategy {
             .tasks = threads,
             .scratch_bytes = grouping.scratch_bytes(),
             .grouping = grouping};
+}
+
+/// For a scatter in a pass, on that many threads. The pass sets the slab and the chunk of its grouping.
+[[gnu::noinline, GATHERFUSE_COLD]] inline scatter_strategy within_pass(const scatter_job& job, int threads) {
+    if (job.shape.points() < tuning::least_ranged_work ||
+        job.keys > std::numeric_limits<partition_plan::key_in_bucket>::max())
+        return {};
+    const int64_t key_bytes = job.columns() * job.element_size * (job.wide ? job.inner_planes() : 1);
+    const int64_t most = std::min(tuning::most_owners, job.keys * key_bytes / tuning::least_owned_bytes);
+    scatter_strategy chosen{.grouping = partition_of(job, {}, 1, 1)};
+    if (std::min(most, job.keys) < 2 || chosen.grouping.slab == 0) return {};
+    chosen.may_be_shared = !job.functions.is_integral;
+    if (threads < (job.wide || job.exceeds_cache ? 2 : tuning::fewest_partitioning_threads))
+        return {.may_be_shared = chosen.may_be_shared};
+    chosen.how = scatter_strategy::kind::grouped;
+    chosen.tasks = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::min<int64_t>(most, threads))));
+    chosen.grouping.deal(chosen.tasks, ceil_div(tuning::dealt_bytes, key_bytes));
+    return chosen;
 }
 
 /// The first strategy that applies. Each gives `plain` if it does not.

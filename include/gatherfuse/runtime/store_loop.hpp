@@ -45,7 +45,7 @@ public:
     }
 
     [[nodiscard, GATHERFUSE_COLD]] loop_report report() const override {
-        loop_report found = report_in_blocks();
+        loop_report found = report_in_blocks(1);
         if (panels_.columns > 0) {
             found.what = "store, by panels of columns";
             found.threads = shape.threads(size_of(panel_counts()));
@@ -73,7 +73,7 @@ public:
 
     [[nodiscard]] bool runs_in_blocks() const override { return panels_.columns == 0; }
 
-    [[nodiscard]] loop_report report_in_blocks() const override {
+    [[nodiscard]] loop_report report_in_blocks(int /*threads*/) const override {
         const bool computes = (shape.traits & (has::arithmetic | has::observable)) == has::arithmetic;
         return {name_, elements(),
                 0,     strips_ == nullptr ? functions_.simd_width : computes ? functions_.batch_width : 1,
@@ -246,10 +246,9 @@ private:
         const store_mode mode{true, may_stream(tuning::cache_line), true};
         parallel_for(size_of(counts), threads, [&](int64_t task, int slot) {
             any_box part = whole(shape.loops);
-            const int64_t first = task % counts[inner] * panels_.columns;
-            part[inner] = {first, std::min(shape.loops[inner], first + panels_.columns)};
-            task /= counts[inner];
-            for (size_t v = inner - 1; v-- > 0; task /= counts[v]) part[v] = {task % counts[v], task % counts[v] + 1};
+            const any_extents at = unravel(task, counts);
+            part[inner] = piece_of(part[inner], panels_.columns, at[inner]);
+            for (size_t v = 0; v + 1 < inner; ++v) part[v] = {at[v], at[v] + 1};
             kernel_copy::with(shape, shape.kernel.begin(), [&](const kernel_copy& copy) {
                 pack_panels(shape, copy, part, panels_, scratch.as<std::byte>() + slot * panels_.bytes);
                 store(copy.kernel(), out, part, mode);

@@ -17,7 +17,7 @@ public:
         int64_t bytes = 0;
         for (const leaf_entry& leaf : shape.leaves) {
             if (leaf.data == nullptr || leaf.through.picked_extent == 0) continue;
-            const int64_t spanned = leaf.through.picked_extent * std::abs(leaf.strides[leaf.variables - 1]);
+            const int64_t spanned = leaf.through.picked_extent * leaf.picked_stride();
             bool is_own_table = std::abs(leaf.strides[shape.counters]) >= spanned;
             for (size_t v = 0; v < shape.counters; ++v)
                 is_own_table = is_own_table && (shape.loops[v] == 1 || leaf.strides[v] == 0);
@@ -62,10 +62,8 @@ public:
 private:
     [[nodiscard, GATHERFUSE_APART]] any_box strip_at(int64_t number) const {
         any_box strip = whole(layout_.loops);
-        for (size_t v = layout_.counters - 1; v-- > 0; number /= counts_[v]) {
-            const int64_t first = number % counts_[v] * layout_.extents[v];
-            strip[v] = {first, std::min(layout_.loops[v], first + layout_.extents[v])};
-        }
+        const any_extents at = unravel(number, counts_);
+        for (size_t v = 0; v + 1 < layout_.counters; ++v) strip[v] = piece_of(strip[v], layout_.extents[v], at[v]);
         return strip;
     }
 

@@ -1,0 +1,79 @@
+#pragma once
+
+// A scatter whose entries are partitioned first, so that each thread has buckets of keys to itself. A narrow entry
+// carries its values to that thread. A wide one carries only its position, and its values are computed there.
+
+#include "gatherfuse/runtime/scatter_lists.hpp"
+
+namespace gf::inline GATHERFUSE_BUILD::detail {
+
+/// What a partition reads of a scatter.
+struct entry_reader {
+    const scatter_job& job;
+
+    void operator()(interval entries, bool with_values, partition::sink take) const {
+        if (job.wide) return read_listed_keys(job, whole(job.shape.loops), entries, take);
+        const int64_t columns = job.columns();
+        for_each_box(job.shape.loops, {entries.begin * columns, entries.end * columns}, [&](any_box box) {
+            if (!with_values && job.functions.moves_rows) box[job.shape.inner()] = {0, 1};
+            evaluate_strips(with_values ? *job.pair_strips : *job.key_strips, job.kernel, box,
+                            [&](const strip_evaluator& strips, const any_box& /*strip*/) {
+                                take(strips.keys(), with_values ? strips.values() : nullptr,
+                                     strips.count() / (with_values ? columns : 1));
+                            });
+        });
+    }
+};
+
+/// Applies the entries that some chunks have in one bucket.
+[[GATHERFUSE_APART]] inline void scatter_bucket(const scatter_job& job, const partition& parts, int64_t bucket,
+                                                interval chunks) {
+    const int64_t lowest = parts.plan().first_key(bucket);
+    if (job.wide)
+        return list_applier::with(job, whole(job.shape.loops), [&](const list_applier& lists) {
+            entry_collector collected(job, lists);
+            collected.prefetch_sources();
+            parts.for_each_segment(bucket, chunks, [&](const partition::segment& next) {
+                collected.add(
+                    next.count, [=](int64_t i) { return next.entry(i); },
+                    [=](int64_t i) { return lowest + next.keys[i]; }, {0, job.keys});
+            });
+            collected.flush();
+        });
+    std::array<int64_t, tuning::listed_entries> keys;
+    keyed_updates rows{.out = job.out.data + lowest * job.key_bytes(),
+                       .out_step = 0,
+                       .keys = keys.data(),
+                       .key_step = 1,
+                       .key_bytes = job.key_bytes(),
+                       .values = nullptr,
+                       .value_step = parts.plan().value_bytes,
+                       .count = 0,
+                       .columns = job.columns(),
+                       .owned = {0, job.keys},
+                       .prefetches = parts.plan().deals && job.prefetches_places(),
+                       .is_plain = !parts.plan().deals || !job.exceeds_cache};
+    parts.for_each_segment(bucket, chunks, [&](const partition::segment& next) {
+        for (int64_t first = 0; first < next.count; first += tuning::listed_entries) {
+            rows.count = std::min(tuning::listed_entries, next.count - first);
+            rows.values = next.payloads + first * rows.value_step;
+            const void* const narrow = next.keys + first;
+            convert_strip<int64_t, partition_plan::key_in_bucket>(nullptr, keys.data(), &narrow, rows.count);
+            job.functions.by_keys(job.reduction, rows);
+        }
+    });
+}
+
+/// Applies the entries at some positions of the lead counter a slab at a time, each on as many `threads`.
+[[GATHERFUSE_COLD]] inline void scatter_by_partition(const scatter_job& job, interval positions,
+                                                     const partition_plan& plan, int threads, std::byte* scratch) {
+    const int64_t scale = job.entries() / job.shape.loops[job.shape.lead()];
+    for (int64_t first = positions.begin * scale, end = positions.end * scale; first < end; first += plan.slab) {
+        const partition parts(plan, {first, std::min(end, first + plan.slab)}, scratch);
+        parts.sort(threads, entry_reader{job});
+        parallel_for(plan.buckets, threads,
+                     [&](int64_t bucket, int /*slot*/) { scatter_bucket(job, parts, bucket, {0, parts.chunks()}); });
+    }
+}
+
+}  // namespace gf::inline GATHERFUSE_BUILD::detail
