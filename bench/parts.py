@@ -36,6 +36,13 @@ GRADIENTS = [
     "sparse_step_1m",
     "sparse_step_10m",
 ]
+# The cases whose gain from threads is measured, by their program.
+SHARED_OUT = {
+    "cases": LARGE,
+    "jobs": ["job/pair_forces", "job/deposit", "job/bilinear", "job/dot_softmax"],
+    "kernels": ["spmv_random", "softmax", "argsort", "attention"],
+    "gradients": ["gnn_grad", "bag_grad", "bilinear_grad", "gat_step"],
+}
 MEAN = "geometric mean"
 MANY = 64
 BESIDE_PLAIN = ("--only", "plain", "--only", "gatherfuse")
@@ -220,17 +227,20 @@ class Benchmark:
         return rows
 
     def scaling(self) -> list[Row]:
-        def ms(case: str, *flags: object) -> float:
-            return float(self.measure(case, "--only", "gatherfuse", *flags)["gatherfuse"]["ms"])
-
+        cores = self.options.threads
+        counts = sorted({*(1 << power for power in range(cores.bit_length())), cores})
+        flags = [word for count in (*counts, MANY) for word in ("--threads", count)]
         rows: list[Row] = []
-        for case in self.chosen(LARGE):
-            alone, all_cores = ms(case, "--threads", 1), ms(case)
-            rows.append({
-                "case": case, "ms on 1 thread": alone, f"gain on {self.options.threads}": alone / all_cores,
-                f"estimated gain on {MANY}": alone / ms(case, "--estimate", MANY),
-                f"time of {MANY} threads / {self.options.threads}": ms(case, "--threads", MANY) / all_cores,
-            })  # fmt: skip
+        for program, cases in SHARED_OUT.items():
+            for case in self.chosen(cases):
+                ms = {run["threads"]: run["ms"] for run in self.timings(case, program, "--only", "gatherfuse", *flags)}
+                estimate = self.measure(case, "--only", "gatherfuse", "--estimate", MANY, program=program)
+                rows.append({
+                    "case": case, "ms on 1 thread": ms[1],
+                    **{f"gain on {count}": ms[1] / ms[count] for count in counts[1:]},
+                    f"estimated gain on {MANY}": ms[1] / estimate["gatherfuse"]["ms"],
+                    f"time of {MANY} threads / {cores}": ms[MANY] / ms[cores],
+                })  # fmt: skip
         return rows
 
     def sweep(self) -> list[Row]:

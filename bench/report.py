@@ -6,13 +6,13 @@ import os
 import pathlib
 
 from chart import write_chart
-from parts import GRADIENTS, HERE, KERNELS, MEAN, SUITE, UNALIGNED, Benchmark, Row
+from parts import GRADIENTS, HERE, KERNELS, MEAN, SHARED_OUT, SUITE, UNALIGNED, Benchmark, Row
 
-# The C++ program that each part needs.
+# The C++ programs that each part needs.
 PARTS = {
     "suite": "cases", "kernels": "kernels", "jobs": "jobs", "gradients": "gradients", "sweep": "cases",
-    "forms": "forms", "scaling": "cases", "libraries": "cases", "portable": "portable", "growth": "cases",
-    "compile": "", "programs": "", "mpi": "exchange",
+    "forms": "forms", "scaling": " ".join(SHARED_OUT), "libraries": "cases",
+    "portable": "portable", "growth": "cases", "compile": "", "programs": "", "mpi": "exchange",
 }  # fmt: skip
 # The chart's panels: the part, its column and a title.
 PANELS = [
@@ -71,7 +71,7 @@ def parse_options() -> argparse.Namespace:
 def main() -> None:
     options = parse_options()
     if options.plan:  # what bench/run must set up and build
-        print(*{f"bench/{PARTS[part]}" for part in options.parts if PARTS[part]}, sep="\n")
+        print(*{f"bench/{program}" for part in options.parts for program in PARTS[part].split()}, sep="\n")
         if not options.no_peers and {"suite", "kernels", "gradients"} & set(options.parts):
             print("peers")
         return

@@ -192,6 +192,10 @@ TEST_CASE("workers take the caller's floating-point mode, and give it back") {
 
 #ifdef _OPENMP
 TEST_CASE("a small loop between large ones ends no thread") {
+    if (omp_get_num_procs() < 4) {
+        WARN("this takes 4 cores to show");
+        return;
+    }
     const thread_count use(4);
     const auto visits_so_far = [] {
         int least = INT_MAX;

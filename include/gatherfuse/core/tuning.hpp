@@ -193,8 +193,10 @@ inline constexpr int64_t max_private_copies = 64;
 /// Up to this many copies are too few for a large machine, which partitions the entries of each.
 inline constexpr int64_t most_partitioned_copies = 16;
 /// A partition does about three times the work of one plain loop, and so pays from this many threads. Below that, and
-/// where it cannot be used, a scatter is shared out by no more than the second figure of ranges.
-inline constexpr int64_t fewest_partitioning_threads = 4, most_ranges = 4;
+/// where it cannot be used, a scatter is shared out by the second figure of ranges...
+inline constexpr int64_t fewest_partitioning_threads = 4, few_ranges = 4;
+/// ...or by one for this much of each row, which takes about as long to update as a key takes to read.
+inline constexpr int64_t row_bytes_for_a_range = 16;
 /// The cursors of this many buckets, and the lines that they write to, stay in the first-level cache.
 inline constexpr int64_t most_buckets = 256;
 /// A chunk gives each bucket several entries, and its scratch stays in the private caches.
@@ -255,10 +257,13 @@ inline constexpr std::size_t max_pass_loops = 32;
 inline constexpr int64_t fewest_lagging_blocks = 8;
 /// Threads hold several blocks of a pass that scatters, so it has this many, if each is still worth half a task.
 inline constexpr int64_t fewest_scattered_blocks = 64;
-/// It uses no more threads than leave it this many waves, of a block for each. Its waves are up to
-/// twice as long, which evens out the threads' shares, if it then still has the second figure.
+/// A wave has a block for each thread, if that leaves this many waves. It is up to
+/// twice as long, which evens out the threads' shares, if that leaves the second figure.
 inline constexpr int64_t fewest_waves = 4, most_waves_to_lengthen = 32;
-/// Its keys are dealt to their owners in ranges of this many bytes, so that few cache lines have two.
+/// One owner keeps up with fewer threads than this, unless rows are wide or miss the cache. Sorting would only add
+/// work.
+inline constexpr int64_t fewest_narrow_owners = 8;
+/// Keys are dealt to their owners in ranges of this many bytes, so that few cache lines have two.
 inline constexpr int64_t dealt_bytes = 16 * cache_line;
 /// Each owner needs this much of the destination. More owners than the second figure would get too little of each
 /// block.

@@ -31,7 +31,9 @@ GATHERFUSE_ENTRANCE inline std::string describe(const program& plan) {
         steps.for_each_step([&](const step& next) {
             const int sharing = in_blocks ? layout.threads_of(next) : 0;
             loop_report loop = in_blocks ? next.work->report_in_blocks(sharing) : next.work->report();
-            if (in_blocks) loop.threads = sharing, loop.scratch_bytes = 2 * layout.scratch_bytes_for(next, steps);
+            if (in_blocks) loop.threads = sharing, loop.scratch_bytes = 0;
+            if (layout.owners > 1 && next.does == step::role::update)
+                loop.scratch_bytes = 2 * layout.partition_for(next, steps).scratch_bytes();
             text += message(in_blocks ? "  loop: " : "loop: ", loop.what, ", ", loop.elements, " elements, SIMD width ",
                             loop.simd_width, ", ", threads(loop.threads));
             if (loop.by_strips) text += ", by strips";

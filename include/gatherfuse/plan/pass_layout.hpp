@@ -91,10 +91,6 @@ struct pass_layout {
         plan.chunk *= block_rows;
         return plan;
     }
-    [[nodiscard, GATHERFUSE_COLD]] int64_t scratch_bytes_for(const step& next, const pass& steps) const {
-        return owners > 1 && next.does == step::role::update ? whole_lines(partition_for(next, steps).scratch_bytes())
-                                                             : 0;
-    }
 
     [[nodiscard]] int threads_of(const step& next) const {
         return how == kind::by_waves && next.does == step::role::update ? owners : threads;
@@ -129,15 +125,17 @@ private:
             }
         });
         if (!rows_meet) return;
-        threads = sharing;
-        if (threads == 1) return;
+        threads = 1;
+        if (sharing == 1) return;
         how = kind::by_waves;
         owners = static_cast<int>(most);
         // A scatter may decline fewer owners than it offered.
         steps.for_each_step([&](const step& next) {
             if (next.does == step::role::update && !next.update().owners_among(owners, steps.rows).deals) owners = 1;
         });
-        tasks = std::clamp<int64_t>(blocks / tuning::most_waves_to_lengthen, threads, 2 * int64_t{threads});
+        tasks = std::clamp<int64_t>(blocks / tuning::most_waves_to_lengthen, sharing, 2 * int64_t{sharing});
+        tasks -= tasks % owners;
+        threads = threads_for(tasks + owners);
     }
 };
 

@@ -14,11 +14,14 @@ public:
     block_runner(const pass& steps, interval rows)
         : steps_(steps), layout_(steps), rows_(rows), blocks_(ceil_div(rows.size(), layout_.block_rows)) {}
 
-    [[GATHERFUSE_COLD]] void run(write_guard guard) const {
+    [[GATHERFUSE_COLD]] void run(write_guard guard) {
         int64_t scratch_bytes = 0;
+        auto* plan = static_cast<partition_plan*>(__builtin_alloca(steps_.size * sizeof(partition_plan)));
+        partitions_ = plan;
         steps_.for_each_step([&](const step& next) {
             next.work->start_blocks(next.does == step::role::update ? layout_.owners : layout_.tasks);
-            scratch_bytes += layout_.scratch_bytes_for(next, steps_);
+            if (layout_.owners == 1 || next.does != step::role::update) return;
+            scratch_bytes += (new (plan++) partition_plan(layout_.partition_for(next, steps_)))->scratch_bytes();
         });
         const int64_t heap_bytes = layout_.how != how::by_blocks ? layout_.bytes_of_blocks() + 2 * scratch_bytes
                                    : layout_.held_bytes > tuning::block_stack_bytes
@@ -83,9 +86,9 @@ private:
     /// the others, where each is the first of a thread's share.
     [[GATHERFUSE_COLD]] void run_waves(std::byte* heap, int64_t half_bytes) const {
         const int64_t waves = ceil_div(blocks_, layout_.tasks);
-        const int64_t spacing = ceil_div(layout_.tasks, layout_.owners) + 1;
+        const int64_t spacing = layout_.tasks / layout_.owners + 1;
         for (int64_t wave = 0; wave <= waves; ++wave) {
-            parallel_for(layout_.owners * spacing, layout_.threads, [&](int64_t task, int /*slot*/) {
+            parallel_for(layout_.tasks + layout_.owners, layout_.threads, [&](int64_t task, int /*slot*/) {
                 const int64_t owner = task / spacing;
                 const bool owns = task % spacing == 0;
                 const int64_t number = owns ? wave - 1 : wave;
@@ -123,11 +126,11 @@ private:
         held_blocks held, function_ref<void(const updating_loop&, const void* kernel, const partition&)> visit) const {
         std::byte* scratch = held.data + layout_.held_bytes;
         const int64_t end_row = std::min(rows_.end, held.first_row + layout_.held_rows);
+        const partition_plan* plan = partitions_;
         for_each_kernel(true, held, [&](const step& next, const void* kernel, std::byte* /*out*/) {
-            const partition_plan plan = layout_.partition_for(next, steps_);
-            const int64_t scale = plan.chunk / layout_.block_rows;
-            visit(next.update(), kernel, partition(plan, {held.first_row * scale, end_row * scale}, scratch));
-            scratch += whole_lines(plan.scratch_bytes());
+            const int64_t scale = plan->chunk / layout_.block_rows;
+            visit(next.update(), kernel, partition(*plan, {held.first_row * scale, end_row * scale}, scratch));
+            scratch += plan++->scratch_bytes();
         });
     }
 
@@ -170,6 +173,8 @@ private:
     pass_layout layout_;
     interval rows_;
     int64_t blocks_;
+    /// One for each scatter, if their keys have several owners.
+    const partition_plan* partitions_ = nullptr;
 };
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

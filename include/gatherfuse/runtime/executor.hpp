@@ -238,9 +238,10 @@ private:
         }
     } else {
 #ifdef _OPENMP
-        // The team is always whole. GCC's OpenMP ends the threads that a smaller one leaves out, and a later loop would
-        // have to start them again.
-#pragma omp parallel num_threads(num_threads())
+        // GCC's OpenMP ends the threads that a team leaves out, and a later loop would have to start them again. So all
+        // that have a core join in, if only to wait.
+        static const int cores = omp_get_num_procs();
+#pragma omp parallel num_threads(std::max(threads, std::min(num_threads(), cores)))
         if (const int slot = omp_get_thread_num(); slot < threads) job.take_tasks(slot);
 #endif
     }

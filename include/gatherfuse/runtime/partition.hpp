@@ -51,7 +51,8 @@ struct partition_plan {
     [[nodiscard]] int64_t payload_bytes() const { return value_bytes > 0 ? value_bytes : int64_t{sizeof(position)}; }
     [[nodiscard]] int64_t payloads_bytes() const { return ceil_div(slab * payload_bytes(), 8) * 8; }
     [[nodiscard]] int64_t scratch_bytes() const {
-        return payloads_bytes() + (slab + ceil_div(slab, chunk) * (buckets + 1)) * int64_t{sizeof(key_in_bucket)};
+        return whole_lines(payloads_bytes() +
+                           (slab + ceil_div(slab, chunk) * (buckets + 1)) * int64_t{sizeof(key_in_bucket)});
     }
 };
 
@@ -114,9 +115,11 @@ public:
         });
         for (key_in_bucket bucket = 0, total = 0; bucket < plan_.buckets; ++bucket)
             total += std::exchange(cursors[bucket], total);
-        // Writing in order fetches the scratch far sooner than the scattered writes below would.
-        std::fill_n(keys, mine.size(), 0);
-        std::memset(payloads, 0, static_cast<size_t>(mine.size() * plan_.payload_bytes()));
+        // Writing in order fetches the scratch far sooner than writes to many buckets would.
+        if (!plan_.deals) {
+            std::fill_n(keys, mine.size(), 0);
+            std::memset(payloads, 0, static_cast<size_t>(mine.size() * plan_.payload_bytes()));
+        }
         int64_t done = 0;
         read(mine, plan_.value_bytes > 0, [&](const int64_t* given, const std::byte* values, int64_t count) {
             const auto place_all = [=](const auto& carry) GATHERFUSE_INLINE_LAMBDA {
@@ -137,8 +140,16 @@ public:
                 });
             else if (bytes == 4)
                 place_all([=](int64_t place, int64_t i) { std::memcpy(payloads + place * 4, values + i * 4, 4); });
-            else if (bytes == 8)
-                place_all([=](int64_t place, int64_t i) { std::memcpy(payloads + place * 8, values + i * 8, 8); });
+            else if (bytes >= 8 && bytes <= 32)
+                place_all([=](int64_t place, int64_t i) {
+                    // Up to four words, which may overlap, take less time than a call would.
+                    const auto move_word = [&](int64_t at) GATHERFUSE_INLINE_LAMBDA {
+                        std::memcpy(payloads + place * bytes + at, values + i * bytes + at, 8);
+                    };
+                    move_word(0);
+                    if (bytes > 8) move_word(bytes - 8);
+                    if (bytes > 16) move_word(8), move_word(bytes - 16);
+                });
             else
                 place_all([=](int64_t place, int64_t i) {
                     std::memcpy(payloads + place * bytes, values + i * bytes, static_cast<size_t>(bytes));

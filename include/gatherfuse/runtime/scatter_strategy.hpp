@@ -166,13 +166,15 @@ struct scatter_strategy {
     return chosen;
 }
 
-/// Needs no scratch. Each owner reads every key, so there are only a few.
+/// Needs no scratch. Each owner reads every key, so there are only a few, unless each key moves much.
 [[gnu::noinline, GATHERFUSE_COLD]] inline scatter_strategy by_ranges(const scatter_job& job) {
     const bool pays = job.exceeds_cache || (job.wide && job.columns() * job.element_size >= tuning::wide_row_bytes &&
                                             job.shape.points() >= tuning::least_ranged_work);
     if (!pays || is_small(job.shape.points(), job.shape.work())) return {};
+    const int64_t most = std::clamp(job.columns() * job.element_size / tuning::row_bytes_for_a_range,
+                                    tuning::few_ranges, tuning::most_owners);
     return {.how = scatter_strategy::kind::ranges,
-            .tasks = job.shape.threads(std::min(job.keys, tuning::most_ranges)),
+            .tasks = job.shape.threads(std::min(job.keys, most)),
             .may_be_shared = true};
 }
 
@@ -212,7 +214,7 @@ struct scatter_strategy {
     scatter_strategy chosen{.grouping = partition_of(job, {}, 1, 1)};
     if (std::min(most, job.keys) < 2 || chosen.grouping.slab == 0) return {};
     chosen.may_be_shared = !job.functions.is_integral;
-    if (threads < (job.wide || job.exceeds_cache ? 2 : tuning::fewest_partitioning_threads))
+    if (threads < (job.wide || job.exceeds_cache ? 2 : tuning::fewest_narrow_owners))
         return {.may_be_shared = chosen.may_be_shared};
     chosen.how = scatter_strategy::kind::grouped;
     chosen.tasks = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::min<int64_t>(most, threads))));
