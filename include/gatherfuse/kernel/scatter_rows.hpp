@@ -139,8 +139,8 @@ void scatter_listed_rows(const void* erased, const update_list& erased_list) {
     const auto at = [&](int64_t i)
                         GATHERFUSE_INLINE_LAMBDA { return listed_point(leading<V>(list.origin), list.entries[i]); };
     // The first turns only prefetch.
-    for (int64_t ahead = 0, i = list.prefetches_source || list.prefetches_places ? -list.distance : 0; i < list.count;
-         ++ahead, ++i) {
+    const int64_t lead = list.prefetches_source || list.prefetches_places ? std::min(list.distance, list.count) : 0;
+    for (int64_t ahead = 0, i = -lead; i < list.count; ++ahead, ++i) {
         if (list.prefetches_source && ahead < list.count) {
             if (const int64_t later = ahead + 2 * list.distance; later < list.listed)
                 source.template prefetch<V - 1, listed_addresses>(at(later), list.columns);

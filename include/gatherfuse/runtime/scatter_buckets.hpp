@@ -12,7 +12,13 @@ struct entry_reader {
     const scatter_job& job;
 
     void operator()(interval entries, bool with_values, partition::sink take) const {
-        if (job.wide) return read_listed_keys(job, whole(job.shape.loops), entries, take);
+        if (job.wide) {
+            any_box part = whole(job.shape.loops);
+            part[job.entry] = entries;
+            return read_listed_keys(job, part, [&](const strip_evaluator& strips, const any_box& /*strip*/) {
+                take(strips.keys(), nullptr, strips.count());
+            });
+        }
         const int64_t columns = job.columns();
         for_each_box(job.shape.loops, {entries.begin * columns, entries.end * columns}, [&](any_box box) {
             if (!with_values && job.functions.moves_rows) box[job.shape.inner()] = {0, 1};

@@ -10,7 +10,8 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 /// One task's way to apply lists: by the fused loop, or else by strips.
 class list_applier {
 public:
-    /// Calls `use` with an applier for `part`, whose counters outside the entries' each have one value.
+    /// Calls `use` with an applier for `part`, whose counters outside the entries' must each have one value whenever
+    /// a list is applied.
     [[GATHERFUSE_APART]] static void with(const scatter_job& job, const any_box& part,
                                           function_ref<void(const list_applier&)> use) {
         if (!job.fuses_lists)
@@ -26,13 +27,13 @@ public:
 
     [[nodiscard]] update_list empty_list(const int64_t* entries, const update_run* runs) const {
         const interval columns = job_.functions.moves_rows ? part_[job_.shape.inner()] : interval{0, 1};
-        return {
-            entries,      0, 0, runs, 0, first_point(part_), columns, 0, job_.step(), job_.source_exceeds_cache, false,
-            job_.distance};
+        return {entries,      0, 0, runs, 0, first(), columns, 0, job_.step(), job_.source_exceeds_cache, false,
+                job_.distance};
     }
 
+    [[nodiscard]] any_extents first() const { return first_point(part_); }
     /// The place of key 0.
-    [[nodiscard]] std::byte* origin() const { return job_.place_of(first_point(part_)); }
+    [[nodiscard]] std::byte* origin() const { return job_.place_of(first()); }
 
     /// Applies a list. If it `spills`, an entry's rows lie side by side at its place.
     [[GATHERFUSE_APART]] void apply(update_list list, bool spills = false) const {
@@ -151,6 +152,12 @@ public:
 
     void prefetch_sources() { list_.prefetches_source = true; }
 
+    /// For when the applier's part has moved to another plane, and nothing is left of the last.
+    void start_plane() {
+        list_.origin = lists_.first();
+        origin_ = lists_.origin();
+    }
+
     /// Adds `count` entries, but leaves out, without a branch, those whose key is not `owned`.
     template <class Entry, class Key>
     GATHERFUSE_INLINE void add(int64_t count, const Entry entry_at, const Key key_at, interval owned) {
@@ -184,34 +191,33 @@ private:
     int64_t key_bytes_;
 };
 
-/// Gives `take` the keys of some `entries` of a wide scatter, at the first point of `part`.
-[[GATHERFUSE_APART]] inline void read_listed_keys(const scatter_job& job, any_box part, interval entries,
-                                                  partition::sink take) {
-    for (interval& counter : part) counter.end = counter.begin + 1;
-    part[job.entry] = entries;
-    evaluate_strips(*job.key_strips, job.kernel, part, [&](const strip_evaluator& strips, const any_box& /*strip*/) {
-        take(strips.keys(), nullptr, strips.count());
-    });
+/// Visits the strips of a wide scatter's keys in `part`: one key for each entry of each plane.
+[[GATHERFUSE_APART]] inline void read_listed_keys(const scatter_job& job, any_box part,
+                                                  function_ref<void(const strip_evaluator&, const any_box&)> visit) {
+    for (size_t v = job.entry + 1; v < job.shape.counters; ++v) part[v].end = part[v].begin + 1;
+    evaluate_strips(*job.key_strips, job.kernel, part, visit);
 }
 
-/// Applies the entries of `part` whose keys are `owned`, in order.
+/// Applies the entries of `part` whose keys are `owned`, in order. A list ends where its plane does.
 [[GATHERFUSE_APART]] inline void scatter_in_order(const scatter_job& job, const any_box& part, interval owned) {
-    any_extents at = first_point(part);
-    do {
-        any_box plane = part;
-        for (size_t v = 0; v < job.entry; ++v) plane[v] = {at[v], at[v] + 1};
-        list_applier::with(job, plane, [&](const list_applier& lists) {
-            entry_collector collected(job, lists);
-            int64_t entry = part[job.entry].begin;
-            read_listed_keys(
-                job, plane, part[job.entry], [&](const int64_t* keys, const std::byte* /*values*/, int64_t count) {
-                    const int64_t first = std::exchange(entry, entry + count);
-                    collected.add(
-                        count, [=](int64_t i) { return first + i; }, [=](int64_t i) { return keys[i]; }, owned);
-                });
-            collected.flush();
+    any_box plane = part;
+    list_applier::with(job, plane, [&](const list_applier& lists) {
+        entry_collector collected(job, lists);
+        read_listed_keys(job, part, [&](const strip_evaluator& strips, const any_box& strip) {
+            const interval entries = strip[job.entry];
+            const int64_t* keys = strips.keys();
+            any_extents at = first_point(strip);
+            do {
+                for (size_t v = 0; v < job.entry; ++v) plane[v] = {at[v], at[v] + 1};
+                if (entries.begin == part[job.entry].begin) collected.start_plane();
+                collected.add(
+                    entries.size(), [=](int64_t i) { return entries.begin + i; }, [=](int64_t i) { return keys[i]; },
+                    owned);
+                if (entries.end == part[job.entry].end) collected.flush();
+                keys += entries.size();
+            } while (advance(at, strip, job.entry));
         });
-    } while (advance(at, part, job.entry));
+    });
 }
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail
