@@ -358,3 +358,54 @@ TEST_CASE("a pass shares its scatters by rows if those cannot meet, and not at a
         check_scatter_in_pass(gf::index_add<0>(within_rows, rows, g), ref::index_put(once, 0, rows, roots, sum)),
         "1 thread"));
 }
+
+TEST_CASE("the running sums of a few long lines are shared between threads") {
+    for (const int64_t columns : {1, 3, 20}) {
+        const int64_t rows = 300'001 / columns;
+        tensor<double, 2> x =
+            gf::reshape(gf::cast<double>(gf::arange(rows * columns) * 7919 % 1000) / 7, rows, columns);
+        tensor<double, 2> expected = x;
+        for (int64_t i = columns; i < rows * columns; ++i)
+            expected.flat(static_cast<size_t>(i)) += expected.flat(static_cast<size_t>(i - columns));
+        const auto same_on_any_threads = [](const auto& compute) {
+            const gf::scoped_threads one(1);
+            const tensor<double, 2> alone = compute();
+            for (const int threads : {2, 8}) {
+                const gf::scoped_threads more(threads);
+                const tensor<double, 2> shared = compute();
+                CHECK(std::memcmp(shared.data(), alone.data(), alone.size() * sizeof(double)) == 0);
+            }
+            return alone;
+        };
+        const auto sums = same_on_any_threads([&] { return gf::cumsum<0>(x); });
+        CHECK(gf::item(gf::amax(gf::abs(gf::lazy(sums) - expected))) < 1e-3);
+        CHECK(gf::item(gf::amin(gf::slice<0>(sums, 1, rows) - gf::slice<0>(sums, 0, rows - 1))) >= 0);
+        // The gradient is summed from the other end.
+        const auto slopes =
+            same_on_any_threads([&] { return gf::grad([](auto v) { return gf::sum(gf::cumsum<0>(v)); }, x); });
+        CHECK(gf::item(gf::all(gf::lazy(slopes) == gf::unsqueeze<1>(gf::cast<double>(rows - gf::arange(rows))))));
+        for (int64_t i = 1; i < 9; ++i)
+            x(rows * i / 10, 0) = std::bit_cast<double>(static_cast<uint64_t>(i) << 63U | 0x7FF8'0000'0000'0000U |
+                                                        static_cast<uint64_t>(i));
+        CHECK(std::isnan(same_on_any_threads([&] { return gf::cumsum<0>(x); })(rows - 1, 0)));
+    }
+}
+
+TEST_CASE("unique, repeat_interleave and nonzero put each task's results in their places") {
+    constexpr int64_t count = 200'000;
+    const gf::scoped_threads use(3);
+    // One value fills several tasks' shares.
+    const tensor<int64_t, 1> keys = gf::where(gf::arange(count) % 2 == 0, 5001, gf::arange(count) % 10'000);
+    const auto groups = gf::unique(keys);
+    CHECK(gf::item(gf::all(gf::lazy(groups.values) == gf::arange(5000) * 2 + 1)));
+    CHECK(gf::item(gf::all(gf::lazy(groups.counts) == gf::where(gf::arange(5000) == 2500, 20 + count / 2, 20))));
+    CHECK(gf::item(gf::all(gf::gather<0>(groups.values, groups.inverse) == keys)));
+
+    const tensor<int64_t, 1> counts = gf::arange(count) % 2 * 3;
+    CHECK(gf::item(
+        gf::all(gf::repeat_interleave<0>(gf::arange(count), counts) == gf::arange(count / 2 * 3) / 3 * 2 + 1)));
+    CHECK(gf::item(gf::all(gf::repeat_interleave<0>(gf::arange(count), 7) == gf::arange(count * 7) / 7)));
+
+    const auto places = gf::nonzero(gf::reshape(counts, -1, 10) > 0);
+    CHECK(gf::item(gf::all(gf::select<1>(places, 0) * 10 + gf::select<1>(places, 1) == gf::arange(count / 2) * 2 + 1)));
+}

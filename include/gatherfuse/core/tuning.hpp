@@ -223,6 +223,10 @@ inline constexpr int64_t longest_line_for_rounds = 64;
 inline constexpr int64_t searches_at_once = 32;
 /// A running sum waits for each addition, so this many lines take turns.
 inline constexpr std::size_t lines_summed_at_once = 4;
+/// With lines for fewer tasks than this, it goes by stretches of at least the second length.
+inline constexpr int64_t fewest_whole_lines = 16, shortest_stretch = 256;
+/// Sharing those out reads them twice, which pays if it keeps this many times the threads busy.
+inline constexpr int64_t threads_for_each_line = 3;
 
 // Programs
 

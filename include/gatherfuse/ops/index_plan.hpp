@@ -10,10 +10,8 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 /// Fills in the rest of a plan from its size and its keys.
 inline void group_keys(plan_groups& plan, const int64_t* keys, int64_t entries) {
     allocate(plan.offsets, extents<1>{plan.size + 1});
-    const int64_t tasks = tasks_for(entries);
     std::atomic<bool> sorted{true};
-    parallel_for(tasks, [&](int64_t task, int /*slot*/) {
-        const interval mine = share_of(entries, tasks, task);
+    in_shares(entries, [&](interval mine) {
         if (mine.size() > 0 &&
             (keys[mine.begin] < 0 || !std::is_sorted(keys + mine.begin, keys + std::min(entries, mine.end + 1))))
             sorted = false;

@@ -68,16 +68,30 @@ struct search_op : whole_op<int64_t, N> {
     constexpr const char* name = "repeat_interleave";
     if (given != 1 && given != positions)
         fail(name, "there are ", given, " counts for ", positions, " positions; give one, or one for each");
-    for (int64_t i = 0; i < given; ++i)
-        if (counts[i] < 0) fail(name, "count ", counts[i], " at [", i, "] is below 0");
-    int64_t total = 0;
-    bool overflows = given == 1 && __builtin_mul_overflow(counts[0], positions, &total);
-    for (int64_t i = 0; given != 1 && i < given; ++i)
-        overflows = overflows || __builtin_add_overflow(total, counts[i], &total);
-    if (overflows) fail(name, "the counts add up to more than 2^63 - 1");
+    const counted_shares shares(given, [=](interval part) {
+        int64_t sum = 0;
+        for (int64_t i = part.begin; i < part.end; ++i) {
+            if (counts[i] < 0) fail(name, "count ", counts[i], " at [", i, "] is below 0");
+            sum = capped_sum(sum, counts[i]);
+        }
+        return sum;
+    });
+    int64_t total = shares.total();
+    if (given == 1 ? __builtin_mul_overflow(counts[0], positions, &total) : total == INT64_MAX)
+        fail(name, "the counts add up to more than a tensor can hold");
     auto result = allocate_tensor<xt::xtensor<int64_t, 1>>(extents<1>{total});
-    int64_t* next = result.data();
-    for (int64_t i = 0; next != result.data() + total; ++i) next = std::fill_n(next, counts[given == 1 ? 0 : i], i);
+    int64_t* const out = result.data();
+    if (given == 1)
+        in_shares(total, [=, each = counts[0]](interval places) {
+            for (int64_t i = places.size() > 0 ? places.begin / each : 0; places.size() > 0; ++i)
+                for (const int64_t end = std::min(places.end, (i + 1) * each); places.begin < end;)
+                    out[places.begin++] = i;
+        });
+    else
+        shares.for_each([=](interval part, interval places) {
+            int64_t* next = out + places.begin;
+            for (int64_t i = part.begin; i < part.end; ++i) next = std::fill_n(next, counts[i], i);
+        });
     return result;
 }
 
@@ -96,16 +110,27 @@ template <class E>
     const auto starts_group = [values = sorted.data()](int64_t i) {
         return i == 0 || comes_before(values[i - 1], values[i]);
     };
-    int64_t groups = 0;
-    for (int64_t i = 0; i < size; ++i) groups += starts_group(i) ? 1 : 0;
+    const counted_shares shares(size, [&](interval part) {
+        int64_t starts = 0;
+        for (int64_t i = part.begin; i < part.end; ++i) starts += starts_group(i) ? 1 : 0;
+        return starts;
+    });
+    const int64_t groups = shares.total();
     unique_result<T, root_t<E>::rank> result{allocate_tensor<xt::xtensor<T, 1>>(extents<1>{groups}),
                                              allocate_tensor<decltype(result.inverse)>(all.tensor.shape),
                                              allocate_tensor<xt::xtensor<int64_t, 1>>(extents<1>{groups})};
-    for (int64_t i = 0, group = -1; i < size; ++i) {
-        if (starts_group(i)) result.values.data()[++group] = sorted.data()[i], result.counts.data()[group] = 0;
-        ++result.counts.data()[group];
-        result.inverse.data()[from.data()[i]] = group;
-    }
+    shares.for_each([&, values = sorted.data(), positions = from.data()](interval part, interval own) {
+        int64_t* const counts = result.counts.data();
+        int64_t group = own.begin - 1;
+        for (int64_t i = part.begin; i < part.end; ++i) {
+            if (starts_group(i)) result.values.data()[++group] = values[i], counts[group] = 0;
+            if (group >= own.begin) ++counts[group];
+            result.inverse.data()[positions[i]] = group;
+        }
+        // The last group that starts in this share may go on in others.
+        const T* const rest = values + part.end;
+        if (own.size() > 0) counts[group] += std::upper_bound(rest, values + size, rest[-1], comes_before<T>) - rest;
+    });
     return result;
 }
 GATHERFUSE_REFUSE_MISPLACED(unique)

@@ -1,31 +1,26 @@
 #pragma once
 
-// Packing what a mask keeps. Each task counts its share of the mask first, and so knows where its values go.
+// Packing what a mask keeps.
 
-#include <numeric>
 #include "gatherfuse/kernel/strip_functions.hpp"
-#include "gatherfuse/runtime/executor.hpp"
+#include "gatherfuse/runtime/counted_shares.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
 class compaction {
 public:
     [[GATHERFUSE_APART]] compaction(const bool* mask, int64_t size)
-        : mask_(reinterpret_cast<const std::uint8_t*>(mask)), size_(size), tasks_(tasks_for(size)) {
-        for_each_share(
-            [&](interval part, size_t task) { starts_[task + 1] = count_flags(mask + part.begin, part.size()); });
-        std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
-    }
+        : mask_(reinterpret_cast<const std::uint8_t*>(mask)),
+          shares_(size, [=](interval part) { return count_flags(mask + part.begin, part.size()); }) {}
 
-    [[nodiscard]] int64_t count() const { return starts_.back(); }
+    [[nodiscard]] int64_t count() const { return shares_.total(); }
 
     /// Copies the kept elements, of `Size` bytes each, to `out`.
     template <int64_t Size>
     void pack(const void* values, void* out) const {
         const auto* const from = static_cast<const std::byte*>(values);
         auto* const to = static_cast<std::byte*>(out);
-        for_each_share([=, this](interval part, size_t task) {
-            interval places{starts_[task], starts_[task + 1]};
+        shares_.for_each([=, this](interval part, interval places) {
 #if defined(__AVX512BW__) && defined(__AVX512VL__)
             for (; Size == 4 && places.size() >= 16; part.begin += 16) {
                 const __m128i flags = _mm_loadu_si128(reinterpret_cast<const __m128i*>(mask_ + part.begin));
@@ -41,27 +36,20 @@ public:
     }
 
     void pack_positions(int64_t* out) const {
-        for_each_share([=, this](interval part, size_t task) {
-            pack_one_by_one(part.begin, {starts_[task], starts_[task + 1]},
-                            [=](int64_t place, int64_t i) { out[place] = i; });
+        shares_.for_each([=, this](interval part, interval places) {
+            pack_one_by_one(part.begin, places, [=](int64_t place, int64_t i) { out[place] = i; });
         });
     }
 
     /// Writes, for each kept element, its place among them; and `otherwise` for the rest. It takes no branch.
     void write_ranks(int64_t* out, int64_t otherwise) const {
-        for_each_share([=, this, mask = mask_](interval part, size_t task) {
-            for (int64_t i = part.begin, place = starts_[task]; i < part.end; place += mask[i++])
+        shares_.for_each([=, mask = mask_](interval part, interval places) {
+            for (int64_t i = part.begin, place = places.begin; i < part.end; place += mask[i++])
                 out[i] = otherwise + (place - otherwise) * mask[i];
         });
     }
 
 private:
-    [[GATHERFUSE_APART]] void for_each_share(function_ref<void(interval, size_t)> visit) const {
-        parallel_for(tasks_, [&](int64_t task, int /*slot*/) {
-            visit(share_of(size_, tasks_, task), static_cast<size_t>(task));
-        });
-    }
-
     /// Every value is written, and only those that are kept move the place on: a branch would be mispredicted.
     template <class Put>
     GATHERFUSE_INLINE void pack_one_by_one(int64_t i, interval places, Put put) const {
@@ -69,9 +57,7 @@ private:
     }
 
     const std::uint8_t* mask_;
-    int64_t size_;
-    int64_t tasks_;
-    std::array<int64_t, tuning::max_tasks + 1> starts_{};
+    counted_shares shares_;
 };
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -250,5 +250,11 @@ private:
 
 inline void parallel_for(int64_t tasks, task_body body) { parallel_for(tasks, threads_for(tasks), body); }
 
+/// Shares out that many items of plain work.
+[[GATHERFUSE_APART]] inline void in_shares(int64_t items, function_ref<void(interval)> visit) {
+    const int64_t tasks = tasks_for(items);
+    parallel_for(tasks, [&](int64_t task, int /*slot*/) { visit(share_of(items, tasks, task)); });
+}
+
 }  // namespace detail
 }  // namespace gf::inline GATHERFUSE_BUILD
