@@ -72,3 +72,14 @@ TEST_CASE("a function in a scatter's index keeps what it captured") {
         CHECK((sums == tensor<double, 1>{0, third, third, third}));
     }
 }
+
+TEST_CASE("narrow indices wrap round a dimension that is nearly as large as they can be") {
+    for (const int64_t size : {(int64_t{1} << 30) - 1, (int64_t{1} << 30) + 5, int64_t{INT32_MAX}}) {
+        for (const int64_t odd : {int64_t{INT32_MIN}, -size, int64_t{-1}, size, int64_t{INT32_MAX}}) {
+            tensor<std::int32_t, 2> pairs = gf::zeros<std::int32_t>(300, 2);
+            pairs(150, 0) = static_cast<std::int32_t>(odd);
+            CHECK(gf::eval(gf::gather<0>(gf::arange(size), gf::select<1>(pairs, 0), gf::periodic))(150) ==
+                  modulo(odd, size));
+        }
+    }
+}

@@ -126,9 +126,9 @@ inline constexpr int largest_multiplied_exponent = 64;
 
 // Strips
 
-/// The points of a strip: enough to pay for starting each instruction, and few enough that its operands stay in the
-/// first-level cache. There are fewer if its buffers would need more of the stack than the second figure.
-inline constexpr int64_t strip_points = 2048, strip_stack_bytes = 65536;
+/// The points of a strip: enough to pay for starting each instruction, and few enough that the operands of one stay in
+/// the first-level cache. There are fewer if its buffers would need more of the stack than the second figure.
+inline constexpr int64_t strip_points = 2048, strip_stack_bytes = 98304;
 /// A strip is cut at multiples of this, which is a whole number of batches.
 inline constexpr int64_t strip_alignment = 16;
 /// Costly work stops after this many elements to prefetch its operand, this far ahead: past a pass's present block.

@@ -199,11 +199,12 @@ struct apply_kernel<Function, T, std::index_sequence<I...>, Children...> {
     void survey(surveyor& found, const reached& through) {
         (survey_as<operand_t<I, Children>>(static_cast<slot<I, Children>&>(children).value, found, through), ...);
         if constexpr (!std::derived_from<Function, fn::identity>)
-            found.add_function(apply_to_strip<Function, T, operand_t<I, Children>...>, function,
-                               compared_bytes<Function>, sizeof...(I), sizeof(T),
-                               std::derived_from<Function, costly_function>,
-                               std::is_arithmetic_v<T> && (std::same_as<T, operand_t<I, Children>> && ...),
-                               linear_operands_of<Function, T>);
+            found.add_function(
+                apply_to_strip<Function, T, operand_t<I, Children>...>, function, compared_bytes<Function>,
+                sizeof...(I), sizeof(T), std::derived_from<Function, costly_function>,
+                std::is_arithmetic_v<T> &&
+                    ((std::same_as<T, operand_t<I, Children>> || sizeof(T) != sizeof(operand_t<I, Children>)) && ...),
+                linear_operands_of<Function, T>);
         if constexpr (is_user_function<Function> && std::is_arithmetic_v<T>)
             found.next_node[-1].apply_to_fixed_strips = map_batches<Function, T, operand_t<I, Children>...>;
     }

@@ -136,8 +136,10 @@ GATHERFUSE_INLINE void apply_to_values(const Function& function, T* out, int64_t
 template <class Function, class T, class... In>
 [[GATHERFUSE_APART]] void apply_to_strip(const void* function, void* out, const void* const* operands, int64_t count) {
     [&]<size_t... I>(std::index_sequence<I...>) GATHERFUSE_INLINE_LAMBDA {
-        apply_to_values(*static_cast<const Function*>(function), static_cast<T*>(out), count,
-                        static_cast<const In*>(operands[I])...);
+        // The settings of a copy stay in registers. As far as a compiler knows, any store may change the original's.
+        const std::conditional_t<has_batch_form<Function, T, In...>, Function, const Function&> own =
+            *static_cast<const Function*>(function);
+        apply_to_values(own, static_cast<T*>(out), count, static_cast<const In*>(operands[I])...);
     }(std::index_sequence_for<In...>{});
 }
 
@@ -224,13 +226,22 @@ template <integer Index>
 
 /// Makes keys of a batch or more of indices, in one pass, and gives whether all are in range. If it `Wraps`, it first
 /// adds `size` to those below the range and takes `period` from those above it, which spares most a division.
+/// Twice the size must then fit in an `Index`.
 template <bool Wraps, class Index>
 [[GATHERFUSE_APART]] bool became_keys(const Index* indices, int64_t count, Index size, Index period, int64_t* keys) {
     const batch<Index> last(size - 1);
     batch<Index> signs(0);
     const auto take = [&](int64_t at) GATHERFUSE_INLINE_LAMBDA {
         batch<Index> values = load_at(indices, at);
-        if constexpr (Wraps) {
+        if constexpr (Wraps && sizeof(Index) == 4) {
+            // Read without a sign, the one of these that is in range is the least.
+            using bits = vector_t<std::uint32_t, batch<Index>::size>;
+            const auto given = bits(values.data);
+            const bits raised = given + static_cast<std::uint32_t>(size);
+            const bits lowered = given - static_cast<std::uint32_t>(period);
+            const bits moved = raised < lowered ? raised : lowered;
+            values = decltype(values.data)(given < moved ? given : moved);
+        } else if constexpr (Wraps) {
             constexpr int sign = std::numeric_limits<Index>::digits;
             values += (batch<Index>(size) & (values >> sign)) - (batch<Index>(period) & ((last - values) >> sign));
         }
@@ -263,7 +274,7 @@ template <class Bounds, integer Index>
     if constexpr (simd_element<int64_t> &&
                   (std::same_as<Index, int64_t> ? wraps : std::same_as<Index, std::int32_t> && checks)) {
         if (const auto limit = static_cast<Index>(size);
-            keeps_range && count >= width<Index> && limit == size &&
+            keeps_range && count >= width<Index> && size <= std::numeric_limits<Index>::max() / (wraps ? 2 : 1) &&
             became_keys<wraps>(indices, count, limit, is_periodic ? limit : Index{0}, keys))
             return {keys, false};
     } else if constexpr (!std::same_as<Index, int64_t>) {

@@ -97,7 +97,7 @@ struct node_entry {
     /// What a gather picks among.
     int64_t size = 0;
     bool is_costly = false;
-    /// Its operands have its own type, so that its result may take the place of one.
+    /// Operands of its own size have its own type, so that its result may take the place of one.
     bool may_overwrite = false;
     /// Its result is a linear function of the counters if its operands are, and at most this many of them vary.
     /// Negative if it never is.

@@ -55,8 +55,9 @@ struct pass {
     const step& reader = *use.reader;
     if (use.leaf == nullptr || !can_share_pass(reader)) return false;
     // Taking blocks rules out a scatter's better strategies, which is worth it only to save a temporary as large as its
-    // source.
-    if (reader.does == step::role::update && value.tensor.size() < reader.work->elements()) return false;
+    // source, or if it takes them already.
+    if (reader.does == step::role::update && reader.in->size == 1 && value.tensor.size() < reader.work->elements())
+        return false;
     // The indices of a pass that preserves are checked before any of it runs.
     // Nor can a pass be run again to name one, if there are no exceptions.
     bool preserves = !has_exceptions;

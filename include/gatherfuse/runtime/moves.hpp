@@ -194,11 +194,13 @@ private:
 /// Makes a move `inwards`, to the buffer, or else outwards. Only one inwards may have positions or repeat.
 [[GATHERFUSE_APART]] inline void make_move(const move_shape& shape, int64_t element_size, std::byte* to,
                                            const std::byte* from, bool inwards, const position_list& list) {
+    const int64_t rows = shape.rows();
 #ifdef __AVX2__
-    if (inwards && list.positions == nullptr && moved_by_interleaving(shape, element_size, to, from)) return;
-    if (inwards && word_pattern::moved(shape, element_size, to, from, list)) return;
+    if (rows > 1 && inwards && list.positions == nullptr && moved_by_interleaving(shape, element_size, to, from))
+        return;
+    if (rows > 1 && inwards && word_pattern::moved(shape, element_size, to, from, list)) return;
 #endif
-    if (list.positions == nullptr && moved_by_tiles(shape, element_size, to, from, inwards)) return;
+    if (rows > 1 && list.positions == nullptr && moved_by_tiles(shape, element_size, to, from, inwards)) return;
     // A row that has one position is a plain move from there.
     const bool lists_runs = list.positions != nullptr && shape.row.list != 0;
     run_move move{shape.row.extent,
@@ -220,7 +222,7 @@ private:
     row_mover mover(shape.repeats ? repeater_for(element_size, move.bytes)
                     : lists_runs  ? mover_for<true>(move)
                                   : mover_for<false>(move),
-                    move, shape.repeats ? element_size : move.bytes, shape.rows());
+                    move, shape.repeats ? element_size : move.bytes, rows);
     const later_rows later(move, list, !shape.repeats && mover.permutes());
     shape.for_each_row([&, list](int64_t buffered, int64_t spread, int64_t listed) GATHERFUSE_INLINE_LAMBDA {
         const std::byte* source = displaced(from, inwards ? spread : buffered);

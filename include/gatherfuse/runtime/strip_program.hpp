@@ -336,6 +336,17 @@ private:
                !(changes_with(layout.order[outermost]) && changes_with(layout.order[innermost_cut]));
     }
 
+    /// How one instruction can take over another's buffer. The later ways keep more of a strip cached.
+    enum class reuse : std::uint8_t { none, resized, as_it_is, over_its_operand };
+
+    [[nodiscard, GATHERFUSE_COLD]] reuse reuse_of(const strip_instruction& holder, int number) const {
+        const strip_instruction& next = (*this)[number];
+        if (next.kept || holder.kept || holder.spans != next.spans || holder.last_use > number) return reuse::none;
+        const bool alike = holder.element_size == next.element_size;
+        if (holder.last_use < number) return alike ? reuse::as_it_is : reuse::resized;
+        return alike && next.does == kind::apply && next.node->may_overwrite ? reuse::over_its_operand : reuse::none;
+    }
+
     /// Lets instructions that are not needed at the same time take turns in one buffer. Gives an instruction for each
     /// buffer.
     [[GATHERFUSE_COLD]] span<const int> share_buffers() {
@@ -345,14 +356,11 @@ private:
             strip_instruction& next = code[static_cast<size_t>(i)];
             if (next.last_use == 0) continue;
             next.kept = is_worth_keeping(next);
-            // A function may write over an operand that nothing else needs, which keeps more of a strip cached.
-            const int free_before = next.does == kind::apply && next.node->may_overwrite ? i + 1 : i;
-            const auto is_free = [&](const strip_instruction& holder) {
-                return !next.kept && !holder.kept && holder.last_use < free_before && holder.spans == next.spans &&
-                       holder.element_size == next.element_size;
-            };
-            size_t buffer = 0;
-            while (buffer < count && !is_free((*this)[holders[buffer]])) ++buffer;
+            size_t buffer = count;
+            reuse best = reuse::none;
+            for (size_t other = 0; other < count; ++other)
+                if (const reuse found = reuse_of((*this)[holders[other]], i); found > best)
+                    best = found, buffer = other;
             count = std::max(count, buffer + 1);
             holders[buffer] = i;
             next.buffer = static_cast<int>(buffer);
@@ -364,11 +372,11 @@ private:
         buffer_bytes = 0;
         for (const int holder : buffers) {
             const strip_instruction& last = (*this)[holder];
+            int64_t widest = 0;
             for (strip_instruction& next : code)
-                if (next.buffer == last.buffer) next.offset = buffer_bytes;
-            buffer_bytes +=
-                ceil_div(layout.points(last.spans) * last.element_size + repeat_overrun, tuning::cache_line) *
-                tuning::cache_line;
+                if (next.buffer == last.buffer && next.last_use > 0)
+                    next.offset = buffer_bytes, widest = std::max(widest, next.element_size);
+            buffer_bytes += whole_lines(layout.points(last.spans) * widest + repeat_overrun);
         }
     }
 
