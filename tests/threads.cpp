@@ -409,3 +409,66 @@ TEST_CASE("unique, repeat_interleave and nonzero put each task's results in thei
     const auto places = gf::nonzero(gf::reshape(counts, -1, 10) > 0);
     CHECK(gf::item(gf::all(gf::select<1>(places, 0) * 10 + gf::select<1>(places, 1) == gf::arange(count / 2) * 2 + 1)));
 }
+
+TEST_CASE("many threads partition the entries of a scatter that has too few columns or planes to split") {
+    ref::generator random(39);
+    constexpr auto sum = ref::reduction::sum;
+    const std::string grouped = "grouped by destination";
+    const auto check_elements = [&](const ref::position& self_shape, const ref::position& shape, size_t dim) {
+        const auto self = random.reals(self_shape).as<float, 2>();
+        const auto src = random.reals(shape).as<float, 2>();
+        const auto index = random.indices(shape, self_shape[dim]).as<int, 2>();
+        check_repeats(gf::scatter_reduce(self, dim, index, src, gf::reduce::sum, gf::exclude_self),
+                      ref::scatter(self, dim, index, src, sum, true), grouped);
+        check_repeats(gf::scatter(self, dim, index, src), ref::scatter(self, dim, index, src), grouped);
+    };
+    check_elements({30'000, 7}, {54'000, 5}, 0);
+    check_elements({3, 40'000}, {2, 140'000}, 1);
+
+    const auto self = random.reals({2, 20'000, 3}).as<float, 3>();
+    const auto src = random.reals({2, 50'000, 3}).as<float, 3>();
+    const auto index = lopsided(random, 50'000, 20'000).as<int, 1>();
+    check_repeats(gf::index_reduce<1>(self, index, src, gf::reduce::amax, gf::exclude_self),
+                  ref::index_put(self, 1, index, src, ref::reduction::amax, true), grouped);
+
+    const floats table = random.reals({100, 1024}).as<float, 2>();
+    const floats rows = random.reals({600, 1024}).as<float, 2>();
+    const auto picks = lopsided(random, 600, 100).as<int, 1>();
+    check_repeats(gf::index_add<0>(table, picks, rows), ref::index_put(table, 0, picks, rows, sum), grouped);
+}
+
+TEST_CASE("a partition by places skips dropped keys, and the gaps of its destination") {
+    constexpr int64_t count = 70'000;
+    const gf::scoped_threads use(8);
+    const tensor<int64_t, 2> index = gf::reshape(gf::arange(count * 4) * 7 % 30'011 - 5, count, 4);
+    tensor<int, 2> expected = gf::full<int>(9, 30'000, 9);
+    tensor<int, 2> counts = expected;
+    for (const int start : {0, 1})
+        for (int64_t i = 0; i < count; ++i)
+            for (int64_t c = 0; c < 4; ++c)
+                if (const int64_t key = index(i, c); key >= 0 && key < 30'000)
+                    expected(key, 1 + 2 * c) = start * (expected(key, 1 + 2 * c) + 1);
+    gf::scatter_reduce_<0>(gf::slice<1>(counts, 1, 9, 2), index, 1, gf::reduce::sum, gf::exclude_self, gf::skip);
+    CHECK((counts == expected));
+}
+
+TEST_CASE("threads share the selection from a long line, and the entries of a sparse gradient") {
+    constexpr int64_t length = 300'000;
+    const gf::scoped_threads use(4);
+    // Each value comes three times, once in each third.
+    const floats lines = gf::cast<float>(gf::unsqueeze<1>(gf::arange(length) % 100'000) * (gf::arange(2) * 2 - 1));
+    CHECK(gf::topk<0>(lines, 4).indices ==
+          tensor<int64_t, 2>{{0, 99'999}, {100'000, 199'999}, {200'000, 299'999}, {1, 99'998}});
+    const tensor<float, 1> line = gf::select<1>(lines, 1);
+    CHECK(gf::topk<0>(line, 4, gf::ascending).indices == tensor<int64_t, 1>{0, 100'000, 200'000, 1});
+
+    const tensor<int64_t, 1> rows = gf::arange(length / 3) % 5 - 1;
+    const floats table = gf::zeros<float>(4, 2);
+    const auto slopes = gf::grad(
+        [&](auto t) {
+            return gf::sum(gf::index_select<0>(t, rows, gf::skip) * gf::unsqueeze<1>(gf::cast<float>(rows)));
+        },
+        gf::sparse_grad(table));
+    CHECK(slopes.values().shape()[0] == 80'000);
+    CHECK(slopes.to_dense() == floats{{0, 0}, {20'000, 20'000}, {40'000, 40'000}, {60'000, 60'000}});
+}

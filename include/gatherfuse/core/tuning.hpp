@@ -190,8 +190,11 @@ inline constexpr int64_t split_element_bytes = 4 * cache_line, split_row_bytes =
 /// more pay from the second.
 inline constexpr int64_t updates_for_two_copies = 8, updates_for_more_copies = 64;
 inline constexpr int64_t max_private_copies = 64;
-/// Up to this many copies are too few for a large machine, which partitions the entries of each.
-inline constexpr int64_t most_partitioned_copies = 16;
+/// Up to this many copies, or parts of a split, are too few for a large machine, which also partitions the entries.
+inline constexpr int64_t most_partitioned_parts = 16;
+/// The keys that an index reaches are noted in a byte each, if there are at most this many for each of its entries.
+/// A mark costs more than clearing one element, so an entry's elements times the threads must reach the second figure.
+inline constexpr int64_t most_marks_for_an_entry = 2, least_gain_for_marks = 4;
 /// A partition does about three times the work of one plain loop, and so pays from this many threads. Below that, and
 /// where it cannot be used, a scatter is shared out by the second figure of ranges...
 inline constexpr int64_t fewest_partitioning_threads = 4, few_ranges = 4;
@@ -214,6 +217,8 @@ inline constexpr int64_t most_keys_for_an_entry = 4;
 
 /// A radix sort takes this many bits at a time, so that its cursors and the lines that they write to stay cached.
 inline constexpr int widest_digit_bits = 11;
+/// Each thread that shares a line has at least this much of it, to pay for its own cursors and choices.
+inline constexpr int64_t sorted_task_length = 4 * task_work;
 /// Shorter lines are sorted by insertion.
 inline constexpr int64_t longest_insertion_sort = 40;
 /// `topk` keeps up to this many values by insertion, and sorts the whole line for more.

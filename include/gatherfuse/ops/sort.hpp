@@ -131,6 +131,24 @@ void select_first(const T* line, int64_t length, int64_t step, int64_t kept, int
     }
 }
 
+/// The same by as many `tasks`, each of which selects from a stretch of the line. Equal values among their choices are
+/// still in the line's order.
+template <class T>
+[[GATHERFUSE_APART]] void select_by_stretches(decltype(&select_first<true, T>) select, int64_t tasks, const T* line,
+                                              int64_t length, int64_t step, int64_t kept, int64_t* positions) {
+    const buffer chosen(tasks * kept, sizeof(int64_t));
+    const buffer values(tasks * kept, sizeof(T));
+    parallel_for(tasks, [&](int64_t task, int /*slot*/) {
+        const interval mine = share_of(length, tasks, task);
+        int64_t* const own = chosen.as<int64_t>() + task * kept;
+        select(line + mine.begin * step, mine.size(), step, kept, own);
+        for_each_scalar({0, kept},
+                        [&](int64_t i) { values.as<T>()[task * kept + i] = line[(own[i] += mine.begin) * step]; });
+    });
+    select(values.as<T>(), tasks * kept, 1, kept, positions);
+    for_each_scalar({0, kept}, [&](int64_t i) { positions[i] = chosen.as<int64_t>()[positions[i]]; });
+}
+
 /// The first `kept` of each line of a row-major tensor in stable order, with NaN as the largest value. There are no
 /// values unless `WithValues`.
 template <bool WithValues = true, class T, size_t N>
@@ -145,7 +163,7 @@ topk_result<T, N> sort_lines(const strided<const T, N>& source, size_t dim, int6
     if constexpr (WithValues) result.values = allocate_tensor<decltype(result.values)>(shape);
     if (kept == 0) return result;
     const int64_t step = all.stride;
-    all.in_parallel([&](interval part) {
+    const auto sort_some = [&](interval part) {
         const bool selects = WithValues && kept <= tuning::most_inserted && kept < all.length / 2;
         std::optional<line_sorter> sorter;
         for (int64_t number = part.begin; number < part.end; ++number) {
@@ -159,8 +177,11 @@ topk_result<T, N> sort_lines(const strided<const T, N>& source, size_t dim, int6
             };
             if constexpr (WithValues && is_ordered<T>) {
                 if (std::array<int64_t, tuning::most_inserted> positions; selects) {
-                    (direction == descending ? select_first<true, T> : select_first<false, T>)(line, all.length, step,
-                                                                                               kept, positions.data());
+                    const auto select = direction == descending ? select_first<true, T> : select_first<false, T>;
+                    if (const int threads = threads_for_a_line(all.length); threads > 1)
+                        select_by_stretches(select, threads, line, all.length, step, kept, positions.data());
+                    else
+                        select(line, all.length, step, kept, positions.data());
                     take({0, kept}, positions.data());
                     continue;
                 }
@@ -183,7 +204,9 @@ topk_result<T, N> sort_lines(const strided<const T, N>& source, size_t dim, int6
                 take({0, kept}, positions.data());
             }
         }
-    });
+    };
+    // A few long lines take turns, so that each has all the threads.
+    all.in_parallel(sort_some, threads_for_a_line(all.length) > all.count ? all.count : 1);
     return result;
 }
 

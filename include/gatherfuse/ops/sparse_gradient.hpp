@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "gatherfuse/ops/sparse_tensor.hpp"
+#include "gatherfuse/runtime/counted_shares.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
@@ -51,17 +52,23 @@ public:
     /// Leaves out the entries whose index was dropped.
     [[GATHERFUSE_APART]] result finish() {
         const int64_t row = size_of(values_shape(1));
-        int64_t entries = 0;
-        for_each_entry([&](int64_t /*listed*/, int64_t /*place*/) { ++entries; });
+        const counted_shares shares(static_cast<int64_t>(values_.shape()[0]), [&](interval some) {
+            int64_t kept = 0;
+            for_each_entry(some, [&](int64_t /*listed*/, int64_t /*place*/) { ++kept; });
+            return kept;
+        });
+        const int64_t entries = shares.total();
         const bool drops = std::cmp_less(entries, values_.shape()[0]);
         auto indices = allocate_tensor<typename result::indices_type>(extents<2>{S, entries});
         auto kept_values = allocate_tensor<typename result::values_type>(values_shape(drops ? entries : 0));
-        int64_t next = 0;
-        for_each_entry([&](int64_t listed, int64_t place) {
-            const extents<S> position = unravel(place, splice<N - S>(shape_, S, extents<0>{}));
-            for (size_t d = 0; d < S; ++d) indices(d, next) = position[d];
-            if (drops) std::copy_n(values_.data() + listed * row, row, kept_values.data() + next * row);
-            ++next;
+        shares.for_each([&](interval some, interval kept) {
+            int64_t next = kept.begin;
+            for_each_entry(some, [&](int64_t listed, int64_t place) {
+                const extents<S> position = unravel(place, splice<N - S>(shape_, S, extents<0>{}));
+                for (size_t d = 0; d < S; ++d) indices(d, next) = position[d];
+                if (drops) std::copy_n(values_.data() + listed * row, row, kept_values.data() + next * row);
+                ++next;
+            });
         });
         return result(to_sizes(shape_), std::move(indices), std::move(drops ? kept_values : values_));
     }
@@ -76,13 +83,19 @@ private:
         return splice<S>(shape_, 0, extents<1>{entries});
     }
 
-    /// Calls `visit` with the number of each entry that is kept, and its row-major position in the listed dimensions.
-    void for_each_entry(function_ref<void(int64_t listed, int64_t place)> visit) const {
-        const int64_t* place = places_.data();
-        int64_t listed = 0;
-        for (const auto [places, repeats] : parts_)
-            for (int64_t i = 0; i < places; ++i, ++place, listed += repeats)
-                for (int64_t r = 0; *place != dropped && r < repeats; ++r) visit(listed + r, *place * repeats + r);
+    /// Calls `visit` with the number of each of `some` entries that is kept, and its row-major position in the listed
+    /// dimensions.
+    void for_each_entry(interval some, function_ref<void(int64_t listed, int64_t place)> visit) const {
+        const int64_t* own = places_.data();
+        int64_t first = 0;
+        for (const auto [places, repeats] : parts_) {
+            const int64_t end = first + places * repeats;
+            for (; some.begin < std::min(some.end, end); ++some.begin) {
+                const int64_t i = repeats == 1 ? some.begin - first : (some.begin - first) / repeats;
+                if (own[i] != dropped) visit(some.begin, (own[i] - i) * repeats + some.begin - first);
+            }
+            own += places, first = end;
+        }
     }
 
     const region* variable_;

@@ -7,7 +7,19 @@
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
-/// What a partition reads of a scatter.
+/// Whether each entry has one key, and moves either wide rows or one short run of the destination.
+[[gnu::noinline, GATHERFUSE_COLD]] inline bool has_sortable_entries(const scatter_job& job) {
+    if (job.wide) return job.is_one_list;
+    for (size_t v = 0; v < job.shape.counters; ++v) {
+        const int64_t stride = job.out.strides[v];
+        if (job.shape.loops[v] > 1 &&
+            ((job.key_counters() >> v & 1U) != 0 ? stride != 0 && job.places == 0 : stride != 1))
+            return false;
+    }
+    return job.columns() * job.element_size <= tuning::narrowest_fused_row_bytes && job.columns() < job.shape.points();
+}
+
+/// Reads those entries, for a partition.
 struct entry_reader {
     const scatter_job& job;
 
@@ -23,10 +35,27 @@ struct entry_reader {
         for_each_box(job.shape.loops, {entries.begin * columns, entries.end * columns}, [&](any_box box) {
             if (!with_values && job.functions.moves_rows) box[job.shape.inner()] = {0, 1};
             evaluate_strips(with_values ? *job.pair_strips : *job.key_strips, job.kernel, box,
-                            [&](const strip_evaluator& strips, const any_box& /*strip*/) {
-                                take(strips.keys(), with_values ? strips.values() : nullptr,
-                                     strips.count() / (with_values ? columns : 1));
+                            [&](const strip_evaluator& strips, const any_box& strip) {
+                                const std::byte* const values = with_values ? strips.values() : nullptr;
+                                const int64_t count = strips.count() / (with_values ? columns : 1);
+                                if (job.places == 0) return take(strips.keys(), values, count);
+                                std::array<int64_t, tuning::strip_points> places;
+                                write_places(strips.keys(), strip, places.data());
+                                take(places.data(), values, count);
                             });
+        });
+    }
+
+private:
+    /// The offset in the destination for each key of a strip. That of a dropped key stays negative.
+    [[GATHERFUSE_APART]] void write_places(const int64_t* keys, const any_box& strip, int64_t* places) const {
+        move_shape move;
+        shape_move(move, job.key_strips->layout, strip, job.key_counters(), job.out.strides.data(), 1, ~0U);
+        const int64_t origin = offset_at(first_point(strip), job.out.strides, job.shape.counters);
+        move.for_each_row([&, row = move.row, stride = job.key_stride](int64_t /*buffered*/, int64_t spread,
+                                                                       int64_t list) GATHERFUSE_INLINE_LAMBDA {
+            for (int64_t i = 0; i < row.extent; ++i, list += row.list, spread += row.spread, keep_scalar())
+                places[list] = (origin + spread + keys[list] * stride) | keys[list] >> 63;
         });
     }
 };
@@ -47,16 +76,16 @@ struct entry_reader {
             collected.flush();
         });
     std::array<int64_t, tuning::listed_entries> keys;
-    keyed_updates rows{.out = job.out.data + lowest * job.key_bytes(),
+    keyed_updates rows{.out = job.out.data + lowest * job.sorted_key_bytes(),
                        .out_step = 0,
                        .keys = keys.data(),
                        .key_step = 1,
-                       .key_bytes = job.key_bytes(),
+                       .key_bytes = job.sorted_key_bytes(),
                        .values = nullptr,
                        .value_step = parts.plan().value_bytes,
                        .count = 0,
                        .columns = job.columns(),
-                       .owned = {0, job.keys},
+                       .owned = {0, job.sorted_keys()},
                        .prefetches = parts.plan().deals && job.prefetches_places(),
                        .is_plain = !parts.plan().deals || !job.exceeds_cache};
     parts.for_each_segment(bucket, chunks, [&](const partition::segment& next) {

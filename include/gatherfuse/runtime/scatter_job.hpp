@@ -30,6 +30,9 @@ struct scatter_setup {
     bool exceeds_cache = false;
     bool source_exceeds_cache = false;
     int64_t distance = 0;
+    /// If this is not 0, equal keys of narrow entries may name different places, as those in different columns do. A
+    /// partition then sorts by each place's offset in the destination, which is below this.
+    int64_t places = 0;
     /// An entry has several short rows, which lie side by side in each operand.
     bool planes_adjoin = false;
     /// Which of the fused loops the strides fit.
@@ -46,6 +49,9 @@ struct scatter_setup {
     [[nodiscard]] int64_t columns() const { return functions.moves_rows ? shape.loops[shape.inner()] : 1; }
     /// How many entries a partition sorts.
     [[nodiscard]] int64_t entries() const { return wide ? shape.loops[entry] : shape.points() / columns(); }
+    /// How many keys it sorts them by, and the bytes from the place of one to that of the next.
+    [[nodiscard]] int64_t sorted_keys() const { return places > 0 ? places : keys; }
+    [[nodiscard]] int64_t sorted_key_bytes() const { return (places > 0 ? 1 : key_stride) * element_size; }
     /// Fewer short rows than single elements fit in the processor's window, so they need help sooner.
     [[nodiscard]] bool prefetches_places() const {
         const int64_t row_bytes = by_columns ? 0 : columns() * element_size;
@@ -169,32 +175,6 @@ inline int64_t scatter_column_groups(const scatter_job& job, const strip_evaluat
                 rows.key_lead = strips.lead_from(own_keys, 1), rows.value_lead = strips.lead_from(own_values);
             }
             job.functions.by_keys(job.reduction, rows);
-        });
-    });
-}
-
-/// Calls `visit` with the rows that the index reaches, as updates that have no values. Negative keys are left in.
-[[GATHERFUSE_APART]] inline void for_each_reached(const scatter_job& job,
-                                                  function_ref<void(const keyed_updates&)> visit) {
-    any_box rows = whole(job.shape.loops);
-    if (job.functions.moves_rows) rows[job.shape.inner()] = {0, 1};
-    evaluate_strips(*job.key_strips, job.kernel, rows, [&](const strip_evaluator& strips, const any_box& strip) {
-        move_shape move;
-        shape_move(move, job.key_strips->layout, strip, ~0U, job.out.strides.data(), job.element_size, ~0U);
-        std::byte* const origin = job.place_of(first_point(strip));
-        move.for_each_row([&](int64_t /*buffered*/, int64_t spread, int64_t list) {
-            visit({origin + spread,
-                   move.row.spread,
-                   strips.keys() + list,
-                   move.row.list,
-                   job.key_bytes(),
-                   nullptr,
-                   0,
-                   move.row.extent,
-                   job.columns(),
-                   {},
-                   false,
-                   job.step()});
         });
     });
 }

@@ -4,6 +4,7 @@
 
 #include "gatherfuse/core/buffer.hpp"
 #include "gatherfuse/runtime/loop.hpp"
+#include "gatherfuse/runtime/scatter_forgetting.hpp"
 #include "gatherfuse/runtime/scatter_groups.hpp"
 #include "gatherfuse/runtime/scatter_strategy.hpp"
 
@@ -50,6 +51,8 @@ public:
         const scatter_strategy chosen = choose_strategy(job_for(nullptr, nullptr), facts_);
         loop_report found = report_of(chosen);
         found.scratch_bytes = chosen.scratch_bytes + (keeps_backup(chosen) ? span_ : 0);
+        if (facts_.excludes_self && chosen.how != how::planned)
+            found.scratch_bytes += marks_for(job_for(nullptr, nullptr));
         return found;
     }
 
@@ -164,6 +167,7 @@ private:
              source->stride_along(setup_.entry, shape.counters) < source->stride_along(inner, shape.counters));
         setup_.wide = functions.moves_rows && has_entries && step == 1 &&
                       row_bytes >= tuning::narrowest_fused_row_bytes && !any_leaf(shape.leaves, varies_within_entry);
+        if (!setup_.wide && before_start_ == 0 && needs_places()) setup_.places = span_ / element_size;
         setup_.source_exceeds_cache = shape.looks_past_cache();
         const auto parts_planes = [&](const leaf_entry& leaf) {
             return leaf.strides != nullptr && leaf.strides[inner] != 0 && leaf.strides[inner - 1] != shape.loops[inner];
@@ -185,6 +189,18 @@ private:
         setup_.fuses_lists = functions.moves_rows && rows_fit;
         setup_.fuses_sorted = functions.sorted != nullptr && facts_.is_sorted && setup_.entry == inner;
         setup_.fuses_directly = functions.direct != nullptr && (functions.moves_rows ? rows_fit : elements_fit);
+    }
+
+    /// Whether the destination moves along some of the counters that keys span, and each point of those has its own
+    /// key.
+    [[nodiscard, GATHERFUSE_COLD]] bool needs_places() const {
+        bool moves = false;
+        for (size_t v = 0; v < shape.counters; ++v) {
+            if (shape.loops[v] == 1 || out.strides[v] == 0 || (setup_.key_counters() >> v & 1U) == 0) continue;
+            if (setup_.functions.moves_rows && v >= setup_.entry) return false;
+            moves = true;
+        }
+        return moves;
     }
 
     /// An update in place must be able to fail. Keeping a copy of a small destination is quicker than checking a long
@@ -268,8 +284,8 @@ private:
         job.functions.direct(job.kernel, target, part);
     }
 
-    [[GATHERFUSE_APART]] void forget_self(const scatter_job& job) const {
-        if (facts_.excludes_self) for_each_reached(job, [&](const keyed_updates& rows) { monoid()->forget(rows); });
+    [[GATHERFUSE_COLD]] void forget_self(const scatter_job& job) const {
+        if (facts_.excludes_self) (marks_for(job) > 0 ? forget_marked : forget_in_order)(job);
     }
 
     /// A strategy allocates, and then calls `guard` or meets every index, before its first write.

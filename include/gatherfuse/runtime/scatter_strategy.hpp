@@ -127,15 +127,31 @@ struct scatter_strategy {
     const int64_t budget =
         std::max(facts.index_bytes,
                  threads >= tuning::fewest_partitioning_threads ? threads * tuning::scratch_bytes_of_a_thread : 0);
-    if (job.wide)
-        return job.is_one_list ? partition_plan(ceil_div(job.entries(), shares), job.keys, 0, budget)
-                               : partition_plan();
-    // A narrow entry carries its values, which must then be one run in the destination.
-    for (size_t v = 0; v < job.shape.counters; ++v)
-        if (job.shape.loops[v] > 1 && job.out.strides[v] != ((job.key_counters() >> v & 1U) != 0 ? 0 : 1)) return {};
-    if (job.columns() * job.element_size > tuning::narrowest_fused_row_bytes || job.columns() == job.shape.points())
-        return {};
-    return {ceil_div(job.entries(), shares), job.keys, job.columns() * job.element_size, budget};
+    if (!has_sortable_entries(job)) return {};
+    return {ceil_div(job.entries(), shares), job.sorted_keys(), job.wide ? 0 : job.columns() * job.element_size,
+            budget};
+}
+
+inline scatter_strategy by_partition(const partition_plan& grouping, int threads) {
+    return {.how = scatter_strategy::kind::grouped,
+            .tasks = threads,
+            .scratch_bytes = grouping.scratch_bytes(),
+            .grouping = grouping};
+}
+
+/// A split into few parts leaves a large machine idle, which partitions the entries instead. Both keep their order.
+[[GATHERFUSE_COLD]] inline scatter_strategy split_or_partition(scatter_strategy split, const scatter_job& job,
+                                                               const scatter_facts& facts) {
+    if (split.tasks > tuning::most_partitioned_parts || job.shape.points() < split.tasks * tuning::least_ranged_work)
+        return split;
+    // A few threads would lose more by giving up the direct loop of single elements than many would gain.
+    if (job.fuses_directly && !job.functions.moves_rows) return split;
+    const int threads = job.shape.threads(job.shape.points() / tuning::task_work);
+    const partition_plan grouping = partition_of(job, facts, 1, threads);
+    split.may_be_shared = grouping.slab > 0 && !job.functions.is_integral;
+    return grouping.slab > 0 && threads >= tuning::fewest_partitioning_threads * split.tasks
+               ? by_partition(grouping, threads)
+               : split;
 }
 
 [[GATHERFUSE_COLD]] inline scatter_strategy by_private_copies(const scatter_job& job, const scatter_facts& facts) {
@@ -152,7 +168,7 @@ struct scatter_strategy {
     if (most < 2) return {};
     const auto copies = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(most)));
     scatter_strategy chosen{scatter_strategy::kind::private_copies, copies, copies * bytes, cut};
-    if (copies > tuning::most_partitioned_copies || cut != job.shape.lead() ||
+    if (copies > tuning::most_partitioned_parts || cut != job.shape.lead() ||
         job.shape.points() < copies * tuning::least_ranged_work)
         return chosen;
     const int threads = job.shape.threads(tuning::max_tasks);
@@ -198,15 +214,12 @@ struct scatter_strategy {
     if (grouping.slab == 0) return chosen;
     chosen.may_be_shared = chosen.may_be_shared || !job.functions.is_integral;
     if (threads < tuning::fewest_partitioning_threads && !grouping_saves_misses(job, facts, grouping)) return chosen;
-    return {.how = scatter_strategy::kind::grouped,
-            .tasks = threads,
-            .scratch_bytes = grouping.scratch_bytes(),
-            .grouping = grouping};
+    return by_partition(grouping, threads);
 }
 
 /// For a scatter in a pass, on that many threads. The pass sets the slab and the chunk of its grouping.
 [[gnu::noinline, GATHERFUSE_COLD]] inline scatter_strategy within_pass(const scatter_job& job, int threads) {
-    if (job.shape.points() < tuning::least_ranged_work ||
+    if (job.shape.points() < tuning::least_ranged_work || job.places > 0 ||
         job.keys > std::numeric_limits<partition_plan::key_in_bucket>::max())
         return {};
     const int64_t key_bytes = job.columns() * job.element_size * (job.wide ? job.inner_planes() : 1);
@@ -229,6 +242,7 @@ struct scatter_strategy {
     scatter_strategy chosen = through_plan(job, facts);
     if (is_small(job.shape.points(), job.shape.work())) return chosen;
     if (chosen.how == plain) chosen = by_splitting(job);
+    if (chosen.how == scatter_strategy::kind::split) return split_or_partition(chosen, job, facts);
     if (chosen.how == plain) chosen = by_private_copies(job, facts);
     return chosen.how == plain ? in_index_order(job, facts) : chosen;
 }

@@ -26,6 +26,9 @@ GATHERFUSE_INLINE uint64_t sort_key(T value) {
     }
 }
 
+/// The threads that can share the sorting of one line.
+inline int threads_for_a_line(int64_t length) { return threads_for(length / tuning::sorted_task_length); }
+
 /// Sorts lines of one length, by a radix sort over only the bits in which their keys differ.
 class line_sorter {
 public:
@@ -33,7 +36,7 @@ public:
         : length_(length),
           position_bits_(static_cast<int>(std::bit_width(static_cast<uint64_t>(length)))),
           widest_digit_(std::clamp(position_bits_ - 1, 1, tuning::widest_digit_bits)),
-          tasks_(threads_for(length / (tuning::task_work << 2))),
+          tasks_(threads_for_a_line(length)),
           storage_(3 * length + (tasks_ << widest_digit_), sizeof(uint64_t)) {}
 
     /// Sorts the keys that `write(part, keys)` gives, and calls `read(part, positions)` with where each came from.

@@ -1,0 +1,86 @@
+#pragma once
+
+// Before a scatter that leaves out its `self`, each place that the index reaches is set to the reduction's identity.
+
+#include "gatherfuse/core/buffer.hpp"
+#include "gatherfuse/runtime/scatter_buckets.hpp"
+#include "gatherfuse/runtime/scatter_groups.hpp"
+
+namespace gf::inline GATHERFUSE_BUILD::detail {
+
+/// Entry by entry, on this thread.
+[[GATHERFUSE_APART]] inline void forget_in_order(const scatter_job& job) {
+    any_box rows = whole(job.shape.loops);
+    if (job.functions.moves_rows) rows[job.shape.inner()] = {0, 1};
+    evaluate_strips(*job.key_strips, job.kernel, rows, [&](const strip_evaluator& strips, const any_box& strip) {
+        move_shape move;
+        shape_move(move, job.key_strips->layout, strip, ~0U, job.out.strides.data(), job.element_size, ~0U);
+        std::byte* const origin = job.place_of(first_point(strip));
+        move.for_each_row([&](int64_t /*buffered*/, int64_t spread, int64_t list) {
+            job.functions.monoid->forget({origin + spread,
+                                          move.row.spread,
+                                          strips.keys() + list,
+                                          move.row.list,
+                                          job.key_bytes(),
+                                          nullptr,
+                                          0,
+                                          move.row.extent,
+                                          job.columns(),
+                                          {},
+                                          false,
+                                          job.step()});
+        });
+    });
+}
+
+/// The bytes that `forget_marked` needs, or 0 if it does not suit the job.
+[[gnu::noinline, GATHERFUSE_COLD]] inline int64_t marks_for(const scatter_job& job) {
+    if (job.shape.points() < tuning::task_work || !has_sortable_entries(job)) return 0;
+    const int64_t gain = job.shape.points() / job.entries() * job.shape.threads(tasks_for(job.entries()));
+    const bool suits =
+        gain >= tuning::least_gain_for_marks && job.sorted_keys() <= tuning::most_marks_for_an_entry * job.entries();
+    return suits ? job.sorted_keys() : 0;
+}
+
+/// Threads mark the keys that they meet. Each place is then set once, by one of them.
+[[gnu::noinline, GATHERFUSE_COLD]] inline void forget_marked(const scatter_job& job) {
+    const buffer storage(job.sorted_keys(), 1);
+    auto* const marks = storage.as<std::uint8_t>();
+    in_shares(job.sorted_keys(), [=](interval some) { std::fill_n(marks + some.begin, some.size(), 0); });
+    const int64_t tasks = tasks_for(job.entries());
+    parallel_for(tasks, job.shape.threads(tasks), [&](int64_t task, int /*slot*/) {
+        entry_reader{job}(share_of(job.entries(), tasks, task), false,
+                          [=](const int64_t* keys, const std::byte* /*values*/, int64_t count) {
+                              // Writing a mark again would take its cache line from the other threads, so that write
+                              // goes elsewhere.
+                              std::uint8_t spare = 1;
+                              for (int64_t i = 0; i < count; ++i) {
+                                  std::uint8_t* const mark = keys[i] >= 0 ? marks + keys[i] : &spare;
+                                  const std::array places{mark, &spare};
+                                  __atomic_store_n(places[__atomic_load_n(mark, __ATOMIC_RELAXED)], 1,
+                                                   __ATOMIC_RELAXED);
+                              }
+                          });
+    });
+    const int64_t shares = tasks_for(job.sorted_keys() * (job.places > 0 ? 1 : job.shape.points() / job.entries()));
+    parallel_for(shares, [&](int64_t share, int /*slot*/) {
+        std::array<int64_t, tuning::listed_entries> keys;
+        keyed_updates rows{nullptr, 0, keys.data(), 1, job.sorted_key_bytes(), nullptr, 0, 0, job.columns(), {}, false};
+        for (interval left = share_of(job.sorted_keys(), shares, share); left.size() > 0;) {
+            int64_t count = 0;
+            for (; left.size() > 0 && count < tuning::listed_entries; count += marks[left.begin++])
+                keys[static_cast<size_t>(count)] = left.begin;
+            rows.count = count;
+            const auto in_plane = [&](int64_t offset) {
+                rows.out = job.out.data + offset;
+                job.functions.monoid->forget(rows);
+            };
+            if (job.wide)
+                for_each_plane(job, in_plane);
+            else
+                in_plane(0);
+        }
+    });
+}
+
+}  // namespace gf::inline GATHERFUSE_BUILD::detail
