@@ -330,3 +330,25 @@ TEST_CASE("each entry of a scatter may be a small table, in any layout") {
                                           ref::skipping));
     }
 }
+
+TEMPLATE_TEST_CASE("the ragged end of a row is widened, stored and updated at every length", "", std::int8_t,
+                   std::int16_t, std::int32_t, float) {
+    ref::generator random(75);
+    using wide = std::conditional_t<std::is_integral_v<TestType>, int64_t, double>;
+    for (int64_t width = 17; width <= 33; ++width) {
+        INFO("rows of " << width);
+        const auto x = random.values({40, width}, -99, 99).as<TestType, 2>();
+        const auto index = random.indices({90}, 40).as<int, 1>();
+        const ref::array picked = ref::index_select(x, 0, index);
+        const auto check = [&]<class T>(tensor<T, 2> padded) {
+            const auto rows = gf::cast<T>(gf::index_select<0>(x, index));
+            gf::assign(gf::slice<1>(padded, 0, width), rows);
+            CHECK_SAME(gf::slice<1>(padded, 0, width), picked);
+            gf::index_add_<0>(gf::slice<1>(padded, 0, width), index, rows);
+            CHECK_SAME(gf::slice<1>(padded, 0, width), ref::index_put(picked, 0, index, picked, ref::reduction::sum));
+            CHECK(gf::item(gf::all(gf::select<1>(padded, width) == 7)));
+        };
+        check(gf::eval(gf::full<float>(7, 90, width + 1)));
+        check(gf::eval(gf::full<wide>(7, 90, width + 1)));
+    }
+}

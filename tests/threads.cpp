@@ -457,10 +457,10 @@ TEST_CASE("threads share the selection from a long line, and the entries of a sp
     const gf::scoped_threads use(4);
     // Each value comes three times, once in each third.
     const floats lines = gf::cast<float>(gf::unsqueeze<1>(gf::arange(length) % 100'000) * (gf::arange(2) * 2 - 1));
-    CHECK(gf::topk<0>(lines, 4).indices ==
-          tensor<int64_t, 2>{{0, 99'999}, {100'000, 199'999}, {200'000, 299'999}, {1, 99'998}});
+    CHECK((gf::topk<0>(lines, 4).indices ==
+           tensor<int64_t, 2>{{0, 99'999}, {100'000, 199'999}, {200'000, 299'999}, {1, 99'998}}));
     const tensor<float, 1> line = gf::select<1>(lines, 1);
-    CHECK(gf::topk<0>(line, 4, gf::ascending).indices == tensor<int64_t, 1>{0, 100'000, 200'000, 1});
+    CHECK((gf::topk<0>(line, 4, gf::ascending).indices == tensor<int64_t, 1>{0, 100'000, 200'000, 1}));
 
     const tensor<int64_t, 1> rows = gf::arange(length / 3) % 5 - 1;
     const floats table = gf::zeros<float>(4, 2);
@@ -470,5 +470,5 @@ TEST_CASE("threads share the selection from a long line, and the entries of a sp
         },
         gf::sparse_grad(table));
     CHECK(slopes.values().shape()[0] == 80'000);
-    CHECK(slopes.to_dense() == floats{{0, 0}, {20'000, 20'000}, {40'000, 40'000}, {60'000, 60'000}});
+    CHECK((slopes.to_dense() == floats{{0, 0}, {20'000, 20'000}, {40'000, 40'000}, {60'000, 60'000}}));
 }

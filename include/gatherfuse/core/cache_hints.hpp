@@ -13,6 +13,12 @@ GATHERFUSE_INLINE void prefetch_line(const void* address) {
     asm volatile("");  // GCC deletes loops and functions whose only effect is a prefetch.
 }
 
+/// For a loop that is about to write to `place`, and goes on in order.
+GATHERFUSE_INLINE void prefetch_destination([[maybe_unused]] const void* place) {
+    if constexpr (tuning::stored_ahead_bytes > 0)
+        prefetch_line(std::bit_cast<const void*>(reinterpret_cast<std::uintptr_t>(place) + tuning::stored_ahead_bytes));
+}
+
 GATHERFUSE_INLINE void prefetch_bytes(const void* start, int64_t bytes) {
     const auto* first = static_cast<const char*>(start);
     for (int64_t offset = 0; offset < bytes - 1; offset += tuning::cache_line) prefetch_line(first + offset);

@@ -117,6 +117,21 @@ GATHERFUSE_INLINE batch<Lane> load_widened(const T* data, int64_t first) {
     }
 }
 
+/// From 1 to 16 bytes, and then zeros. They are put together in registers, since a wide load of what was just stored in
+/// pieces would wait for those stores.
+GATHERFUSE_INLINE vector_t<uint64_t, 2> load_first_bytes(const void* data, int64_t count) {
+    const auto* const bytes = static_cast<const std::uint8_t*>(data);
+    const auto word = [=](int64_t at) GATHERFUSE_INLINE_LAMBDA {
+        return uint64_t{load_vector<std::uint32_t>(bytes + at)} << 8 * at;
+    };
+    const auto byte = [=](int64_t at) GATHERFUSE_INLINE_LAMBDA { return uint64_t{bytes[at]} << 8 * at; };
+    if (count > 8)
+        return vector_t<uint64_t, 2>{load_vector<uint64_t>(bytes),
+                                     load_vector<uint64_t>(bytes + count - 8) >> 8 * (16 - count)};
+    return vector_t<uint64_t, 2>{count >= 4 ? word(0) | word(count - 4) : byte(0) | byte(count / 2) | byte(count - 1),
+                                 0};
+}
+
 template <class Lane, widens_to<Lane> T>
 GATHERFUSE_INLINE batch<Lane> load_widened(const T* data, partial_batch at) {
 #if defined(__AVX512BW__) && defined(__AVX512VL__)
@@ -131,6 +146,10 @@ GATHERFUSE_INLINE batch<Lane> load_widened(const T* data, partial_batch at) {
     else
         return widen(_mm512_maskz_loadu_epi8(mask, data + at.first));
 #else
+    if constexpr (sizeof(lanes<Lane, T>) <= 16) {
+        const auto bytes = load_first_bytes(data + at.first, at.count * int64_t{sizeof(T)});
+        return load_widened<Lane>(reinterpret_cast<const T*>(&bytes), 0);
+    }
     lanes<Lane, T> values{};
     std::copy_n(data + at.first, at.count, values.data());
     return load_widened<Lane>(values.data(), 0);

@@ -124,14 +124,37 @@ GATHERFUSE_INLINE batch<T> load_at(const T* data, partial_batch at) {
 #endif
 }
 
-/// Writes the first `count` lanes.
+#if defined(__AVX2__) && !defined(__AVX512F__)
+/// Calls `visit(size, offset, piece)` with the pieces of 16, 8 and 4 bytes that make up the first `count` lanes.
+template <class T, class Visit>
+GATHERFUSE_INLINE void for_each_piece(const batch<T>& values, int64_t count, const Visit& visit) {
+    const int64_t bytes = count * int64_t{sizeof(T)};
+    __m128i piece = _mm256_castsi256_si128(__m256i(values.data));
+    if ((bytes & 16) != 0) {
+        visit(std::integral_constant<size_t, 16>{}, 0, piece);
+        piece = _mm256_extracti128_si256(__m256i(values.data), 1);
+    }
+    if ((bytes & 8) != 0) {
+        visit(std::integral_constant<size_t, 8>{}, bytes & 16, piece);
+        piece = _mm_unpackhi_epi64(piece, piece);
+    }
+    if constexpr (sizeof(T) == 4)
+        if ((bytes & 4) != 0) visit(std::integral_constant<size_t, 4>{}, bytes & 24, piece);
+}
+#endif
+
+/// Writes the first `count` lanes, which are not all.
 template <class T>
 GATHERFUSE_INLINE void store_first(T* out, const batch<T>& values, int64_t count) {
 #if defined(__AVX512F__)
     _mm512_mask_storeu_epi32(out, static_cast<__mmask16>((1U << count * (int64_t{sizeof(T)} / 4)) - 1),
                              __m512i(values.data));
+#elif defined(__AVX2__)
+    // A masked store is slow on some of these processors.
+    for_each_piece(values, count, [=](auto size, int64_t offset, __m128i piece) GATHERFUSE_INLINE_LAMBDA {
+        std::memcpy(reinterpret_cast<std::byte*>(out) + offset, &piece, size);
+    });
 #else
-    // A masked store is slow on some processors that have one.
     const lanes<T> all = lanes_of(values);
     unrolled<batch<T>::size - 1>([&](size_t lane) {
         if (std::cmp_less(lane, count)) out[lane] = all[lane];

@@ -68,7 +68,12 @@ inline constexpr int64_t index_lead = 128, indices_in_a_line = cache_line / 8;
 inline constexpr int64_t sequential_prefetch_distance = 512;
 
 /// A store that straddles two lines is slow unless both have arrived, so the destination is requested this far on.
+/// Fewer of AVX2's stores do, and there asking costs more than it saves.
+#ifdef __AVX512F__
 inline constexpr int64_t stored_ahead_bytes = 8 * cache_line;
+#else
+inline constexpr int64_t stored_ahead_bytes = 0;
+#endif
 
 /// Between the first two distances, the distance for rows of this size keeps about as many lines on their way.
 constexpr int64_t rows_ahead(int64_t row_bytes) {

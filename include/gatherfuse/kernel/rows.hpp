@@ -34,7 +34,7 @@ GATHERFUSE_INLINE void write_row(T* out, const Reader& row, interval run, bool s
         if (streams) {
             stream(out + (j - run.begin), values);
         } else {
-            prefetch_line(displaced(out + (j - run.begin), tuning::stored_ahead_bytes));
+            prefetch_destination(out + (j - run.begin));
             values.store_unaligned(out + (j - run.begin));
         }
     }
@@ -47,6 +47,18 @@ GATHERFUSE_INLINE void write_row(T* out, const Reader& row, interval run, bool s
 
 /// Combines the first `count` lanes of `values` into `out`, in pieces of 1, 2, 4 and 8 lanes. A masked store would hold
 /// up the next load of that row, or of its neighbour, until it had reached the cache.
+#if defined(__AVX2__) && !defined(__AVX512F__)
+template <class Reduction, class T>
+GATHERFUSE_INLINE void update_first(T* out, const batch<T>& values, int64_t count) {
+    using whole = decltype(values.data);
+    for_each_piece(values, count, [=](auto size, int64_t offset, __m128i piece) GATHERFUSE_INLINE_LAMBDA {
+        T* const place = reinterpret_cast<T*>(reinterpret_cast<std::byte*>(out) + offset);
+        const batch<T> sum =
+            Reduction::simd(load_piece<size / sizeof(T)>(place), batch<T>(whole(_mm256_zextsi128_si256(piece))));
+        std::memcpy(place, &sum.data, size);
+    });
+}
+#else
 template <class Reduction, class T>
 [[GATHERFUSE_APART]] void update_first(T* out, const batch<T> values, int64_t count) {
     const lanes<T> all = lanes_of(values);
@@ -71,6 +83,7 @@ template <class Reduction, class T>
         }(std::make_index_sequence<4>{});
     }
 }
+#endif
 
 template <class Reduction, class T, class Reader>
 GATHERFUSE_INLINE void update_row(T* out, const Reader& row, interval run) {

@@ -25,22 +25,37 @@ concept has_fused_store = simd_element<value_t<Kernel>> &&
                           (has_fused_loops<Kernel> || !contains<Kernel>(has::strips_only | has::lookup)) &&
                           Kernel::nodes > 1 && depends_on<Kernel>(bit(V - 1));
 
-/// A long row is cut where its first whole cache line starts, since stores that straddle two lines are slow.
-/// Costly values go by way of a buffer: a load that only seems to overlap a streaming store waits for that store, and
-/// so each batch could wait for all the work of the one before.
-template <bool Costly, class T, class Reader>
+/// Stores that straddle two cache lines are slow, so a long row starts with these elements, which come before its first
+/// whole line.
+template <class T>
+GATHERFUSE_INLINE int64_t head_of(const T* out, interval run) {
+    if (run.size() * int64_t{sizeof(T)} < tuning::shortest_aligned_stream_bytes) [[likely]]
+        return 0;
+    return elements_before_line(out + run.begin);
+}
+
+/// The speed of short rows follows the instructions spent on each, so the head has code of its own, and no loop.
+template <class T, class Reader>
+GATHERFUSE_INLINE void write_aligned(T* out, const Reader& row, interval run, bool streams) {
+    if (const int64_t head = head_of(out, run) & (width<T> - 1); head > 0) [[unlikely]] {
+        write_first(out + run.begin, load_batch<T>(row, partial_batch{run.begin, head}), head, streams);
+        run.begin += head;
+    }
+    write_row<tail::batch, false>(out + run.begin, row, run, streams);
+}
+
+/// Costly values are streamed by way of a buffer: a load that only seems to overlap a streaming store waits for that
+/// store, and so each batch could wait for all the work of the one before.
+template <class T, class Reader>
 GATHERFUSE_INLINE void write_in_pieces(T* out, const Reader& row, interval run, bool streams) {
     constexpr int64_t size = sizeof(T);
-    alignas(tuning::cache_line) std::array<T, Costly ? tuning::costly_piece : 1> held;
-    const bool holds = Costly && streams;
-    int64_t length = holds ? tuning::costly_piece : run.size();
-    int64_t head = 0;
-    if (run.size() * size >= tuning::shortest_aligned_stream_bytes) [[unlikely]]
-        head = elements_before_line(out + run.begin);
+    alignas(tuning::cache_line) std::array<T, tuning::costly_piece> held;
+    const int64_t length = streams ? tuning::costly_piece : run.size();
+    const int64_t head = head_of(out, run);
     interval piece{run.begin, std::min(run.end, run.begin + (head > 0 ? head : length))};
     for (;; piece = {piece.end, std::min(run.end, piece.end + length)}) {
-        write_row<tail::batch, Costly>(holds ? held.data() : out + piece.begin, row, piece, streams && !Costly);
-        if (holds) stream_bytes(displaced(out, piece.begin * size), displaced(held.data(), 0), piece.size() * size);
+        write_row<tail::batch, true>(streams ? held.data() : out + piece.begin, row, piece, false);
+        if (streams) stream_bytes(displaced(out, piece.begin * size), displaced(held.data(), 0), piece.size() * size);
         if (piece.end == run.end) [[likely]]
             return;
     }
@@ -92,8 +107,10 @@ template <size_t V, class Kernel>
                 }
             } else if constexpr (picks_along<Kernel, inner, V>) {
                 write_row<tail::scalar, false>(out.row(at) + run.begin, row, run, mode.streams);
+            } else if constexpr (contains<Kernel>(has::series)) {
+                write_in_pieces(out.row(at), row, run, mode.streams);
             } else {
-                write_in_pieces<contains<Kernel>(has::series)>(out.row(at), row, run, mode.streams);
+                write_aligned(out.row(at), row, run, mode.streams);
             }
         }
     } while (next_plane(at, part));

@@ -36,11 +36,11 @@ template <int64_t Size, int Pieces, bool Listed>
                 else
                     prefetch_row(later, move.bytes);
             }
-        if constexpr (Size >= 32) prefetch_line(displaced(to, tuning::stored_ahead_bytes));
+        if constexpr (Size >= 32) prefetch_destination(to);
         std::memcpy(to, source, Size);
         if constexpr (Pieces == 0)
             for (int64_t at = Size; at < last; at += Size) {
-                prefetch_line(displaced(to, at + tuning::stored_ahead_bytes));
+                prefetch_destination(to + at);
                 std::memcpy(to + at, source + at, Size);
             }
         if constexpr (Pieces != 1) std::memcpy(to + last, source + last, Size);

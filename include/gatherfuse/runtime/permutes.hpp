@@ -105,7 +105,7 @@ public:
         for (int64_t left = steps_; left > 0;
              --left, to = displaced(to, to_step_), from = displaced(from, from_step_)) {
             if (lead != 0) prefetch_line(displaced(from, lead));
-            prefetch_line(displaced(to, tuning::stored_ahead_bytes));
+            prefetch_destination(to);
             permute(to, written_, from, read_);
         }
         if (rest_ == 0) return;
