@@ -272,8 +272,8 @@ inline constexpr std::size_t max_pass_loops = 32;
 inline constexpr int64_t fewest_lagging_blocks = 8;
 /// Threads hold several blocks of a pass that scatters, so it has this many, if each is still worth half a task.
 inline constexpr int64_t fewest_scattered_blocks = 64;
-/// A wave has a block for each thread, if that leaves this many waves. It is up to
-/// twice as long, which evens out the threads' shares, if that leaves the second figure.
+/// A wave has a block for each thread, if that leaves this many waves. It is up to twice as long, which evens out the
+/// threads' shares, if that leaves the second figure.
 inline constexpr int64_t fewest_waves = 4, most_waves_to_lengthen = 32;
 /// One owner keeps up with fewer threads than this, unless rows are wide or miss the cache. Sorting would only add
 /// work.

@@ -255,11 +255,13 @@ struct load_kernel {
         if constexpr (Request.addresses ? jumps && !is_row : (jumps && is_row) || (Uses & Request.picked) != 0) {
             [[maybe_unused]] constexpr int64_t size = sizeof(T);
             const std::byte* const row = displaced(data, wrapping_dot<(Uses & ~bit(Inner))>(at, strides, sizeof(T)));
+            // Weights of shape [n, 1] would ask for their neighbours' lines too. A picked row is seldom like that.
+            [[maybe_unused]] constexpr bool is_unit = Request.dense && (!may_repeat<T> || (Uses & Request.picked) != 0);
             if constexpr (!is_row)
                 prefetch_line(row);
             else if (strides[Inner] == 1 && Request.shuffled)
                 prefetch_bytes(row, run.size() * size);
-            else if (Request.dense || strides[Inner] == 1)
+            else if (is_unit || strides[Inner] == 1)
                 prefetch_row(displaced(row, run.begin * size), loaded_count<T>(run.size()) * size);
             else
                 prefetch_line(displaced(row, run.begin * strides[Inner] * size));
