@@ -62,6 +62,10 @@ template <int64_t Bytes>
 GATHERFUSE_INLINE void copy_with_overrun(std::byte* to, const std::byte* from) {
 #ifdef __AVX512VL__
     if constexpr (Bytes == 12) return _mm_storeu_si128(reinterpret_cast<__m128i*>(to), _mm_maskz_loadu_epi32(7, from));
+#elif defined(__AVX2__)
+    if constexpr (Bytes == 12)
+        return _mm_storeu_si128(reinterpret_cast<__m128i*>(to),
+                                _mm_maskload_epi32(reinterpret_cast<const int*>(from), _mm_setr_epi32(-1, -1, -1, 0)));
 #endif
     std::memcpy(to, from, Bytes);
 }

@@ -165,6 +165,8 @@ private:
             return rows_(kernel, destination, part, mode);
         }
         strip_writer writer(strips_->layout, destination, element_size);
+        if (const void* const value = only_value(); value != nullptr && !mode.streams && writer.filled(part, value))
+            return;
         strip_evaluator::with(*strips_, kernel, [&](strip_evaluator& strips) {
             for_each_strip(strips_->layout, part, [&](const any_box& strip) {
                 std::byte* const place = writer.aim(strip);

@@ -370,6 +370,16 @@ public:
             std::memcpy(place_, values, static_cast<size_t>(move_.run * element_size_));
     }
 
+    /// Fills a box of any size at once, if it has no gaps and all the bytes of the `value` are alike, as those of 0
+    /// are.
+    [[GATHERFUSE_APART]] bool filled(const any_box& part, const void* value) {
+        const auto* const bytes = static_cast<const std::uint8_t*>(value);
+        if (std::memcmp(bytes, bytes + 1, static_cast<size_t>(element_size_ - 1)) != 0 || aim(part) == nullptr)
+            return false;
+        std::memset(place_, *bytes, static_cast<size_t>(move_.run * element_size_));
+        return true;
+    }
+
 private:
     const strip_layout& layout_;
     any_target out_;
