@@ -207,7 +207,7 @@ TEMPLATE_TEST_CASE("a fill writes its value's bits, and nothing beside its desti
     for (const TestType value : {TestType{0}, static_cast<TestType>(-0.0F), TestType{-1}}) {
         for (const int64_t columns : {69, 70}) {
             tensor<TestType, 2> padded = gf::full<TestType>(7, 2002, 70);
-            const auto inside = gf::slice<1>(gf::slice<0>(padded, 1, 2001), 0, columns);
+            auto inside = gf::slice<1>(gf::slice<0>(padded, 1, 2001), 0, columns);
             gf::assign(inside, gf::full<TestType>(value, 2000, columns));
             const auto is_value = [=](TestType x) { return x == value && std::signbit(x) == std::signbit(value); };
             CHECK(std::count_if(padded.begin(), padded.end(), is_value) == 2000 * columns);
