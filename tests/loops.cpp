@@ -142,7 +142,7 @@ TEST_CASE("narrow rows are picked from a table that no cache holds") {
         CHECK(rows == floats(gf::unsqueeze<1>(positions) * width + gf::arange(width)));
     }
     const auto picked = gf::gather<0>(x, index) + 1;
-    CHECK(contains(gf::explain(picked), "strips") != gf::detail::tuning::waits_for_few_lines);
+    CHECK(contains(gf::explain(picked), "strips") == gf::detail::tuning::waits_for_many_lines);
     const tensor<float, 1> expected = positions + 1;
     CHECK((gf::eval(picked) == expected));
     index(count - 1) = size;
@@ -355,4 +355,29 @@ TEST_CASE("one thread groups the updates of a large table if their source is pic
                 expected.data()[to.data()[e] * 64 + j] += x.data()[int64_t{from.data()[e]} * 64 + j];
         CHECK(std::equal(y.data(), y.data() + y.size(), expected.data()));
     }
+}
+
+TEST_CASE("gathers share a lookup only if their indices and sizes are the same") {
+    ref::generator random(76);
+    const auto table = random.values({30, 64}).as<float, 2>();
+    const auto scales = random.values({30}).as<float, 1>();
+    const auto fewer_scales = random.values({29}).as<float, 1>();
+    auto ids = random.indices({400}, 29).as<int, 1>();
+    const tensor<int64_t, 1> bags = gf::arange(200) / 10;
+    const gf::index_plan plan(bags, 20);
+    const auto part = [&](int64_t first, int64_t step) { return gf::slice<0>(ids, first, first + 200 * step, step); };
+    const auto sums = [&](const auto& factors, const auto& picks) {
+        const auto rows = gf::index_select<0>(table, part(0, 1)) * gf::unsqueeze<1>(gf::gather<0>(factors, picks));
+        return gf::eval(gf::segment_reduce<0>(rows, plan, 20, gf::reduce::sum));
+    };
+    for (const auto& [first, step] : {std::pair{0, 1}, {1, 1}, {0, 2}}) {
+        tensor<float, 2> expected = gf::zeros<float>(20, 64);
+        for (int i = 0; i < 200; ++i)
+            for (int c = 0; c < 64; ++c) expected(i / 10, c) += table(ids(i), c) * scales(ids(first + i * step));
+        CHECK((sums(scales, part(first, step)) == expected));
+    }
+    ids(150) = 29;
+    CHECK(contains(INDEX_ERROR(sums(fewer_scales, part(0, 1))), "at [150]"));
+    ids(150) = 30;
+    CHECK(contains(INDEX_ERROR(sums(scales, part(0, 1))), "at [150]"));
 }

@@ -6,6 +6,7 @@
 
 #include "gatherfuse/kernel/pick.hpp"
 #include "gatherfuse/kernel/scatter_strips.hpp"
+#include "gatherfuse/kernel/shared_lookup.hpp"
 #include "gatherfuse/kernel/tiles.hpp"
 #include "gatherfuse/kernel/walk.hpp"
 
@@ -168,12 +169,18 @@ struct listed_tile {
 
 /// For a plan's lists. Each place's tile is finished in registers before the next is touched.
 /// Even while it waits on memory, its speed follows its count of instructions. So a full tile of entries that are
-/// `InOrder` has a loop of its own, which steps through the indices.
-template <tile_kind Kind, bool InOrder, class Kernel>
+/// `InOrder` has a loop of its own, which steps through the indices. If its gathers may have one index, a loop that
+/// `Shares` it is tried first.
+template <tile_kind Kind, bool InOrder, class Kernel, bool Shares = false>
 [[GATHERFUSE_APART]] void scatter_grouped_tile(const void* erased, const update_list& list, const listed_tile& given) {
     using T = value_t<Kernel>;
     constexpr size_t V = Kernel::counters;
     auto source = static_cast<const Kernel*>(erased)->source;
+    if constexpr (Shares) {
+        auto trial = source;
+        if (!share_lookup<V>(trial)) return scatter_grouped_tile<Kind, InOrder, Kernel>(erased, list, given);
+        share_lookup<V>(source);
+    }
     listed_tile tile = given;
     point<V> origin = leading<V>(list.origin);
     const int64_t* const entries = list.entries;
@@ -286,7 +293,9 @@ inline constexpr scatter_functions scatter_functions_for = [] {
                   !picks_along<Source, inner, inner + 1>) {
         if constexpr (Planned) {
             functions.full_tile = scatter_grouped_tile<tile_kind::full, false, Kernel>;
-            functions.full_tile_in_order = scatter_grouped_tile<tile_kind::full, true, Kernel>;
+            functions.full_tile_in_order =
+                scatter_grouped_tile<tile_kind::full, true, Kernel,
+                                     !std::is_void_v<shared_index_t<Source, Kernel::counters>>>;
             functions.rest_tile = scatter_grouped_tile<tile_kind::rest, false, Kernel>;
         } else {
             functions.listed = scatter_listed_rows<Kernel>;

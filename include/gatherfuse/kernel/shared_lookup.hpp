@@ -1,0 +1,60 @@
+#pragma once
+
+// Several gathers often read one index, as those of a quantised row, its scale and its bias do. Their types cannot say
+// so, but a loop that is told then reads and checks that index once.
+
+#include "gatherfuse/kernel/apply.hpp"
+#include "gatherfuse/kernel/leaves.hpp"
+#include "gatherfuse/kernel/pick.hpp"
+
+namespace gf::inline GATHERFUSE_BUILD::detail {
+
+/// The outermost gathers of a kernel whose index is a stored list of `Index`, along the first of `V` counters.
+template <class Kernel, size_t V, class Index>
+struct list_lookups {
+    static constexpr size_t count = 0;
+    static void for_each(Kernel& /*kernel*/, const auto& /*visit*/) {}
+};
+
+template <class Bounds, class Body, size_t V, class Index>
+struct list_lookups<pick_kernel<V, Bounds, load_kernel<Index, V, bit(0)>, Body>, V, Index> {
+    static constexpr size_t count = 1;
+    GATHERFUSE_INLINE static void for_each(auto& pick, const auto& visit) {
+        visit(pick.index.data, pick.index.strides[0], pick.size);
+    }
+};
+
+template <class Function, class T, size_t... I, class... Children, size_t V, class Index>
+struct list_lookups<apply_kernel<Function, T, std::index_sequence<I...>, Children...>, V, Index> {
+    static constexpr size_t count = (size_t{} + ... + list_lookups<Children, V, Index>::count);
+    GATHERFUSE_INLINE static void for_each([[maybe_unused]] auto& kernel, [[maybe_unused]] const auto& visit) {
+        (list_lookups<Children, V, Index>::for_each(static_cast<slot<I, Children>&>(kernel.children).value, visit),
+         ...);
+    }
+};
+
+/// The type of index that several of them have, or `void`.
+template <class Kernel, size_t V>
+using shared_index_t =
+    std::conditional_t<(list_lookups<Kernel, V, int64_t>::count > 1), int64_t,
+                       std::conditional_t<(list_lookups<Kernel, V, std::int32_t>::count > 1), std::int32_t, void>>;
+
+/// Gives them all the index and the size of the first, and says whether they had those already. If not, the kernel is
+/// spoilt.
+template <size_t V, class Kernel, class Index = shared_index_t<Kernel, V>>
+GATHERFUSE_INLINE bool share_lookup(Kernel& kernel) {
+    const Index* first_list = nullptr;
+    int64_t first_step = 0;
+    int64_t first_size = 0;
+    bool is_first = true;
+    bool agree = true;
+    list_lookups<Kernel, V, Index>::for_each(
+        kernel, [&](const Index*& list, int64_t& step, int64_t& size) GATHERFUSE_INLINE_LAMBDA {
+            if (std::exchange(is_first, false)) first_list = list, first_step = step, first_size = size;
+            agree = agree && list == first_list && step == first_step && size == first_size;
+            list = first_list, step = first_step, size = first_size;
+        });
+    return agree;
+}
+
+}  // namespace gf::inline GATHERFUSE_BUILD::detail
