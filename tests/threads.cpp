@@ -369,7 +369,7 @@ TEST_CASE("the running sums of a few long lines are shared between threads") {
             expected.flat(static_cast<size_t>(i)) += expected.flat(static_cast<size_t>(i - columns));
         const auto same_on_any_threads = [](const auto& compute) {
             const gf::scoped_threads one(1);
-            const tensor<double, 2> alone = compute();
+            tensor<double, 2> alone = compute();
             for (const int threads : {2, 8}) {
                 const gf::scoped_threads more(threads);
                 const tensor<double, 2> shared = compute();

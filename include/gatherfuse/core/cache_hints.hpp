@@ -15,8 +15,8 @@ GATHERFUSE_INLINE void prefetch_line(const void* address) {
 
 /// For a loop that is about to write to `place`, and goes on in order.
 GATHERFUSE_INLINE void prefetch_destination([[maybe_unused]] const void* place) {
-    if constexpr (tuning::stored_ahead_bytes > 0)
-        prefetch_line(std::bit_cast<const void*>(reinterpret_cast<std::uintptr_t>(place) + tuning::stored_ahead_bytes));
+    constexpr auto ahead = static_cast<std::uintptr_t>(tuning::stored_ahead_bytes);
+    if constexpr (ahead > 0) prefetch_line(std::bit_cast<const void*>(reinterpret_cast<std::uintptr_t>(place) + ahead));
 }
 
 GATHERFUSE_INLINE void prefetch_bytes(const void* start, int64_t bytes) {

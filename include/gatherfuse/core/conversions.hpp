@@ -118,9 +118,10 @@ GATHERFUSE_INLINE batch<Lane> load_widened(const T* data, int64_t first) {
 }
 
 /// From 1 to 16 bytes, and then zeros. They are put together in registers, since a wide load of what was just stored in
-/// pieces would wait for those stores.
-GATHERFUSE_INLINE vector_t<uint64_t, 2> load_first_bytes(const void* data, int64_t count) {
-    const auto* const bytes = static_cast<const std::uint8_t*>(data);
+/// pieces would wait for those stores. It is a template so that a processor without vectors never compiles it.
+template <class T>
+GATHERFUSE_INLINE vector_t<uint64_t, 2> load_first_bytes(const T* data, int64_t count) {
+    const auto* const bytes = reinterpret_cast<const std::uint8_t*>(data);
     const auto word = [=](int64_t at) GATHERFUSE_INLINE_LAMBDA {
         return uint64_t{load_vector<std::uint32_t>(bytes + at)} << 8 * at;
     };
