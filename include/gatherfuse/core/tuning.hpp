@@ -62,6 +62,12 @@ inline constexpr int64_t element_prefetch_distance = 48;
 inline constexpr int64_t word_prefetch_distance = 96;
 /// Those are prefetched if this many of their positions span the second figure.
 inline constexpr int64_t sampled_positions = 8, least_scattered_bytes = 4 * private_cache_bytes;
+/// With AVX-512, updates of single elements past the cache also ask for the next strip's keys and values. Other
+/// processors have fewer instructions in flight, and lose more by those than they gain.
+inline constexpr bool prefetches_next_updates = waits_for_few_lines || waits_for_many_lines;
+/// A thread asks for the places of this many updates while it picks out its own: at least the first few, which have no
+/// update before them to do it.
+inline constexpr std::size_t prefetched_while_picked = prefetches_next_updates ? element_prefetch_distance : SIZE_MAX;
 /// The hardware stops following an index while the memory is busy with rows, so it is requested this many entries
 /// ahead.
 inline constexpr int64_t index_lead = 128, indices_in_a_line = cache_line / 8;
@@ -208,6 +214,10 @@ inline constexpr int64_t fewest_partitioning_threads = 4, few_ranges = 4;
 inline constexpr int64_t row_bytes_for_a_range = 16;
 /// The cursors of this many buckets, and the lines that they write to, stay in the first-level cache.
 inline constexpr int64_t most_buckets = 256;
+/// Wide entries look up their sources from their buckets. With fewer buckets those lookups lie closer and share lines,
+/// which pays without AVX-512. A bucket's rows must stay in the last cache, and each thread needs several buckets.
+inline constexpr int64_t wide_bucket_bytes = waits_for_few_lines || waits_for_many_lines ? 1 : 2 * private_cache_bytes;
+inline constexpr int64_t buckets_for_a_thread = 8;
 /// A chunk gives each bucket several entries, and its scratch stays in the private caches.
 inline constexpr int64_t smallest_chunk = 2048, largest_chunk = 32768;
 /// The scratch that each of many threads may add, if the index is smaller than that.

@@ -32,6 +32,11 @@ struct keyed_updates {
     /// The bytes from each key, and from each row of values, to something that the next strip will read.
     int64_t key_lead = 0;
     int64_t value_lead = 0;
+
+    /// Whether the keys are adjacent, and so are rows of that many bytes, and a place depends on its key alone.
+    [[nodiscard]] bool are_adjacent(int64_t row_bytes) const {
+        return out_step == 0 && key_step == 1 && value_step == row_bytes;
+    }
 };
 
 /// Listed entries, up to `end`, that all go to one place.
@@ -178,7 +183,7 @@ GATHERFUSE_INLINE void update_runs_of_keys(const Reduction& reduction, const key
 template <class T, class Reduction>
 GATHERFUSE_INLINE void update_plain_elements(const Reduction& reduction, const keyed_updates& rows) {
     const int64_t* key = rows.keys;
-    if (rows.out_step != 0 || rows.key_step != 1 || rows.value_step != sizeof(T)) {
+    if (!rows.are_adjacent(sizeof(T))) {
         const std::byte* next = rows.values;
         std::byte* out = rows.out;
 #pragma GCC unroll 2
@@ -203,6 +208,19 @@ GATHERFUSE_INLINE void update_plain_elements(const Reduction& reduction, const k
     for_each_scalar({i, rows.count}, update);
 }
 
+/// For adjacent keys, values and places, past the cache. The fewer instructions an update takes, the more misses
+/// overlap.
+template <class T, class Reduction>
+GATHERFUSE_INLINE void update_uncached_elements(const Reduction& reduction, const keyed_updates& rows) {
+    constexpr int64_t distance = tuning::element_prefetch_distance;
+    const auto* const values = reinterpret_cast<const T*>(rows.values);
+    for_each_scalar({0, rows.count}, [&](int64_t i) GATHERFUSE_INLINE_LAMBDA {
+        if (i < rows.count - distance) prefetch_line(displaced(rows.out, rows.keys[i + distance] * int64_t{sizeof(T)}));
+        if (const int64_t key = rows.keys[i]; rows.owned.holds(key)) [[likely]]
+            update_element(reduction, reinterpret_cast<T*>(rows.out)[key], values[i]);
+    });
+}
+
 /// Not even a NaN's sign may depend on how threads share a scatter. Unless all loops agree on that, one makes every
 /// update.
 template <size_t Columns, class T, class Reduction>
@@ -215,8 +233,12 @@ template <size_t Columns, class T, class Reduction>
     const std::byte* next = rows.values;
     std::byte* out = rows.out;
     if constexpr (Columns == 1)
-        if (rows.is_plain && (std::integral<T> || adds_in_order<Reduction, T> || !rows.may_be_shared))
-            return update_plain_elements<T>(reduction, rows);
+        if (std::integral<T> || adds_in_order<Reduction, T> || !rows.may_be_shared) {
+            if (rows.is_plain) return update_plain_elements<T>(reduction, rows);
+            if (!tuning::prefetches_next_updates && rows.prefetches && rows.are_adjacent(sizeof(T)) &&
+                rows.key_bytes == sizeof(T))
+                return update_uncached_elements<T>(reduction, rows);
+        }
     const int64_t last_to_prefetch = rows.prefetches ? distance : rows.count;
 #pragma GCC unroll 1
     for (int64_t left = rows.count; left > 0;

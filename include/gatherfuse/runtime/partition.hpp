@@ -26,9 +26,10 @@ struct partition_plan {
     using key_in_bucket = std::uint32_t;
 
     partition_plan() = default;
-    [[GATHERFUSE_APART]] partition_plan(int64_t entries, int64_t keys, int64_t carried_bytes, int64_t budget_bytes)
+    [[GATHERFUSE_APART]] partition_plan(int64_t entries, int64_t keys, int64_t carried_bytes, int64_t budget_bytes,
+                                        int64_t most_buckets = tuning::most_buckets)
         : value_bytes(carried_bytes) {
-        while (shift < 32 && keys > tuning::most_buckets << shift) ++shift;
+        while (shift < 32 && keys > most_buckets << shift) ++shift;
         buckets = ceil_div(keys, int64_t{1} << shift);
         // One more byte for each entry pays for the chunks' tables of starts.
         const int64_t fit =

@@ -91,8 +91,7 @@ template <size_t Bytes>
     for (int64_t i = 0; i < all.count; ++i) {
         const int64_t key = all.keys[i];
         const int64_t kept = all.owned.holds(key) ? 1 : 0;
-        // The first few have no update before them to prefetch them.
-        if (count < tuning::element_prefetch_distance) prefetch_line(displaced(all.out, key * all.key_bytes & -kept));
+        if (count < tuning::prefetched_while_picked) prefetch_line(displaced(all.out, key * all.key_bytes & -kept));
         keys[count] = key;
         std::memcpy(values + count * bytes, all.values + static_cast<size_t>(i) * bytes, bytes);
         count += static_cast<size_t>(kept);
@@ -165,8 +164,7 @@ inline int64_t scatter_column_groups(const scatter_job& job, const strip_evaluat
                                strips.lead_from(strips.keys(), 1),
                                strips.lead_from(strips.values())};
             // A branch on each key's owner would be mispredicted.
-            if (shares && rows.out_step == 0 && rows.key_step == 1 && rows.value_step == move.run * job.element_size &&
-                !all_within(rows.keys, rows.count, owned)) {
+            if (shares && rows.are_adjacent(move.run * job.element_size) && !all_within(rows.keys, rows.count, owned)) {
                 rows.count = (rows.value_step == 4   ? pick_owned<4>
                               : rows.value_step == 8 ? pick_owned<8>
                                                      : pick_owned<0>)(rows, own_keys, own_values);

@@ -128,8 +128,12 @@ struct scatter_strategy {
         std::max(facts.index_bytes,
                  threads >= tuning::fewest_partitioning_threads ? threads * tuning::scratch_bytes_of_a_thread : 0);
     if (!has_sortable_entries(job)) return {};
-    return {ceil_div(job.entries(), shares), job.sorted_keys(), job.wide ? 0 : job.columns() * job.element_size,
-            budget};
+    const int64_t entries = ceil_div(job.entries(), shares);
+    const int64_t row_bytes = job.columns() * job.element_size;
+    if (!job.wide) return {entries, job.sorted_keys(), row_bytes, budget};
+    const int64_t buckets = std::max(threads * tuning::buckets_for_a_thread,
+                                     ceil_div(job.keys * job.inner_planes() * row_bytes, tuning::wide_bucket_bytes));
+    return {entries, job.sorted_keys(), 0, budget, std::min(buckets, tuning::most_buckets)};
 }
 
 inline scatter_strategy by_partition(const partition_plan& grouping, int threads) {
