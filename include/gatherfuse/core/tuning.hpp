@@ -62,6 +62,10 @@ inline constexpr int64_t element_prefetch_distance = 48;
 inline constexpr int64_t word_prefetch_distance = 96;
 /// Those are prefetched if this many of their positions span the second figure.
 inline constexpr int64_t sampled_positions = 8, least_scattered_bytes = 4 * private_cache_bytes;
+/// One pick from each of many rows this far apart has a line to itself, whatever its position, and the hardware does
+/// not follow those. Without AVX-512, they are prefetched the second figure of rows ahead.
+inline constexpr int64_t far_row_bytes = waits_for_few_lines || waits_for_many_lines ? INT64_MAX : 16 * cache_line;
+inline constexpr int64_t far_row_distance = 24;
 /// With AVX-512, updates of single elements past the cache also ask for the next strip's keys and values. Other
 /// processors have fewer instructions in flight, and lose more by those than they gain.
 inline constexpr bool prefetches_next_updates = waits_for_few_lines || waits_for_many_lines;

@@ -19,14 +19,16 @@ template <int64_t Size, int Pieces, bool Listed>
     const run_move move = given;
     const int64_t last = move.bytes - Size;
     const int64_t* position = move.list;
+    const int64_t word_distance =
+        move.from_step >= tuning::far_row_bytes ? tuning::far_row_distance : tuning::word_prefetch_distance;
+    const int64_t ahead = Size < 16   ? word_distance
+                          : Size < 64 ? tuning::element_prefetch_distance
+                                      : tuning::prefetch_distance;
     const auto move_one = [&](int64_t left) GATHERFUSE_INLINE_LAMBDA {
         const std::byte* source = from;
         if constexpr (Listed) source += *position * move.scale;
         if constexpr (Listed)
-            if (constexpr int64_t ahead = Size < 16   ? tuning::word_prefetch_distance
-                                          : Size < 64 ? tuning::element_prefetch_distance
-                                                      : tuning::prefetch_distance;
-                move.prefetches && left > ahead) {
+            if (move.prefetches && left > ahead) {
                 const std::byte* const later =
                     from + ahead * move.from_step + position[ahead * move.list_step] * move.scale;
                 if constexpr (Size < 16 && Pieces == 1)
@@ -220,9 +222,10 @@ private:
     // Prefetching short runs that are cached would double the work of moving them.
     if (move.prefetches && move.bytes < tuning::cache_line)
         move.prefetches = lists_runs && move.count > tuning::element_prefetch_distance &&
-                          lie_far_apart(list.count, list.scale,
-                                        move.bytes < 16 ? tuning::least_scattered_bytes : tuning::private_cache_bytes,
-                                        [&](int64_t i) { return list.positions[i]; });
+                          (move.from_step >= tuning::far_row_bytes ||
+                           lie_far_apart(list.count, list.scale,
+                                         move.bytes < 16 ? tuning::least_scattered_bytes : tuning::private_cache_bytes,
+                                         [&](int64_t i) { return list.positions[i]; }));
     row_mover mover(shape.repeats ? repeater_for(element_size, move.bytes)
                     : lists_runs  ? mover_for<true>(move)
                                   : mover_for<false>(move),
