@@ -2,6 +2,7 @@
 
 // Asking for memory before it is needed, and writing past the cache.
 
+#include "gatherfuse/core/any_tensor.hpp"
 #include "gatherfuse/core/simd.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
@@ -15,8 +16,7 @@ GATHERFUSE_INLINE void prefetch_line(const void* address) {
 
 /// For a loop that is about to write to `place`, and goes on in order.
 GATHERFUSE_INLINE void prefetch_destination([[maybe_unused]] const void* place) {
-    constexpr auto ahead = static_cast<std::uintptr_t>(tuning::stored_ahead_bytes);
-    if constexpr (ahead > 0) prefetch_line(std::bit_cast<const void*>(reinterpret_cast<std::uintptr_t>(place) + ahead));
+    if constexpr (tuning::stored_ahead_bytes > 0) prefetch_line(displaced(place, tuning::stored_ahead_bytes));
 }
 
 GATHERFUSE_INLINE void prefetch_bytes(const void* start, int64_t bytes) {

@@ -40,6 +40,7 @@ inline constexpr bool waits_for_many_lines = true;
 #else
 inline constexpr bool waits_for_many_lines = false;
 #endif
+inline constexpr bool has_avx512 = waits_for_few_lines || waits_for_many_lines;
 /// The level of cache that prefetches fill. Zen 4, which lacks Zen 5's VP2INTERSECT, waits for those lines only in its
 /// second level: asking the first for them makes lookups in main memory up to twice as slow.
 #ifdef __AVX512VP2INTERSECT__
@@ -64,11 +65,11 @@ inline constexpr int64_t word_prefetch_distance = 96;
 inline constexpr int64_t sampled_positions = 8, least_scattered_bytes = 4 * private_cache_bytes;
 /// One pick from each of many rows this far apart has a line to itself, whatever its position, and the hardware does
 /// not follow those. Without AVX-512, they are prefetched the second figure of rows ahead.
-inline constexpr int64_t far_row_bytes = waits_for_few_lines || waits_for_many_lines ? INT64_MAX : 16 * cache_line;
+inline constexpr int64_t far_row_bytes = has_avx512 ? INT64_MAX : 16 * cache_line;
 inline constexpr int64_t far_row_distance = 24;
 /// With AVX-512, updates of single elements past the cache also ask for the next strip's keys and values. Other
 /// processors have fewer instructions in flight, and lose more by those than they gain.
-inline constexpr bool prefetches_next_updates = waits_for_few_lines || waits_for_many_lines;
+inline constexpr bool prefetches_next_updates = has_avx512;
 /// A thread asks for the places of this many updates while it picks out its own: at least the first few, which have no
 /// update before them to do it.
 inline constexpr std::size_t prefetched_while_picked = prefetches_next_updates ? element_prefetch_distance : SIZE_MAX;
@@ -88,7 +89,7 @@ inline constexpr int64_t stored_ahead_bytes = 0;
 
 /// Between the first two distances, the distance for rows of this size keeps about as many lines on their way.
 constexpr int64_t rows_ahead(int64_t row_bytes) {
-    constexpr int64_t lines = waits_for_few_lines || waits_for_many_lines ? 96 : 64;
+    constexpr int64_t lines = has_avx512 ? 96 : 64;
     return std::clamp(lines * cache_line / std::max<int64_t>(row_bytes, 1), prefetch_distance,
                       element_prefetch_distance);
 }
@@ -220,7 +221,7 @@ inline constexpr int64_t row_bytes_for_a_range = 16;
 inline constexpr int64_t most_buckets = 256;
 /// Wide entries look up their sources from their buckets. With fewer buckets those lookups lie closer and share lines,
 /// which pays without AVX-512. A bucket's rows must stay in the last cache, and each thread needs several buckets.
-inline constexpr int64_t wide_bucket_bytes = waits_for_few_lines || waits_for_many_lines ? 1 : 2 * private_cache_bytes;
+inline constexpr int64_t wide_bucket_bytes = has_avx512 ? 1 : 2 * private_cache_bytes;
 inline constexpr int64_t buckets_for_a_thread = 8;
 /// A chunk gives each bucket several entries, and its scratch stays in the private caches.
 inline constexpr int64_t smallest_chunk = 2048, largest_chunk = 32768;
