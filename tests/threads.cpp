@@ -437,6 +437,60 @@ TEST_CASE("many threads partition the entries of a scatter that has too few colu
     check_repeats(gf::index_add<0>(table, picks, rows), ref::index_put(table, 0, picks, rows, sum), grouped);
 }
 
+TEST_CASE("wide entries carry their small operands through a partition, and are sorted in its buckets") {
+    // The destination outgrows the cache, and one key has more entries than are sorted at once.
+    constexpr int64_t rows = 21'000, heads = 3, width = 35, count = 50'000;
+    ref::generator random(40);
+    const tensor<float, 3> x =
+        gf::reshape(gf::cast<float>(gf::arange(rows * heads * width) % 1009), rows, heads, width);
+    const auto from = random.indices({count}, rows).as<int, 1>();
+    const auto shares = random.reals({count, heads}).as<float, 2>();
+    const tensor<std::int8_t, 1> signs = gf::cast<std::int8_t>(gf::arange(count) % 3 - 1);
+    const auto backwards = gf::view(&signs(count - 1), {count}, {-1});
+    auto to = lopsided(random, count, rows).as<int64_t, 1>();
+    to(5) = -1, to(7) = rows - 1;
+    const auto picked = gf::index_select<0>(x, from);
+    const auto check = [&](const auto& source, const auto& reduction) {
+        const tensor<float, 3> values = source;
+        tensor<float, 3> expected = x;
+        for (int64_t e = 0; e < count; ++e)
+            for (int64_t j = 0; to(e) >= 0 && j < heads * width; ++j) {
+                float& place = expected.data()[to(e) * heads * width + j];
+                place = reduction(place, values.data()[e * heads * width + j]);
+            }
+        for (const int threads : {1, 5}) {
+            const gf::scoped_threads use(threads);
+            const auto e = gf::index_reduce<0>(x, to, source, reduction, gf::skip);
+            CHECK(contains(gf::explain(e), "grouped by destination"));
+            CHECK(std::memcmp(gf::eval(e).data(), expected.data(), expected.size() * sizeof(float)) == 0);
+        }
+    };
+    const auto each = [](const auto& list) { return gf::reshape(list, count, 1, 1); };
+    check(picked * gf::unsqueeze<2>(shares) * each(backwards) + each(gf::cast<float>(from)), gf::reduce::sum);
+    // A counter has no memory to carry, and nor do the other operands then.
+    check(picked - each(gf::cast<float>(gf::arange(count))), gf::reduce::amin);
+}
+
+TEST_CASE("threads that sort the rows of a scatter keep the NaNs that one thread does") {
+    constexpr size_t rows = 33'000, width = 64, count = 2 * rows;
+    const tensor<int64_t, 1> keys = gf::arange(count) * 77 % (rows / 2) * 2;
+    floats nans = gf::zeros<float>(count, width);
+    for (size_t i = 0; i < nans.size(); ++i)
+        nans.data()[i] = std::bit_cast<float>(static_cast<uint32_t>(i / 67 << 31U | 0x7FC00000U | i % 0x400000U));
+    const auto check = [&](const auto& reduction) {
+        const auto e = gf::index_reduce<0>(gf::zeros<float>(rows, width), keys, nans, reduction);
+        const gf::scoped_threads one(1);
+        const floats alone = e;
+        CHECK(std::isnan(alone(0, 0)));
+        for (const int threads : {2, 8}) {
+            const gf::scoped_threads more(threads);
+            CHECK(std::memcmp(gf::eval(e).data(), alone.data(), alone.size() * sizeof(float)) == 0);
+        }
+    };
+    check(gf::reduce::sum);
+    check(gf::reduce::amax);
+}
+
 TEST_CASE("a partition by places skips dropped keys, and the gaps of its destination") {
     constexpr int64_t count = 70'000;
     const gf::scoped_threads use(8);

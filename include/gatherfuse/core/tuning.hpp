@@ -3,7 +3,7 @@
 // Every figure that was chosen by measuring, with its reason. Sizes and strides are compared with these to pick a loop.
 //
 // The constants may decide the order in which a sum is taken, and so its last bits: they are the same on every machine.
-// The functions at the end follow the machine's caches, and may only decide things that leave the bits alone.
+// The functions at the end follow the machine's caches, and may decide no more than which of two NaNs is kept.
 
 #include <algorithm>
 #include <cstddef>
@@ -186,6 +186,8 @@ inline constexpr int64_t listed_entries = 512;
 /// A plan's loop asks for rows this many times further ahead than others do: its destination needs no lines of its own,
 /// and its prefetches run on from one list into the next.
 inline constexpr int64_t grouped_lead = waits_for_many_lines ? 2 : 1;
+/// A sorted bucket asks for the place of a run this many runs ahead.
+inline constexpr int64_t runs_ahead = 4;
 /// Rows that take several tiles are combined about this many bytes at a time.
 inline constexpr int64_t tiled_bytes = 16384;
 
@@ -219,10 +221,10 @@ inline constexpr int64_t fewest_partitioning_threads = 4, few_ranges = 4;
 inline constexpr int64_t row_bytes_for_a_range = 16;
 /// The cursors of this many buckets, and the lines that they write to, stay in the first-level cache.
 inline constexpr int64_t most_buckets = 256;
-/// Wide entries look up their sources from their buckets. With fewer buckets those lookups lie closer and share lines,
-/// which pays without AVX-512. A bucket's rows must stay in the last cache, and each thread needs several buckets.
-inline constexpr int64_t wide_bucket_bytes = has_avx512 ? 1 : 2 * private_cache_bytes;
-inline constexpr int64_t buckets_for_a_thread = 8;
+/// The most that a wide entry carries of its small operands: half of a line that it would otherwise miss.
+inline constexpr int64_t largest_record_bytes = cache_line / 2;
+/// A bucket of up to this many keys is sorted on the stack, the second figure of entries at a time.
+inline constexpr int64_t most_sorted_keys = 2048, sorted_entries = 6144;
 /// A chunk gives each bucket several entries, and its scratch stays in the private caches.
 inline constexpr int64_t smallest_chunk = 2048, largest_chunk = 32768;
 /// The scratch that each of many threads may add, if the index is smaller than that.

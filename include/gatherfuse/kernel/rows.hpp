@@ -45,6 +45,40 @@ GATHERFUSE_INLINE void write_row(T* out, const Reader& row, interval run, bool s
         write_first(out + (j - run.begin), load_batch<T>(row, partial_batch{j, run.end - j}), run.end - j, streams);
 }
 
+/// Where two NaNs meet, x86 keeps the first, and a compiler may put either first in each copy of a loop. So these sums
+/// name their instruction.
+template <class Reduction, class T>
+concept adds_in_order =
+#ifdef __AVX__
+    simd_float<T> && std::same_as<Reduction, sum_reduction>;
+#else
+    false;
+#endif
+
+/// Whether `combine_whole_batches` keeps the same NaN in every loop.
+template <class Reduction, class T>
+concept combines_in_order = adds_in_order<Reduction, T> || std::same_as<Reduction, overwrite> ||
+                            std::same_as<Reduction, amax_reduction> || std::same_as<Reduction, amin_reduction>;
+
+template <class Reduction, class T>
+GATHERFUSE_INLINE batch<T> combine_whole_batches(batch<T> held, const batch<T>& values) {
+    if constexpr (!adds_in_order<Reduction, T>) return Reduction::simd(held, values);
+#ifdef __AVX__
+    // Given the choice of memory, Clang would put the operand there.
+#ifdef __clang__
+#define GATHERFUSE_OPERAND "v"
+#else
+#define GATHERFUSE_OPERAND "vm"
+#endif
+    else if constexpr (sizeof(T) == 4)
+        asm("vaddps {%1, %0, %0|%0, %0, %1}" : "+v"(held.data) : GATHERFUSE_OPERAND(values.data));
+    else
+        asm("vaddpd {%1, %0, %0|%0, %0, %1}" : "+v"(held.data) : GATHERFUSE_OPERAND(values.data));
+#undef GATHERFUSE_OPERAND
+#endif
+    return held;
+}
+
 /// Combines the first `count` lanes of `values` into `out`, in pieces of 1, 2, 4 and 8 lanes. A masked store would hold
 /// up the next load of that row, or of its neighbour, until it had reached the cache.
 #if defined(__AVX2__) && !defined(__AVX512F__)
@@ -89,7 +123,7 @@ template <class Reduction, class T, class Reader>
 GATHERFUSE_INLINE void update_row(T* out, const Reader& row, interval run) {
     int64_t j = run.begin;
     for (const int64_t last = run.end - width<T>; j <= last; j += width<T>, out += width<T>)
-        Reduction::simd(batch<T>::load_unaligned(out), load_batch<T>(row, j)).store_unaligned(out);
+        combine_whole_batches<Reduction>(batch<T>::load_unaligned(out), load_batch<T>(row, j)).store_unaligned(out);
     if (const int64_t count = run.end - j; count > 0) {
         if constexpr (std::same_as<Reduction, overwrite>)
             store_first(out, load_batch<T>(row, partial_batch{j, count}), count);

@@ -113,6 +113,8 @@ struct update_list {
     bool prefetches_places;
     /// How many entries ahead.
     int64_t distance;
+    /// Each entry is a run of its own.
+    bool is_unsorted = false;
     /// For tiles: what each run from number `first_whole` on starts from, and what those with entries do. Null for the
     /// values in its place.
     int64_t first_whole = 0;
@@ -167,7 +169,7 @@ struct listed_tile {
     int64_t prefetched_columns;
 };
 
-/// For a plan's lists. Each place's tile is finished in registers before the next is touched.
+/// For lists that are sorted by key. Each place's tile is finished in registers before the next is touched.
 /// Even while it waits on memory, its speed follows its count of instructions. So a full tile of entries that are
 /// `InOrder` has a loop of its own, which steps through the indices. If its gathers may have one index, a loop that
 /// `Shares` it is tried first.
@@ -194,6 +196,9 @@ template <tile_kind Kind, bool InOrder, class Kernel, bool Shares = false>
         const update_run run = list.runs[r];
         const void* const start = r < list.first_whole ? nullptr : run.end > i ? list.start_if_reached : list.start;
         T* const out = reinterpret_cast<T*>(run.place + tile.offset);
+        if (!InOrder && list.prefetches_places)
+            prefetch_row(list.runs[std::min(r + tuning::runs_ahead, list.run_count - 1)].place + tile.offset,
+                         loaded * int64_t{sizeof(T)});
         totals held(out, static_cast<const T*>(start), tile.columns.size());
 #pragma GCC unroll 1
         for (int64_t first = tile.columns.begin; i < run.end; ++i) {
@@ -264,6 +269,8 @@ struct scatter_functions {
     bool moves_rows;
     /// No value is NaN, whose sign may differ from one loop to another.
     bool is_integral;
+    /// In whole batches, the tiles and the listed loop keep the same NaNs.
+    bool lists_agree;
     /// The lanes that are combined at once, in a row of the destination.
     int64_t simd_width;
 };
@@ -288,15 +295,16 @@ inline constexpr scatter_functions scatter_functions_for = [] {
     if constexpr (has_identity<Reduction, T>) functions.monoid = &monoid_functions_for<T, Reduction>;
     functions.moves_rows = Kernel::moves_rows;
     functions.is_integral = std::integral<T>;
+    functions.lists_agree = std::integral<T> || (combines_in_order<Reduction, T> && !contains<Source>(has::arithmetic));
     functions.simd_width = combines_batches<Reduction, T> ? width<T> : 1;
     if constexpr (fuses && Kernel::moves_rows && combines_batches<Reduction, T> &&
                   !picks_along<Source, inner, inner + 1>) {
+        functions.full_tile = scatter_grouped_tile<tile_kind::full, false, Kernel>;
+        functions.rest_tile = scatter_grouped_tile<tile_kind::rest, false, Kernel>;
         if constexpr (Planned) {
-            functions.full_tile = scatter_grouped_tile<tile_kind::full, false, Kernel>;
             functions.full_tile_in_order =
                 scatter_grouped_tile<tile_kind::full, true, Kernel,
                                      !std::is_void_v<shared_index_t<Source, Kernel::counters>>>;
-            functions.rest_tile = scatter_grouped_tile<tile_kind::rest, false, Kernel>;
         } else {
             functions.listed = scatter_listed_rows<Kernel>;
             functions.direct = scatter_rows_directly<Kernel>;

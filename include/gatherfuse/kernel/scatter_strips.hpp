@@ -131,16 +131,6 @@ GATHERFUSE_INLINE void combine_row(const Reduction& reduction, T* out, int64_t s
 /// As `Columns`: rows of any width whose columns are adjacent, and those whose columns are not.
 inline constexpr size_t any_columns = 0, spaced_columns = ~size_t{};
 
-/// Where two NaNs meet, x86 keeps the first, and a compiler may put either first in each copy of a loop. So these sums
-/// name their instruction.
-template <class Reduction, class T>
-concept adds_in_order =
-#ifdef __AVX__
-    simd_float<T> && std::same_as<Reduction, sum_reduction>;
-#else
-    false;
-#endif
-
 template <class T, class Reduction>
 GATHERFUSE_INLINE void update_element(const Reduction& reduction, T& place, const T& value) {
     if constexpr (adds_in_order<Reduction, T>) {

@@ -56,7 +56,7 @@ public:
 #pragma GCC unroll 8
         for (int64_t b = 0; b < batches; ++b) {
             if (!has(b)) break;
-            held_[b] = Reduction::simd(held_[b], load_batch<T>(row, first + b * lanes));
+            held_[b] = combine_whole_batches<Reduction>(held_[b], load_batch<T>(row, first + b * lanes));
         }
         if constexpr (!full)
             if (ragged_ > 0) last_ = Reduction::simd(last_, load_batch<T>(row, partial_batch{first + whole_, ragged_}));

@@ -48,7 +48,7 @@ inline void offsets_of_sorted(const int64_t* keys, int64_t entries, int64_t size
     parallel_for(plan.buckets, threads, [&](int64_t bucket, int /*slot*/) {
         // Each key's cursor starts where its group does, and so ends as the next group's offset.
         int64_t* const cursors = offsets + (bucket << plan.shift) + 1;
-        const int64_t count = std::min(int64_t{1} << plan.shift, size - (bucket << plan.shift));
+        const int64_t count = std::min(plan.keys_in_a_range(), size - (bucket << plan.shift));
         std::fill_n(cursors, count, 0);
         parts.for_each_segment(bucket, {0, parts.chunks()}, [=](const partition::segment& next) {
             for (int64_t i = 0, end = next.count; i < end; ++i) ++cursors[next.keys[i]];

@@ -21,15 +21,16 @@ struct partition_plan {
     int64_t buckets = 0;
     /// What each entry carries: that many bytes of values or, if 0, its position in its chunk.
     int64_t value_bytes = 0;
+    /// Whoever reads a bucket is to sort it by key.
+    bool sorts_buckets = false;
 
     using position = std::uint16_t;
     using key_in_bucket = std::uint32_t;
 
     partition_plan() = default;
-    [[GATHERFUSE_APART]] partition_plan(int64_t entries, int64_t keys, int64_t carried_bytes, int64_t budget_bytes,
-                                        int64_t most_buckets = tuning::most_buckets)
+    [[GATHERFUSE_APART]] partition_plan(int64_t entries, int64_t keys, int64_t carried_bytes, int64_t budget_bytes)
         : value_bytes(carried_bytes) {
-        while (shift < 32 && keys > most_buckets << shift) ++shift;
+        while (shift < 32 && keys > tuning::most_buckets << shift) ++shift;
         buckets = ceil_div(keys, int64_t{1} << shift);
         // One more byte for each entry pays for the chunks' tables of starts.
         const int64_t fit =
@@ -41,12 +42,13 @@ struct partition_plan {
 
     /// Deals short ranges to a few buckets, whose number is a power of two above 1. Each then gets its share even of
     /// entries whose keys lie close together.
-    void deal(int64_t count, int64_t keys_in_a_range) {
+    void deal(int64_t count, int64_t dealt_keys) {
         deals = true;
         buckets = count;
-        shift = std::countr_zero(std::bit_floor(static_cast<uint64_t>(keys_in_a_range)));
+        shift = std::countr_zero(std::bit_floor(static_cast<uint64_t>(dealt_keys)));
     }
 
+    [[nodiscard]] int64_t keys_in_a_range() const { return int64_t{1} << shift; }
     /// The keys in a bucket are counted from this.
     [[nodiscard]] int64_t first_key(int64_t bucket) const { return deals ? 0 : bucket << shift; }
     [[nodiscard]] int64_t payload_bytes() const { return value_bytes > 0 ? value_bytes : int64_t{sizeof(position)}; }
@@ -73,12 +75,15 @@ public:
         const key_in_bucket* keys;
         const std::byte* payloads;
         int64_t count;
+        bool carries_values;
 
+        /// Entries that carry values are numbered by where those lie in the scratch.
         [[nodiscard]] int64_t entry(int64_t i) const {
-            return first_entry + reinterpret_cast<const partition_plan::position*>(payloads)[i];
+            return first_entry + (carries_values ? i : reinterpret_cast<const partition_plan::position*>(payloads)[i]);
         }
     };
 
+    /// The payloads come first in the scratch.
     partition(const partition_plan& plan, interval entries, std::byte* scratch)
         : plan_(plan),
           entries_(entries),
@@ -104,7 +109,7 @@ public:
         const auto bucket_of = [=, shift = plan_.shift](int64_t key) GATHERFUSE_INLINE_LAMBDA {
             return static_cast<uint64_t>(key >> shift) * factor >> unused_bits;
         };
-        const int64_t kept_bits = plan_.deals ? -1 : (int64_t{1} << plan_.shift) - 1;
+        const int64_t kept_bits = plan_.deals ? -1 : plan_.keys_in_a_range() - 1;
         // The cursors are kept apart from other tasks', since they change at every entry.
         auto* const cursors =
             static_cast<key_in_bucket*>(__builtin_alloca(static_cast<size_t>(plan_.buckets) * sizeof(key_in_bucket)));
@@ -187,8 +192,9 @@ private:
     [[nodiscard]] segment segment_of(int64_t chunk, int64_t bucket) const {
         const key_in_bucket* const edges = starts_of(chunk) + bucket;
         const int64_t first = chunk * plan_.chunk + edges[0];
-        return {entries_.begin + chunk * plan_.chunk, keys_ + first, payloads_ + first * plan_.payload_bytes(),
-                edges[1] - edges[0]};
+        const bool carries = plan_.value_bytes > 0;
+        return {carries ? first : entries_.begin + chunk * plan_.chunk, keys_ + first,
+                payloads_ + first * plan_.payload_bytes(), edges[1] - edges[0], carries};
     }
 
     const partition_plan& plan_;

@@ -1,9 +1,10 @@
 #pragma once
 
 // A scatter whose entries are partitioned first, so that each thread has buckets of keys to itself. A narrow entry
-// carries its values to that thread. A wide one carries only its position, and its values are computed there.
+// carries its values to that thread. Those of a wide one are computed there, from its record or else its position.
 
-#include "gatherfuse/runtime/scatter_lists.hpp"
+#include "gatherfuse/runtime/scatter_records.hpp"
+#include "gatherfuse/runtime/scatter_sorter.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
@@ -22,13 +23,22 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 /// Reads those entries, for a partition.
 struct entry_reader {
     const scatter_job& job;
+    /// Those of wide entries, if they carry any.
+    const entry_records* records = nullptr;
 
     void operator()(interval entries, bool with_values, partition::sink take) const {
         if (job.wide) {
             any_box part = whole(job.shape.loops);
             part[job.entry] = entries;
-            return read_listed_keys(job, part, [&](const strip_evaluator& strips, const any_box& /*strip*/) {
-                take(strips.keys(), nullptr, strips.count());
+            return read_listed_keys(job, part, [&](const strip_evaluator& strips, const any_box& strip) {
+                if (!with_values) return take(strips.keys(), nullptr, strips.count());
+                std::array<std::byte, tuning::listed_entries * tuning::largest_record_bytes> written;
+                const interval all = strip[job.entry];
+                for (int64_t piece = 0; piece * tuning::listed_entries < all.size(); ++piece) {
+                    const interval some = piece_of(all, tuning::listed_entries, piece);
+                    records->write(some, written.data());
+                    take(strips.keys() + (some.begin - all.begin), written.data(), some.size());
+                }
             });
         }
         const int64_t columns = job.columns();
@@ -60,20 +70,36 @@ private:
     }
 };
 
+[[GATHERFUSE_APART]] inline void apply_bucket_in_order(const scatter_job& job, const list_applier& lists,
+                                                       const partition& parts, int64_t bucket, interval chunks) {
+    const int64_t lowest = parts.plan().first_key(bucket);
+    entry_collector collected(job, lists);
+    collected.prefetch_sources();
+    parts.for_each_segment(bucket, chunks, [&](const partition::segment& next) {
+        collected.add(
+            next.count, [=](int64_t i) { return next.entry(i); }, [=](int64_t i) { return lowest + next.keys[i]; },
+            {0, job.keys});
+    });
+    collected.flush();
+}
+
+[[GATHERFUSE_APART]] inline void apply_sorted_bucket(const scatter_job& job, const list_applier& lists,
+                                                     const partition& parts, int64_t bucket, interval chunks) {
+    entry_sorter collected(job, lists, piece_of({0, job.keys}, parts.plan().keys_in_a_range(), bucket));
+    parts.for_each_segment(bucket, chunks, [&](const partition::segment& next) {
+        collected.add(next.count, [=](int64_t i) { return next.entry(i); }, next.keys);
+    });
+    collected.flush();
+}
+
 /// Applies the entries that some chunks have in one bucket.
 [[GATHERFUSE_APART]] inline void scatter_bucket(const scatter_job& job, const partition& parts, int64_t bucket,
                                                 interval chunks) {
     const int64_t lowest = parts.plan().first_key(bucket);
     if (job.wide)
         return list_applier::with(job, whole(job.shape.loops), [&](const list_applier& lists) {
-            entry_collector collected(job, lists);
-            collected.prefetch_sources();
-            parts.for_each_segment(bucket, chunks, [&](const partition::segment& next) {
-                collected.add(
-                    next.count, [=](int64_t i) { return next.entry(i); },
-                    [=](int64_t i) { return lowest + next.keys[i]; }, {0, job.keys});
-            });
-            collected.flush();
+            (parts.plan().sorts_buckets ? apply_sorted_bucket : apply_bucket_in_order)(job, lists, parts, bucket,
+                                                                                       chunks);
         });
     std::array<int64_t, tuning::listed_entries> keys;
     keyed_updates rows{.out = job.out.data + lowest * job.sorted_key_bytes(),
@@ -103,12 +129,19 @@ private:
 [[GATHERFUSE_COLD]] inline void scatter_by_partition(const scatter_job& job, interval positions,
                                                      const partition_plan& plan, int threads, std::byte* scratch) {
     const int64_t scale = job.entries() / job.shape.loops[job.shape.lead()];
-    for (int64_t first = positions.begin * scale, end = positions.end * scale; first < end; first += plan.slab) {
-        const partition parts(plan, {first, std::min(end, first + plan.slab)}, scratch);
-        parts.sort(threads, entry_reader{job});
-        parallel_for(plan.buckets, threads,
-                     [&](int64_t bucket, int /*slot*/) { scatter_bucket(job, parts, bucket, {0, parts.chunks()}); });
-    }
+    const entry_records records(job);
+    kernel_copy::with(job.shape, job.kernel, [&](const kernel_copy& copy) {
+        if (job.wide && plan.value_bytes > 0) records.substitute(copy, scratch);
+        scatter_job own = job;
+        own.kernel = copy.kernel();
+        for (int64_t first = positions.begin * scale, end = positions.end * scale; first < end; first += plan.slab) {
+            const partition parts(plan, {first, std::min(end, first + plan.slab)}, scratch);
+            parts.sort(threads, entry_reader{job, &records});
+            parallel_for(plan.buckets, threads, [&](int64_t bucket, int /*slot*/) {
+                scatter_bucket(own, parts, bucket, {0, parts.chunks()});
+            });
+        }
+    });
 }
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

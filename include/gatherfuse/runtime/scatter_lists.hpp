@@ -39,8 +39,7 @@ public:
     [[GATHERFUSE_APART]] void apply(update_list list, bool spills = false) const {
         if (spills) list.step = 1;
         if (strips_ != nullptr) return for_each_plane(list, spills, [&] { apply_by_strips(list); });
-        if (job_.functions.listed != nullptr)
-            return for_each_plane(list, spills, [&] { job_.functions.listed(kernel_, list); });
+        if (list.is_unsorted) return for_each_plane(list, spills, [&] { job_.functions.listed(kernel_, list); });
         apply_by_tiles(list, spills);
     }
 
@@ -145,6 +144,7 @@ public:
           list_(lists.empty_list(entries_.data(), runs_.data())),
           origin_(lists.origin()),
           key_bytes_(job.key_bytes()) {
+        list_.is_unsorted = true;
         list_.prefetches_places = job.exceeds_cache;
         // The hardware stops following a source in order while the memory is busy with those.
         list_.prefetches_source |= job.exceeds_cache;

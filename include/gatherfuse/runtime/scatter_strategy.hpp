@@ -129,11 +129,8 @@ struct scatter_strategy {
                  threads >= tuning::fewest_partitioning_threads ? threads * tuning::scratch_bytes_of_a_thread : 0);
     if (!has_sortable_entries(job)) return {};
     const int64_t entries = ceil_div(job.entries(), shares);
-    const int64_t row_bytes = job.columns() * job.element_size;
-    if (!job.wide) return {entries, job.sorted_keys(), row_bytes, budget};
-    const int64_t buckets = std::max(threads * tuning::buckets_for_a_thread,
-                                     ceil_div(job.keys * job.inner_planes() * row_bytes, tuning::wide_bucket_bytes));
-    return {entries, job.sorted_keys(), 0, budget, std::min(buckets, tuning::most_buckets)};
+    return {entries, job.sorted_keys(), job.wide ? entry_records(job).bytes() : job.columns() * job.element_size,
+            budget};
 }
 
 inline scatter_strategy by_partition(const partition_plan& grouping, int threads) {
@@ -198,27 +195,39 @@ inline scatter_strategy by_partition(const partition_plan& grouping, int threads
             .may_be_shared = true};
 }
 
-/// Wide rows that meet often gain from being grouped on any number of threads, since a bucket's rows stay in the cache.
-/// The price is that the source is read out of order. That is nothing if it was already, and too much if neighbouring
-/// entries pick the same rows of a large table.
-[[GATHERFUSE_COLD]] inline bool grouping_saves_misses(const scatter_job& job, const scatter_facts& facts,
-                                                      const partition_plan& grouping) {
+/// Whether wide rows meet often enough, in each slab of a partition, to be worth keeping together.
+[[gnu::noinline, GATHERFUSE_COLD]] inline bool rows_meet_often(const scatter_job& job, const scatter_facts& facts) {
+    return job.wide && job.entries() >= 2 * job.keys && 2 * partition_of(job, facts, 1, 1).slab >= job.keys;
+}
+
+/// Those gain from being grouped even on one thread, since a bucket's rows stay in the cache. The price is that the
+/// source is read out of order. That is nothing if it was already, and too much if neighbouring entries pick the same
+/// rows of a large table. If the scatter is `shared`, so is a source in order: each range would skip about in it.
+[[gnu::noinline, GATHERFUSE_COLD]] inline bool grouping_saves_misses(const scatter_job& job, const scatter_facts& facts,
+                                                                     bool shared) {
     const int64_t row_bytes = job.columns() * job.inner_planes() * job.element_size;
-    if (!job.wide || row_bytes < tuning::wide_row_bytes || grouping.slab < 2 * job.keys) return false;
-    if (facts.source_order == pick_order::close) return false;
-    return job.keys * row_bytes >
-           (facts.source_order == pick_order::scattered ? tuning::shared_cache_bytes : tuning::least_grouped_bytes());
+    const bool is_scattered = facts.source_order == pick_order::scattered;
+    if (facts.source_order == pick_order::close || row_bytes < tuning::wide_row_bytes / (is_scattered ? 2 : 1))
+        return false;
+    return job.keys * row_bytes > (is_scattered || shared ? tuning::shared_cache_bytes : tuning::least_grouped_bytes());
 }
 
 [[GATHERFUSE_COLD]] inline scatter_strategy in_index_order(const scatter_job& job, const scatter_facts& facts) {
     scatter_strategy chosen = by_ranges(job);
     if (job.shape.points() < tuning::least_ranged_work) return chosen;
     const int threads = job.shape.threads(job.shape.points() / tuning::task_work);
-    const partition_plan grouping = partition_of(job, facts, 1, threads);
+    partition_plan grouping = partition_of(job, facts, 1, threads);
     if (grouping.slab == 0) return chosen;
     chosen.may_be_shared = chosen.may_be_shared || !job.functions.is_integral;
-    if (threads < tuning::fewest_partitioning_threads && !grouping_saves_misses(job, facts, grouping)) return chosen;
-    return by_partition(grouping, threads);
+    const bool meet = rows_meet_often(job, facts);
+    const bool always_groups = meet && grouping_saves_misses(job, facts, false);
+    // Sorted buckets have a loop of their own, so the threads may decide on them only if it gives the same NaNs.
+    const bool agrees = job.functions.lists_agree && job.columns() % job.functions.simd_width == 0;
+    grouping.sorts_buckets =
+        meet && (always_groups || agrees) && job.fuses_lists && grouping.keys_in_a_range() <= tuning::most_sorted_keys;
+    const bool groups = threads >= tuning::fewest_partitioning_threads || always_groups ||
+                        (grouping.sorts_buckets && grouping_saves_misses(job, facts, threads > 1));
+    return groups ? by_partition(grouping, threads) : chosen;
 }
 
 /// For a scatter in a pass, on that many threads. The pass sets the slab and the chunk of its grouping.
@@ -230,6 +239,8 @@ inline scatter_strategy by_partition(const partition_plan& grouping, int threads
     const int64_t most = std::min(tuning::most_owners, job.keys * key_bytes / tuning::least_owned_bytes);
     scatter_strategy chosen{.grouping = partition_of(job, {}, 1, 1)};
     if (std::min(most, job.keys) < 2 || chosen.grouping.slab == 0) return {};
+    // A block's operands are still cached when its buckets are read, so they need no records.
+    if (job.wide) chosen.grouping.value_bytes = 0;
     chosen.may_be_shared = !job.functions.is_integral;
     if (threads < (job.wide || job.exceeds_cache ? 2 : tuning::fewest_narrow_owners))
         return {.may_be_shared = chosen.may_be_shared};
