@@ -74,10 +74,7 @@ private:
     };
 
     [[nodiscard, GATHERFUSE_APART]] share share_for(int64_t task) const {
-        share mine{whole(job_.shape.loops),
-                   {},
-                   {},
-                   displaced(spills_, task * job_.inner_planes() * job_.columns() * job_.element_size)};
+        share mine{whole(job_.shape.loops), {}, {}, displaced(spills_, task * job_.entry_bytes())};
         const auto edge = [&](int64_t number, int64_t& position, int64_t& key) {
             position = share_of(grouped_.entries(), chosen_.shares, number).begin;
             key = grouped_.keys;

@@ -35,6 +35,8 @@ struct scatter_setup {
     int64_t places = 0;
     /// An entry has several short rows, which lie side by side in each operand.
     bool planes_adjoin = false;
+    /// They do in the destination, so a strip's values for an entry are one longer row.
+    bool joins_planes = false;
     /// Which of the fused loops the strides fit.
     bool fuses_directly = false;
     bool fuses_lists = false;
@@ -68,6 +70,7 @@ struct scatter_setup {
         for (size_t v = entry + 1; v < shape.inner(); ++v) count *= shape.loops[v];
         return count;
     }
+    [[nodiscard, GATHERFUSE_APART]] int64_t entry_bytes() const { return inner_planes() * columns() * element_size; }
 };
 
 /// At each point, the source is combined into `out`, `key * key_stride` further on.

@@ -112,6 +112,14 @@ private:
         const int64_t width = job_.functions.moves_rows ? layout.extents[inner] : 1;
         any_box strip;
         for (size_t v = 0; v < max_rank; ++v) strip[v] = {list.origin[v], list.origin[v] + 1};
+        int64_t planes = 1;
+        if (job_.joins_planes) {
+            // The strip of an earlier plane may have taken this one too.
+            interval& joined = strip[inner - 1];
+            if ((joined.begin - part_[inner - 1].begin) % layout.extents[inner - 1] != 0) return;
+            joined.end = std::min(part_[inner - 1].end, joined.begin + layout.extents[inner - 1]);
+            planes = joined.size();
+        }
         const update_run* run = list.runs;
         for (int64_t first = 0; first < list.count; first += layout.extents[job_.entry]) {
             const interval entries{first, std::min(list.count, first + layout.extents[job_.entry])};
@@ -123,7 +131,7 @@ private:
                 strips_->evaluate(strip, list.entries != nullptr ? list.entries + first : nullptr);
                 job_.functions.by_runs(
                     job_.reduction,
-                    {run, entries, strips_->values(), columns,
+                    {run, entries, strips_->values(), planes * columns,
                      list.offset + (column - list.columns.begin) * list.step * job_.element_size, list.step});
             }
         }

@@ -165,8 +165,11 @@ private:
             source == nullptr || source->stride_along(inner, shape.counters) == 0 ||
             (source->stride_along(setup_.entry, shape.counters) != 0 &&
              source->stride_along(setup_.entry, shape.counters) < source->stride_along(inner, shape.counters));
+        setup_.joins_planes = functions.moves_rows && setup_.entry + 2 <= inner && step == 1 &&
+                              out.strides[inner - 1] == shape.loops[inner];
+        const int64_t joined_bytes = row_bytes * (setup_.joins_planes ? shape.loops[inner - 1] : 1);
         setup_.wide = functions.moves_rows && has_entries && step == 1 &&
-                      row_bytes >= tuning::narrowest_fused_row_bytes && !any_leaf(shape.leaves, varies_within_entry);
+                      joined_bytes >= tuning::narrowest_fused_row_bytes && !any_leaf(shape.leaves, varies_within_entry);
         if (!setup_.wide && before_start_ == 0 && needs_places()) setup_.places = span_ / element_size;
         setup_.source_exceeds_cache = shape.looks_past_cache();
         const auto parts_planes = [&](const leaf_entry& leaf) {
@@ -176,8 +179,8 @@ private:
                                setup_.inner_planes() * row_bytes <= 2 * tuning::wide_row_bytes &&
                                !any_leaf(shape.leaves, parts_planes);
         setup_.distance = shape.rows_ahead(setup_.columns() * (setup_.planes_adjoin ? setup_.inner_planes() : 1));
-        const int64_t key_bytes = setup_.by_columns ? element_size : row_bytes;
-        const int64_t bytes = setup_.keys * key_bytes * (setup_.wide ? setup_.inner_planes() : 1);
+        const int64_t key_bytes = setup_.by_columns ? element_size : setup_.wide ? setup_.entry_bytes() : joined_bytes;
+        const int64_t bytes = setup_.keys * key_bytes;
         setup_.exceeds_cache = shape.points() > tuning::fewest_listed_updates &&
                                (key_bytes >= tuning::narrowest_fused_row_bytes
                                     ? bytes > tuning::private_cache_bytes
@@ -262,7 +265,7 @@ private:
         }
         if (lists && !setup_.fuses_lists && !(planned && setup_.fuses_sorted)) {
             const auto one_plane = [&](strip_layout& strip, int64_t points) {
-                strip.cover(points, 1U << setup_.entry |
+                strip.cover(points, 1U << setup_.entry | (setup_.joins_planes ? 1U << (shape.inner() - 1) : 0) |
                                         (setup_.by_columns && setup_.source_by_columns ? 0 : ~layout.key_counters));
             };
             setup_.value_strips =

@@ -75,7 +75,7 @@ struct scatter_strategy {
         tuning::most_keys_for_an_entry * facts.index_size < job.keys)
         return {};
     const int64_t planes = size_of(planes_of(job));
-    const int64_t spill = job.inner_planes() * job.columns() * job.element_size;
+    const int64_t spill = job.entry_bytes();
     const bool is_narrow = spill < tuning::narrowest_fused_row_bytes || job.by_columns || std::abs(job.step()) > 1;
     const bool may_use_keys = is_narrow && facts.has_keys && !facts.excludes_self;
     // Following the plan's order would miss the cache for each value, where following the keys hits a small
@@ -185,7 +185,7 @@ inline scatter_strategy by_partition(const partition_plan& grouping, int threads
 
 /// Needs no scratch. Each owner reads every key, so there are only a few, unless each key moves much.
 [[gnu::noinline, GATHERFUSE_COLD]] inline scatter_strategy by_ranges(const scatter_job& job) {
-    const bool pays = job.exceeds_cache || (job.wide && job.columns() * job.element_size >= tuning::wide_row_bytes &&
+    const bool pays = job.exceeds_cache || (job.wide && job.entry_bytes() >= tuning::wide_row_bytes &&
                                             job.shape.points() >= tuning::least_ranged_work);
     if (!pays || is_small(job.shape.points(), job.shape.work())) return {};
     const int64_t most = std::clamp(job.columns() * job.element_size / tuning::row_bytes_for_a_range,
@@ -205,7 +205,7 @@ inline scatter_strategy by_partition(const partition_plan& grouping, int threads
 /// rows of a large table. If the scatter is `shared`, so is a source in order: each range would skip about in it.
 [[gnu::noinline, GATHERFUSE_COLD]] inline bool grouping_saves_misses(const scatter_job& job, const scatter_facts& facts,
                                                                      bool shared) {
-    const int64_t row_bytes = job.columns() * job.inner_planes() * job.element_size;
+    const int64_t row_bytes = job.entry_bytes();
     const bool is_scattered = facts.source_order == pick_order::scattered;
     if (facts.source_order == pick_order::close || row_bytes < tuning::wide_row_bytes / (is_scattered ? 2 : 1))
         return false;
@@ -235,7 +235,7 @@ inline scatter_strategy by_partition(const partition_plan& grouping, int threads
     if (job.shape.points() < tuning::least_ranged_work || job.places > 0 ||
         job.keys > std::numeric_limits<partition_plan::key_in_bucket>::max())
         return {};
-    const int64_t key_bytes = job.columns() * job.element_size * (job.wide ? job.inner_planes() : 1);
+    const int64_t key_bytes = job.wide ? job.entry_bytes() : job.columns() * job.element_size;
     const int64_t most = std::min(tuning::most_owners, job.keys * key_bytes / tuning::least_owned_bytes);
     scatter_strategy chosen{.grouping = partition_of(job, {}, 1, 1)};
     if (std::min(most, job.keys) < 2 || chosen.grouping.slab == 0) return {};
