@@ -471,6 +471,36 @@ TEST_CASE("wide entries carry their small operands through a partition, and are 
     check(picked - each(gf::cast<float>(gf::arange(count))), gf::reduce::amin);
 }
 
+TEST_CASE("the short rows of an entry are scattered together, with and without a plan") {
+    ref::generator random(41);
+    const auto check = [&](int64_t batch, int64_t rows, int64_t count, int64_t heads, int64_t width) {
+        CAPTURE(batch, rows, count, heads, width);
+        const auto whole_numbers = [&](const ref::position& shape) { return random.indices(shape, 9); };
+        const auto x = whole_numbers({batch, rows, heads, width}).as<float, 4>();
+        const auto shares = whole_numbers({batch, count, heads}).as<float, 3>();
+        const auto from = random.indices({count}, rows).as<int, 1>();
+        auto to = lopsided(random, count, rows).as<int, 1>();
+        const auto source = gf::index_select<1>(x, from) * gf::unsqueeze<3>(shares);
+        const tensor<float, 4> values = source;
+        for (const bool sorted : {false, true}) {
+            if (sorted) std::sort(to.begin(), to.end());
+            tensor<float, 4> sums = gf::zeros<float>(batch, rows, heads, width);
+            for (int64_t i = 0, size = heads * width; i < std::ssize(values); ++i)
+                sums.data()[(i / size / count * rows + to(i / size % count)) * size + i % size] += values.data()[i];
+            const gf::index_plan plan(to, rows);
+            for (const int threads : {1, 5}) {
+                const gf::scoped_threads use(threads);
+                CHECK((gf::eval(gf::segment_reduce<1>(source, plan, rows, gf::reduce::sum)) == sums));
+                CHECK((gf::eval(gf::index_add<1>(x, to, source) - x) == sums));
+            }
+        }
+    };
+    for (const int64_t width : {4, 8, 12, 16, 24, 32}) check(2, 40, 300, 11, width);
+    check(1, 2000, 4500, 4, 16);
+    check(1, 1500, 3100, 8, 12);
+    check(1, 5, 20, 700, 4);
+}
+
 TEST_CASE("threads that sort the rows of a scatter keep the NaNs that one thread does") {
     constexpr size_t rows = 33'000, width = 64, count = 2 * rows;
     const tensor<int64_t, 1> keys = gf::arange(count) * 77 % (rows / 2) * 2;

@@ -1,14 +1,9 @@
 #pragma once
 
-// The fused loops of a scatter. A *direct* loop works out each key and applies its update at once. A *listed* loop is
-// told which entries to apply, and where: the runtime makes those lists, by destination or by owner, from the keys
-// alone.
+// The kernel of a scatter, the table of its loops, and those of them that go through the entries in their own order. A
+// *direct* loop works out each key and applies its update at once.
 
-#include "gatherfuse/kernel/pick.hpp"
-#include "gatherfuse/kernel/scatter_strips.hpp"
-#include "gatherfuse/kernel/shared_lookup.hpp"
-#include "gatherfuse/kernel/tiles.hpp"
-#include "gatherfuse/kernel/walk.hpp"
+#include "gatherfuse/kernel/scatter_listed.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
@@ -94,127 +89,6 @@ template <class Kernel>
     });
 }
 
-/// What a listed loop is to do. Its kernel has the entries as its first counter.
-struct update_list {
-    /// Values of the entry counter. After the `count` to apply come some that are only prefetched, up to `listed`. Null
-    /// if they count up from the `origin`'s.
-    const int64_t* entries;
-    int64_t count;
-    int64_t listed;
-    const update_run* runs;
-    int64_t run_count;
-    /// The values of the other counters.
-    any_extents origin;
-    /// The columns of each row; the bytes from a run's place to the first of them; and the elements between two.
-    interval columns;
-    int64_t offset;
-    int64_t step;
-    bool prefetches_source;
-    bool prefetches_places;
-    /// How many entries ahead.
-    int64_t distance;
-    /// Each entry is a run of its own.
-    bool is_unsorted = false;
-    /// For tiles: what each run from number `first_whole` on starts from, and what those with entries do. Null for the
-    /// values in its place.
-    int64_t first_whole = 0;
-    const void* start = nullptr;
-    const void* start_if_reached = nullptr;
-};
-
-template <size_t V>
-GATHERFUSE_INLINE point<V> listed_point(point<V> origin, int64_t entry) {
-    origin[0] = entry;
-    return origin;
-}
-
-/// The rows of an entry; and its indices and per-row values, which must arrive before those can be asked for.
-inline constexpr prefetch_request listed_rows{.jumping = bit(0), .dense = true};
-inline constexpr prefetch_request listed_addresses{.jumping = bit(0), .addresses = true};
-
-/// For lists in which each entry is a run of its own.
-template <class Kernel>
-void scatter_listed_rows(const void* erased, const update_list& erased_list) {
-    using T = value_t<Kernel>;
-    constexpr size_t V = Kernel::counters;
-    auto source = static_cast<const Kernel*>(erased)->source;
-    const update_list list = erased_list;
-    const auto at = [&](int64_t i)
-                        GATHERFUSE_INLINE_LAMBDA { return listed_point(leading<V>(list.origin), list.entries[i]); };
-    // The first turns only prefetch.
-    const int64_t lead = list.prefetches_source || list.prefetches_places ? std::min(list.distance, list.count) : 0;
-    for (int64_t ahead = 0, i = -lead; i < list.count; ++ahead, ++i) {
-        if (list.prefetches_source && ahead < list.count) {
-            if (const int64_t later = ahead + 2 * list.distance; later < list.listed)
-                source.template prefetch<V - 1, listed_addresses>(at(later), list.columns);
-            source.template prefetch<V - 1, listed_rows>(at(ahead), list.columns);
-        }
-        if (list.prefetches_places && ahead < list.count)
-            prefetch_row(list.runs[ahead].place + list.offset, list.columns.size() * int64_t{sizeof(T)});
-        if (i >= 0)
-            update_row<typename Kernel::reduction_type>(reinterpret_cast<T*>(list.runs[i].place + list.offset),
-                                                        read_row<V - 1>(source, at(i), list.columns), list.columns);
-    }
-}
-
-/// One tile of some of a list's `runs`.
-struct listed_tile {
-    interval runs;
-    interval columns;
-    /// The bytes from a run's place to the first of these columns.
-    int64_t offset;
-    /// The entries before this one prefetch a later one's rows, and a still later one's indices.
-    int64_t prefetched_until;
-    /// How many columns they ask for, unless the tile is full, and so asks for its own.
-    int64_t prefetched_columns;
-};
-
-/// For lists that are sorted by key. Each place's tile is finished in registers before the next is touched.
-/// Even while it waits on memory, its speed follows its count of instructions. So a full tile of entries that are
-/// `InOrder` has a loop of its own, which steps through the indices. If its gathers may have one index, a loop that
-/// `Shares` it is tried first.
-template <tile_kind Kind, bool InOrder, class Kernel, bool Shares = false>
-[[GATHERFUSE_APART]] void scatter_grouped_tile(const void* erased, const update_list& list, const listed_tile& given) {
-    using T = value_t<Kernel>;
-    constexpr size_t V = Kernel::counters;
-    auto source = static_cast<const Kernel*>(erased)->source;
-    if constexpr (Shares) {
-        auto trial = source;
-        if (!share_lookup<V>(trial)) return scatter_grouped_tile<Kind, InOrder, Kernel>(erased, list, given);
-        share_lookup<V>(source);
-    }
-    listed_tile tile = given;
-    point<V> origin = leading<V>(list.origin);
-    const int64_t* const entries = list.entries;
-    const int64_t distance = list.distance;
-    const auto at = [&](int64_t i)
-                        GATHERFUSE_INLINE_LAMBDA { return listed_point(origin, InOrder ? origin[0] + i : entries[i]); };
-    using totals = held_tile<Kind, typename Kernel::reduction_type, T>;
-    const int64_t loaded = totals::loaded(tile.columns.size());
-    const int64_t wanted = Kind == tile_kind::rest ? tile.prefetched_columns : loaded;
-    for (int64_t r = tile.runs.begin, i = r > 0 ? list.runs[r - 1].end : 0; r < tile.runs.end; ++r) {
-        const update_run run = list.runs[r];
-        const void* const start = r < list.first_whole ? nullptr : run.end > i ? list.start_if_reached : list.start;
-        T* const out = reinterpret_cast<T*>(run.place + tile.offset);
-        if (!InOrder && list.prefetches_places)
-            prefetch_row(list.runs[std::min(r + tuning::runs_ahead, list.run_count - 1)].place + tile.offset,
-                         loaded * int64_t{sizeof(T)});
-        totals held(out, static_cast<const T*>(start), tile.columns.size());
-#pragma GCC unroll 1
-        for (int64_t first = tile.columns.begin; i < run.end; ++i) {
-            hide_value(first);
-            if (i < tile.prefetched_until) [[likely]] {
-                source.template prefetch<V - 1, listed_addresses>(at(i + 2 * distance), {first, first + loaded});
-                source.template prefetch<V - 1, listed_rows>(at(i + distance), {first, first + wanted});
-            }
-            held.combine(read_row<V - 1>(source, at(i), {first, first + loaded}), first);
-        }
-        held.store(out);
-    }
-}
-
-using grouped_tile_loop = void (*)(const void* kernel, const update_list& list, const listed_tile& tile);
-
 /// The groups of some `keys`, as far as they lie at some `positions` of the row `at`.
 struct sorted_groups {
     any_extents at;
@@ -265,6 +139,7 @@ struct scatter_functions {
     grouped_tile_loop full_tile;
     grouped_tile_loop full_tile_in_order;
     grouped_tile_loop rest_tile;
+    grouped_tile_loop joined_tile;
     void (*sorted)(const void* kernel, const sorted_groups& job);
     bool moves_rows;
     /// No value is NaN, whose sign may differ from one loop to another.
@@ -301,6 +176,7 @@ inline constexpr scatter_functions scatter_functions_for = [] {
                   !picks_along<Source, inner, inner + 1>) {
         functions.full_tile = scatter_grouped_tile<tile_kind::full, false, Kernel>;
         functions.rest_tile = scatter_grouped_tile<tile_kind::rest, false, Kernel>;
+        if constexpr (inner >= 2) functions.joined_tile = scatter_joined_tile<Kernel>;
         if constexpr (Planned) {
             functions.full_tile_in_order =
                 scatter_grouped_tile<tile_kind::full, true, Kernel,

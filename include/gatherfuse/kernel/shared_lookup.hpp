@@ -1,7 +1,7 @@
 #pragma once
 
 // Several gathers often read one index, as those of a quantised row, its scale and its bias do. Their types cannot say
-// so, but a loop that is told then reads and checks that index once.
+// so, but a loop that is told then reads and checks that index once. The same goes for the several rows of one entry.
 
 #include "gatherfuse/kernel/apply.hpp"
 #include "gatherfuse/kernel/leaves.hpp"
@@ -55,6 +55,22 @@ GATHERFUSE_INLINE bool share_lookup(Kernel& kernel) {
             list = first_list, step = first_step, size = first_size;
         });
     return agree;
+}
+
+/// Writes into the stored indices of the outermost gathers what is so already: that they stand still along a counter.
+/// The compiler then looks them up once for all its values.
+template <size_t Counter>
+void settle_indices(auto& /*kernel*/) {}
+
+template <size_t Counter, size_t V, class Bounds, class Index, variable_set Uses, class Body>
+GATHERFUSE_INLINE void settle_indices(pick_kernel<V, Bounds, load_kernel<Index, V, Uses>, Body>& pick) {
+    pick.index.strides[Counter] = 0;
+}
+
+template <size_t Counter, class Function, class T, size_t... I, class... Children>
+GATHERFUSE_INLINE void settle_indices(
+    [[maybe_unused]] apply_kernel<Function, T, std::index_sequence<I...>, Children...>& kernel) {
+    (settle_indices<Counter>(static_cast<slot<I, Children>&>(kernel.children).value), ...);
 }
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

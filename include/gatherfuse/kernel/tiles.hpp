@@ -14,8 +14,8 @@ inline constexpr int64_t tile_batches = width<float> < 16 ? 8 : 4;
 inline constexpr int64_t most_batches = 8;
 
 /// A row is some `full` tiles, and then the `rest`, if there is any. One loop serves a rest of any width, by branches
-/// that go the same way for every row.
-enum class tile_kind : std::uint8_t { full, rest };
+/// that go the same way for every row. `whole_batches` is any number of those up to `most_batches`.
+enum class tile_kind : std::uint8_t { full, rest, whole_batches };
 
 /// The tile that starts the columns that are `left`, for batches of that many `lanes`.
 struct column_tile {
@@ -32,8 +32,9 @@ struct column_tile {
 template <tile_kind Kind, class Reduction, class T>
 class held_tile {
     static constexpr bool full = Kind == tile_kind::full;
+    static constexpr bool has_ragged_end = Kind == tile_kind::rest;
     static constexpr int64_t lanes = width<T>;
-    static constexpr int64_t batches = full ? tile_batches : most_batches - 1;
+    static constexpr int64_t batches = full ? tile_batches : has_ragged_end ? most_batches - 1 : most_batches;
 
 public:
     /// How many columns it reads of each row, counting all the lanes of a last, partial batch.
@@ -46,7 +47,7 @@ public:
         : whole_(columns & -lanes), ragged_(columns - whole_), last_(start != nullptr ? *start : T{}) {
 #pragma GCC unroll 8
         for (int64_t b = 0; b < batches; ++b) held_[b] = start == nullptr && has(b) ? load_at(out, b * lanes) : last_;
-        if constexpr (!full)
+        if constexpr (has_ragged_end)
             if (start == nullptr && ragged_ > 0) last_ = load_at(out, partial_batch{whole_, ragged_});
     }
 
@@ -58,8 +59,17 @@ public:
             if (!has(b)) break;
             held_[b] = combine_whole_batches<Reduction>(held_[b], load_batch<T>(row, first + b * lanes));
         }
-        if constexpr (!full)
+        if constexpr (has_ragged_end)
             if (ragged_ > 0) last_ = Reduction::simd(last_, load_batch<T>(row, partial_batch{first + whole_, ragged_}));
+    }
+
+    /// Combines `batch_at(b)` into each whole batch `b`.
+    GATHERFUSE_INLINE void combine_each(const auto& batch_at) {
+#pragma GCC unroll 8
+        for (int64_t b = 0; b < batches; ++b) {
+            if (!has(b)) break;
+            held_[b] = combine_whole_batches<Reduction>(held_[b], batch_at(static_cast<size_t>(b)));
+        }
     }
 
     GATHERFUSE_INLINE void store(T* out) const {
@@ -68,7 +78,7 @@ public:
             if (!has(b)) break;
             held_[b].store_unaligned(out + b * lanes);
         }
-        if constexpr (!full)
+        if constexpr (has_ragged_end)
             if (ragged_ > 0) store_first(out + whole_, last_, ragged_);
     }
 

@@ -35,12 +35,14 @@ struct scatter_setup {
     int64_t places = 0;
     /// An entry has several short rows, which lie side by side in each operand.
     bool planes_adjoin = false;
-    /// They do in the destination, so a strip's values for an entry are one longer row.
+    /// They do so in the destination, where a strip's values for an entry are one longer row.
     bool joins_planes = false;
     /// Which of the fused loops the strides fit.
     bool fuses_directly = false;
     bool fuses_lists = false;
     bool fuses_sorted = false;
+    /// Every list is applied by the tiles that span planes.
+    bool fuses_planes = false;
     /// Each is null if it will not be needed. The keys alone; the keys with their values; and the values of listed
     /// entries.
     const strip_program* key_strips = nullptr;

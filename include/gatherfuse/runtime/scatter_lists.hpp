@@ -39,7 +39,8 @@ public:
     [[GATHERFUSE_APART]] void apply(update_list list, bool spills = false) const {
         if (spills) list.step = 1;
         if (strips_ != nullptr) return for_each_plane(list, spills, [&] { apply_by_strips(list); });
-        if (list.is_unsorted) return for_each_plane(list, spills, [&] { job_.functions.listed(kernel_, list); });
+        if (list.is_unsorted && job_.functions.listed != nullptr && !job_.fuses_planes)
+            return for_each_plane(list, spills, [&] { job_.functions.listed(kernel_, list); });
         apply_by_tiles(list, spills);
     }
 
@@ -71,7 +72,7 @@ private:
         // The loop for the rest of a row takes only listed entries.
         std::array<int64_t, tuning::listed_entries + 2 * tuning::grouped_lead * tuning::element_prefetch_distance>
             counted;
-        if (list.entries == nullptr && list.columns.size() % (tile_batches * lanes) != 0) {
+        if (list.entries == nullptr && (job_.fuses_planes || list.columns.size() % (tile_batches * lanes) != 0)) {
             for_each_independent({0, list.count + 2 * list.distance},
                                  [&, first = list.origin[job_.entry]](int64_t i)
                                      GATHERFUSE_INLINE_LAMBDA { counted[static_cast<size_t>(i)] = first + i; });
@@ -86,6 +87,10 @@ private:
             const int64_t enough = together + (runs.end > 0 ? list.runs[runs.end - 1].end : 0);
             do ++runs.end;
             while (runs.end < list.run_count && list.runs[runs.end - 1].end < enough);
+            if (job_.fuses_planes) {
+                apply_joined_tiles(list, runs, prefetched_until);
+                continue;
+            }
             // A short row prefetches for those that adjoin it, which spares them the lookups.
             int64_t prefetched = 0;
             for_each_plane(list, spills, [&] {
@@ -104,6 +109,19 @@ private:
                 }
             });
         }
+    }
+
+    void apply_joined_tiles(update_list list, interval runs, int64_t prefetched_until) const {
+        std::swap(list.origin[0], list.origin[job_.entry]);
+        const int64_t row = list.columns.size();
+        const int64_t most = most_batches * job_.functions.simd_width / row * row;
+        for (interval left{0, part_[job_.entry + 1].size() * row}; left.size() > 0; left.begin += most)
+            job_.functions.joined_tile(kernel_, list,
+                                       {runs,
+                                        {left.begin, std::min(left.end, left.begin + most)},
+                                        left.begin * job_.element_size,
+                                        prefetched_until,
+                                        0});
     }
 
     [[GATHERFUSE_APART]] void apply_by_strips(const update_list& list) const {

@@ -175,9 +175,9 @@ private:
         const auto parts_planes = [&](const leaf_entry& leaf) {
             return leaf.strides != nullptr && leaf.strides[inner] != 0 && leaf.strides[inner - 1] != shape.loops[inner];
         };
-        setup_.planes_adjoin = setup_.entry + 2 == inner && row_bytes < tuning::wide_row_bytes &&
-                               setup_.inner_planes() * row_bytes <= 2 * tuning::wide_row_bytes &&
-                               !any_leaf(shape.leaves, parts_planes);
+        const bool rows_adjoin = setup_.entry + 2 == inner && setup_.inner_planes() > 1 &&
+                                 row_bytes < tuning::wide_row_bytes && !any_leaf(shape.leaves, parts_planes);
+        setup_.planes_adjoin = rows_adjoin && setup_.entry_bytes() <= 2 * tuning::wide_row_bytes;
         setup_.distance = shape.rows_ahead(setup_.columns() * (setup_.planes_adjoin ? setup_.inner_planes() : 1));
         const int64_t key_bytes = setup_.by_columns ? element_size : setup_.wide ? setup_.entry_bytes() : joined_bytes;
         const int64_t bytes = setup_.keys * key_bytes;
@@ -189,7 +189,10 @@ private:
         const bool rows_fit = step == 1 && row_bytes >= tuning::narrowest_fused_row_bytes;
         const bool elements_fit = step == 0 && key_stride == 1 && shape.loops[inner] >= tuning::fewest_fused_picks;
         if (!shape.fuses(functions.fits)) return;
-        setup_.fuses_lists = functions.moves_rows && rows_fit;
+        setup_.fuses_planes = functions.joined_tile != nullptr && setup_.wide && setup_.joins_planes && rows_adjoin &&
+                              setup_.columns() % functions.simd_width == 0 &&
+                              2 * setup_.columns() <= most_batches * functions.simd_width;
+        setup_.fuses_lists = functions.moves_rows && (rows_fit || setup_.fuses_planes);
         setup_.fuses_sorted = functions.sorted != nullptr && facts_.is_sorted && setup_.entry == inner;
         setup_.fuses_directly = functions.direct != nullptr && (functions.moves_rows ? rows_fit : elements_fit);
     }

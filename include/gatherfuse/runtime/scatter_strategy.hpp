@@ -222,7 +222,8 @@ inline scatter_strategy by_partition(const partition_plan& grouping, int threads
     const bool meet = rows_meet_often(job, facts);
     const bool always_groups = meet && grouping_saves_misses(job, facts, false);
     // Sorted buckets have a loop of their own, so the threads may decide on them only if it gives the same NaNs.
-    const bool agrees = job.functions.lists_agree && job.columns() % job.functions.simd_width == 0;
+    const bool agrees =
+        job.fuses_planes || (job.functions.lists_agree && job.columns() % job.functions.simd_width == 0);
     grouping.sorts_buckets =
         meet && (always_groups || agrees) && job.fuses_lists && grouping.keys_in_a_range() <= tuning::most_sorted_keys;
     const bool groups = threads >= tuning::fewest_partitioning_threads || always_groups ||

@@ -1,0 +1,193 @@
+#pragma once
+
+// The fused loops of a scatter that are told which entries to apply, and where. The runtime makes those lists, by
+// destination or by owner, from the keys alone.
+
+#include "gatherfuse/kernel/pick.hpp"
+#include "gatherfuse/kernel/scatter_strips.hpp"
+#include "gatherfuse/kernel/shared_lookup.hpp"
+#include "gatherfuse/kernel/tiles.hpp"
+#include "gatherfuse/kernel/walk.hpp"
+
+namespace gf::inline GATHERFUSE_BUILD::detail {
+
+/// What a listed loop is to do. Its kernel has the entries as its first counter.
+struct update_list {
+    /// Values of the entry counter. After the `count` to apply come some that are only prefetched, up to `listed`. Null
+    /// if they count up from the `origin`'s.
+    const int64_t* entries;
+    int64_t count;
+    int64_t listed;
+    const update_run* runs;
+    int64_t run_count;
+    /// The values of the other counters.
+    any_extents origin;
+    /// The columns of each row; the bytes from a run's place to the first of them; and the elements between two.
+    interval columns;
+    int64_t offset;
+    int64_t step;
+    bool prefetches_source;
+    bool prefetches_places;
+    /// How many entries ahead.
+    int64_t distance;
+    /// Each entry is a run of its own.
+    bool is_unsorted = false;
+    /// For tiles: what each run from number `first_whole` on starts from, and what those with entries do. Null for the
+    /// values in its place.
+    int64_t first_whole = 0;
+    const void* start = nullptr;
+    const void* start_if_reached = nullptr;
+};
+
+template <size_t V>
+GATHERFUSE_INLINE point<V> listed_point(point<V> origin, int64_t entry) {
+    origin[0] = entry;
+    return origin;
+}
+
+/// The rows of an entry; and its indices and per-row values, which must arrive before those can be asked for.
+inline constexpr prefetch_request listed_rows{.jumping = bit(0), .dense = true};
+inline constexpr prefetch_request listed_addresses{.jumping = bit(0), .addresses = true};
+
+/// For lists in which each entry is a run of its own.
+template <class Kernel>
+void scatter_listed_rows(const void* erased, const update_list& erased_list) {
+    using T = value_t<Kernel>;
+    constexpr size_t V = Kernel::counters;
+    auto source = static_cast<const Kernel*>(erased)->source;
+    const update_list list = erased_list;
+    const auto at = [&](int64_t i)
+                        GATHERFUSE_INLINE_LAMBDA { return listed_point(leading<V>(list.origin), list.entries[i]); };
+    // The first turns only prefetch.
+    const int64_t lead = list.prefetches_source || list.prefetches_places ? std::min(list.distance, list.count) : 0;
+    for (int64_t ahead = 0, i = -lead; i < list.count; ++ahead, ++i) {
+        if (list.prefetches_source && ahead < list.count) {
+            if (const int64_t later = ahead + 2 * list.distance; later < list.listed)
+                source.template prefetch<V - 1, listed_addresses>(at(later), list.columns);
+            source.template prefetch<V - 1, listed_rows>(at(ahead), list.columns);
+        }
+        if (list.prefetches_places && ahead < list.count)
+            prefetch_row(list.runs[ahead].place + list.offset, list.columns.size() * int64_t{sizeof(T)});
+        if (i >= 0)
+            update_row<typename Kernel::reduction_type>(reinterpret_cast<T*>(list.runs[i].place + list.offset),
+                                                        read_row<V - 1>(source, at(i), list.columns), list.columns);
+    }
+}
+
+/// One tile of some of a list's `runs`.
+struct listed_tile {
+    interval runs;
+    interval columns;
+    /// The bytes from a run's place to the first of these columns.
+    int64_t offset;
+    /// The entries before this one prefetch a later one's rows, and a still later one's indices.
+    int64_t prefetched_until;
+    /// How many columns they ask for, unless the tile is full, and so asks for its own.
+    int64_t prefetched_columns;
+};
+
+/// Where a tile of one run lies, and what it starts from.
+template <class T>
+struct tile_of_run {
+    T* out;
+    /// Null for the values at `out`.
+    const T* start;
+    int64_t end;
+
+    /// For run `r`, whose entries begin at `first`. It also prefetches the tile of a later run.
+    GATHERFUSE_INLINE tile_of_run(const update_list& list, const listed_tile& tile, int64_t r, int64_t first)
+        : out(reinterpret_cast<T*>(list.runs[r].place + tile.offset)),
+          start(static_cast<const T*>(r < list.first_whole       ? nullptr
+                                      : list.runs[r].end > first ? list.start_if_reached
+                                                                 : list.start)),
+          end(list.runs[r].end) {
+        if (list.prefetches_places)
+            prefetch_bytes(list.runs[std::min(r + tuning::runs_ahead, list.run_count - 1)].place + tile.offset,
+                           tile.columns.size() * int64_t{sizeof(T)});
+    }
+};
+
+/// For lists that are sorted by key. Each place's tile is finished in registers before the next is touched.
+/// Even while it waits on memory, its speed follows its count of instructions. So a full tile of entries that are
+/// `InOrder` has a loop of its own, which steps through the indices. If its gathers may have one index, a loop that
+/// `Shares` it is tried first.
+template <tile_kind Kind, bool InOrder, class Kernel, bool Shares = false>
+[[GATHERFUSE_APART]] void scatter_grouped_tile(const void* erased, const update_list& list, const listed_tile& given) {
+    using T = value_t<Kernel>;
+    constexpr size_t V = Kernel::counters;
+    auto source = static_cast<const Kernel*>(erased)->source;
+    if constexpr (Shares) {
+        auto trial = source;
+        if (!share_lookup<V>(trial)) return scatter_grouped_tile<Kind, InOrder, Kernel>(erased, list, given);
+        share_lookup<V>(source);
+    }
+    listed_tile tile = given;
+    point<V> origin = leading<V>(list.origin);
+    const int64_t* const entries = list.entries;
+    const int64_t distance = list.distance;
+    const auto at = [&](int64_t i)
+                        GATHERFUSE_INLINE_LAMBDA { return listed_point(origin, InOrder ? origin[0] + i : entries[i]); };
+    using totals = held_tile<Kind, typename Kernel::reduction_type, T>;
+    const int64_t loaded = totals::loaded(tile.columns.size());
+    const int64_t wanted = Kind == tile_kind::rest ? tile.prefetched_columns : loaded;
+    for (int64_t r = tile.runs.begin, i = r > 0 ? list.runs[r - 1].end : 0; r < tile.runs.end; ++r) {
+        const tile_of_run<T> run(list, tile, r, i);
+        totals held(run.out, run.start, tile.columns.size());
+#pragma GCC unroll 1
+        for (int64_t first = tile.columns.begin; i < run.end; ++i) {
+            hide_value(first);
+            if (i < tile.prefetched_until) [[likely]] {
+                source.template prefetch<V - 1, listed_addresses>(at(i + 2 * distance), {first, first + loaded});
+                source.template prefetch<V - 1, listed_rows>(at(i + distance), {first, first + wanted});
+            }
+            held.combine(read_row<V - 1>(source, at(i), {first, first + loaded}), first);
+        }
+        held.store(run.out);
+    }
+}
+
+/// For entries that have several short rows, as attention heads do, which lie side by side in the destination. Its tile
+/// spans the rows of a few planes, each a whole number of batches, so that an entry is looked up once for all of them.
+/// The tile's `columns` count on from one plane into the next.
+template <class Kernel>
+[[GATHERFUSE_APART]] void scatter_joined_tile(const void* erased, const update_list& list, const listed_tile& given) {
+    using T = value_t<Kernel>;
+    constexpr size_t V = Kernel::counters;
+    auto source = static_cast<const Kernel*>(erased)->source;
+    settle_indices<V - 2>(source);
+    const listed_tile tile = given;
+    const int64_t* const entries = list.entries;
+    const int64_t distance = list.distance;
+    const int64_t columns = tile.columns.size();
+    const interval row = list.columns;
+    point<V> origin = leading<V>(list.origin);
+    origin[V - 2] += tile.columns.begin / row.end;
+    std::array<int64_t, most_batches> plane_of{origin[V - 2]};
+    std::array<int64_t, most_batches> column_of{0};
+    for (size_t b = 1; b < most_batches; ++b, keep_scalar()) {
+        const bool ends_row = column_of[b - 1] + width<T> == row.end;
+        plane_of[b] = plane_of[b - 1] + (ends_row ? 1 : 0);
+        column_of[b] = ends_row ? 0 : column_of[b - 1] + width<T>;
+    }
+    for (int64_t r = tile.runs.begin, i = r > 0 ? list.runs[r - 1].end : 0; r < tile.runs.end; ++r) {
+        const tile_of_run<T> run(list, tile, r, i);
+        held_tile<tile_kind::whole_batches, typename Kernel::reduction_type, T> held(run.out, run.start, columns);
+#pragma GCC unroll 1
+        for (; i < run.end; ++i) {
+            if (i < tile.prefetched_until) [[likely]] {
+                source.template prefetch<V - 1, listed_addresses>(listed_point(origin, entries[i + 2 * distance]), row);
+                source.template prefetch<V - 1, listed_rows>(listed_point(origin, entries[i + distance]), {0, columns});
+            }
+            point<V> at = listed_point(origin, entries[i]);
+            held.combine_each([&](size_t b) GATHERFUSE_INLINE_LAMBDA {
+                at[V - 2] = plane_of[b];
+                return load_batch<T>(read_row<V - 1>(source, at, row), column_of[b]);
+            });
+        }
+        held.store(run.out);
+    }
+}
+
+using grouped_tile_loop = void (*)(const void* kernel, const update_list& list, const listed_tile& tile);
+
+}  // namespace gf::inline GATHERFUSE_BUILD::detail
