@@ -68,9 +68,9 @@ struct extreme {
     }
     template <class T>
     GATHERFUSE_INLINE static batch<T> simd(const batch<T>& a, const batch<T>& b) {
-        // The instructions for an extreme give their last operand unless the other beats it.
         [[maybe_unused]] constexpr bool largest = std::same_as<Beats, std::greater<>>;
 #ifdef __AVX512F__
+        // These instructions give their last operand unless the other beats it.
         if constexpr (std::same_as<T, float>) {
             const __mmask16 numbers = _mm512_cmp_ps_mask(b.data, b.data, _CMP_ORD_Q);
             return largest ? _mm512_mask_max_ps(b.data, numbers, b.data, a.data)
@@ -80,14 +80,9 @@ struct extreme {
             return largest ? _mm512_mask_max_pd(b.data, numbers, b.data, a.data)
                            : _mm512_mask_min_pd(b.data, numbers, b.data, a.data);
         }
-#elif defined(__AVX__)
-        if constexpr (std::same_as<T, float>)
-            return select_lanes(xsimd::isnan(b), b, batch<T>(largest ? _mm256_max_ps(b, a) : _mm256_min_ps(b, a)));
-        else if constexpr (std::same_as<T, double>)
-            return select_lanes(xsimd::isnan(b), b, batch<T>(largest ? _mm256_max_pd(b, a) : _mm256_min_pd(b, a)));
 #endif
         if constexpr (simd_float<T>)
-            return select_lanes(Beats{}(b, a) | xsimd::isnan(b), b, a);
+            return select_lanes(xsimd::isnan(b), b, first_if_beyond<largest>(b, a));
         else
             return select_lanes(Beats{}(b, a), b, a);
     }

@@ -295,6 +295,19 @@ GATHERFUSE_INLINE __mmask16 every_lane() {
 }
 #endif
 
+/// `a` where it is `Above` `b`, or else below it; and `b` in the other lanes, those with a NaN included.
+template <bool Above, std::floating_point T>
+GATHERFUSE_INLINE batch<T> first_if_beyond(const batch<T>& a, const batch<T>& b) {
+#if defined(__AVX__) && !defined(__AVX512F__)
+    if constexpr (sizeof(T) == 4)
+        return Above ? _mm256_max_ps(a.data, b.data) : _mm256_min_ps(a.data, b.data);
+    else
+        return Above ? _mm256_max_pd(a.data, b.data) : _mm256_min_pd(a.data, b.data);
+#else
+    return select_lanes(Above ? a > b : a < b, a, b);
+#endif
+}
+
 template <std::integral T>
 GATHERFUSE_INLINE batch<T> wrapping_products(const batch<T>& a, const batch<T>& b) {
 #ifdef __AVX512DQ__

@@ -168,8 +168,8 @@ GATHERFUSE_INLINE batch<T> exp_of(const batch<T> x) {
     else
         bounded = _mm512_maskz_min_pd(counts, limit.data, x.data);
 #else
-    const auto vanishes = x < -limit;
-    const batch<T> bounded = xsimd::select(vanishes, batch<T>(0), xsimd::select(x > limit, limit, x));
+    const batch<word_t<T>> counts = decltype(bits_of(x).data)(~(x.data < (-limit).data));
+    const batch<T> bounded = from_bits<T>(bits_of(first_if_beyond<false>(limit, x)) & counts);
 #endif
     const batch<T> exponent = nearest_multiple(bounded, std::numbers::log2e_v<T>);
     const batch<T> excess = exp_excess<float_format<T>::exp_terms>(bounded, exponent);
@@ -181,10 +181,10 @@ GATHERFUSE_INLINE batch<T> exp_of(const batch<T> x) {
         return _mm512_maskz_scalef_pd(counts, fraction.data, exponent.data);
 #else
     // Scaled in two steps, since the power alone may be out of range where the result is not.
-    const batch<T> half = xsimd::floor(rounded(exponent * batch<T>(T{0.5})));
-    const batch<T> first = power_of_two(half);
-    const batch<T> result = multiply_add(excess, first, first) * power_of_two(rounded(exponent - half));
-    return xsimd::select(vanishes, batch<T>(0), rounded(result));
+    const auto both = bits_of(exponent + batch<T>(integer_anchor<T> + 2 * exponent_bias<T>));
+    const auto half = both >> 1;
+    const batch<T> first = from_bits<T>(half << fraction_bits<T>);
+    return rounded(multiply_add(excess, first, first) * from_bits<T>((both - half) << fraction_bits<T> & counts));
 #endif
 }
 
