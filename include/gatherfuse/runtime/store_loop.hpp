@@ -187,6 +187,9 @@ private:
         if (elements() < tuning::streaming_bytes() / element_size || any_leaf(shape.leaves, rereads) ||
             shape.threads(tuning::max_tasks) < tuning::fewest_streaming_threads || leaves_lines_half_written())
             return false;
+        // A fill has no inputs to push out, so it streams only if it would push out itself.
+        if (only_value() != nullptr)
+            return elements() >= 2 * tuning::streaming_bytes() / element_size && strips_ != nullptr;
         if (strips_ != nullptr)
             return (*strips_)[strips_->values].operands.empty() || (shape.traits & has::arithmetic) != 0;
         if (rows_ != functions_.rows) return false;
