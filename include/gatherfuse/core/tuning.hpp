@@ -219,6 +219,8 @@ inline constexpr int64_t most_marks_for_an_entry = 2, least_gain_for_marks = 4;
 inline constexpr int64_t fewest_partitioning_threads = 4, few_ranges = 4;
 /// ...or by one for this much of each row, which takes about as long to update as a key takes to read.
 inline constexpr int64_t row_bytes_for_a_range = 16;
+/// Each owner of wide rows is dealt up to this many ranges of them. Shorter ones would share more lines and pages.
+inline constexpr int64_t ranges_of_an_owner = 64;
 /// The cursors of this many buckets, and the lines that they write to, stay in the first-level cache.
 inline constexpr int64_t most_buckets = 256;
 /// The most that a wide entry carries of its small operands: half of a line that it would otherwise miss.

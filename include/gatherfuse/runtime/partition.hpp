@@ -11,6 +11,9 @@
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
+/// Its multiples deal evenly, and in no pattern that would crowd some sets of a cache.
+inline constexpr uint64_t golden_ratio = 0x9E3779B97F4A7C15;
+
 struct partition_plan {
     /// The entries that the scratch holds at once, and those of a chunk.
     int64_t slab = 0;
@@ -103,8 +106,7 @@ public:
         const interval mine = piece_of(entries_, plan_.chunk, chunk);
         key_in_bucket* const keys = keys_ + first;
         std::byte* const payloads = payloads_ + first * plan_.payload_bytes();
-        // Multiples of the golden ratio deal evenly, and in no pattern that would crowd some sets of a cache.
-        const uint64_t factor = plan_.deals ? 0x9E3779B97F4A7C15 : 1;
+        const uint64_t factor = plan_.deals ? golden_ratio : 1;
         const int unused_bits = plan_.deals ? std::countl_zero(static_cast<uint64_t>(plan_.buckets - 1)) : 0;
         const auto bucket_of = [=, shift = plan_.shift](int64_t key) GATHERFUSE_INLINE_LAMBDA {
             return static_cast<uint64_t>(key >> shift) * factor >> unused_bits;

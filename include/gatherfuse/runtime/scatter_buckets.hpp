@@ -78,7 +78,7 @@ private:
     parts.for_each_segment(bucket, chunks, [&](const partition::segment& next) {
         collected.add(
             next.count, [=](int64_t i) { return next.entry(i); }, [=](int64_t i) { return lowest + next.keys[i]; },
-            {0, job.keys});
+            [](int64_t /*key*/) { return true; });
     });
     collected.flush();
 }

@@ -184,9 +184,9 @@ public:
         origin_ = lists_.origin();
     }
 
-    /// Adds `count` entries, but leaves out, without a branch, those whose key is not `owned`.
-    template <class Entry, class Key>
-    GATHERFUSE_INLINE void add(int64_t count, const Entry entry_at, const Key key_at, interval owned) {
+    /// Adds `count` entries, but leaves out, without a branch, those whose key it does not own.
+    template <class Entry, class Key, class Owns>
+    GATHERFUSE_INLINE void add(int64_t count, const Entry entry_at, const Key key_at, const Owns owns) {
         for (int64_t i = 0; i < count;) {
             size_t next = count_;
             std::byte* const origin = origin_;
@@ -195,7 +195,7 @@ public:
                 const int64_t key = key_at(i);
                 entries_[next] = entry_at(i);
                 runs_[next] = {displaced(origin, key * key_bytes), static_cast<int64_t>(next) + 1};
-                next += owned.holds(key) ? 1U : 0U;
+                next += owns(key) ? 1U : 0U;
             }
             count_ = next;
             if (next == entries_.size()) flush();
@@ -224,8 +224,15 @@ private:
     evaluate_strips(*job.key_strips, job.kernel, part, visit);
 }
 
-/// Applies the entries of `part` whose keys are `owned`, in order. A list ends where its plane does.
-[[GATHERFUSE_APART]] inline void scatter_in_order(const scatter_job& job, const any_box& part, interval owned) {
+/// Applies the entries of `part` whose keys are that `owner`'s, in order. A list ends where its plane does. Each of the
+/// `owners` is dealt many ranges, which evens out their shares where low keys are the commonest.
+[[GATHERFUSE_APART]] inline void scatter_in_order(const scatter_job& job, const any_box& part, int64_t owner,
+                                                  int64_t owners) {
+    const auto shift =
+        static_cast<unsigned>(std::bit_width(static_cast<uint64_t>(job.keys / (tuning::ranges_of_an_owner * owners))));
+    const auto owns = [=, owned = share_of(int64_t{1} << 32, owners, owner)](int64_t key) GATHERFUSE_INLINE_LAMBDA {
+        return owned.holds(static_cast<int64_t>(static_cast<uint64_t>(key >> shift) * golden_ratio >> 32U) | key >> 63);
+    };
     any_box plane = part;
     list_applier::with(job, plane, [&](const list_applier& lists) {
         entry_collector collected(job, lists);
@@ -238,7 +245,7 @@ private:
                 if (entries.begin == part[job.entry].begin) collected.start_plane();
                 collected.add(
                     entries.size(), [=](int64_t i) { return entries.begin + i; }, [=](int64_t i) { return keys[i]; },
-                    owned);
+                    owns);
                 if (entries.end == part[job.entry].end) collected.flush();
                 keys += entries.size();
             } while (advance(at, strip, job.entry));

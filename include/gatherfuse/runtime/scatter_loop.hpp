@@ -93,7 +93,7 @@ public:
 
     [[GATHERFUSE_COLD]] void run_block(const void* kernel, std::byte* data, const any_box& part,
                                        int64_t /*task*/) const override {
-        scatter_box(job_for(kernel, data), in_pass_, part, {0, setup_.keys});
+        scatter_box(job_for(kernel, data), in_pass_, part);
     }
 
     [[GATHERFUSE_COLD]] void sort_block(const void* kernel, const partition& parts, int64_t block) const override {
@@ -277,12 +277,12 @@ private:
         }
     }
 
-    /// Applies the points of `part` whose keys are `owned`.
+    /// Applies the points of `part` whose keys are one `owner`'s.
     [[GATHERFUSE_APART]] void scatter_box(const scatter_job& job, const scatter_strategy& chosen, const any_box& part,
-                                          interval owned) const {
+                                          int64_t owner = 0, int64_t owners = 1) const {
         if (!goes_directly(chosen))
-            return job.wide ? scatter_in_order(job, part, owned)
-                            : scatter_by_strips(job, part, owned, chosen.may_be_shared);
+            return job.wide ? scatter_in_order(job, part, owner, owners)
+                            : scatter_by_strips(job, part, share_of(job.keys, owners, owner), chosen.may_be_shared);
         scatter_target target{job.out, key_stride, {}};
         if (!job.functions.moves_rows)
             target.sweep = sweep_of(job.out.data, element_size, out.strides.data(), shape.inner(), job.keys,
@@ -311,7 +311,7 @@ private:
         parallel_for(chosen.tasks, shape.threads(chosen.tasks), [&](int64_t task, int /*slot*/) {
             any_box part = whole(shape.loops);
             if (splits) part[chosen.cut] = piece_of(part[chosen.cut], chosen.length, task);
-            scatter_box(job, chosen, part, splits ? interval{0, job.keys} : share_of(job.keys, chosen.tasks, task));
+            scatter_box(job, chosen, part, splits ? 0 : task, splits ? 1 : chosen.tasks);
         });
     }
 
@@ -338,7 +338,7 @@ private:
                 return scatter_by_partition(own, part[chosen.cut], chosen.grouping, shape.threads(tuning::max_tasks),
                                             copies + chosen.scratch_bytes - chosen.grouping.scratch_bytes());
             monoid()->clear(copies + copy * span_, 1, size);
-            scatter_box(own, chosen, part, {0, job.keys});
+            scatter_box(own, chosen, part);
         });
         forget_self(job);
         for_each_piece([&](int64_t offset, int64_t count) {
