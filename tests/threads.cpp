@@ -6,6 +6,7 @@
 #include <cstring>
 #include <thread>
 
+#include "support/loops_run.hpp"
 #include "support/reference.hpp"
 
 #ifdef GATHERFUSE_TEST_TBB
@@ -499,6 +500,35 @@ TEST_CASE("the short rows of an entry are scattered together, with and without a
     check(1, 2000, 4500, 4, 16);
     check(1, 1500, 3100, 8, 12);
     check(1, 5, 20, 700, 4);
+}
+
+TEST_CASE("rows that each go to several keys make one list, which threads partition") {
+    constexpr int64_t bags = 900, members = 13, width = 40, rows = 3000;
+    ref::generator random(42);
+    const auto table = random.reals({rows, width}).as<float, 2>();
+    const auto check = [&](const auto& index, const auto& source, const std::string& strategy) {
+        const floats values = gf::reshape(source, -1, width);
+        const tensor<int64_t, 1> keys = gf::reshape(index, -1);
+        const floats expected = gf::index_add<0>(table, keys, values);
+        // The gradient of the picked rows scatters the source through the index as it stands.
+        const auto slope = [&] {
+            return gf::grad([&](auto t) { return gf::sum(gf::index_select<0>(t, index) * source); }, table);
+        };
+        for (const int threads : {1, 2, 8}) {
+            const thread_count use(threads);
+            floats found;
+            const std::string loops = loops_run([&] { found = slope(); });
+            if (gf::num_threads() == 8) CHECK(contains(loops, strategy));
+            CHECK(ref::near(gf::lazy(found) + table, expected, 1e-5));
+        }
+    };
+    const auto index = random.indices({bags, members}, rows).as<int64_t, 2>();
+    const auto of_bags = random.reals({bags, 1, width}).as<float, 3>();
+    const auto of_members = random.reals({1, members, width}).as<float, 3>();
+    const auto spread = [&](const auto& some) { return gf::expand(some, bags, members, width); };
+    check(index, spread(of_bags), "grouped by destination");
+    check(index, spread(of_members), "grouped by destination");
+    check(index, gf::lazy(of_bags) * of_members, "scatter");
 }
 
 TEST_CASE("threads that sort the rows of a scatter keep the NaNs that one thread does") {

@@ -27,20 +27,7 @@ struct entry_reader {
     const entry_records* records = nullptr;
 
     void operator()(interval entries, bool with_values, partition::sink take) const {
-        if (job.wide) {
-            any_box part = whole(job.shape.loops);
-            part[job.entry] = entries;
-            return read_listed_keys(job, part, [&](const strip_evaluator& strips, const any_box& strip) {
-                if (!with_values) return take(strips.keys(), nullptr, strips.count());
-                std::array<std::byte, tuning::listed_entries * tuning::largest_record_bytes> written;
-                const interval all = strip[job.entry];
-                for (int64_t piece = 0; piece * tuning::listed_entries < all.size(); ++piece) {
-                    const interval some = piece_of(all, tuning::listed_entries, piece);
-                    records->write(some, written.data());
-                    take(strips.keys() + (some.begin - all.begin), written.data(), some.size());
-                }
-            });
-        }
+        if (job.wide) return read_wide(entries, with_values, take);
         const int64_t columns = job.columns();
         for_each_box(job.shape.loops, {entries.begin * columns, entries.end * columns}, [&](any_box box) {
             if (!with_values && job.functions.moves_rows) box[job.shape.inner()] = {0, 1};
@@ -57,6 +44,22 @@ struct entry_reader {
     }
 
 private:
+    [[GATHERFUSE_APART]] void read_wide(interval entries, bool with_records, partition::sink take) const {
+        const auto give = [&](const strip_evaluator& strips, const any_box& strip) {
+            if (!with_records) return take(strips.keys(), nullptr, strips.count());
+            std::array<std::byte, tuning::listed_entries * tuning::largest_record_bytes> written;
+            const interval all = strip[job.entry];
+            for (int64_t piece = 0; piece * tuning::listed_entries < all.size(); ++piece) {
+                const interval some = piece_of(all, tuning::listed_entries, piece);
+                records->write(some, written.data());
+                take(strips.keys() + (some.begin - all.begin), written.data(), some.size());
+            }
+        };
+        const int64_t points = job.inner_planes() * job.columns();
+        for_each_box(job.shape.loops, {entries.begin * points, entries.end * points},
+                     [&](const any_box& part) { read_listed_keys(job, part, give); });
+    }
+
     /// The offset in the destination for each key of a strip. That of a dropped key stays negative.
     [[GATHERFUSE_APART]] void write_places(const int64_t* keys, const any_box& strip, int64_t* places) const {
         move_shape move;
@@ -70,24 +73,47 @@ private:
     }
 };
 
+/// What a list holds for each entry of a segment.
+class listed_values {
+public:
+    explicit listed_values(const scatter_job& job)
+        : extent_(job.entry == job.shape.lead() ? 0 : job.shape.loops[job.listed]) {
+        for (size_t v = job.listed + 1; v <= job.entry; ++v) stride_ *= job.shape.loops[v];
+    }
+
+    [[nodiscard]] auto of(const partition::segment& next) const {
+        return [next, *this](int64_t i) GATHERFUSE_INLINE_LAMBDA {
+            if (extent_ == 0) [[likely]]
+                return next.entry(i);
+            const int64_t position = quick_quotient(next.entry(i), stride_);
+            return position < extent_ ? position : position % extent_;
+        };
+    }
+
+private:
+    /// Of the listed counter, among the entries. The extent is 0 if they have no other.
+    int64_t extent_;
+    int64_t stride_ = 1;
+};
+
 [[GATHERFUSE_APART]] inline void apply_bucket_in_order(const scatter_job& job, const list_applier& lists,
                                                        const partition& parts, int64_t bucket, interval chunks) {
     const int64_t lowest = parts.plan().first_key(bucket);
+    const listed_values entries(job);
     entry_collector collected(job, lists);
     collected.prefetch_sources();
     parts.for_each_segment(bucket, chunks, [&](const partition::segment& next) {
-        collected.add(
-            next.count, [=](int64_t i) { return next.entry(i); }, [=](int64_t i) { return lowest + next.keys[i]; },
-            [](int64_t /*key*/) { return true; });
+        collected.add(next.count, entries.of(next), [=](int64_t i) { return lowest + next.keys[i]; }, is_kept);
     });
     collected.flush();
 }
 
 [[GATHERFUSE_APART]] inline void apply_sorted_bucket(const scatter_job& job, const list_applier& lists,
                                                      const partition& parts, int64_t bucket, interval chunks) {
+    const listed_values entries(job);
     entry_sorter collected(job, lists, piece_of({0, job.keys}, parts.plan().keys_in_a_range(), bucket));
     parts.for_each_segment(bucket, chunks, [&](const partition::segment& next) {
-        collected.add(next.count, [=](int64_t i) { return next.entry(i); }, next.keys);
+        collected.add(next.count, entries.of(next), next.keys);
     });
     collected.flush();
 }

@@ -17,8 +17,10 @@ struct scatter_setup {
     int64_t key_stride = 0;
     /// The innermost counter along which the destination stands still. Lists of entries run along it.
     size_t entry = 0;
-    /// It is the only such counter, and none outside it has several values.
+    /// It stands still along every counter outside that too, and the source moves along at most one of them all.
     bool is_one_list = false;
+    /// That one, whose values a list holds. It is `entry` unless each row of the source goes to several keys.
+    size_t listed = 0;
     /// Each key moves enough to be worth listing, and is the same along the counters inside `entry`.
     bool wide = false;
     /// Neighbouring keys lie closer in the destination than the columns of a row do, so it is finished column by
@@ -52,7 +54,9 @@ struct scatter_setup {
     /// The elements that one key moves, in one row.
     [[nodiscard]] int64_t columns() const { return functions.moves_rows ? shape.loops[shape.inner()] : 1; }
     /// How many entries a partition sorts.
-    [[nodiscard]] int64_t entries() const { return wide ? shape.loops[entry] : shape.points() / columns(); }
+    [[nodiscard, GATHERFUSE_APART]] int64_t entries() const {
+        return shape.points() / (columns() * (wide ? inner_planes() : 1));
+    }
     /// How many keys it sorts them by, and the bytes from the place of one to that of the next.
     [[nodiscard]] int64_t sorted_keys() const { return places > 0 ? places : keys; }
     [[nodiscard]] int64_t sorted_key_bytes() const { return (places > 0 ? 1 : key_stride) * element_size; }

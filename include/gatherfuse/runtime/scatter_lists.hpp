@@ -19,8 +19,12 @@ public:
                 use(list_applier(job, part, nullptr, &strips));
             });
         kernel_copy::with(job.shape, job.kernel, [&](const kernel_copy& copy) {
-            for (const leaf_entry& leaf : job.shape.leaves)
-                if (leaf.strides != nullptr) std::swap(copy.own(leaf).strides[0], copy.own(leaf).strides[job.entry]);
+            for (const leaf_entry& leaf : job.shape.leaves) {
+                if (leaf.strides == nullptr) continue;
+                int64_t* const strides = copy.own(leaf).strides;
+                std::swap(strides[job.listed], strides[job.entry]);
+                std::swap(strides[0], strides[job.entry]);
+            }
             use(list_applier(job, part, copy.kernel(), nullptr));
         });
     }
@@ -162,6 +166,8 @@ private:
     strip_evaluator* strips_;
 };
 
+inline constexpr auto is_kept = [](int64_t key) { return key >= 0; };
+
 /// Collects entries that each have a place of their own, and applies them a list at a time.
 class entry_collector {
 public:
@@ -224,8 +230,8 @@ private:
     evaluate_strips(*job.key_strips, job.kernel, part, visit);
 }
 
-/// Applies the entries of `part` whose keys are that `owner`'s, in order. A list ends where its plane does. Each of the
-/// `owners` is dealt many ranges, which evens out their shares where low keys are the commonest.
+/// Applies the entries of `part` whose keys are that `owner`'s, in order. A list ends where its plane does, unless all
+/// are one. Each of the `owners` is dealt many ranges, which evens out their shares where low keys are the commonest.
 [[GATHERFUSE_APART]] inline void scatter_in_order(const scatter_job& job, const any_box& part, int64_t owner,
                                                   int64_t owners) {
     const auto shift =
@@ -242,14 +248,20 @@ private:
             any_extents at = first_point(strip);
             do {
                 for (size_t v = 0; v < job.entry; ++v) plane[v] = {at[v], at[v] + 1};
-                if (entries.begin == part[job.entry].begin) collected.start_plane();
-                collected.add(
-                    entries.size(), [=](int64_t i) { return entries.begin + i; }, [=](int64_t i) { return keys[i]; },
-                    owns);
-                if (entries.end == part[job.entry].end) collected.flush();
+                if (entries.begin == part[job.entry].begin && !job.is_one_list) collected.start_plane();
+                const auto entry_at = [first = at[job.listed], step = job.listed == job.entry ? 1 : 0](int64_t i) {
+                    return first + i * step;
+                };
+                const auto key_at = [=](int64_t i) { return keys[i]; };
+                if (owners > 1)
+                    collected.add(entries.size(), entry_at, key_at, owns);
+                else
+                    collected.add(entries.size(), entry_at, key_at, is_kept);
+                if (entries.end == part[job.entry].end && !job.is_one_list) collected.flush();
                 keys += entries.size();
             } while (advance(at, strip, job.entry));
         });
+        collected.flush();
     });
 }
 

@@ -153,6 +153,7 @@ private:
             if (out.strides[v] == 0 && shape.loops[v] > 1 && (setup_.key_counters() >> v & 1U) != 0) setup_.entry = v;
         const bool has_entries = out.strides[setup_.entry] == 0 && shape.loops[setup_.entry] > 1;
         setup_.is_one_list = has_entries && setup_.entry == shape.lead();
+        setup_.listed = setup_.entry;
         const auto varies_within_entry = [&](const leaf_entry& leaf) {
             for (size_t v = setup_.entry + 1; leaf.through.as_index && leaf.strides != nullptr && v < inner; ++v)
                 if (shape.loops[v] > 1 && leaf.strides[v] != 0) return true;
@@ -195,6 +196,22 @@ private:
         setup_.fuses_lists = functions.moves_rows && (rows_fit || setup_.fuses_planes);
         setup_.fuses_sorted = functions.sorted != nullptr && facts_.is_sorted && setup_.entry == inner;
         setup_.fuses_directly = functions.direct != nullptr && (functions.moves_rows ? rows_fit : elements_fit);
+        if (setup_.wide && setup_.fuses_lists && !setup_.is_one_list && !facts_.has_plan) join_lists();
+    }
+
+    /// Lets a list run on from one plane into the next, if one counter still tells where each entry's source is. It
+    /// does in the gradient of a sum over bags, whose every member gets its bag's row.
+    [[GATHERFUSE_COLD]] void join_lists() {
+        size_t moving = max_rank;
+        for (size_t v = 0; v <= setup_.entry; ++v) {
+            if (shape.loops[v] == 1) continue;
+            const bool moves = any_leaf(part_of_scatter(shape, false).leaves, [v](const leaf_entry& leaf) {
+                return leaf.strides != nullptr && leaf.strides[v] != 0;
+            });
+            if (out.strides[v] != 0 || (moves && std::exchange(moving, v) != max_rank)) return;
+        }
+        setup_.is_one_list = true;
+        setup_.listed = std::min(moving, setup_.entry);
     }
 
     /// Whether the destination moves along some of the counters that keys span, and each point of those has its own

@@ -10,8 +10,9 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 /// Where the operands of a wide scatter's source lie in the record of an entry.
 class entry_records {
 public:
-    /// There are none unless every operand that moves with the entries fits in one.
+    /// There are none unless the entries have one counter, and every operand that moves with it fits in one.
     [[gnu::noinline, GATHERFUSE_COLD]] explicit entry_records(const scatter_job& job) : job_(job) {
+        if (job.entry != job.shape.lead()) return;
         int64_t alignment = sizeof(float);
         for (const leaf_entry& leaf : part_of_scatter(job.shape, false).leaves) {
             if (!moves(leaf) || field_of(leaf) != nullptr) continue;
