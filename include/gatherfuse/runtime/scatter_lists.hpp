@@ -175,11 +175,9 @@ public:
         : lists_(lists),
           list_(lists.empty_list(entries_.data(), runs_.data())),
           origin_(lists.origin()),
-          key_bytes_(job.key_bytes()) {
+          key_bytes_(job.key_bytes()),
+          exceeds_cache_(job.exceeds_cache) {
         list_.is_unsorted = true;
-        list_.prefetches_places = job.exceeds_cache;
-        // The hardware stops following a source in order while the memory is busy with those.
-        list_.prefetches_source |= job.exceeds_cache;
     }
 
     void prefetch_sources() { list_.prefetches_source = true; }
@@ -210,10 +208,25 @@ public:
 
     [[GATHERFUSE_APART]] void flush() {
         list_.count = list_.listed = list_.run_count = static_cast<int64_t>(std::exchange(count_, 0));
-        if (list_.count > 0) lists_.apply(list_);
+        if (list_.count == 0) return;
+        update_list list = list_;
+        list.prefetches_places = exceeds_cache_ && !goes_in_order();
+        // The hardware stops following a source in order while the memory is busy with those.
+        list.prefetches_source |= list.prefetches_places;
+        lists_.apply(list);
     }
 
 private:
+    /// Whether a few of the places suggest that all go up by small steps, which the hardware follows by itself.
+    [[nodiscard]] bool goes_in_order() const {
+        const int64_t gap = list_.count / tuning::sampled_positions;
+        for (int64_t i = 1; i < tuning::sampled_positions; ++i) {
+            const int64_t step = runs_.data()[i * gap].place - runs_.data()[(i - 1) * gap].place;
+            if (step < 0 || step >= 2 * gap * key_bytes_) return false;
+        }
+        return true;
+    }
+
     std::array<int64_t, tuning::listed_entries> entries_;
     std::array<update_run, tuning::listed_entries> runs_;
     size_t count_ = 0;
@@ -221,6 +234,7 @@ private:
     update_list list_;
     std::byte* origin_;
     int64_t key_bytes_;
+    bool exceeds_cache_;
 };
 
 /// Visits the strips of a wide scatter's keys in `part`: one key for each entry of each plane.

@@ -195,7 +195,12 @@ private:
                               2 * setup_.columns() <= most_batches * functions.simd_width;
         setup_.fuses_lists = functions.moves_rows && (rows_fit || setup_.fuses_planes);
         setup_.fuses_sorted = functions.sorted != nullptr && facts_.is_sorted && setup_.entry == inner;
-        setup_.fuses_directly = functions.direct != nullptr && (functions.moves_rows ? rows_fit : elements_fit);
+        // Strips pass over a source that is picked and then computed several times, so there one batch is enough.
+        const bool batch_fits = step == 1 && setup_.columns() >= functions.simd_width && setup_.inner_planes() == 1 &&
+                                (shape.traits & has::arithmetic) != 0 && source != nullptr &&
+                                source->through.picked_extent > 0 && !setup_.source_exceeds_cache;
+        setup_.fuses_directly =
+            functions.direct != nullptr && (functions.moves_rows ? rows_fit || batch_fits : elements_fit);
         if (setup_.wide && setup_.fuses_lists && !setup_.is_one_list && !facts_.has_plan) join_lists();
     }
 
