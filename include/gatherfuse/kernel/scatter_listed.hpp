@@ -94,44 +94,58 @@ struct tile_of_run {
     const T* start;
     int64_t end;
 
-    /// For run `r`, whose entries begin at `first`. It also prefetches the tile of a later run.
+    /// For run `r`, whose entries begin at `first`.
     GATHERFUSE_INLINE tile_of_run(const update_list& list, const listed_tile& tile, int64_t r, int64_t first)
         : out(reinterpret_cast<T*>(list.runs[r].place + tile.offset)),
           start(static_cast<const T*>(r < list.first_whole       ? nullptr
                                       : list.runs[r].end > first ? list.start_if_reached
                                                                  : list.start)),
-          end(list.runs[r].end) {
-        if (list.prefetches_places)
-            prefetch_bytes(list.runs[std::min(r + tuning::runs_ahead, list.run_count - 1)].place + tile.offset,
-                           tile.columns.size() * int64_t{sizeof(T)});
-    }
+          end(list.runs[r].end) {}
+};
+
+/// Asks for the same tile of a run that comes after run `r`.
+GATHERFUSE_INLINE void prefetch_later_place(const update_list& list, const listed_tile& tile, int64_t r,
+                                            int64_t bytes) {
+    if (list.prefetches_places)
+        prefetch_bytes(list.runs[std::min(r + tuning::runs_ahead, list.run_count - 1)].place + tile.offset, bytes);
+}
+
+/// Where a tile's list comes from.
+enum class list_kind : std::uint8_t {
+    bucket,
+    /// A plan comes to every place in turn, so the hardware follows those.
+    plan,
+    /// Its entries also count up from the origin's.
+    plan_in_order
 };
 
 /// For lists that are sorted by key. Each place's tile is finished in registers before the next is touched.
-/// Even while it waits on memory, its speed follows its count of instructions. So a full tile of entries that are
-/// `InOrder` has a loop of its own, which steps through the indices. If its gathers may have one index, a loop that
+/// Even while it waits on memory, its speed follows its count of instructions. So a full tile of entries that are in
+/// order has a loop of its own, which steps through the indices. If its gathers may have one index, a loop that
 /// `Shares` it is tried first.
-template <tile_kind Kind, bool InOrder, class Kernel, bool Shares = false>
+template <tile_kind Kind, list_kind List, class Kernel, bool Shares = false>
 [[GATHERFUSE_APART]] void scatter_grouped_tile(const void* erased, const update_list& list, const listed_tile& given) {
     using T = value_t<Kernel>;
     constexpr size_t V = Kernel::counters;
     auto source = static_cast<const Kernel*>(erased)->source;
     if constexpr (Shares) {
         auto trial = source;
-        if (!share_lookup<V>(trial)) return scatter_grouped_tile<Kind, InOrder, Kernel>(erased, list, given);
+        if (!share_lookup<V>(trial)) return scatter_grouped_tile<Kind, List, Kernel>(erased, list, given);
         share_lookup<V>(source);
     }
     listed_tile tile = given;
     point<V> origin = leading<V>(list.origin);
     const int64_t* const entries = list.entries;
     const int64_t distance = list.distance;
-    const auto at = [&](int64_t i)
-                        GATHERFUSE_INLINE_LAMBDA { return listed_point(origin, InOrder ? origin[0] + i : entries[i]); };
+    const auto at = [&](int64_t i) GATHERFUSE_INLINE_LAMBDA {
+        return listed_point(origin, List == list_kind::plan_in_order ? origin[0] + i : entries[i]);
+    };
     using totals = held_tile<Kind, typename Kernel::reduction_type, T>;
     const int64_t loaded = totals::loaded(tile.columns.size());
     const int64_t wanted = Kind == tile_kind::rest ? tile.prefetched_columns : loaded;
     for (int64_t r = tile.runs.begin, i = r > 0 ? list.runs[r - 1].end : 0; r < tile.runs.end; ++r) {
         const tile_of_run<T> run(list, tile, r, i);
+        if constexpr (List == list_kind::bucket) prefetch_later_place(list, tile, r, loaded * int64_t{sizeof(T)});
         totals held(run.out, run.start, tile.columns.size());
 #pragma GCC unroll 1
         for (int64_t first = tile.columns.begin; i < run.end; ++i) {
@@ -171,6 +185,7 @@ template <class Kernel>
     }
     for (int64_t r = tile.runs.begin, i = r > 0 ? list.runs[r - 1].end : 0; r < tile.runs.end; ++r) {
         const tile_of_run<T> run(list, tile, r, i);
+        prefetch_later_place(list, tile, r, columns * int64_t{sizeof(T)});
         held_tile<tile_kind::whole_batches, typename Kernel::reduction_type, T> held(run.out, run.start, columns);
 #pragma GCC unroll 1
         for (; i < run.end; ++i) {

@@ -174,12 +174,13 @@ inline constexpr scatter_functions scatter_functions_for = [] {
     functions.simd_width = combines_batches<Reduction, T> ? width<T> : 1;
     if constexpr (fuses && Kernel::moves_rows && combines_batches<Reduction, T> &&
                   !picks_along<Source, inner, inner + 1>) {
-        functions.full_tile = scatter_grouped_tile<tile_kind::full, false, Kernel>;
-        functions.rest_tile = scatter_grouped_tile<tile_kind::rest, false, Kernel>;
+        constexpr list_kind lists = Planned ? list_kind::plan : list_kind::bucket;
+        functions.full_tile = scatter_grouped_tile<tile_kind::full, lists, Kernel>;
+        functions.rest_tile = scatter_grouped_tile<tile_kind::rest, lists, Kernel>;
         if constexpr (inner >= 2) functions.joined_tile = scatter_joined_tile<Kernel>;
         if constexpr (Planned) {
             functions.full_tile_in_order =
-                scatter_grouped_tile<tile_kind::full, true, Kernel,
+                scatter_grouped_tile<tile_kind::full, list_kind::plan_in_order, Kernel,
                                      !std::is_void_v<shared_index_t<Source, Kernel::counters>>>;
         } else {
             functions.listed = scatter_listed_rows<Kernel>;

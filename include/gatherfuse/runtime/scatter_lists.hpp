@@ -11,7 +11,7 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 class list_applier {
 public:
     /// Calls `use` with an applier for `part`, whose counters outside the entries' must each have one value whenever
-    /// a list is applied.
+    /// a list is applied, unless the job is one list.
     [[GATHERFUSE_APART]] static void with(const scatter_job& job, const any_box& part,
                                           function_ref<void(const list_applier&)> use) {
         if (!job.fuses_lists)
@@ -73,7 +73,7 @@ private:
     [[GATHERFUSE_APART]] void apply_by_tiles(update_list list, bool spills) const {
         const auto full_tile = list.entries != nullptr ? job_.functions.full_tile : job_.functions.full_tile_in_order;
         const int64_t lanes = job_.functions.simd_width;
-        // The loop for the rest of a row takes only listed entries.
+        // Only a full tile has a loop for entries in order.
         std::array<int64_t, tuning::listed_entries + 2 * tuning::grouped_lead * tuning::element_prefetch_distance>
             counted;
         if (list.entries == nullptr && (job_.fuses_planes || list.columns.size() % (tile_batches * lanes) != 0)) {
