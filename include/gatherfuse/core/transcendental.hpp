@@ -168,6 +168,7 @@ GATHERFUSE_INLINE batch<T> exp_of(const batch<T> x) {
     else
         bounded = _mm512_maskz_min_pd(counts, limit.data, x.data);
 #else
+    // All ones in the lanes that count, which a NaN does.
     const batch<word_t<T>> counts = decltype(bits_of(x).data)(~(x.data < (-limit).data));
     const batch<T> bounded = from_bits<T>(bits_of(first_if_beyond<false>(limit, x)) & counts);
 #endif
@@ -180,7 +181,8 @@ GATHERFUSE_INLINE batch<T> exp_of(const batch<T> x) {
     else
         return _mm512_maskz_scalef_pd(counts, fraction.data, exponent.data);
 #else
-    // Scaled in two steps, since the power alone may be out of range where the result is not.
+    // Scaled in two steps, since the power alone may be out of range where the result is not. The lowest bits
+    // of `both` are the sum of the two factors' biased exponents.
     const auto both = bits_of(exponent + batch<T>(integer_anchor<T> + 2 * exponent_bias<T>));
     const auto half = both >> 1;
     const batch<T> first = from_bits<T>(half << fraction_bits<T>);

@@ -60,24 +60,28 @@ template <class Reduction, class T>
 concept combines_in_order = adds_in_order<Reduction, T> || std::same_as<Reduction, overwrite> ||
                             std::same_as<Reduction, amax_reduction> || std::same_as<Reduction, amin_reduction>;
 
+// Where an added batch may be. Given the choice of memory, Clang would put it there.
+#ifdef __clang__
+#define GATHERFUSE_ADDED "v"
+#else
+#define GATHERFUSE_ADDED "vm"
+#endif
+
 template <class Reduction, class T>
 GATHERFUSE_INLINE batch<T> combine_whole_batches(batch<T> held, const batch<T>& values) {
-    if constexpr (!adds_in_order<Reduction, T>) return Reduction::simd(held, values);
+    if constexpr (adds_in_order<Reduction, T>) {
 #ifdef __AVX__
-    // Given the choice of memory, Clang would put the operand there.
-#ifdef __clang__
-#define GATHERFUSE_OPERAND "v"
-#else
-#define GATHERFUSE_OPERAND "vm"
+        if constexpr (sizeof(T) == 4)
+            asm("vaddps {%1, %0, %0|%0, %0, %1}" : "+v"(held.data) : GATHERFUSE_ADDED(values.data));
+        else
+            asm("vaddpd {%1, %0, %0|%0, %0, %1}" : "+v"(held.data) : GATHERFUSE_ADDED(values.data));
 #endif
-    else if constexpr (sizeof(T) == 4)
-        asm("vaddps {%1, %0, %0|%0, %0, %1}" : "+v"(held.data) : GATHERFUSE_OPERAND(values.data));
-    else
-        asm("vaddpd {%1, %0, %0|%0, %0, %1}" : "+v"(held.data) : GATHERFUSE_OPERAND(values.data));
-#undef GATHERFUSE_OPERAND
-#endif
-    return held;
+        return held;
+    } else {
+        return Reduction::simd(held, values);
+    }
 }
+#undef GATHERFUSE_ADDED
 
 /// Combines the first `count` lanes of `values` into `out`, in pieces of 1, 2, 4 and 8 lanes. A masked store would hold
 /// up the next load of that row, or of its neighbour, until it had reached the cache.
