@@ -194,7 +194,8 @@ template <class Kernel>
                 source.template prefetch<V - 1, listed_rows>(listed_point(origin, entries[i + distance]), {0, columns});
             }
             point<V> at = listed_point(origin, entries[i]);
-            held.combine_each([&](size_t b) GATHERFUSE_INLINE_LAMBDA {
+            held.combine_each([&](int64_t number) GATHERFUSE_INLINE_LAMBDA {
+                const auto b = static_cast<size_t>(number);
                 at[V - 2] = plane_of[b];
                 return load_batch<T>(read_row<V - 1>(source, at, row), column_of[b]);
             });

@@ -45,6 +45,12 @@ struct leaf_entry {
         return start;
     }
 
+    /// Whether both point at one element. A temporary may have no address yet, so it is known by its value.
+    [[nodiscard]] bool starts_with(const leaf_entry& other) const {
+        return origin.value == other.origin.value &&
+               (origin.value != nullptr ? origin.offset == other.origin.offset : address() == other.address());
+    }
+
     /// How far apart two neighbouring positions lie that its index may pick.
     [[nodiscard]] int64_t picked_stride() const { return std::abs(strides[variables - 1]); }
 

@@ -54,11 +54,7 @@ public:
     /// Combines a row's columns from `first` on.
     template <class Reader>
     GATHERFUSE_INLINE void combine(const Reader& row, int64_t first) {
-#pragma GCC unroll 8
-        for (int64_t b = 0; b < batches; ++b) {
-            if (!has(b)) break;
-            held_[b] = combine_whole_batches<Reduction>(held_[b], load_batch<T>(row, first + b * lanes));
-        }
+        combine_each([&](int64_t b) GATHERFUSE_INLINE_LAMBDA { return load_batch<T>(row, first + b * lanes); });
         if constexpr (has_ragged_end)
             if (ragged_ > 0) last_ = Reduction::simd(last_, load_batch<T>(row, partial_batch{first + whole_, ragged_}));
     }
@@ -68,7 +64,7 @@ public:
 #pragma GCC unroll 8
         for (int64_t b = 0; b < batches; ++b) {
             if (!has(b)) break;
-            held_[b] = combine_whole_batches<Reduction>(held_[b], batch_at(static_cast<size_t>(b)));
+            held_[b] = combine_whole_batches<Reduction>(held_[b], batch_at(b));
         }
     }
 

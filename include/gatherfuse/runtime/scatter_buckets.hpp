@@ -55,7 +55,7 @@ private:
                 take(strips.keys() + (some.begin - all.begin), written.data(), some.size());
             }
         };
-        const int64_t points = job.inner_planes() * job.columns();
+        const int64_t points = job.entry_elements();
         for_each_box(job.shape.loops, {entries.begin * points, entries.end * points},
                      [&](const any_box& part) { read_listed_keys(job, part, give); });
     }

@@ -147,8 +147,7 @@ private:
             const bool spills = offsets[key] < positions.begin;
             list.first_whole = offsets[key] < first || spills ? 1 : 0;
             if (spills) {
-                if (first == positions.begin)
-                    job_.functions.monoid->clear(mine.spill, 1, job_.inner_planes() * columns);
+                if (first == positions.begin) job_.functions.monoid->clear(mine.spill, 1, job_.entry_elements());
                 count = std::min(count, offsets[key + 1] - first);
                 runs[run_count++] = {mine.spill, count};
             } else {

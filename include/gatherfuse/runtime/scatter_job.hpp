@@ -55,7 +55,7 @@ struct scatter_setup {
     [[nodiscard]] int64_t columns() const { return functions.moves_rows ? shape.loops[shape.inner()] : 1; }
     /// How many entries a partition sorts.
     [[nodiscard, GATHERFUSE_APART]] int64_t entries() const {
-        return shape.points() / (columns() * (wide ? inner_planes() : 1));
+        return shape.points() / (wide ? entry_elements() : columns());
     }
     /// How many keys it sorts them by, and the bytes from the place of one to that of the next.
     [[nodiscard]] int64_t sorted_keys() const { return places > 0 ? places : keys; }
@@ -76,7 +76,8 @@ struct scatter_setup {
         for (size_t v = entry + 1; v < shape.inner(); ++v) count *= shape.loops[v];
         return count;
     }
-    [[nodiscard, GATHERFUSE_APART]] int64_t entry_bytes() const { return inner_planes() * columns() * element_size; }
+    [[nodiscard, GATHERFUSE_APART]] int64_t entry_elements() const { return inner_planes() * columns(); }
+    [[nodiscard]] int64_t entry_bytes() const { return entry_elements() * element_size; }
 };
 
 /// At each point, the source is combined into `out`, `key * key_stride` further on.

@@ -10,9 +10,10 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 /// Where the operands of a wide scatter's source lie in the record of an entry.
 class entry_records {
 public:
-    /// There are none unless the entries have one counter, and every operand that moves with it fits in one.
+    /// There are none unless the entries are wide and have one counter, and every operand that moves with it fits in
+    /// one.
     [[gnu::noinline, GATHERFUSE_COLD]] explicit entry_records(const scatter_job& job) : job_(job) {
-        if (job.entry != job.shape.lead()) return;
+        if (!job.wide || job.entry != job.shape.lead()) return;
         int64_t alignment = sizeof(float);
         for (const leaf_entry& leaf : part_of_scatter(job.shape, false).leaves) {
             if (!moves(leaf) || field_of(leaf) != nullptr) continue;
@@ -76,15 +77,12 @@ private:
         return elements * leaf.element_size;
     }
 
-    /// Leaves that read the same share one. A temporary has no address when the scratch is sized, so it is known by
-    /// its value.
+    /// Leaves that read the same share one.
     [[nodiscard, gnu::noinline, GATHERFUSE_COLD]] const field* field_of(const leaf_entry& leaf) const {
         for (const field& next : span(fields_.data(), count_)) {
             const leaf_entry& other = *next.leaf;
             if (next.bytes == bytes_of(leaf) && other.element_size == leaf.element_size &&
-                other.strides[job_.entry] == leaf.strides[job_.entry] && other.origin.value == leaf.origin.value &&
-                (leaf.origin.value != nullptr ? other.origin.offset == leaf.origin.offset
-                                              : other.address() == leaf.address()))
+                other.strides[job_.entry] == leaf.strides[job_.entry] && other.starts_with(leaf))
                 return &next;
         }
         return nullptr;

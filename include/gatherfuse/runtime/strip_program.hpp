@@ -142,8 +142,7 @@ private:
         const leaf_entry& p = *x.leaf;
         const leaf_entry& q = *y.leaf;
         return p.variables == q.variables && std::equal(p.strides, p.strides + p.variables, q.strides) &&
-               (p.data == nullptr ||
-                (p.address() == q.address() && p.origin.value == q.origin.value && p.origin.offset == q.origin.offset));
+               (p.data == nullptr || p.starts_with(q));
     }
 
     /// The number of an instruction like this, which is added unless there is one.
