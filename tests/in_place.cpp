@@ -31,7 +31,64 @@ TEST_CASE("a scatter whose source reads its destination stores the smaller of th
     }
 }
 
-TEST_CASE("such a scatter names a bad index on either side, and changes nothing") {
+TEST_CASE("an update of rows from themselves stores nothing, unless an index names one twice") {
+    ref::generator random(104);
+    constexpr int64_t rows = 6007;
+    for (const int64_t width : {16, 27, 150}) {
+        for (const int64_t count : {400, 6000}) {
+            // The last entry is new, or else means row 0 again.
+            for (const int64_t last : {(count - 1) * 31 % rows, int64_t{0}, -rows, rows}) {
+                INFO(count << " rows of " << width << ", ending in " << last);
+                tensor<int, 1> ids = gf::arange(count) * 31 % rows;
+                ids(count - 1) = static_cast<int>(last);
+                const ref::array start = random.values({rows, width});
+                const auto before = start.as<float, 2>();
+                const auto step = random.values({count, width}).as<float, 2>();
+                const auto source = [&](const auto& x) { return gf::index_select<0>(x, ids, gf::periodic) * 2 + step; };
+                auto x = before;
+                const std::string loops = loops_run([&] { gf::index_copy_<0>(x, ids, source(x), gf::periodic); });
+                CHECK(contains(loops, "temporary") == (last % rows == 0));
+                CHECK_SAME(x, gf::index_copy<0>(before, ids, source(before), gf::periodic));
+
+                ref::laid_out<float, 2> table(start, random);
+                auto y = table.view();
+                gf::index_add_<0>(y, ids, source(y), gf::periodic);
+                CHECK_SAME(y, gf::index_add<0>(before, ids, source(before), gf::periodic));
+            }
+        }
+    }
+}
+
+TEST_CASE("distinct rows are still read first if the update reads anything but its own element") {
+    const auto before = ref::generator(105).values({300, 64}).as<float, 2>();
+    const ivec order = gf::arange(301) * 7 % 300;
+    const auto ids = gf::slice<0>(order, 0, 299);
+    const ivec columns = 63 - gf::arange(64);
+    const auto own = [&](const auto& x) { return gf::index_select<0>(x, ids); };
+    const auto check = [&](const auto& source) {
+        auto x = before;
+        gf::index_copy_<0>(x, ids, source(x));
+        CHECK_SAME(x, gf::index_copy<0>(before, ids, source(before)));
+    };
+    check([&](const auto& x) { return own(x) + gf::index_select<0>(x, gf::slice<0>(order, 2, 301)); });
+    check([&](const auto& x) { return own(x) + gf::index_select<0>(x, 299 - ids); });
+    check([&](const auto& x) { return own(x) + gf::slice<0>(x, 0, 299); });
+    check([&](const auto& x) { return own(x) + gf::slice<1>(own(x), 0, 1); });
+    check([&](const auto& x) { return gf::index_select<1>(own(x), columns); });
+    check([&](const auto& x) { return own(x) - gf::sum<0>(own(x)); });
+
+    auto x = before;
+    gf::index_reduce_<0>(x, ids, own(x) - 1, gf::reduce::amax, gf::exclude_self);
+    CHECK_SAME(x, gf::index_copy<0>(before, ids, own(before) - 1));
+
+    x = before;
+    ivec others = ids;
+    others(298) = 300;
+    CHECK_THROWS_AS(gf::index_add_<0>(x, ids, own(x) * gf::index_select<0>(before, others)), gf::index_error);
+    CHECK((x == before));
+}
+
+TEST_CASE("a scatter that reads its destination names a bad index on either side, and changes nothing") {
     const vec before = ref::generator(101).values({5000}).as<double, 1>();
     const ivec good = gf::arange(1000);
     ivec bad = good;

@@ -6,6 +6,17 @@
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
+/// The strides of a step's counters in `tensor`, and that of its key.
+[[gnu::noinline, GATHERFUSE_COLD]] inline std::pair<any_extents, int64_t> counter_strides(const step& next,
+                                                                                          const any_tensor& tensor) {
+    std::pair<any_extents, int64_t> strides{};
+    for (size_t d = 0; d != max_rank; ++d) {
+        if (next.counters[d] == key_counter) strides.second = tensor.strides[d];
+        if (next.counters[d] < max_rank && tensor.shape[d] > 1) strides.first[next.counters[d]] = tensor.strides[d];
+    }
+    return strides;
+}
+
 /// Whether a leaf, or any leaf of a step, reads the user's memory in `range`.
 [[gnu::noinline, GATHERFUSE_COLD]] inline bool reads_outside(const leaf_entry& leaf, const byte_range& range) {
     const planned_value* value = leaf.origin.value;

@@ -8,17 +8,6 @@
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
-/// The strides of a step's counters in `tensor`, and that of its key.
-[[gnu::noinline, GATHERFUSE_COLD]] inline std::pair<any_extents, int64_t> counter_strides(const step& next,
-                                                                                          const any_tensor& tensor) {
-    std::pair<any_extents, int64_t> strides{};
-    for (size_t d = 0; d != max_rank; ++d) {
-        if (next.counters[d] == key_counter) strides.second = tensor.strides[d];
-        if (next.counters[d] < max_rank && tensor.shape[d] > 1) strides.first[next.counters[d]] = tensor.strides[d];
-    }
-    return strides;
-}
-
 /// Whether a step that writes `out` reads each of its elements only just before it writes that element, if at all.
 [[GATHERFUSE_COLD]] inline bool reads_in_step(const step& next, const any_tensor& out) {
     const nest& shape = next.work->shape;
@@ -40,7 +29,7 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 [[GATHERFUSE_COLD]] inline bool write_in_place(step& last, const any_tensor& out) {
     if (last.does == step::role::update) {
         if (last.start->source.value->where != planned_value::place::outside || !last.start->source.tensor.is(out) ||
-            reads_elements(last.work->shape, out))
+            (!last.reads_own_rows && reads_elements(last.work->shape, out)))
             return false;
         last.start->ends_as = step::fate::spared;
         last.update().is_in_place = true;

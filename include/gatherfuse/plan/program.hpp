@@ -107,6 +107,8 @@ struct step {
     enum class fate : std::uint8_t { runs, only_checks, spared } ends_as = fate::runs;
     /// It writes over values that must survive an error, so every index is checked first.
     bool preserves = false;
+    /// For an update: it reads each element of its destination only just before it writes that element.
+    bool reads_own_rows = false;
     /// For a copy to memory that its pass also reads: how many elements it must stay behind, in either direction.
     int64_t lag = 0;
     size_t position = 0;

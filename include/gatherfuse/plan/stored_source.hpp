@@ -1,9 +1,9 @@
 #pragma once
 
-// A scatter in place whose source reads its destination, such as an optimiser's update of some rows, must read all
-// before it writes any. It can update a copy of the destination or, if that is the larger, store its source first.
+// A scatter in place whose source reads rows that other entries write must read all before it writes any. It can update
+// a copy of the destination or, if that is the larger, store its source first.
 
-#include "gatherfuse/plan/overlaps.hpp"
+#include "gatherfuse/plan/own_rows.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
@@ -34,6 +34,8 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
     const nest keys = part_of_scatter(shape, true);
     const nest source = part_of_scatter(shape, false);
     if (!reads_elements(source, out) || reads_elements(keys, out)) return;
+    scatter.reads_own_rows = updates_own_rows(scatter, out);
+    if (scatter.reads_own_rows) return;
     const int64_t element_size = scatter.work->element_size;
     const value_view stored = plan.add_temporary("source", "it reads the destination", element_size, shape.loops);
     plan.steps.pop_back();

@@ -71,6 +71,9 @@ public:
     /// The destination has the user's own values, which a bad index must leave as they were.
     bool is_in_place = false;
 
+    /// Whether it does nothing but apply each entry where the index says: it has no plan, and keeps its `self`.
+    [[nodiscard]] virtual bool only_follows_index() const { return false; }
+
     /// Offers it the one value that its whole destination starts from. Gives whether it will write that itself.
     virtual bool starts_from(const void* element) = 0;
 

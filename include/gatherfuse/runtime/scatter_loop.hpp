@@ -74,6 +74,7 @@ public:
         }
     }
 
+    [[nodiscard]] bool only_follows_index() const override { return !facts_.has_plan && !facts_.excludes_self; }
     [[nodiscard]] bool runs_in_blocks() const override { return !facts_.excludes_self; }
 
     [[nodiscard, GATHERFUSE_COLD]] loop_report report_in_blocks(int threads) const override {
