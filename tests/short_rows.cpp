@@ -292,6 +292,35 @@ TEMPLATE_TEST_CASE("short rows are picked, and then their columns", "", std::uin
     }
 }
 
+TEMPLATE_TEST_CASE("functions of picked rows are read in several orders of their columns", "", int, float) {
+    ref::generator random(106);
+    for (int round = 0; round < 40; ++round) {
+        const int64_t width = random.between(2, 5), count = random.between(1, 1500), taken = random.between(2, 6);
+        INFO(count << " rows of " << width << ", of which " << taken << " are taken");
+        const auto table = random.values({50, width}).as<TestType, 2>();
+        const auto other = random.values({30, width}).as<double, 2>();
+        const auto a = random.indices({count}, 30).as<int, 1>(), b = random.indices({count}, 30).as<int, 1>();
+        const auto first = random.indices({taken}, width).as<int, 1>();
+        const auto second = random.indices({taken}, width).as<int, 1>();
+        const auto crossed = [&](const auto& u, const auto& w) {
+            return gf::index_select<1>(u, first) * gf::index_select<1>(w, second) -
+                   gf::index_select<1>(u, second) * gf::index_select<1>(w, first);
+        };
+        const auto u = gf::index_select<0>(table, a) - gf::index_select<0>(table, b);
+        const auto w =
+            gf::where(gf::index_select<0>(other, a) < gf::index_select<0>(other, b), u, gf::index_select<0>(table, b));
+        CHECK_SAME(crossed(u, w), crossed(gf::eval(u), gf::eval(w)));
+    }
+}
+
+TEST_CASE("a column that is not picked is not divided by") {
+    const tensor<int, 2> table = {{6, 0, 3}, {2, 0, 1}};
+    const ivec rows = gf::arange(3000) % 2, columns = {2, 0, 2};
+    const auto picked = gf::index_select<0>(table, rows);
+    const tensor<int, 2> quotients = gf::index_select<1>(picked / picked, columns);
+    CHECK(std::count(quotients.begin(), quotients.end(), 1) == 9000);
+}
+
 TEST_CASE("picked columns of picked rows are reduced and scattered, in any layout") {
     ref::generator random(99);
     for (int round = 0; round < 60; ++round) {

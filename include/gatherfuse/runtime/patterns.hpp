@@ -89,15 +89,21 @@ private:
         const unsigned read = read_;
         const std::byte* const end = to + row.extent * row.buffered;
         from = displaced(from, first_ * word_bytes);
+        const auto first_lanes = word_register(load_at(lanes_, 0).data);
         for (const int64_t written = ceil_div(count_, register_words) * register_words * word_bytes;
              end - to >= written; to += bytes, from = displaced(from, from_step)) {
             if (prefetches) prefetch_line(displaced(from, tuning::permuted_ahead_bytes));
             const word_register given = load_words(from, read);
+            const auto write = [&](int64_t word, word_register lanes) GATHERFUSE_INLINE_LAMBDA {
+                const word_register made = permuted(given, lanes);
+                std::memcpy(to + word * word_bytes, &made, sizeof made);
+            };
+            write(0, first_lanes);
+            if (count <= register_words) [[likely]]
+                continue;
 #pragma GCC unroll 1
-            for (int64_t j = 0; j < count; j += register_words) {
-                const word_register made = permuted(given, word_register(load_at(lanes_, j).data));
-                std::memcpy(to + j * word_bytes, &made, sizeof made);
-            }
+            for (int64_t j = register_words; j < count; j += register_words)
+                write(j, word_register(load_at(lanes_, j).data));
         }
         for (; to < end; to += std::min(bytes, end - to), from = displaced(from, from_step))
             for_each_scalar({0, std::min(bytes, end - to) / word_bytes}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {

@@ -53,6 +53,8 @@ struct strip_instruction {
     int buffer = 0;
     int64_t offset = 0;
     strip_function apply = nullptr;
+    /// For an `apply` whose elements are short rows, the values in each.
+    int64_t width = 1;
 
     /// Whether its result may be its first operand's own memory.
     [[nodiscard]] bool passes_through() const { return does == kind::expand || does >= kind::resolve; }
@@ -248,6 +250,31 @@ private:
         return add({kind::shuffle, false, 0, 0, node.element_size}, std::array{loaded, picked_[columns]});
     }
 
+    /// How many columns a shuffle picks among.
+    [[nodiscard]] int64_t width_of(const strip_instruction& shuffle) const {
+        return (*this)[shuffle.operands[0]].element_size / shuffle.element_size;
+    }
+
+    /// A function of rows that are all shuffled alike is applied to the rows, and its result is shuffled. That takes
+    /// fewer shuffles, and another order of the same columns finds the result made.
+    [[GATHERFUSE_COLD]] int add_apply(const node_entry& node, span<int> operands) {
+        strip_instruction next{kind::apply, false, 0, 0, node.element_size, &node};
+        bool alike = operands.size() > 1 && !node.is_costly && (shape.traits & has::observable) == 0;
+        for (const int operand : operands) {
+            const strip_instruction& first = (*this)[operands[0]];
+            const strip_instruction& other = (*this)[operand];
+            alike = alike && other.does == kind::shuffle && other.operands[1] == first.operands[1] &&
+                    width_of(other) == width_of(first) &&
+                    width_of(other) <= layout.loops[layout.order[layout.counters - 1]] && other.spans == first.spans;
+        }
+        if (!alike) return add_aligned(next, operands);
+        const int columns = (*this)[operands[0]].operands[1];
+        next.width = width_of((*this)[operands[0]]);
+        next.element_size *= next.width;
+        for (int& operand : operands) operand = (*this)[operand].operands[0];
+        return add({kind::shuffle, false, 0, 0, node.element_size}, std::array{add(next, operands), columns});
+    }
+
     [[GATHERFUSE_COLD]] int add_fill(const node_entry& node, int dropping, int filled_values) {
         // Keys that were picked from `arange`, with their marks put back, are the keys themselves.
         if (const strip_instruction& picked = (*this)[filled_values];
@@ -280,7 +307,7 @@ private:
                     made = add_leaf(node);
                     break;
                 case role::apply:
-                    made = add_aligned({kind::apply, false, 0, 0, node.element_size, &node}, operands);
+                    made = add_apply(node, operands);
                     break;
                 case role::points:
                     made = add_aligned({kind::apply_to_points, false, 0, 0, node.element_size, &node}, operands);

@@ -287,7 +287,7 @@ private:
                 if (next.node->is_costly && upcoming_bytes_ > 0) return apply_while_fetching(next, out, count);
                 for (size_t i = 0; i < next.operands.size(); ++i) operands_[i] = states_[next.operands[i]].data;
                 return next.apply(displaced(next.node->state, next.does == kind::apply ? 0 : shift_), out, operands_,
-                                  count);
+                                  count * next.width);
             case kind::resolve: {
                 const resolved_strip found =
                     next.node->resolve(next.node->state, next.node->size, first.data, count, numbers);
