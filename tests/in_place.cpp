@@ -259,3 +259,29 @@ TEST_CASE("a bad index late in such an update changes nothing") {
     CHECK(contains(loops_run([&] { x += gf::gather<1>(x, index); }), "a turn late"));
     CHECK((x == gf::eval(before + gf::gather<1>(before, index))));
 }
+
+TEST_CASE("a bad index loses nothing, in the rows that a large scatter saves or in those that it scans") {
+    constexpr int64_t width = 2053;
+    for (const int64_t rows : {2100, 4200}) {
+        INFO(rows << " rows");
+        const tensor<float, 2> before = gf::reshape(gf::arange(rows * width) % 1000, rows, width);
+        tensor<int64_t, 2> index = gf::reshape(gf::arange(rows * width) * 7 % width, rows, width);
+        tensor<float, 2> x = before;
+        const auto holds = [&](const tensor<float, 2>& values) {
+            return std::equal(x.data(), x.data() + x.size(), values.data());
+        };
+        for (const int64_t row : {int64_t{0}, rows / 2, rows - 1}) {
+            const int64_t good = std::exchange(index(row, 2000), width);
+            CHECK_THROWS_AS(gf::scatter_add_<1>(x, index, before), gf::index_error);
+            CHECK(holds(before));
+            index(row, 2000) = good;
+        }
+        tensor<int, 2> picks = gf::full(0, rows, width);
+        picks(rows - 1, 5) = width;
+        CHECK_THROWS_AS(gf::scatter_add_<1>(x, index, gf::gather<1>(before, picks)), gf::index_error);
+        CHECK(holds(before));
+
+        CHECK(contains(loops_run([&] { gf::scatter_add_<1>(x, index, before); }), "bytes of scratch"));
+        CHECK(holds(gf::scatter_add<1>(before, index, before)));
+    }
+}

@@ -131,6 +131,10 @@ inline constexpr int64_t max_tasks = 128;
 inline constexpr int64_t task_alignment = 64;
 /// An update in place backs up its destination, and does not scan its index, if that has this many times the bytes.
 inline constexpr int64_t index_bytes_for_a_backup = 6;
+/// One that can save a piece at a time takes pieces of the first size, which stay cached until they are updated. It
+/// saves no more than the second. glibc maps a block of 32 MiB afresh each time, and its page faults cost more than a
+/// scan.
+inline constexpr int64_t saved_piece_bytes = 65536, largest_rolling_backup_bytes = 31 * private_cache_bytes;
 /// A scan of a stored index is so quick that it needs this many entries to be worth a second thread.
 inline constexpr int64_t least_threaded_scan = 4 * task_work;
 /// How many plain elements one transcendental or user's function is worth.

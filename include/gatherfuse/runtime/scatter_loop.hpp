@@ -2,8 +2,8 @@
 
 // Runs a scatter by the strategy that its sizes pick, into a destination that holds its `self` already.
 
-#include "gatherfuse/core/buffer.hpp"
 #include "gatherfuse/runtime/loop.hpp"
+#include "gatherfuse/runtime/scatter_backup.hpp"
 #include "gatherfuse/runtime/scatter_forgetting.hpp"
 #include "gatherfuse/runtime/scatter_groups.hpp"
 #include "gatherfuse/runtime/scatter_strategy.hpp"
@@ -50,7 +50,7 @@ public:
     [[nodiscard, GATHERFUSE_COLD]] loop_report report() const override {
         const scatter_strategy chosen = choose_strategy(job_for(nullptr, nullptr), facts_);
         loop_report found = report_of(chosen);
-        found.scratch_bytes = chosen.scratch_bytes + (keeps_backup(chosen) ? span_ : 0);
+        found.scratch_bytes = chosen.scratch_bytes + backup_for(chosen).bytes;
         if (facts_.excludes_self && chosen.how != how::planned)
             found.scratch_bytes += marks_for(job_for(nullptr, nullptr));
         return found;
@@ -58,18 +58,20 @@ public:
 
     [[GATHERFUSE_COLD]] void run(write_guard guard) override {
         const scatter_strategy chosen = choose_strategy(job_for(nullptr, nullptr), facts_);
-        prepare(chosen);
+        const backup_plan wanted = backup_for(chosen);
+        prepare(chosen, wanted.bytes > 0 && wanted.bytes < span_);
         const scatter_job job = job_for(shape.kernel.begin(), out.data);
-        if (!keeps_backup(chosen)) return run_job(job, chosen, guard);
-        const buffer backup(span_, 1);
-        std::byte* const values = out.data - before_start_;
-        copy_span(backup.as<std::byte>(), values);
+        if (wanted.bytes == 0) return run_job(job, chosen, guard);
+        backup saved(out.data - before_start_, wanted.bytes);
         GATHERFUSE_TRY {
+            if (wanted.rolls)
+                return scatter_while_saving(job, chosen, saved,
+                                            [&](const any_box& part) { scatter_box(job, chosen, part); });
+            saved.save_all(tasks_for(facts_.destination_size));
             run_job(job, chosen, [] {});
         }
         GATHERFUSE_CATCH(...) {
-            // On this thread alone, since starting others could fail in turn.
-            std::memcpy(values, backup.as<std::byte>(), static_cast<size_t>(span_));
+            saved.restore();
             std::rethrow_exception(std::current_exception());
         }
     }
@@ -232,20 +234,8 @@ private:
         return moves;
     }
 
-    /// An update in place must be able to fail. Keeping a copy of a small destination is quicker than checking a long
-    /// index beforehand.
-    [[nodiscard, GATHERFUSE_COLD]] bool keeps_backup(const scatter_strategy& chosen) const {
-        return has_exceptions && is_in_place && facts_.checks_keys && facts_.gapless &&
-               chosen.how != how::private_copies && facts_.index_size >= tuning::least_threaded_scan &&
-               tuning::index_bytes_for_a_backup * span_ <= facts_.index_bytes - chosen.scratch_bytes;
-    }
-
-    [[GATHERFUSE_COLD]] void copy_span(std::byte* to, const std::byte* from) const {
-        const int64_t tasks = tasks_for(facts_.destination_size);
-        parallel_for(tasks, [&](int64_t task, int /*slot*/) {
-            const interval mine = share_of(span_, tasks, task);
-            std::memcpy(to + mine.begin, from + mine.begin, static_cast<size_t>(mine.size()));
-        });
+    [[nodiscard, GATHERFUSE_APART]] backup_plan backup_for(const scatter_strategy& chosen) const {
+        return has_exceptions && is_in_place ? plan_backup(job_for(nullptr, nullptr), facts_, chosen) : backup_plan{};
     }
 
     /// The direct loops prefetch nothing, and so leave wide rows past the cache to the listed ones.
@@ -255,14 +245,14 @@ private:
     }
 
     /// Compiles the strip programs that a strategy needs.
-    [[gnu::noinline, GATHERFUSE_COLD]] void prepare(const scatter_strategy& chosen) {
+    [[gnu::noinline, GATHERFUSE_COLD]] void prepare(const scatter_strategy& chosen, bool scans_keys = false) {
         using results = strip_program::results;
         const bool planned = chosen.how == how::planned && !chosen.by_keys;
         const bool lists = planned || (setup_.wide && !goes_directly(chosen));
         const strip_layout layout{
             .counters = shape.counters, .loops = shape.loops, .key_counters = setup_.key_counters()};
         if (!planned && planned_.plan != nullptr) point_leaf(shape.leaves[0], displaced(keys_of(*planned_.plan), 0));
-        if (!planned && (lists || facts_.excludes_self || chosen.grouping.slab > 0))
+        if (!planned && (lists || scans_keys || facts_.excludes_self || chosen.grouping.slab > 0))
             setup_.key_strips = compile_strips(shape, layout, results::keys, [&](strip_layout& strip, int64_t points) {
                 strip.cover(points, layout.key_counters);
             });
