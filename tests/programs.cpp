@@ -219,3 +219,52 @@ TEST_CASE("vectors of arguments, and gradients through the functions that run at
     CHECK_SAME(gf::stack<1>(vec{1, 2}, gf::arange(2)), mat{{1, 0}, {2, 1}});
     CHECK_SAME(gf::masked_select(mat{{1, 2}, {3, 4}}, tensor<bool, 1>{false, true}), vec{2, 4});
 }
+
+TEST_CASE("a temporary lodges in the destination, if that is written from it element for element") {
+    ref::generator random(107);
+    constexpr int64_t side = 300;
+    const auto x = random.values({side, side}).as<double, 2>();
+    const auto index = random.indices({side}, side).as<int, 1>();
+    const auto sums = gf::segment_reduce<0>(x, index, side, gf::reduce::sum);
+    const tensor<double, 2> stored = sums;
+    tensor<double, 2> y = x;
+    const auto lodges = [&](const auto& formula) {
+        const bool found = !contains(loops_run([&] { gf::assign(y, formula(sums)); }), "temporary");
+        CHECK_SAME(y, formula(gf::lazy(stored)));
+        return found;
+    };
+    CHECK(lodges([&](const auto& s) { return s * s + x; }));
+    CHECK_FALSE(lodges([&](const auto& s) { return s + gf::transpose<0, 1>(s); }));
+    CHECK_FALSE(lodges([&](const auto& s) { return s + gf::slice<0>(s, 0, 1); }));
+    CHECK_FALSE(lodges([&](const auto& s) { return s + gf::index_select<0>(s, index); }));
+    lodges([&](const auto& s) { return s - gf::unsqueeze<1>(gf::amax<1>(s)); });
+
+    y = x;
+    gf::assign(y, sums + y);
+    CHECK_SAME(y, gf::lazy(stored) + x);
+    tensor<double, 2> z = x;
+    gf::assign(std::tie(y, z), sums + 1, sums * 2);
+    CHECK_SAME(y, gf::lazy(stored) + 1);
+    CHECK_SAME(z, gf::lazy(stored) * 2);
+}
+
+TEST_CASE("an index that is a temporary does not lodge, so a bad one is named") {
+    const ivec table = gf::arange(5000) + 9000;
+    ivec steps = gf::arange(5000);
+    steps(4000) = 7777;
+    const auto index = gf::scatter_add<0>(gf::full(int64_t{0}, 5000), gf::arange(5000), steps);
+    CHECK(INDEX_ERROR(gf::eval(gf::gather<0>(table, index))) == INDEX_ERROR(gf::eval(gf::gather<0>(table, steps))));
+}
+
+TEST_CASE("a segment_softmax gives the same bits with its exponentials kept or not") {
+    ref::generator random(108);
+    const auto scores = random.values({9000, 5}).as<float, 2>();
+    const auto groups = random.indices({9000}, 40).as<int, 1>();
+    const auto weights = gf::segment_softmax<0>(gf::lazy(scores) / 3, groups, 40);
+    CHECK_FALSE(contains(gf::explain(weights), "180000 bytes"));
+    const tensor<float, 2> kept = weights;
+    CHECK_SAME(kept, weights * 1);
+    tensor<float, 2> in_place = scores;
+    gf::assign(in_place, gf::segment_softmax<0>(gf::lazy(in_place) / 3, groups, 40));
+    CHECK_SAME(kept, in_place);
+}

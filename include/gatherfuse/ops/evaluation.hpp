@@ -117,7 +117,7 @@ template <operand E>
 [[nodiscard]] std::string explain(E&& e) {
     const auto tree = detail::root_of(e);
     detail::program plan(detail::has_exceptions);
-    const detail::value_view result = detail::add_tree(tree, plan);
+    const detail::value_view result = detail::add_result(tree, plan);
     const auto shape = detail::leading<detail::root_t<E&>::rank>(result.tensor.shape);
     plan.deliver(result, detail::erased(detail::row_major(static_cast<detail::element_t<E>*>(nullptr), shape)));
     detail::schedule(plan);

@@ -63,9 +63,16 @@ struct segment_reduce_recipe {
 
 enum class softmax_part : std::uint8_t { probability, logarithm, normaliser };
 
-template <softmax_part Part>
+/// One that `Keeps` its exponentials stores them, and any other computes them twice.
+template <softmax_part Part, bool Keeps = false>
 struct segment_softmax_recipe {
     using reduction_type = sum_reduction;
+
+    [[nodiscard]] static auto as_result()
+        requires(Part == softmax_part::probability)
+    {
+        return segment_softmax_recipe<Part, true>{};
+    }
 
     template <class Groups, class Source, class Index>
     [[GATHERFUSE_COLD]] auto operator()(const Groups& groups, node_id id, const Source& operand,
@@ -79,8 +86,14 @@ struct segment_softmax_recipe {
         const auto shift_by = [&](const auto& shift) {
             return make_typed_map<fn::minus, T>(name, source, groups.spread(shift, index, limits::infinity()));
         };
+        const auto powers_of = [&](const auto& shifted) {
+            if constexpr (Keeps)
+                return make_named(make_typed_map<fn::exp, T>(name, shifted), id + 3);
+            else
+                return make_typed_map<fn::exp, T>(name, shifted);
+        };
         const auto total_of = [&](const auto& shifted, T start) {
-            return groups.reduce(id + 1, reduce::sum, start, make_typed_map<fn::exp, T>(name, shifted), index);
+            return groups.reduce(id + 1, reduce::sum, start, powers_of(shifted), index);
         };
         if constexpr (Part == softmax_part::normaliser) {
             const auto finite_top = make_typed_map<fn::minimum, T>(name, top, make_fill(limits::max()));
@@ -90,8 +103,7 @@ struct segment_softmax_recipe {
             // Any other group's total is at least 1, which absorbs this; one of all -inf gets 0 / tiny and not 0 / 0.
             const auto total = total_of(shift_by(top), limits::epsilon() * limits::epsilon());
             if constexpr (Part == softmax_part::probability)
-                return make_typed_map<fn::divides, T>(name, make_typed_map<fn::exp, T>(name, shift_by(top)),
-                                                      groups.spread(total, index, 1));
+                return make_typed_map<fn::divides, T>(name, powers_of(shift_by(top)), groups.spread(total, index, 1));
             else
                 return make_typed_map<fn::minus, T>(name, shift_by(top),
                                                     groups.spread(make_typed_map<fn::log, T>(name, total), index, 0));
@@ -142,6 +154,12 @@ struct segment_recipe {
     template <class Source, class Index>
     [[GATHERFUSE_COLD]] auto operator()(node_id id, const Source& source, const Index& index) const {
         return recipe(groups, id, source, index);
+    }
+
+    [[nodiscard]] auto as_result() const
+        requires requires { Recipe::as_result(); }
+    {
+        return segment_recipe<Groups, decltype(Recipe::as_result())>{groups, {}};
     }
 };
 

@@ -23,7 +23,7 @@ inline void assign_converted(const char* operation, Out& out, const Tree& tree) 
     constexpr order Order = order_of<Out>;
     if constexpr (evenly_spaced<Out> && (is_plain_store<Tree> || is_plain_scatter<Tree>))
         if (ran_unplanned(operation, out, tree)) return;
-    assign_planned<Out, Tree::rank>(operation, out, [&](program& plan) { return add_tree<Order>(tree, plan); });
+    assign_planned<Out, Tree::rank>(operation, out, [&](program& plan) { return add_result<Order>(tree, plan); });
 }
 
 /// Evaluates as if every operand were read before `destination` is written.

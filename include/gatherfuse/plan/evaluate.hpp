@@ -20,21 +20,28 @@ struct planned_handles {
     }
 };
 
-template <class Tree>
+template <bool IsResult = false, class Tree>
 auto bind_in(program& plan, const Tree& tree) {
     if constexpr (has_handles<Tree>)
-        return detail::bind(tree, planned_handles{plan});
+        return detail::bind<IsResult>(tree, planned_handles{plan});
     else
-        return detail::bind(tree);
+        return detail::bind<IsResult>(tree);
 }
 
 /// Adds the steps of `tree`. If it is `Partial`, other trees of the program may use its named parts.
-template <order Order = order::rows, class Recorder = no_gradients, bool Partial = false, class Tree>
+template <order Order = order::rows, class Recorder = no_gradients, bool Partial = false, bool IsResult = false,
+          class Tree>
 [[gnu::noinline, GATHERFUSE_COLD]] value_view add_tree(const Tree& tree, program& plan) {
-    const auto bound = bind_in(plan, tree);
+    const auto bound = bind_in<IsResult>(plan, tree);
     using shared = shared_parts<std::remove_const_t<decltype(bound)>, Partial || has_handles<Tree>>;
     return cutter<Recorder, shared>{plan}.template add<Order>(bound,
                                                               "it is compiled by itself, or overlaps the destination");
+}
+
+/// For a tree that is to be delivered whole.
+template <order Order = order::rows, class Tree>
+GATHERFUSE_INLINE value_view add_result(const Tree& tree, program& plan) {
+    return add_tree < Order, no_gradients, false, Order == order::rows && has_result_form < Tree >> (tree, plan);
 }
 
 /// Whether a bound tree is one loop as it stands.

@@ -138,7 +138,8 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
     work.simplify();
 }
 
-[[GATHERFUSE_COLD]] inline void place_values(program& plan) {
+/// Gives whether the program reads any of its destinations.
+[[GATHERFUSE_COLD]] inline bool place_values(program& plan) {
     store_overlapping_source(plan);
     const bool aliased = add_deliveries(plan);
     find_readings(plan);
@@ -147,6 +148,7 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
         if (next.does == step::role::copy && next.ends_as == step::fate::runs) spare_copy(plan, next, aliased);
         if (next.ends_as == step::fate::runs) aim(next);
     }
+    return aliased;
 }
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gatherfuse/plan/passes.hpp"
+#include "gatherfuse/plan/lodging.hpp"
 #include "gatherfuse/plan/placement.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
@@ -33,7 +33,7 @@ inline void for_each_pass(const program& plan, function_ref<void(const pass&)> v
 
 /// Makes every decision about a program that has all its steps and deliveries. It runs nothing.
 [[gnu::noinline, GATHERFUSE_COLD]] inline void schedule(program& plan) {
-    place_values(plan);
+    const bool aliased = place_values(plan);
     form_passes(plan);
     for (const step* next : plan.steps)
         if (next->does == step::role::update) spare_fill(*next);
@@ -44,6 +44,9 @@ inline void for_each_pass(const program& plan, function_ref<void(const pass&)> v
             for_each_home(next, [&](planned_value& home) { home.last_use = steps.position; });
         });
     });
+    // The last steps are the copies to the destinations.
+    for (size_t i = 1; !aliased && i <= plan.deliveries.size(); ++i)
+        lodge_temporaries(*plan.steps[plan.steps.size() - i]->result);
 }
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -117,11 +117,15 @@ concept packed_operand = node_of<Node, kind::operand> && in_memory<held_t<declty
 template <class Node>
 concept reshapes_packed_operand = node_of<Node, kind::reshape> && packed_operand<child_t<0, Node>>;
 
+template <class Node>
+concept has_result_form = requires(const Node& node) { node.op.recipe.as_result(); };
+
 /// For trees that have no handle.
 struct no_handles {};
 
-/// `leaf_of_handle(node)` gives the memory leaf for a handle, from the plan that is being made.
-template <class Node, class Handles = no_handles>
+/// `leaf_of_handle(node)` gives the memory leaf for a handle, from the plan that is being made. A recipe
+/// may have another form for when all of it `IsResult`, and so has a destination to keep a temporary in.
+template <bool IsResult = false, class Node, class Handles = no_handles>
 inline auto bind(const Node& node, const Handles& leaf_of_handle = {}) {
     if constexpr (node_of<Node, kind::operand>) {
         if constexpr (in_memory<held_t<decltype(node.op.held)>>)
@@ -150,6 +154,8 @@ inline auto bind(const Node& node, const Handles& leaf_of_handle = {}) {
         return hana::unpack(node.children, [&](const auto&... children) {
             if constexpr (requires { requires decltype(node.op.recipe)::reshapes; })
                 return detail::bind(node.op.recipe(node.op.id, ingredient(children)...));
+            else if constexpr (IsResult)
+                return node.op.recipe.as_result()(node.op.id, ingredient(children)...);
             else
                 return node.op.recipe(node.op.id, ingredient(children)...);
         });

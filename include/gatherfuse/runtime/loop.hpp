@@ -28,7 +28,7 @@ public:
     /// Its `data` is set when the result has memory.
     any_target out{};
     int64_t element_size;
-    /// Its pass reads its result's memory just after it is written, or just before.
+    /// Its result's memory is read just after it is written, or just before.
     bool stays_cached = false;
 
     loop(const nest& counters, int64_t element) : shape(counters), element_size(element) {}

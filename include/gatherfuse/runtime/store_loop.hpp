@@ -80,7 +80,7 @@ public:
                 1,     strips_ != nullptr};
     }
 
-    void start_blocks(int64_t /*tasks*/) override { streams_blocks_ = !stays_cached && may_stream(stream_alignment); }
+    void start_blocks(int64_t /*tasks*/) override { streams_blocks_ = may_stream(stream_alignment); }
 
     void run_block(const void* kernel, std::byte* data, const any_box& part, int64_t /*task*/) const override {
         store(kernel, {data, out.strides}, part, {prefetches_, streams_blocks_});
@@ -184,7 +184,7 @@ private:
         const auto rereads = [&](const leaf_entry& leaf) {
             return leaf.data != nullptr && out.data != nullptr && leaf.address() == out.data;
         };
-        if (elements() < tuning::streaming_bytes() / element_size || any_leaf(shape.leaves, rereads) ||
+        if (stays_cached || elements() < tuning::streaming_bytes() / element_size || any_leaf(shape.leaves, rereads) ||
             shape.threads(tuning::max_tasks) < tuning::fewest_streaming_threads || leaves_lines_half_written())
             return false;
         // A fill has no inputs to push out, so it streams only if it would push out itself.
