@@ -170,7 +170,8 @@ private:
             }
             list.count = count;
             list.run_count = static_cast<int64_t>(run_count);
-            list.listed = positions.end - first;
+            // A thread often goes on to the next share.
+            list.listed = grouped_.entries() - first;
             list.entries = grouped_.order != nullptr ? grouped_.order + first : nullptr;
             list.origin[job_.entry] = first;
             lists.apply(list, spills);
