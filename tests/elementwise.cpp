@@ -47,6 +47,11 @@ TEST_CASE("integer arithmetic is defined for every value") {
     CHECK_SAME(gf::floor_divide(vec{7, -7, 1}, vec{2, 2, 0.1}), vec{3, -4, 9});
     CHECK_SAME(gf::cast<std::int8_t>(vec{1e9, -1e9, nan_value, -3.9}), ivec{127, -128, -128, -3});
     CHECK_SAME(gf::cast<std::uint8_t>(ivec{300, -1, 7}), ivec{255, 0, 7});
+    const vec edges = {0x1p31, 0x1p31 - 128, -0x1p31, -3e9, inf, -inf, nan_value, -3.9};
+    const ivec whole = {INT32_MAX, INT32_MAX - 127, INT32_MIN, INT32_MIN, INT32_MAX, INT32_MIN, INT32_MIN, -3};
+    const ivec repeated = gf::arange(67) % 8;
+    const tensor<float, 1> singles = gf::gather<0>(edges, repeated);
+    CHECK_SAME(gf::cast<int>(singles), gf::gather<0>(whole, repeated));
 }
 
 TEMPLATE_TEST_CASE("functions agree with the standard library, in SIMD lanes and in the tail", "", float, double) {

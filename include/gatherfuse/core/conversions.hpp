@@ -181,6 +181,14 @@ GATHERFUSE_INLINE void store_saturated(To* out, const batch<From>& values) {
     constexpr size_t count = batch<From>::size;
     using reals = vector_t<From, count>;
     using wide = vector_t<std::conditional_t<(sizeof(To) < 4), std::int32_t, To>, count>;
+#ifdef __SSE2__
+    if constexpr (std::same_as<To, std::int32_t> && std::same_as<From, float>) {
+        // x86 gives the lowest integer for whatever does not fit, and the highest is its complement.
+        const wide result = wide(xsimd::to_int(values).data) ^ (reals(values.data) >= 0x1p31F);
+        std::memcpy(out, &result, sizeof result);
+        return;
+    }
+#endif
     const reals lowest = reals{} + static_cast<From>(std::numeric_limits<To>::lowest());
     const auto given = reals(values.data);
     const auto too_high = given >= static_cast<From>(std::numeric_limits<To>::max());

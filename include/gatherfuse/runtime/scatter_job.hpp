@@ -173,6 +173,11 @@ inline int64_t scatter_column_groups(const scatter_job& job, const strip_evaluat
                                may_be_shared,
                                strips.lead_from(strips.keys(), 1),
                                strips.lead_from(strips.values())};
+            // The hardware follows keys that stay close, as sorted ones do.
+            if (job.exceeds_cache && rows.out_step == 0 && rows.count >= tuning::sampled_keys &&
+                !lie_far_apart(rows.count, rows.key_bytes, tuning::first_cache_bytes,
+                               [&](int64_t i) { return rows.keys[i * rows.key_step]; }))
+                rows.prefetches = false, rows.is_plain = !shares && !strips.drops();
             // A branch on each key's owner would be mispredicted.
             if (shares && rows.are_adjacent(move.run * job.element_size) && !all_within(rows.keys, rows.count, owned)) {
                 rows.count = (rows.value_step == 4   ? pick_owned<4>
