@@ -63,6 +63,17 @@ TEST_CASE("the mask functions match naive loops") {
     }
 }
 
+TEST_CASE("masked_select keeps every pattern of eight neighbours") {
+    const tensor<int, 1> places = gf::arange(256 * 8 * 10);
+    tensor<bool, 1> mask = gf::full(false, 256 * 8 * 10);
+    std::vector<double> kept;
+    for (const int place : places) {
+        mask(place) = (place / 8 >> place % 8 & 1) != 0;
+        if (mask(place)) kept.push_back(place);
+    }
+    CHECK_SAME(gf::masked_select(places, mask), list_of_values(kept));
+}
+
 TEST_CASE("unique, sort, topk and searchsorted match the standard library") {
     ref::generator random(122);
     for (const int64_t length : {0, 1, 7, 41, 300, 5000}) {

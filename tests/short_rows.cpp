@@ -183,6 +183,15 @@ TEMPLATE_TEST_CASE("positions and logsumexp are found down columns, and in short
     }
 }
 
+TEMPLATE_TEST_CASE("terms that underflow add nothing to a logsumexp", "", float, double) {
+    for (const double low : {-90.0, -104.0, -720.0, -1e30, -inf}) {
+        tensor<TestType, 2> x = gf::full(static_cast<TestType>(low), 41, 41);
+        for (int i = 0; i < 41; ++i) x(i, i) = 0;
+        CHECK_SAME(gf::logsumexp<0>(x), gf::zeros<double>(41));
+        CHECK_SAME(gf::logsumexp<1>(x), gf::zeros<double>(41));
+    }
+}
+
 TEMPLATE_TEST_CASE("the top of a short line is the start of its sorted order", "", float, std::int8_t, unsigned) {
     using limits = std::numeric_limits<TestType>;
     ref::generator random(78);

@@ -190,6 +190,17 @@ GATHERFUSE_INLINE batch<T> exp_of(const batch<T> x) {
 #endif
 }
 
+/// exp of numbers up to 0, for a sum that also has a term of 1. That absorbs whatever would underflow, so such a lane
+/// may give any tiny value.
+template <class T>
+GATHERFUSE_INLINE batch<T> exp_for_sum(const batch<T> x) {
+    constexpr T lowest = (3 - exponent_bias<T>)*std::numbers::ln2_v<T>;
+    const batch<T> bounded = xsimd::max(x, batch<T>(lowest));
+    const batch<T> exponent = nearest_multiple(bounded, std::numbers::log2e_v<T>);
+    const batch<T> power = power_of_two(exponent);
+    return multiply_add(exp_excess<float_format<T>::exp_terms>(bounded, exponent), power, power);
+}
+
 template <class T>
 inline batch<T> sigmoid_of(const batch<T> x) {
     const batch<T> one(1);

@@ -82,7 +82,7 @@ GATHERFUSE_INLINE typename Reducer::state state_of_row(const T* values, int64_t 
             const batch<T> given = count == width<T> ? load_at(values, j)
                                                      : first_lanes(load_at(values, partial_batch{j, count}), count,
                                                                    batch<T>(amax_reduction::identity<T>));
-            sums += fn::exp::simd(given - batch<T>(total.top));
+            sums += exp_for_sum(given - batch<T>(total.top));
         }
         total.sum = combine_lanes<sum_reduction>(sums);
         return total;
@@ -128,7 +128,7 @@ GATHERFUSE_INLINE void merge_columns(typename Reducer::state* states, const T* v
         top = amax_reduction::simd(top, load_at(values + term * step, columns));
     });
     for_each_scalar({0, terms}, [&](int64_t term) GATHERFUSE_INLINE_LAMBDA {
-        sum += fn::exp::simd(load_at(values + term * step, columns) - top);
+        sum += exp_for_sum(load_at(values + term * step, columns) - top);
     });
     const lanes<T> tops = lanes_of(top);
     const lanes<T> sums = lanes_of(sum);

@@ -29,6 +29,18 @@ public:
                                     _mm512_maskz_compress_epi32(kept, _mm512_loadu_si512(from + part.begin * Size)));
                 places.begin += std::popcount(kept);
             }
+#elif defined(__AVX2__)
+            for (; Size == 4 && places.size() >= 8; part.begin += 8) {
+                // The product gathers the lowest bit of each byte in the highest byte.
+                const auto kept =
+                    static_cast<unsigned>(load_vector<uint64_t>(mask_ + part.begin) * 0x0102040810204080 >> 56U);
+                const __m256i lanes = _mm256_srlv_epi32(_mm256_set1_epi32(static_cast<int>(kept_lanes[kept])),
+                                                        _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28));
+                const __m256i packed =
+                    _mm256_permutevar8x32_epi32(load_vector<__m256i>(from + part.begin * Size), lanes);
+                std::memcpy(to + places.begin * Size, &packed, sizeof packed);
+                places.begin += std::popcount(kept);
+            }
 #endif
             pack_one_by_one(part.begin, places,
                             [=](int64_t place, int64_t i) { std::memcpy(to + place * Size, from + i * Size, Size); });
@@ -50,6 +62,16 @@ public:
     }
 
 private:
+    /// For each set of eight lanes, their numbers in order, in four bits each.
+    static constexpr std::array<std::uint32_t, 256> kept_lanes = [] {
+        std::array<std::uint32_t, 256> table{};
+        std::uint32_t* const entries = table.data();
+        // A set is its lowest lane, and then the rest.
+        for (unsigned set = 1; set < table.size(); ++set)
+            entries[set] = entries[set & (set - 1)] << 4U | static_cast<unsigned>(__builtin_ctz(set));
+        return table;
+    }();
+
     /// Every value is written, and only those that are kept move the place on: a branch would be mispredicted.
     template <class Put>
     GATHERFUSE_INLINE void pack_one_by_one(int64_t i, interval places, Put put) const {
