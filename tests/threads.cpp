@@ -528,7 +528,28 @@ TEST_CASE("rows that each go to several keys make one list, which threads partit
     const auto spread = [&](const auto& some) { return gf::expand(some, bags, members, width); };
     check(index, spread(of_bags), "grouped by destination");
     check(index, spread(of_members), "grouped by destination");
-    check(index, gf::lazy(of_bags) * of_members, "scatter");
+    check(index, gf::lazy(of_bags) * of_members, "grouped by destination");
+}
+
+TEST_CASE("weighted rows of bags are scattered in the index's order") {
+    ref::generator random(43);
+    constexpr int64_t bags = 2501, members = 11;
+    for (const auto& [rows, width] : {std::pair{40, 16}, {3000, 27}, {9000, 64}, {40'000, 75}}) {
+        INFO(rows << " rows of " << width);
+        const auto table = random.values({rows, width}).as<float, 2>();
+        const auto index = random.values({bags, members}, -1, rows - 1).as<int, 2>();
+        const auto of_bags = random.values({bags, 1, width}).as<float, 3>();
+        const auto weights = random.values({bags, members, 1}).as<float, 3>();
+        const auto source = gf::lazy(of_bags) * weights;
+        const floats values = gf::reshape(source, -1, width);
+        const floats added = gf::index_add<0>(table, gf::reshape(index, -1), values, gf::skip);
+        const floats copied = gf::index_copy<0>(table, gf::reshape(index, -1), values, gf::skip);
+        for (const int threads : {1, 2, 8}) {
+            const thread_count use(threads);
+            CHECK((gf::eval(gf::index_add<0>(table, index, source, gf::skip)) == added));
+            CHECK((gf::eval(gf::index_copy<0>(table, index, source, gf::skip)) == copied));
+        }
+    }
 }
 
 TEST_CASE("threads that sort the rows of a scatter keep the NaNs that one thread does") {

@@ -39,9 +39,14 @@ struct update_list {
     const void* start_if_reached = nullptr;
 };
 
-template <size_t V>
+/// Where an index has several dimensions, an entry may be a *pair*. Its bits from this one on then count on from the
+/// origin's second counter.
+inline constexpr unsigned pair_shift = 32;
+
+template <bool Pairs = false, size_t V>
 GATHERFUSE_INLINE point<V> listed_point(point<V> origin, int64_t entry) {
-    origin[0] = entry;
+    origin[0] = Pairs ? static_cast<std::uint32_t>(entry) : entry;
+    if constexpr (Pairs) origin[1] += entry >> pair_shift;
     return origin;
 }
 
@@ -50,14 +55,15 @@ inline constexpr prefetch_request listed_rows{.jumping = bit(0), .dense = true};
 inline constexpr prefetch_request listed_addresses{.jumping = bit(0), .addresses = true};
 
 /// For lists in which each entry is a run of its own.
-template <class Kernel>
+template <class Kernel, bool Pairs>
 void scatter_listed_rows(const void* erased, const update_list& erased_list) {
     using T = value_t<Kernel>;
     constexpr size_t V = Kernel::counters;
     auto source = static_cast<const Kernel*>(erased)->source;
     const update_list list = erased_list;
-    const auto at = [&](int64_t i)
-                        GATHERFUSE_INLINE_LAMBDA { return listed_point(leading<V>(list.origin), list.entries[i]); };
+    const auto at = [&](int64_t i) GATHERFUSE_INLINE_LAMBDA {
+        return listed_point<Pairs>(leading<V>(list.origin), list.entries[i]);
+    };
     // The first turns only prefetch.
     const int64_t lead = list.prefetches_source || list.prefetches_places ? std::min(list.distance, list.count) : 0;
     for (int64_t ahead = 0, i = -lead; i < list.count; ++ahead, ++i) {
@@ -113,6 +119,7 @@ GATHERFUSE_INLINE void prefetch_later_place(const update_list& list, const liste
 /// Where a tile's list comes from.
 enum class list_kind : std::uint8_t {
     bucket,
+    bucket_of_pairs,
     /// A plan comes to every place in turn, so the hardware follows those.
     plan,
     /// Its entries also count up from the origin's.
@@ -138,14 +145,16 @@ template <tile_kind Kind, list_kind List, class Kernel, bool Shares = false>
     const int64_t* const entries = list.entries;
     const int64_t distance = list.distance;
     const auto at = [&](int64_t i) GATHERFUSE_INLINE_LAMBDA {
-        return listed_point(origin, List == list_kind::plan_in_order ? origin[0] + i : entries[i]);
+        return listed_point < List ==
+               list_kind::bucket_of_pairs > (origin, List == list_kind::plan_in_order ? origin[0] + i : entries[i]);
     };
     using totals = held_tile<Kind, typename Kernel::reduction_type, T>;
     const int64_t loaded = totals::loaded(tile.columns.size());
     const int64_t wanted = Kind == tile_kind::rest ? tile.prefetched_columns : loaded;
     for (int64_t r = tile.runs.begin, i = r > 0 ? list.runs[r - 1].end : 0; r < tile.runs.end; ++r) {
         const tile_of_run<T> run(list, tile, r, i);
-        if constexpr (List == list_kind::bucket) prefetch_later_place(list, tile, r, loaded * int64_t{sizeof(T)});
+        if constexpr (List == list_kind::bucket || List == list_kind::bucket_of_pairs)
+            prefetch_later_place(list, tile, r, loaded * int64_t{sizeof(T)});
         totals held(run.out, run.start, tile.columns.size());
 #pragma GCC unroll 1
         for (int64_t first = tile.columns.begin; i < run.end; ++i) {

@@ -142,6 +142,8 @@ struct scatter_functions {
     grouped_tile_loop joined_tile;
     void (*sorted)(const void* kernel, const sorted_groups& job);
     bool moves_rows;
+    /// Its listed loops, other than the joined tile, take pairs.
+    bool lists_pairs;
     /// No value is NaN, whose sign may differ from one loop to another.
     bool is_integral;
     /// In whole batches, the tiles and the listed loop keep the same NaNs.
@@ -151,7 +153,7 @@ struct scatter_functions {
 };
 
 /// A plan's scatters get the loops that follow its groups, and no direct one.
-template <class Kernel, bool Planned>
+template <class Kernel, bool Planned, bool Pairs>
 inline constexpr scatter_functions scatter_functions_for = [] {
     using T = value_t<Kernel>;
     using Reduction = typename Kernel::reduction_type;
@@ -174,7 +176,7 @@ inline constexpr scatter_functions scatter_functions_for = [] {
     functions.simd_width = combines_batches<Reduction, T> ? width<T> : 1;
     if constexpr (fuses && Kernel::moves_rows && combines_batches<Reduction, T> &&
                   !picks_along<Source, inner, inner + 1>) {
-        constexpr list_kind lists = Planned ? list_kind::plan : list_kind::bucket;
+        constexpr list_kind lists = Planned ? list_kind::plan : Pairs ? list_kind::bucket_of_pairs : list_kind::bucket;
         functions.full_tile = scatter_grouped_tile<tile_kind::full, lists, Kernel>;
         functions.rest_tile = scatter_grouped_tile<tile_kind::rest, lists, Kernel>;
         if constexpr (inner >= 2) functions.joined_tile = scatter_joined_tile<Kernel>;
@@ -183,7 +185,8 @@ inline constexpr scatter_functions scatter_functions_for = [] {
                 scatter_grouped_tile<tile_kind::full, list_kind::plan_in_order, Kernel,
                                      !std::is_void_v<shared_index_t<Source, Kernel::counters>>>;
         } else {
-            functions.listed = scatter_listed_rows<Kernel>;
+            functions.listed = scatter_listed_rows<Kernel, Pairs>;
+            functions.lists_pairs = Pairs;
             functions.direct = scatter_rows_directly<Kernel>;
         }
         functions.fits = [](const void* kernel) {

@@ -207,7 +207,8 @@ template <order Preferred, class Tree>
     if constexpr (is_plan<Index>) groups = index.op.plan;
     const value_view self = view_of(child<0>(tree), plan);
     const nest counters = nest_of(kernel, loop_extents<Order>(picked), plan);
-    const scatter_description about{scatter_functions_for<decltype(kernel), is_plan<Index>>,
+    const scatter_description about{scatter_functions_for<decltype(kernel), is_plan<Index>,
+                                                          (!is_plan<Index> && Index::rank > 1 && rank > Index::rank)>,
                                     &tree.op.reduction,
                                     counters_of_dimensions<Order, rank>,
                                     tree.op.addressing.axis(),

@@ -77,7 +77,7 @@ private:
 class listed_values {
 public:
     explicit listed_values(const scatter_job& job)
-        : extent_(job.entry == job.shape.lead() ? 0 : job.shape.loops[job.listed]) {
+        : extent_(job.entry == job.shape.lead() ? 0 : job.shape.loops[job.listed]), is_paired_(job.is_paired) {
         for (size_t v = job.listed + 1; v <= job.entry; ++v) stride_ *= job.shape.loops[v];
     }
 
@@ -85,6 +85,10 @@ public:
         return [next, *this](int64_t i) GATHERFUSE_INLINE_LAMBDA {
             if (extent_ == 0) [[likely]]
                 return next.entry(i);
+            if (is_paired_) {
+                const int64_t plane = quick_quotient(next.entry(i), extent_);
+                return (plane << pair_shift) + next.entry(i) - plane * extent_;
+            }
             const int64_t position = quick_quotient(next.entry(i), stride_);
             return position < extent_ ? position : position % extent_;
         };
@@ -94,6 +98,7 @@ private:
     /// Of the listed counter, among the entries. The extent is 0 if they have no other.
     int64_t extent_;
     int64_t stride_ = 1;
+    bool is_paired_;
 };
 
 [[GATHERFUSE_APART]] inline void apply_bucket_in_order(const scatter_job& job, const list_applier& lists,

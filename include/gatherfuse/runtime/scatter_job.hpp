@@ -21,6 +21,8 @@ struct scatter_setup {
     bool is_one_list = false;
     /// That one, whose values a list holds. It is `entry` unless each row of the source goes to several keys.
     size_t listed = 0;
+    /// The source moves along two after all, which are the first two, and a list holds pairs of their values.
+    bool is_paired = false;
     /// Each key moves enough to be worth listing, and is the same along the counters inside `entry`.
     bool wide = false;
     /// Neighbouring keys lie closer in the destination than the columns of a row do, so it is finished column by

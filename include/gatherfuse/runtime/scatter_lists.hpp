@@ -263,9 +263,9 @@ private:
             do {
                 for (size_t v = 0; v < job.entry; ++v) plane[v] = {at[v], at[v] + 1};
                 if (entries.begin == part[job.entry].begin && !job.is_one_list) collected.start_plane();
-                const auto entry_at = [first = at[job.listed], step = job.listed == job.entry ? 1 : 0](int64_t i) {
-                    return first + i * step;
-                };
+                const auto entry_at = [first =
+                                           at[job.listed] + (job.is_paired ? (at[0] - part[0].begin) << pair_shift : 0),
+                                       step = job.listed == job.entry ? 1 : 0](int64_t i) { return first + i * step; };
                 const auto key_at = [=](int64_t i) { return keys[i]; };
                 if (owners > 1)
                     collected.add(entries.size(), entry_at, key_at, owns);

@@ -192,7 +192,9 @@ private:
         if (setup_.wide && setup_.exceeds_cache) facts_.source_order = order_of_source(shape, setup_.entry);
         const bool rows_fit = step == 1 && row_bytes >= tuning::narrowest_fused_row_bytes;
         const bool elements_fit = step == 0 && key_stride == 1 && shape.loops[inner] >= tuning::fewest_fused_picks;
-        if (!shape.fuses(functions.fits)) return;
+        if (!shape.fuses(functions.fits) ||
+            (functions.lists_pairs && *std::max_element(shape.loops.begin(), shape.loops.end()) > INT32_MAX))
+            return;
         setup_.fuses_planes = functions.joined_tile != nullptr && setup_.wide && setup_.joins_planes && rows_adjoin &&
                               setup_.columns() % functions.simd_width == 0 &&
                               2 * setup_.columns() <= most_batches * functions.simd_width;
@@ -208,7 +210,7 @@ private:
     }
 
     /// Lets a list run on from one plane into the next, if one counter still tells where each entry's source is. It
-    /// does in the gradient of a sum over bags, whose every member gets its bag's row.
+    /// does in the gradient of a sum over bags, whose every member gets its bag's row. With weights it takes two.
     [[GATHERFUSE_COLD]] void join_lists() {
         size_t moving = max_rank;
         for (size_t v = 0; v <= setup_.entry; ++v) {
@@ -216,7 +218,10 @@ private:
             const bool moves = any_leaf(part_of_scatter(shape, false).leaves, [v](const leaf_entry& leaf) {
                 return leaf.strides != nullptr && leaf.strides[v] != 0;
             });
-            if (out.strides[v] != 0 || (moves && std::exchange(moving, v) != max_rank)) return;
+            if (out.strides[v] != 0) return;
+            if (!moves || std::exchange(moving, v) == max_rank) continue;
+            if (setup_.entry != 1 || !setup_.functions.lists_pairs || setup_.fuses_planes) return;
+            setup_.is_paired = true;
         }
         setup_.is_one_list = true;
         setup_.listed = std::min(moving, setup_.entry);
