@@ -194,8 +194,8 @@ GATHERFUSE_INLINE batch<T> exp_of(const batch<T> x) {
 /// may give any tiny value.
 template <class T>
 GATHERFUSE_INLINE batch<T> exp_for_sum(const batch<T> x) {
-    constexpr T lowest = (3 - exponent_bias<T>)*std::numbers::ln2_v<T>;
-    const batch<T> bounded = xsimd::max(x, batch<T>(lowest));
+    constexpr T lowest = std::numbers::ln2_v<T> * T{3 - exponent_bias<T>};
+    const batch<T> bounded = first_if_beyond<true>(x, batch<T>(lowest));
     const batch<T> exponent = nearest_multiple(bounded, std::numbers::log2e_v<T>);
     const batch<T> power = power_of_two(exponent);
     return multiply_add(exp_excess<float_format<T>::exp_terms>(bounded, exponent), power, power);

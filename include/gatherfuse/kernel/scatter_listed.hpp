@@ -140,20 +140,20 @@ template <tile_kind Kind, list_kind List, class Kernel, bool Shares = false>
         if (!share_lookup<V>(trial)) return scatter_grouped_tile<Kind, List, Kernel>(erased, list, given);
         share_lookup<V>(source);
     }
+    constexpr bool has_pairs = List == list_kind::bucket_of_pairs;
     listed_tile tile = given;
     point<V> origin = leading<V>(list.origin);
     const int64_t* const entries = list.entries;
     const int64_t distance = list.distance;
     const auto at = [&](int64_t i) GATHERFUSE_INLINE_LAMBDA {
-        return listed_point < List ==
-               list_kind::bucket_of_pairs > (origin, List == list_kind::plan_in_order ? origin[0] + i : entries[i]);
+        return listed_point<has_pairs>(origin, List == list_kind::plan_in_order ? origin[0] + i : entries[i]);
     };
     using totals = held_tile<Kind, typename Kernel::reduction_type, T>;
     const int64_t loaded = totals::loaded(tile.columns.size());
     const int64_t wanted = Kind == tile_kind::rest ? tile.prefetched_columns : loaded;
     for (int64_t r = tile.runs.begin, i = r > 0 ? list.runs[r - 1].end : 0; r < tile.runs.end; ++r) {
         const tile_of_run<T> run(list, tile, r, i);
-        if constexpr (List == list_kind::bucket || List == list_kind::bucket_of_pairs)
+        if constexpr (List == list_kind::bucket || has_pairs)
             prefetch_later_place(list, tile, r, loaded * int64_t{sizeof(T)});
         totals held(run.out, run.start, tile.columns.size());
 #pragma GCC unroll 1

@@ -152,7 +152,8 @@ struct scatter_functions {
     int64_t simd_width;
 };
 
-/// A plan's scatters get the loops that follow its groups, and no direct one.
+/// A plan's scatters get the loops that follow its groups, and no direct one. Others list `Pairs` if their index has
+/// several dimensions.
 template <class Kernel, bool Planned, bool Pairs>
 inline constexpr scatter_functions scatter_functions_for = [] {
     using T = value_t<Kernel>;

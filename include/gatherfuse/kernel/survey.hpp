@@ -47,8 +47,8 @@ struct leaf_entry {
 
     /// Whether both point at one element. A temporary may have no address yet, so it is known by its value.
     [[nodiscard]] bool starts_with(const leaf_entry& other) const {
-        return origin.value == other.origin.value &&
-               (origin.value != nullptr ? origin.offset == other.origin.offset : address() == other.address());
+        return origin.value == other.origin.value && address() == other.address() &&
+               (origin.value == nullptr || origin.offset == other.origin.offset);
     }
 
     /// How far apart two neighbouring positions lie that its index may pick.

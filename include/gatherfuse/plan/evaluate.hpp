@@ -41,7 +41,8 @@ template <order Order = order::rows, class Recorder = no_gradients, bool Partial
 /// For a tree that is to be delivered whole.
 template <order Order = order::rows, class Tree>
 GATHERFUSE_INLINE value_view add_result(const Tree& tree, program& plan) {
-    return add_tree < Order, no_gradients, false, Order == order::rows && has_result_form < Tree >> (tree, plan);
+    constexpr bool has_own_form = Order == order::rows && has_result_form<Tree>;
+    return add_tree<Order, no_gradients, false, has_own_form>(tree, plan);
 }
 
 /// Whether a bound tree is one loop as it stands.

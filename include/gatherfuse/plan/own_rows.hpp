@@ -86,7 +86,7 @@ template <class Index>
     const int64_t entries = stored_entries(shape, index, counter_strides(scatter, out).first);
     const int64_t source_bytes = shape.points() * out.element_size;
     if (entries == 0 || source_bytes < std::max(entries * tuning::narrowest_fused_row_bytes, 2 * keys) ||
-        keys > std::numeric_limits<std::int32_t>::max() || index.element_size < 4 ||
+        keys > std::numeric_limits<std::int32_t>::max() || (index.element_size != 4 && index.element_size != 8) ||
         !picks_own_places(scatter, index, out))
         return false;
     // A negative index is read as a large one.

@@ -192,6 +192,7 @@ private:
         if (setup_.wide && setup_.exceeds_cache) facts_.source_order = order_of_source(shape, setup_.entry);
         const bool rows_fit = step == 1 && row_bytes >= tuning::narrowest_fused_row_bytes;
         const bool elements_fit = step == 0 && key_stride == 1 && shape.loops[inner] >= tuning::fewest_fused_picks;
+        // Each half of a pair has 32 bits.
         if (!shape.fuses(functions.fits) ||
             (functions.lists_pairs && *std::max_element(shape.loops.begin(), shape.loops.end()) > INT32_MAX))
             return;
