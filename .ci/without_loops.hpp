@@ -7,7 +7,8 @@
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
-template <order Order = order::rows, class Recorder = no_gradients, bool Partial = false, class Tree>
+template <order Order = order::rows, class Recorder = no_gradients, bool Partial = false, bool IsResult = false,
+          class Tree>
     requires(Tree::rank <= max_rank)
 value_view add_tree(const Tree& /*tree*/, program& /*plan*/) {
     return {};
