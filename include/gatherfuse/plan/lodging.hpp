@@ -22,9 +22,7 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
             if (leaf.origin.value == nullptr || leaf.origin.value->home != &value) continue;
             // An index is read again to name a bad one.
             fits = fits && &next == &writer && !leaf.through.as_index && leaf.variables == shape.counters &&
-                   leaf.origin.offset == 0;
-            for (size_t v = 0; fits && v < shape.counters; ++v)
-                fits = shape.loops[v] == 1 || leaf.strides[v] == next.work->out.strides[v];
+                   leaf.origin.offset == 0 && shape.step_alike(leaf.strides, next.work->out.strides.data());
         }
     });
     return fits;

@@ -11,20 +11,18 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 template <class Index>
 [[GATHERFUSE_APART]] bool are_distinct(const std::byte* indices, int64_t count, int64_t size) {
     const buffer storage(size + 1, 1);
-    auto* const marks = storage.as<std::uint8_t>();
-    in_shares(size, [=](interval some) { std::fill_n(marks + some.begin, some.size(), 0); });
+    auto* const marks = storage.as<bool>();
+    in_shares(size, [=](interval some) { std::fill_n(marks + some.begin, some.size(), false); });
     in_shares(count, [=](interval some) {
         for (int64_t i = some.begin; i < some.end; ++i) {
             Index index;
             std::memcpy(&index, indices + i * int64_t{sizeof index}, sizeof index);
-            __atomic_store_n(marks + std::min<uint64_t>(index, static_cast<uint64_t>(size)), 1, __ATOMIC_RELAXED);
+            __atomic_store_n(marks + std::min<uint64_t>(index, static_cast<uint64_t>(size)), true, __ATOMIC_RELAXED);
         }
     });
     int64_t marked = 0;
     in_shares(size, [&marked, marks](interval some) {
-        std::uint32_t found = 0;
-        for (int64_t key = some.begin; key < some.end; ++key) found += marks[key];
-        __atomic_fetch_add(&marked, found, __ATOMIC_RELAXED);
+        __atomic_fetch_add(&marked, count_flags(marks + some.begin, some.size()), __ATOMIC_RELAXED);
     });
     return marked == count;
 }
@@ -47,11 +45,6 @@ template <class Index>
 [[GATHERFUSE_COLD]] inline bool picks_own_places(const step& scatter, const leaf_entry& index, const any_tensor& out) {
     const nest& shape = scatter.work->shape;
     const auto [strides, key_stride] = counter_strides(scatter, out);
-    const auto steps_by = [&](const leaf_entry& leaf, const int64_t* wanted) {
-        for (size_t v = 0; v < shape.counters; ++v)
-            if (shape.loops[v] > 1 && leaf.strides[v] != wanted[v]) return false;
-        return true;
-    };
     size_t own_reads = 0;
     bool follows_index = false;
     for (size_t n = shape.key_nodes; n < shape.nodes.size(); ++n) {
@@ -60,12 +53,13 @@ template <class Index>
             const leaf_entry* const other = shape.nodes[n - 1].leaf;
             follows_index = !node.drops && node.size >= shape.nodes[1].size && other != nullptr &&
                             other->data != nullptr && other->starts_with(index) &&
-                            other->element_size == index.element_size && steps_by(*other, index.strides);
+                            other->element_size == index.element_size &&
+                            shape.step_alike(other->strides, index.strides);
         }
         const leaf_entry* const leaf = node.leaf;
         if (leaf != nullptr && follows_index && leaf->data != nullptr && leaf->address() == out.data &&
             leaf->element_size == out.element_size && leaf->variables == shape.counters + 1 &&
-            leaf->strides[shape.counters] == key_stride && steps_by(*leaf, strides.data()))
+            leaf->strides[shape.counters] == key_stride && shape.step_alike(leaf->strides, strides.data()))
             ++own_reads;
     }
     size_t all_reads = 0;

@@ -17,8 +17,7 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
         if (leaf.strides == nullptr || leaf.variables != shape.counters || leaf.address() != out.data ||
             leaf.element_size != out.element_size)
             return false;
-        for (size_t v = 0; v < shape.counters; ++v)
-            if (shape.loops[v] > 1 && leaf.strides[v] != strides[v]) return false;
+        if (!shape.step_alike(leaf.strides, strides.data())) return false;
         // A whole reduction has the same counters, but reads every element for its one result.
         return shape.points() == out.size();
     };

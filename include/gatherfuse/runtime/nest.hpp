@@ -47,6 +47,13 @@ struct nest {
         return v;
     }
 
+    /// Whether two sets of strides agree along every counter that has more than one value.
+    [[nodiscard, gnu::noinline, GATHERFUSE_COLD]] bool step_alike(const int64_t* a, const int64_t* b) const {
+        for (size_t v = 0; v < counters; ++v)
+            if (loops[v] > 1 && a[v] != b[v]) return false;
+        return true;
+    }
+
     /// How far ahead to prefetch rows of that many `columns`, if they come from the largest table that it looks things
     /// up in.
     [[nodiscard, gnu::noinline, GATHERFUSE_COLD]] int64_t rows_ahead(int64_t columns) const {
