@@ -46,6 +46,18 @@ GATHERFUSE_INLINE void prefetch_row(const void* start, int64_t bytes) {
     if (bytes > int64_t{sizeof(double)}) prefetch_line(first + bytes - 1);
 }
 
+/// Asks for from half of `Most` bytes to all, without a branch: half of the lines are counted from each end.
+template <int64_t Most>
+GATHERFUSE_INLINE void prefetch_tile(const void* start, int64_t bytes) {
+    using tuning::cache_line;
+    constexpr int64_t lines = ceil_div(Most, cache_line) + 1;
+    const auto* first = static_cast<const char*>(start);
+#pragma GCC unroll 32
+    for (int64_t line = 0; line < lines; ++line)
+        prefetch_line(line < (lines + 1) / 2 ? first + line * cache_line
+                                             : first + bytes - 1 - (lines - 1 - line) * cache_line);
+}
+
 inline constexpr int64_t stream_alignment = 16;
 
 /// Stores past the cache. Needs only the 16 bytes of alignment that malloc gives.

@@ -162,6 +162,9 @@ inline constexpr int64_t permuted_ahead_bytes = 4096;
 inline constexpr int64_t transposed_columns = 64;
 /// Fused loops take rows from this size on, or with this many lookups. Strips are quicker on narrower ones.
 inline constexpr int64_t narrowest_fused_row_bytes = cache_line, fewest_fused_picks = 8;
+/// Narrower rows that are looked up still gain from tiles: in a reduction, with this many columns and this many
+/// elements for each row of results; and through a sorted plan, with groups of this average length.
+inline constexpr int64_t fewest_tiled_columns = 4, smallest_tiled_table = 24, shortest_tiled_group = 2;
 /// A fused reduction also needs this many terms in all for each call of its loop.
 inline constexpr int64_t fewest_fused_terms = 256;
 

@@ -30,6 +30,9 @@ struct fold_job {
     any_extents next;
     /// How many lookups ahead to prefetch; 0 for none.
     int64_t ahead;
+    /// For a fold across: the rows that have that many terms, and those that have `tuning::index_lead`.
+    int64_t rows_ahead = 0;
+    int64_t rows_of_index_lead = 0;
 };
 
 template <class Monoid, size_t V, class Kernel>
@@ -69,39 +72,43 @@ template <class Monoid, size_t V, class Kernel>
 
 /// One tile of a fold across, which takes at most `tuning::terms_per_lane` terms for each row.
 template <tile_kind Kind, class Monoid, size_t V, class Kernel>
-void fold_tile(const void* erased, const fold_job& job, interval columns, void* totals) {
+[[GATHERFUSE_APART]] void fold_tile(const void* erased, const fold_job& job, int64_t columns, void* totals) {
+    using tile = held_tile<Kind, Monoid, value_t<Kernel>>;
     auto kernel = *static_cast<const Kernel*>(erased);
     const interval terms = job.terms;
     const int64_t ahead = contains<Kernel>(has::lookup) ? job.ahead : 0;
     // Rows with few terms prefetch the same terms of a later row. Others prefetch their own later terms while they can.
-    const int64_t rows_ahead = ceil_div(ahead, job.extent);
     const bool looks_along = ahead != 0 && terms.end + terms.size() <= job.extent;
     const int64_t terms_ahead = looks_along ? terms.size() : -terms.begin;
-    const int64_t index_lead = ceil_div(tuning::index_lead, job.extent);
-    auto* out = static_cast<value_t<Kernel>*>(totals) + (columns.begin - job.run.begin);
+    const interval loaded = tile::loaded(columns);
+    auto* out = static_cast<value_t<Kernel>*>(totals);
     point<V + 1> here = with(leading<V>(job.at), 0);
     for (int64_t row = 0; row < job.rows; ++row, ++here[V - 2], out += job.run.size()) {
         point<V + 1> later = here;
-        later[V - 2] = std::min(here[V - 2] + rows_ahead + index_lead, job.rows_end - 1);
+        later[V - 2] = std::min(here[V - 2] + job.rows_ahead + job.rows_of_index_lead, job.rows_end - 1);
         for (later[V] = terms.begin; ahead != 0 && later[V] < terms.end; later[V] += tuning::indices_in_a_line)
-            kernel.template prefetch<V - 1, prefetch_request{.jumping = bit(V), .addresses = true}>(later, columns);
-        later[V - 2] = here[V - 2] + (looks_along ? 0 : rows_ahead);
+            kernel.template prefetch<V - 1, prefetch_request{.jumping = bit(V), .addresses = true}>(later, loaded);
+        later[V - 2] = here[V - 2] + (looks_along ? 0 : job.rows_ahead);
         if (later[V - 2] >= job.rows_end) later = with(leading<V>(job.next), 0);
-        held_tile<Kind, Monoid, value_t<Kernel>> held(out, &Monoid::template identity<value_t<Kernel>>, columns.size());
+        tile held(out, &Monoid::template identity<value_t<Kernel>>, columns);
 #pragma GCC unroll 1
-        for (int64_t term = terms.begin, first = columns.begin; term < terms.end; ++term) {
-            hide_value(first);
-            const interval loaded{first, first + decltype(held)::loaded(columns.size())};
+        for (int64_t term = terms.begin; term < terms.end; ++term) {
             here[V] = term, later[V] = term + terms_ahead;
             if (ahead != 0) [[likely]]
-                kernel.template prefetch<V - 1, prefetch_request{.jumping = bit(V), .dense = true}>(later, loaded);
-            held.combine(read_row<V - 1>(kernel, here, loaded), first);
+                kernel.template prefetch<V - 1, tile::rows_along(V)>(later, loaded);
+            held.combine(read_row<V - 1>(kernel, here, loaded));
         }
         held.store(out);
     }
 }
 
-using fold_tile_loop = void (*)(const void* kernel, const fold_job& job, interval columns, void* totals);
+using fold_tile_loop = void (*)(const void* kernel, const fold_job& job, int64_t columns, void* totals);
+
+template <class Monoid, size_t V, class Kernel>
+inline constexpr loops_of_tiles<fold_tile_loop> fold_tiles{
+    fold_tile<tile_kind::partial, Monoid, V, Kernel>, fold_tile<tile_kind::two_batches, Monoid, V, Kernel>,
+    fold_tile<tile_kind::four_batches, Monoid, V, Kernel>, fold_tile<tile_kind::eight_batches, Monoid, V, Kernel>,
+    fold_tile<tile_kind::full, Monoid, V, Kernel>};
 
 /// The typed parts of a fold. The functions are null if it has no fused loop.
 struct fold_functions {
@@ -110,8 +117,7 @@ struct fold_functions {
     int64_t most_terms = 0;
     /// Each writes the total of the job's terms for its results.
     void (*along)(const void* kernel, const fold_job& job, void* totals) = nullptr;
-    fold_tile_loop across_full = nullptr;
-    fold_tile_loop across_rest = nullptr;
+    loops_of_tiles<fold_tile_loop> across{};
 };
 
 template <class Reducer, fold_direction Direction, size_t V, class Kernel>
@@ -120,12 +126,8 @@ inline constexpr fold_functions fold_functions_for = [] {
     if constexpr (!reduces_batches<Reducer> || !has_fused_loops<Kernel> || Kernel::nodes == 1)
         return fold_functions{Direction};
     else if constexpr (Direction == fold_direction::across && !picks_along<Kernel, V - 1, V + 1>)
-        return fold_functions{Direction,
-                              fits_rows<V - 1, dense_row<Kernel, V - 1>, Kernel>,
-                              tuning::terms_per_lane,
-                              nullptr,
-                              fold_tile<tile_kind::full, typename Reducer::monoid, V, Kernel>,
-                              fold_tile<tile_kind::rest, typename Reducer::monoid, V, Kernel>};
+        return fold_functions{Direction, fits_rows<V - 1, dense_row<Kernel, V - 1>, Kernel>, tuning::terms_per_lane,
+                              nullptr, fold_tiles<typename Reducer::monoid, V, Kernel>};
     else if constexpr (Direction == fold_direction::along && !picks_along<Kernel, V, V + 1>)
         return fold_functions{Direction, fits_rows<V, unit_row<V>, Kernel>, longest_totalled_row<value_t<Kernel>>,
                               fold_along<typename Reducer::monoid, V, Kernel>};

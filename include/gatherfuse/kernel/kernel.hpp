@@ -104,6 +104,8 @@ struct prefetch_request {
     bool shuffled = false;
     /// Each row is known to have unit steps, or to repeat one value.
     bool dense = false;
+    /// If this is not 0, the run has from half as many columns to this many.
+    int64_t tile_columns = 0;
 };
 
 template <class T>

@@ -261,10 +261,12 @@ struct load_kernel {
                 prefetch_line(row);
             else if (strides[Inner] == 1 && Request.shuffled)
                 prefetch_bytes(row, run.size() * size);
-            else if (is_unit || strides[Inner] == 1)
-                prefetch_row(displaced(row, run.begin * size), loaded_count<T>(run.size()) * size);
-            else
+            else if (!is_unit && strides[Inner] != 1)
                 prefetch_line(displaced(row, run.begin * strides[Inner] * size));
+            else if constexpr (Request.tile_columns > 0)
+                prefetch_tile<Request.tile_columns * size>(displaced(row, run.begin * size), run.size() * size);
+            else
+                prefetch_row(displaced(row, run.begin * size), loaded_count<T>(run.size()) * size);
         }
     }
 };

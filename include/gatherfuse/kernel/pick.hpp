@@ -149,7 +149,7 @@ private:
             // A prefetch cannot fault, so the position is checked only if something would be read there.
             if ((Request.dense && !contains<Body>(has::lookup)) || within(position, size))
                 body.template prefetch<Inner, prefetch_request{Request.jumping, Request.picked | bit(Slot), false,
-                                                               false, Request.dense}>(
+                                                               false, Request.dense, Request.tile_columns}>(
                     with(at, static_cast<int64_t>(position)), run);
         }
     }

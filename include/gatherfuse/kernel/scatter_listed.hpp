@@ -86,10 +86,9 @@ struct listed_tile {
     interval columns;
     /// The bytes from a run's place to the first of these columns.
     int64_t offset;
-    /// The entries before this one prefetch a later one's rows, and a still later one's indices.
+    /// The entries before this one prefetch a later one's rows and, unless they are in order, a still later one's
+    /// indices.
     int64_t prefetched_until;
-    /// How many columns they ask for, unless the tile is full, and so asks for its own.
-    int64_t prefetched_columns;
 };
 
 /// Where a tile of one run lies, and what it starts from.
@@ -127,19 +126,15 @@ enum class list_kind : std::uint8_t {
 };
 
 /// For lists that are sorted by key. Each place's tile is finished in registers before the next is touched.
-/// Even while it waits on memory, its speed follows its count of instructions. So a full tile of entries that are in
-/// order has a loop of its own, which steps through the indices. If its gathers may have one index, a loop that
-/// `Shares` it is tried first.
-template <tile_kind Kind, list_kind List, class Kernel, bool Shares = false>
+/// Even while it waits on memory, its speed follows its count of instructions. So entries that are in order have loops
+/// of their own, which step through the indices. Those also take it that their gathers share one index, and
+/// that the indices have been prefetched.
+template <tile_kind Kind, list_kind List, class Kernel>
 [[GATHERFUSE_APART]] void scatter_grouped_tile(const void* erased, const update_list& list, const listed_tile& given) {
     using T = value_t<Kernel>;
     constexpr size_t V = Kernel::counters;
     auto source = static_cast<const Kernel*>(erased)->source;
-    if constexpr (Shares) {
-        auto trial = source;
-        if (!share_lookup<V>(trial)) return scatter_grouped_tile<Kind, List, Kernel>(erased, list, given);
-        share_lookup<V>(source);
-    }
+    if constexpr (List == list_kind::plan_in_order) share_lookup<V>(source);
     constexpr bool has_pairs = List == list_kind::bucket_of_pairs;
     listed_tile tile = given;
     point<V> origin = leading<V>(list.origin);
@@ -149,21 +144,21 @@ template <tile_kind Kind, list_kind List, class Kernel, bool Shares = false>
         return listed_point<has_pairs>(origin, List == list_kind::plan_in_order ? origin[0] + i : entries[i]);
     };
     using totals = held_tile<Kind, typename Kernel::reduction_type, T>;
-    const int64_t loaded = totals::loaded(tile.columns.size());
-    const int64_t wanted = Kind == tile_kind::rest ? tile.prefetched_columns : loaded;
+    const int64_t columns = tile.columns.size();
+    const interval loaded = totals::loaded(columns);
     for (int64_t r = tile.runs.begin, i = r > 0 ? list.runs[r - 1].end : 0; r < tile.runs.end; ++r) {
         const tile_of_run<T> run(list, tile, r, i);
         if constexpr (List == list_kind::bucket || has_pairs)
-            prefetch_later_place(list, tile, r, loaded * int64_t{sizeof(T)});
-        totals held(run.out, run.start, tile.columns.size());
+            prefetch_later_place(list, tile, r, columns * int64_t{sizeof(T)});
+        totals held(run.out, run.start, columns);
 #pragma GCC unroll 1
-        for (int64_t first = tile.columns.begin; i < run.end; ++i) {
-            hide_value(first);
+        for (; i < run.end; ++i) {
             if (i < tile.prefetched_until) [[likely]] {
-                source.template prefetch<V - 1, listed_addresses>(at(i + 2 * distance), {first, first + loaded});
-                source.template prefetch<V - 1, listed_rows>(at(i + distance), {first, first + wanted});
+                if constexpr (List != list_kind::plan_in_order)
+                    source.template prefetch<V - 1, listed_addresses>(at(i + 2 * distance), loaded);
+                source.template prefetch<V - 1, totals::rows_along(0)>(at(i + distance), loaded);
             }
-            held.combine(read_row<V - 1>(source, at(i), {first, first + loaded}), first);
+            held.combine(read_row<V - 1>(source, at(i), loaded));
         }
         held.store(run.out);
     }
@@ -182,6 +177,7 @@ template <class Kernel>
     const int64_t* const entries = list.entries;
     const int64_t distance = list.distance;
     const int64_t columns = tile.columns.size();
+    const int64_t batches = columns / width<T>;
     const interval row = list.columns;
     point<V> origin = leading<V>(list.origin);
     origin[V - 2] += tile.columns.begin / row.end;
@@ -195,7 +191,12 @@ template <class Kernel>
     for (int64_t r = tile.runs.begin, i = r > 0 ? list.runs[r - 1].end : 0; r < tile.runs.end; ++r) {
         const tile_of_run<T> run(list, tile, r, i);
         prefetch_later_place(list, tile, r, columns * int64_t{sizeof(T)});
-        held_tile<tile_kind::whole_batches, typename Kernel::reduction_type, T> held(run.out, run.start, columns);
+        batch<T> held[most_batches];  // NOLINT(*-avoid-c-arrays)
+#pragma GCC unroll 8
+        for (int64_t b = 0; b < most_batches; ++b)
+            held[b] = run.start != nullptr ? batch<T>(*run.start)
+                      : b < batches        ? load_at(run.out, b * width<T>)
+                                           : batch<T>(T{});
 #pragma GCC unroll 1
         for (; i < run.end; ++i) {
             if (i < tile.prefetched_until) [[likely]] {
@@ -203,16 +204,28 @@ template <class Kernel>
                 source.template prefetch<V - 1, listed_rows>(listed_point(origin, entries[i + distance]), {0, columns});
             }
             point<V> at = listed_point(origin, entries[i]);
-            held.combine_each([&](int64_t number) GATHERFUSE_INLINE_LAMBDA {
-                const auto b = static_cast<size_t>(number);
-                at[V - 2] = plane_of[b];
-                return load_batch<T>(read_row<V - 1>(source, at, row), column_of[b]);
-            });
+#pragma GCC unroll 8
+            for (int64_t b = 0; b < most_batches; ++b) {
+                if (b == batches) break;
+                at[V - 2] = plane_of.data()[b];
+                held[b] = combine_whole_batches<typename Kernel::reduction_type>(
+                    held[b], load_batch<T>(read_row<V - 1>(source, at, row), column_of.data()[b]));
+            }
         }
-        held.store(run.out);
+#pragma GCC unroll 8
+        for (int64_t b = 0; b < most_batches; ++b) {
+            if (b == batches) break;
+            held[b].store_unaligned(run.out + b * width<T>);
+        }
     }
 }
 
 using grouped_tile_loop = void (*)(const void* kernel, const update_list& list, const listed_tile& tile);
+
+template <list_kind List, class Kernel>
+inline constexpr loops_of_tiles<grouped_tile_loop> grouped_tiles{
+    scatter_grouped_tile<tile_kind::partial, List, Kernel>, scatter_grouped_tile<tile_kind::two_batches, List, Kernel>,
+    scatter_grouped_tile<tile_kind::four_batches, List, Kernel>,
+    scatter_grouped_tile<tile_kind::eight_batches, List, Kernel>, scatter_grouped_tile<tile_kind::full, List, Kernel>};
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -136,9 +136,10 @@ struct scatter_functions {
     fit_test fits;
     void (*direct)(const void* kernel, const scatter_target& destination, const any_box& part);
     void (*listed)(const void* kernel, const update_list& list);
-    grouped_tile_loop full_tile;
-    grouped_tile_loop full_tile_in_order;
-    grouped_tile_loop rest_tile;
+    loops_of_tiles<grouped_tile_loop> tiles;
+    loops_of_tiles<grouped_tile_loop> tiles_in_order;
+    /// Whether those for entries in order can run a kernel. Null if they always can.
+    fit_test fits_in_order;
     grouped_tile_loop joined_tile;
     void (*sorted)(const void* kernel, const sorted_groups& job);
     bool moves_rows;
@@ -150,6 +151,9 @@ struct scatter_functions {
     bool lists_agree;
     /// The lanes that are combined at once, in a row of the destination.
     int64_t simd_width;
+
+    /// If not, it has at most the full one.
+    [[nodiscard]] bool has_every_tile_in_order() const { return tiles_in_order.front() != nullptr; }
 };
 
 /// A plan's scatters get the loops that follow its groups, and no direct one. Others list `Pairs` if their index has
@@ -178,13 +182,20 @@ inline constexpr scatter_functions scatter_functions_for = [] {
     if constexpr (fuses && Kernel::moves_rows && combines_batches<Reduction, T> &&
                   !picks_along<Source, inner, inner + 1>) {
         constexpr list_kind lists = Planned ? list_kind::plan : Pairs ? list_kind::bucket_of_pairs : list_kind::bucket;
-        functions.full_tile = scatter_grouped_tile<tile_kind::full, lists, Kernel>;
-        functions.rest_tile = scatter_grouped_tile<tile_kind::rest, lists, Kernel>;
+        functions.tiles = grouped_tiles<lists, Kernel>;
         if constexpr (inner >= 2) functions.joined_tile = scatter_joined_tile<Kernel>;
         if constexpr (Planned) {
-            functions.full_tile_in_order =
-                scatter_grouped_tile<tile_kind::full, list_kind::plan_in_order, Kernel,
-                                     !std::is_void_v<shared_index_t<Source, Kernel::counters>>>;
+            // Each loop costs compile time, and the narrower ones gain much only if they look their rows up.
+            if constexpr (inner == 1 && contains<Source>(has::lookup))
+                functions.tiles_in_order = grouped_tiles<list_kind::plan_in_order, Kernel>;
+            else
+                functions.tiles_in_order.back() =
+                    scatter_grouped_tile<tile_kind::full, list_kind::plan_in_order, Kernel>;
+            if constexpr (!std::is_void_v<shared_index_t<Source, Kernel::counters>>)
+                functions.fits_in_order = [](const void* kernel) {
+                    Source trial = static_cast<const Kernel*>(kernel)->source;
+                    return share_lookup<Kernel::counters>(trial);
+                };
         } else {
             functions.listed = scatter_listed_rows<Kernel, Pairs>;
             functions.lists_pairs = Pairs;

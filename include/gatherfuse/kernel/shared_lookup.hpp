@@ -48,12 +48,13 @@ GATHERFUSE_INLINE bool share_lookup(Kernel& kernel) {
     int64_t first_size = 0;
     bool is_first = true;
     bool agree = true;
-    list_lookups<Kernel, V, Index>::for_each(
-        kernel, [&](const Index*& list, int64_t& step, int64_t& size) GATHERFUSE_INLINE_LAMBDA {
-            if (std::exchange(is_first, false)) first_list = list, first_step = step, first_size = size;
-            agree = agree && list == first_list && step == first_step && size == first_size;
-            list = first_list, step = first_step, size = first_size;
-        });
+    if constexpr (!std::is_void_v<Index>)
+        list_lookups<Kernel, V, Index>::for_each(
+            kernel, [&](const Index*& list, int64_t& step, int64_t& size) GATHERFUSE_INLINE_LAMBDA {
+                if (std::exchange(is_first, false)) first_list = list, first_step = step, first_size = size;
+                agree = agree && list == first_list && step == first_step && size == first_size;
+                list = first_list, step = first_step, size = first_size;
+            });
     return agree;
 }
 

@@ -38,6 +38,8 @@ struct leaf_entry {
     int64_t element_size = 0;
     leaf_origin origin{};
     reached through{};
+    /// For a linear function of the variables: its value where all are 0, inside the kernel.
+    int64_t* first_value = nullptr;
 
     [[nodiscard]] const std::byte* address() const {
         const std::byte* start = nullptr;
@@ -132,9 +134,9 @@ struct surveyor {
         *next_leaf++ = {strides, variables, uses, data, element_size, origin, through};
     }
     [[gnu::noinline, GATHERFUSE_COLD]] void add_affine(int64_t* strides, size_t variables, variable_set uses,
-                                                       const int64_t* origin, const reached& through) {
+                                                       int64_t* origin, const reached& through) {
         *next_node++ = {node_entry::role::leaf, false, 0, 0, sizeof *origin, origin, sizeof *origin, next_leaf};
-        *next_leaf++ = {strides, variables, uses, nullptr, 0, {}, through};
+        *next_leaf++ = {strides, variables, uses, nullptr, 0, {}, through, origin};
     }
     [[gnu::noinline, GATHERFUSE_COLD]] void add_constant(const void* value, std::uint32_t size) {
         *next_node++ = {node_entry::role::constant, false, 0, 0, size, value, size};

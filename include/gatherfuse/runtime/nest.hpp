@@ -165,13 +165,31 @@ public:
 
     /// The copy's version of one of the original's leaves.
     [[nodiscard]] leaf_entry own(leaf_entry leaf) const {
-        if (leaf.data != nullptr) leaf.data = copy_ + (static_cast<std::byte*>(leaf.data) - original_);
-        leaf.strides = reinterpret_cast<int64_t*>(copy_ + (reinterpret_cast<std::byte*>(leaf.strides) - original_));
+        if (leaf.data != nullptr) leaf.data = own(leaf.data);
+        leaf.strides = own(leaf.strides);
         return leaf;
+    }
+
+    /// Leaves out the first `count` values of a counter, which then starts from 0 again.
+    void skip(span<const leaf_entry> leaves, size_t counter, int64_t count) const {
+        for (const leaf_entry& leaf : leaves) {
+            if (leaf.strides == nullptr) continue;
+            const leaf_entry mine = own(leaf);
+            const int64_t steps = count * mine.strides[counter];
+            if (leaf.data == nullptr)
+                *own(leaf.first_value) += steps;
+            else
+                point_leaf(mine, displaced(mine.address(), steps * leaf.element_size));
+        }
     }
 
 private:
     kernel_copy(const std::byte* original, std::byte* copy) : original_(original), copy_(copy) {}
+
+    template <class Part>
+    [[nodiscard]] Part* own(Part* part) const {
+        return reinterpret_cast<Part*>(copy_ + (reinterpret_cast<std::byte*>(part) - original_));
+    }
 
     const std::byte* original_;
     std::byte* copy_;

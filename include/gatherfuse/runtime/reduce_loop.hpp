@@ -5,6 +5,7 @@
 #include "gatherfuse/core/buffer.hpp"
 #include "gatherfuse/kernel/fold_rows.hpp"
 #include "gatherfuse/kernel/reduce_strips.hpp"
+#include "gatherfuse/runtime/column_tiles.hpp"
 #include "gatherfuse/runtime/linear_picks.hpp"
 #include "gatherfuse/runtime/loop.hpp"
 #include "gatherfuse/runtime/strips.hpp"
@@ -128,9 +129,12 @@ private:
         const int64_t rows = one_call && row <= longest_run
                                  ? std::min(shape.loops[outer], tuning::strip_points / std::max<int64_t>(row, 1))
                                  : 1;
+        const bool is_wide = (along() ? terms_ : row) * reducer_.input_size >= tuning::narrowest_fused_row_bytes;
+        // Strips would pass over picked rows twice, so tiles take narrower ones of those.
+        const bool picks_enough = !along() && (shape.traits & has::lookup) != 0 &&
+                                  row >= tuning::fewest_tiled_columns && row * terms_ >= tuning::smallest_tiled_table;
         if (along() != (functions_.direction == fold_direction::along) || !shape.fuses(functions_.fits) ||
-            (along() ? terms_ : row) * reducer_.input_size < tuning::narrowest_fused_row_bytes ||
-            rows * row * terms_ < tuning::fewest_fused_terms)
+            !(is_wide || picks_enough) || rows * row * terms_ < tuning::fewest_fused_terms)
             return false;
         layout_.extents[shape.inner()] = std::min(row, longest_run);
         layout_.extents[outer] = rows;
@@ -245,16 +249,21 @@ private:
         const size_t outer = shape.inner() - 1;
         fold_job job{first_point(strip), strip[outer].size(),     strip[shape.inner()], {},    terms_,
                      part[outer].end,    part[shape.inner()].end, first_point(strip),   ahead_};
+        job.rows_ahead = quick_quotient(ahead_ + terms_ - 1, terms_);
+        job.rows_of_index_lead = quick_quotient(tuning::index_lead + terms_ - 1, terms_);
         job.next[outer] = part[outer].begin;
         if (!advance(job.next, part, outer)) job.next = job.at;
         for (int64_t first = terms.begin; first < terms.end; first += functions_.most_terms) {
             job.terms = {first, std::min(terms.end, first + functions_.most_terms)};
-            if (along()) functions_.along(kernel, job, totals);
-            for (interval left = job.run; !along() && left.size() > 0;) {
-                const column_tile next(left, reducer_.simd_width);
-                (next.is_full ? functions_.across_full : functions_.across_rest)(kernel, job, next.columns, totals);
-                left.begin = next.columns.end;
-            }
+            if (along())
+                functions_.along(kernel, job, totals);
+            else
+                for_each_tile(shape, kernel, job.run, reducer_.simd_width,
+                              [&](const void* own, const column_tile& tile) {
+                                  tile.loop_among(functions_.across)(
+                                      own, job, tile.columns.size(),
+                                      totals + (tile.columns.begin - job.run.begin) * reducer_.input_size);
+                              });
             if (states != nullptr) tables_.across(states, totals, 1, job.rows * job.run.size(), 0);
         }
     }

@@ -2,6 +2,7 @@
 
 // Scattering from lists of entries: those that one thread owns, or those of one bucket.
 
+#include "gatherfuse/runtime/column_tiles.hpp"
 #include "gatherfuse/runtime/grouping.hpp"
 #include "gatherfuse/runtime/scatter_job.hpp"
 
@@ -25,7 +26,7 @@ public:
                 std::swap(strides[job.listed], strides[job.entry]);
                 std::swap(strides[0], strides[job.entry]);
             }
-            use(list_applier(job, part, copy.kernel(), nullptr));
+            use(list_applier(job, part, &copy, nullptr));
         });
     }
 
@@ -44,12 +45,12 @@ public:
         if (spills) list.step = 1;
         if (strips_ != nullptr) return for_each_plane(list, spills, [&] { apply_by_strips(list); });
         if (list.is_unsorted && job_.functions.listed != nullptr && !job_.fuses_planes)
-            return for_each_plane(list, spills, [&] { job_.functions.listed(kernel_, list); });
+            return for_each_plane(list, spills, [&] { job_.functions.listed(kernel_->kernel(), list); });
         apply_by_tiles(list, spills);
     }
 
 private:
-    list_applier(const scatter_job& job, const any_box& part, const void* kernel, strip_evaluator* strips)
+    list_applier(const scatter_job& job, const any_box& part, const kernel_copy* kernel, strip_evaluator* strips)
         : job_(job), part_(part), kernel_(kernel), strips_(strips) {}
 
     /// Aims the list at each of an entry's rows in turn, so that those are applied while what they share is cached.
@@ -71,47 +72,60 @@ private:
 
     /// Takes a few runs at a time, so that each tile finds the lines that it shares with the one before still cached.
     [[GATHERFUSE_APART]] void apply_by_tiles(update_list list, bool spills) const {
-        const auto full_tile = list.entries != nullptr ? job_.functions.full_tile : job_.functions.full_tile_in_order;
-        const int64_t lanes = job_.functions.simd_width;
-        // Only a full tile has a loop for entries in order.
+        const scatter_functions& functions = job_.functions;
         std::array<int64_t, tuning::listed_entries + 2 * tuning::grouped_lead * tuning::element_prefetch_distance>
             counted;
-        if (list.entries == nullptr && (job_.fuses_planes || list.columns.size() % (tile_batches * lanes) != 0)) {
+        if (list.entries == nullptr && !has_tiles_in_order(list.columns.size())) {
             for_each_independent({0, list.count + 2 * list.distance},
                                  [&, first = list.origin[job_.entry]](int64_t i)
                                      GATHERFUSE_INLINE_LAMBDA { counted[static_cast<size_t>(i)] = first + i; });
             list.entries = counted.data();
         }
+        if (list.entries == nullptr && list.prefetches_source) prefetch_addresses(list);
+        const auto& tiles = list.entries != nullptr ? functions.tiles : functions.tiles_in_order;
         const int64_t entry_columns = job_.inner_planes() * list.columns.size();
-        const int64_t together = column_tile(list.columns, lanes).columns.size() == entry_columns
+        const column_tile first(list.columns, functions.simd_width, job_.shape.traits);
+        const int64_t together = first.columns.size() == entry_columns
                                      ? list.count
                                      : ceil_div(tuning::tiled_bytes, entry_columns * job_.element_size);
         const int64_t prefetched_until = list.prefetches_source ? list.listed - 2 * list.distance : 0;
-        for (interval runs{0, 0}; runs.end < list.run_count; runs.begin = runs.end) {
+        interval runs{0, 0};
+        const auto apply_tile = [&](const void* kernel, const column_tile& tile) {
+            const int64_t offset = list.offset + (tile.columns.begin - list.columns.begin) * job_.element_size;
+            tile.loop_among(tiles)(kernel, list, {runs, tile.columns, offset, prefetched_until});
+        };
+        for (; runs.end < list.run_count; runs.begin = runs.end) {
             const int64_t enough = together + (runs.end > 0 ? list.runs[runs.end - 1].end : 0);
             do ++runs.end;
             while (runs.end < list.run_count && list.runs[runs.end - 1].end < enough);
-            if (job_.fuses_planes) {
+            if (job_.fuses_planes)
                 apply_joined_tiles(list, runs, prefetched_until);
-                continue;
-            }
-            // A short row prefetches for those that adjoin it, which spares them the lookups.
-            int64_t prefetched = 0;
-            for_each_plane(list, spills, [&] {
-                for (interval left = list.columns; left.size() > 0;) {
-                    const column_tile tile(left, lanes);
-                    const int64_t wanted = prefetched > 0       ? 0
-                                           : tile.is_full       ? tile.columns.size()
-                                           : job_.planes_adjoin ? entry_columns
-                                                                : left.size();
-                    (tile.is_full ? full_tile : job_.functions.rest_tile)(
-                        kernel_, list,
-                        {runs, tile.columns, list.offset + (left.begin - list.columns.begin) * job_.element_size,
-                         wanted > 0 ? prefetched_until : 0, wanted});
-                    prefetched += wanted - tile.columns.size();
-                    left.begin = tile.columns.end;
-                }
-            });
+            else
+                for_each_plane(list, spills, [&] {
+                    for_each_tile(job_.shape, kernel_->kernel(), list.columns, functions.simd_width, apply_tile);
+                });
+        }
+    }
+
+    [[nodiscard]] bool has_tiles_in_order(int64_t columns) const {
+        const scatter_functions& functions = job_.functions;
+        return !job_.fuses_planes &&
+               (functions.has_every_tile_in_order() || columns % (most_batches * functions.simd_width) == 0) &&
+               (functions.fits_in_order == nullptr || functions.fits_in_order(kernel_->kernel()));
+    }
+
+    /// Asks for the indices and per-row values that the next list of entries in order will prefetch its rows by.
+    void prefetch_addresses(const update_list& list) const {
+        any_extents next = list.origin;
+        next[job_.entry] += list.count + 2 * list.distance;
+        for (size_t number = job_.shape.key_leaves; number < job_.shape.leaves.size(); ++number) {
+            const leaf_entry& leaf = job_.shape.leaves[number];
+            if (leaf.data == nullptr || leaf.strides[job_.shape.inner()] != 0) continue;
+            const int64_t step = leaf.strides[job_.entry] * leaf.element_size;
+            if (step <= 0 || step > tuning::cache_line) continue;
+            int64_t offset = 0;
+            for (size_t v = 0; v <= job_.entry; ++v) offset += next[v] * leaf.strides[v] * leaf.element_size;
+            prefetch_bytes(displaced(kernel_->own(leaf).address(), offset), list.count * step);
         }
     }
 
@@ -120,12 +134,11 @@ private:
         const int64_t row = list.columns.size();
         const int64_t most = most_batches * job_.functions.simd_width / row * row;
         for (interval left{0, part_[job_.entry + 1].size() * row}; left.size() > 0; left.begin += most)
-            job_.functions.joined_tile(kernel_, list,
+            job_.functions.joined_tile(kernel_->kernel(), list,
                                        {runs,
                                         {left.begin, std::min(left.end, left.begin + most)},
                                         left.begin * job_.element_size,
-                                        prefetched_until,
-                                        0});
+                                        prefetched_until});
     }
 
     [[GATHERFUSE_APART]] void apply_by_strips(const update_list& list) const {
@@ -162,7 +175,7 @@ private:
     const scatter_job& job_;
     const any_box& part_;
     /// One of these is null. The kernel is a copy, in which the entries have changed places with the first counter.
-    const void* kernel_;
+    const kernel_copy* kernel_;
     strip_evaluator* strips_;
 };
 

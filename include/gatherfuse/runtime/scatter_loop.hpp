@@ -199,7 +199,11 @@ private:
         setup_.fuses_planes = functions.joined_tile != nullptr && setup_.wide && setup_.joins_planes && rows_adjoin &&
                               setup_.columns() % functions.simd_width == 0 &&
                               2 * setup_.columns() <= most_batches * functions.simd_width;
-        setup_.fuses_lists = functions.moves_rows && (rows_fit || setup_.fuses_planes);
+        // Strips would pass over picked rows twice, so tiles take narrower ones of those.
+        const bool picked_rows_fit = functions.has_every_tile_in_order() && step == 1 &&
+                                     (facts_.is_sorted ? facts_.index_size >= tuning::shortest_tiled_group * setup_.keys
+                                                       : 2 * row_bytes > tuning::narrowest_fused_row_bytes);
+        setup_.fuses_lists = functions.moves_rows && (rows_fit || setup_.fuses_planes || picked_rows_fit);
         setup_.fuses_sorted = functions.sorted != nullptr && facts_.is_sorted && setup_.entry == inner;
         // Strips pass over a source that is picked and then computed several times, so there one batch is enough.
         const bool batch_fits = step == 1 && setup_.columns() >= functions.simd_width && setup_.inner_planes() == 1 &&

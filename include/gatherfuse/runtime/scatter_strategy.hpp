@@ -81,7 +81,7 @@ struct scatter_strategy {
     // Following the plan's order would miss the cache for each value, where following the keys hits a small
     // destination. Short groups would not make up for it even with a large one.
     const bool has_short_groups = facts.index_size < tuning::shortest_followed_group * job.keys;
-    if (may_use_keys && !facts.is_sorted &&
+    if (may_use_keys && !facts.is_sorted && !job.fuses_lists &&
         (job.by_columns || has_short_groups || job.keys * spill <= tuning::shared_cache_bytes))
         return {};
     const int64_t affordable = std::max<int64_t>(2, tuning::spill_bytes / spill);

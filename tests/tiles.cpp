@@ -1,0 +1,76 @@
+// Rows that are combined into one are cut into tiles, whose halves may overlap. Each column must count once.
+
+#include <atomic>
+
+#include "support/reference.hpp"
+
+namespace {
+
+constexpr int64_t entries = 30;
+constexpr int64_t groups = 6;
+constexpr int64_t table_rows = 11;
+
+/// Calls `check` with a table of each width up to two of the widest tiles and a bit.
+template <class Check>
+void for_each_width(ref::generator& random, const Check& check) {
+    for (int64_t width = 1; width <= 270; width += width < 140 ? 1 : 13) {
+        INFO("rows of " << width);
+        check(random.values({table_rows, width}).as<float, 2>(), width);
+    }
+}
+
+tensor<int64_t, 1> in_order(tensor<int64_t, 1> keys) {
+    std::sort(keys.begin(), keys.end());
+    return keys;
+}
+
+}  // namespace
+
+TEST_CASE("tiles of every width add to what the destination holds") {
+    ref::generator random(130);
+    const auto ids = random.indices({entries}, table_rows).as<int64_t, 1>();
+    const auto others = random.indices({entries}, table_rows).as<int64_t, 1>();
+    const auto shuffled = random.indices({entries}, groups - 2).as<int64_t, 1>();
+    for_each_width(random, [&](const tensor<float, 2>& x, int64_t width) {
+        const auto self = random.values({groups, width}).as<float, 2>();
+        for (const auto& keys : {shuffled, in_order(shuffled)}) {
+            const gf::index_plan plan(keys, groups);
+            // With one index for both gathers, and with two.
+            for (const auto* second : {&ids, &others}) {
+                const auto rows = gf::index_select<0>(x, ids) * gf::index_select<0>(x, *second);
+                const ref::array products =
+                    ref::map(ref::index_select(x, 0, ids), ref::index_select(x, 0, *second), std::multiplies<>{});
+                CHECK_SAME(gf::index_add<0>(self, plan, rows),
+                           ref::index_put(self, 0, keys, products, ref::reduction::sum));
+            }
+        }
+    });
+}
+
+TEST_CASE("each tile of a bag knows its own columns") {
+    ref::generator random(131);
+    const auto ids = random.indices({2, 33}, table_rows).as<int64_t, 2>();
+    for_each_width(random, [&](const tensor<float, 2>& x, int64_t width) {
+        const auto column = gf::cast<float>(gf::arange(width));
+        const tensor<float, 2> shifted = x + column;
+        CHECK_SAME(gf::sum<1>(gf::index_select<0>(x, ids) + column),
+                   ref::reduce(ref::index_select(shifted, 0, ids), 1, ref::reduction::sum));
+    });
+}
+
+TEST_CASE("tiles call a user's function once for each element") {
+    ref::generator random(132);
+    const auto ids = random.indices({entries}, table_rows).as<int64_t, 1>();
+    const auto keys = in_order(random.indices({entries}, groups).as<int64_t, 1>());
+    const gf::index_plan plan(keys, groups);
+    std::atomic<int64_t> calls = 0;
+    const auto counted = [&](float value) { return ++calls, value; };
+    for_each_width(random, [&](const tensor<float, 2>& x, int64_t width) {
+        calls = 0;
+        const tensor<float, 2> sums =
+            gf::segment_reduce<0>(gf::map(counted, gf::index_select<0>(x, ids)), plan, groups, gf::reduce::sum);
+        CHECK(calls == entries * width);
+        CHECK_SAME(gf::lazy(sums), ref::index_put(ref::array({groups, width}), 0, keys, ref::index_select(x, 0, ids),
+                                                  ref::reduction::sum));
+    });
+}
