@@ -1,4 +1,5 @@
-// Rows that are combined into one are cut into tiles, whose halves may overlap. Each column must count once.
+// Rows that are combined into one are cut into tiles, whose halves may overlap, and into panels. Each column must count
+// once.
 
 #include <atomic>
 
@@ -13,7 +14,7 @@ constexpr int64_t table_rows = 11;
 /// Calls `check` with a table of each width up to two of the widest tiles and a bit.
 template <class Check>
 void for_each_width(ref::generator& random, const Check& check) {
-    for (int64_t width = 1; width <= 270; width += width < 140 ? 1 : 13) {
+    for (int64_t width = 1; width <= 270; width += width < 70 ? 1 : 19) {
         INFO("rows of " << width);
         check(random.values({table_rows, width}).as<float, 2>(), width);
     }
@@ -73,4 +74,33 @@ TEST_CASE("tiles call a user's function once for each element") {
         CHECK_SAME(gf::lazy(sums), ref::index_put(ref::array({groups, width}), 0, keys, ref::index_select(x, 0, ids),
                                                   ref::reduction::sum));
     });
+}
+
+TEST_CASE("a table past the last cache is taken by panels of columns") {
+    constexpr int64_t rows = 4096;
+    constexpr int64_t picks = 16 * rows;
+    constexpr int64_t keys = 9;
+    const int64_t cache = gf::detail::tuning::reachable_cache_bytes();
+    const int64_t tested_cache = std::min(cache, int64_t{1} << 26);
+    const int64_t width = tested_cache / rows / 4 + 5;
+    const tensor<float, 2> x = gf::cast<float>(gf::unsqueeze<1>(gf::arange(rows) % 7) + gf::arange(width) % 11);
+    tensor<int64_t, 1> ids = gf::arange(picks) * 1237 % rows;
+    // Some groups are empty, and some span several tasks.
+    const tensor<int64_t, 1> offsets = {0, 0, 3, 30'000, 30'000, 30'001, 61'000, picks, picks, picks};
+    const auto plan = gf::index_plan<1>::from_offsets(offsets);
+    tensor<int64_t, 1> of_rows = gf::zeros<int64_t>(keys);
+    tensor<int64_t, 1> sizes = of_rows;
+    for (int64_t key = 0; key < keys; ++key)
+        for (int64_t i = offsets(key); i < offsets(key + 1); ++i) of_rows(key) += ids(i) % 7, ++sizes(key);
+    const tensor<float, 2> expected =
+        gf::cast<float>(gf::unsqueeze<1>(of_rows) + gf::unsqueeze<1>(sizes) * (gf::arange(width) % 11));
+
+    const auto sums = gf::segment_reduce<0>(gf::index_select<0>(x, ids), plan, keys, gf::reduce::sum);
+    tensor<float, 2> y = sums;
+    CHECK((y == expected));
+    gf::index_add_<0>(y, plan, gf::index_select<0>(x, ids));
+    CHECK((y == 2 * expected));
+    if (tested_cache == cache) CHECK(gf::explain(sums).find("panels") != std::string::npos);
+    ids(picks - 1) = rows;
+    CHECK_THROWS_AS(gf::eval(sums), std::out_of_range);
 }

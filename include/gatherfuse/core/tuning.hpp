@@ -198,6 +198,12 @@ inline constexpr int64_t runs_ahead = 4;
 /// Rows that take several tiles are combined about this many bytes at a time.
 inline constexpr int64_t tiled_bytes = 16384;
 
+/// A sorted plan takes this much of each row of a table at a time, if it picks each the second figure of times.
+/// Narrower panels would read the index too often. The copy is then no larger than 8 bytes for each entry.
+inline constexpr int64_t row_panel_bytes = 2 * cache_line, picks_of_each_for_panels = row_panel_bytes / 8;
+/// Of this many positions in a row, it also needs the second figure to be distinct.
+inline constexpr int64_t sampled_for_panels = 4096, fewest_distinct_for_panels = 3072;
+
 /// Narrow groups in order are followed from this average length on. The end of a shorter one is mispredicted too often.
 inline constexpr int64_t shortest_followed_group = 6;
 /// With no plan, equal keys are combined in a register if the first few of a strip repeat this often on average.
@@ -327,6 +333,15 @@ inline int64_t last_cache_bytes() {
 /// larger than the upper limit allows for is shared with many other cores.
 inline int64_t streaming_bytes() {
     return std::clamp(last_cache_bytes() / 2, 4 * private_cache_bytes, 16 * private_cache_bytes);
+}
+
+/// The part of that which one core can use. Each group of AMD's cores has its own, and glibc may add them all up.
+inline int64_t reachable_cache_bytes() {
+#ifdef __SSE4A__
+    return std::min(last_cache_bytes(), 32 * private_cache_bytes);
+#else
+    return last_cache_bytes();
+#endif
 }
 
 /// Wide rows are grouped by destination, even for one thread, if that is too large to stay cached beside the source.

@@ -22,6 +22,21 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
            static_cast<double>(cached);
 }
 
+/// Whether a leaf is an index that the user stored, and so can be sampled before anything runs.
+inline bool is_stored_index(const nest& shape, const leaf_entry& leaf) {
+    return leaf.through.as_index && leaf.data != nullptr && leaf.origin.value == nullptr &&
+           leaf.variables == shape.counters && (leaf.element_size == 4 || leaf.element_size == 8);
+}
+
+/// What that has after `steps` of counter `v`.
+inline int64_t stored_position(const leaf_entry& index, size_t v, int64_t steps) {
+    const auto read = [&](auto word) -> int64_t {
+        std::memcpy(&word, index.address() + steps * index.strides[v] * index.element_size, sizeof word);
+        return word;
+    };
+    return index.element_size == 4 ? read(std::int32_t{}) : read(int64_t{});
+}
+
 /// How far apart the positions are that neighbouring entries pick.
 enum class pick_order : std::uint8_t { unknown, close, scattered };
 
@@ -31,16 +46,8 @@ enum class pick_order : std::uint8_t { unknown, close, scattered };
     pick_order found = pick_order::unknown;
     if (shape.loops[v] < tuning::strip_points || shape.points() == 0) return found;
     for (const leaf_entry& index : leaves) {
-        if (!index.through.as_index || index.data == nullptr || index.origin.value != nullptr ||
-            index.variables != shape.counters || (index.element_size != 4 && index.element_size != 8))
-            continue;
-        const auto position = [&](int64_t i) {
-            const auto read = [&](auto word) -> int64_t {
-                std::memcpy(&word, index.address() + i * index.strides[v] * index.element_size, sizeof word);
-                return word;
-            };
-            return index.element_size == 4 ? read(std::int32_t{}) : read(int64_t{});
-        };
+        if (!is_stored_index(shape, index)) continue;
+        const auto position = [&](int64_t i) { return stored_position(index, v, i); };
         if (lie_far_apart(tuning::strip_points, scale, tuning::least_scattered_bytes, position))
             return pick_order::scattered;
         found = pick_order::close;

@@ -41,28 +41,36 @@ struct panel_plan {
     return {columns, columns * column_bytes};
 }
 
+/// Copies the columns of `part` from some `rows` of a table, to where those lie in its `panel`.
+[[GATHERFUSE_APART]] inline void pack_rows(const nest& shape, const leaf_entry& leaf, const any_box& part,
+                                           interval rows, std::byte* panel) {
+    const int64_t stride = leaf.strides[shape.counters] * leaf.element_size;
+    const int64_t bytes = part[shape.inner()].size() * leaf.element_size;
+    const std::byte* table = leaf.address();
+    for (size_t v = 0; v < shape.counters; ++v) table += part[v].begin * leaf.strides[v] * leaf.element_size;
+    for (int64_t row = rows.begin; row < rows.end; ++row) {
+        if (const int64_t ahead = row + 2 * tuning::prefetch_distance; ahead < rows.end)
+            prefetch_bytes(table + ahead * stride, bytes);
+        std::memcpy(panel + row * bytes, table + row * stride, static_cast<size_t>(bytes));
+    }
+}
+
+/// Points a copy's leaf at the `panel` that has those `columns` of its table.
+inline void read_panel(const nest& shape, const leaf_entry& packed, interval columns, const std::byte* panel) {
+    point_leaf(packed, displaced(panel, -columns.begin * packed.element_size));
+    std::fill_n(packed.strides, shape.counters, 0);
+    packed.strides[shape.inner()] = 1;
+    packed.strides[shape.counters] = columns.size();
+}
+
 /// Copies the columns of `part` into `scratch`, and points the copy's tables at them.
 inline void pack_panels(const nest& shape, const kernel_copy& copy, const any_box& part, const panel_plan& plan,
                         std::byte* scratch) {
-    const interval columns = part[shape.inner()];
     for (const leaf_entry& leaf : shape.leaves) {
         if (!wants_panels(shape, leaf)) continue;
-        const int64_t rows = leaf.through.picked_extent;
-        const int64_t stride = leaf.strides[shape.counters] * leaf.element_size;
-        const int64_t bytes = columns.size() * leaf.element_size;
-        const std::byte* table = leaf.address();
-        for (size_t v = 0; v < shape.counters; ++v) table += part[v].begin * leaf.strides[v] * leaf.element_size;
-        for (int64_t row = 0; row < rows; ++row) {
-            if (const int64_t ahead = row + 2 * tuning::prefetch_distance; ahead < rows)
-                prefetch_bytes(table + ahead * stride, bytes);
-            std::memcpy(scratch + row * bytes, table + row * stride, static_cast<size_t>(bytes));
-        }
-        const leaf_entry packed = copy.own(leaf);
-        point_leaf(packed, displaced(scratch, -columns.begin * leaf.element_size));
-        std::fill_n(packed.strides, shape.counters, 0);
-        packed.strides[shape.inner()] = 1;
-        packed.strides[shape.counters] = columns.size();
-        scratch += rows * plan.columns * leaf.element_size;
+        pack_rows(shape, leaf, part, {0, leaf.through.picked_extent}, scratch);
+        read_panel(shape, copy.own(leaf), part[shape.inner()], scratch);
+        scratch += leaf.through.picked_extent * plan.columns * leaf.element_size;
     }
 }
 

@@ -35,15 +35,16 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 class group_scatter {
 public:
     /// If there is a `start`, the destination has no values yet, and each task writes that to the keys that it comes
-    /// to.
+    /// to. `columns` are the values of the innermost counter to apply. Only tiles can take some without the others.
     group_scatter(const scatter_job& job, const scatter_strategy& chosen, const groups& grouped, std::byte* spills,
-                  bool excludes_self, const void* start)
+                  bool excludes_self, const void* start, interval columns)
         : job_(job),
           chosen_(chosen),
           grouped_(grouped),
           spills_(spills),
           excludes_self_(excludes_self),
-          start_(start) {}
+          start_(start),
+          columns_(columns) {}
 
     [[GATHERFUSE_COLD]] void run() const {
         parallel_for(chosen_.tasks, job_.shape.threads(chosen_.tasks), [&](int64_t task, int /*slot*/) {
@@ -58,7 +59,8 @@ public:
             if (!begins_within_group(mine)) continue;
             std::byte* const place = job_.place_of(first_point(mine.part)) + (mine.keys.begin - 1) * job_.key_bytes();
             for_each_plane(job_, [&](int64_t offset) {
-                job_.functions.monoid->merge(place + offset, job_.step(), mine.spill, job_.columns());
+                job_.functions.monoid->merge(place + offset, job_.step(), mine.spill,
+                                             job_.functions.moves_rows ? columns_.size() : 1);
                 mine.spill += job_.columns() * job_.element_size;
             });
         }
@@ -84,6 +86,7 @@ private:
         };
         edge(task % chosen_.shares, mine.positions.begin, mine.keys.begin);
         edge(task % chosen_.shares + 1, mine.positions.end, mine.keys.end);
+        mine.part[job_.shape.inner()] = columns_;
         const any_extents at = unravel(task / chosen_.shares, planes_of(job_));
         for (size_t v = 0; v < job_.entry; ++v) mine.part[v] = {at[v], at[v] + 1};
         return mine;
@@ -185,6 +188,7 @@ private:
     std::byte* spills_;
     bool excludes_self_;
     const void* start_;
+    interval columns_;
 };
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

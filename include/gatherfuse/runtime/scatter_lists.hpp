@@ -96,8 +96,8 @@ private:
         };
         for (; runs.end < list.run_count; runs.begin = runs.end) {
             const int64_t enough = together + (runs.end > 0 ? list.runs[runs.end - 1].end : 0);
-            do ++runs.end;
-            while (runs.end < list.run_count && list.runs[runs.end - 1].end < enough);
+            runs.end = enough < list.count ? runs.end + 1 : list.run_count;
+            while (runs.end < list.run_count && list.runs[runs.end - 1].end < enough) ++runs.end;
             if (job_.fuses_planes)
                 apply_joined_tiles(list, runs, prefetched_until);
             else

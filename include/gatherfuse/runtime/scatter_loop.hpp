@@ -6,6 +6,7 @@
 #include "gatherfuse/runtime/scatter_backup.hpp"
 #include "gatherfuse/runtime/scatter_forgetting.hpp"
 #include "gatherfuse/runtime/scatter_groups.hpp"
+#include "gatherfuse/runtime/scatter_panels.hpp"
 #include "gatherfuse/runtime/scatter_strategy.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
@@ -51,6 +52,10 @@ public:
         const scatter_strategy chosen = choose_strategy(job_for(nullptr, nullptr), facts_);
         loop_report found = report_of(chosen);
         found.scratch_bytes = chosen.scratch_bytes + backup_for(chosen).bytes;
+        if (chosen.how == how::planned && panels_.bytes > 0) {
+            found.what = "scatter, by destination through a plan, in panels";
+            found.scratch_bytes += panels_.bytes;
+        }
         if (facts_.excludes_self && chosen.how != how::planned)
             found.scratch_bytes += marks_for(job_for(nullptr, nullptr));
         return found;
@@ -204,6 +209,7 @@ private:
                                      (facts_.is_sorted ? facts_.index_size >= tuning::shortest_tiled_group * setup_.keys
                                                        : 2 * row_bytes > tuning::narrowest_fused_row_bytes);
         setup_.fuses_lists = functions.moves_rows && (rows_fit || setup_.fuses_planes || picked_rows_fit);
+        if (picked_rows_fit && rows_fit && facts_.is_sorted) panels_ = plan_row_panels(setup_);
         setup_.fuses_sorted = functions.sorted != nullptr && facts_.is_sorted && setup_.entry == inner;
         // Strips pass over a source that is picked and then computed several times, so there one batch is enough.
         const bool batch_fits = step == 1 && setup_.columns() >= functions.simd_width && setup_.inner_planes() == 1 &&
@@ -322,10 +328,8 @@ private:
                                                     write_guard guard) const {
         const buffer scratch = chosen.scratch_bytes > 0 ? buffer(chosen.scratch_bytes, 1) : buffer();
         if (chosen.how == how::private_copies) return run_private_copies(job, chosen, scratch.as<std::byte>());
+        if (chosen.how == how::planned) return run_planned(job, chosen, scratch.as<std::byte>(), guard);
         guard();
-        if (chosen.how == how::planned)
-            return group_scatter(job, chosen, planned_.grouped, scratch.as<std::byte>(), facts_.excludes_self, start_)
-                .run();
         forget_self(job);
         if (chosen.how == how::grouped)
             return scatter_by_partition(job, {0, shape.loops[shape.lead()]}, chosen.grouping,
@@ -336,6 +340,17 @@ private:
             if (splits) part[chosen.cut] = piece_of(part[chosen.cut], chosen.length, task);
             scatter_box(job, chosen, part, splits ? 0 : task, splits ? 1 : chosen.tasks);
         });
+    }
+
+    [[GATHERFUSE_COLD]] void run_planned(const scatter_job& job, const scatter_strategy& chosen, std::byte* spills,
+                                         write_guard guard) const {
+        const auto apply = [&](const scatter_job& own, interval columns) {
+            group_scatter(own, chosen, planned_.grouped, spills, facts_.excludes_self, start_, columns).run();
+        };
+        const buffer panel = panels_.bytes > 0 ? buffer(panels_.bytes, 1) : buffer();
+        guard();
+        if (panels_.bytes > 0) return for_each_row_panel(job, panels_, panel.as<std::byte>(), apply);
+        apply(job, {0, shape.loops[shape.inner()]});
     }
 
     [[GATHERFUSE_COLD]] void run_private_copies(const scatter_job& job, const scatter_strategy& chosen,
@@ -374,6 +389,7 @@ private:
     scatter_facts facts_;
     planned_index planned_;
     scatter_strategy in_pass_;
+    panel_plan panels_;
     /// Null unless it writes its own `self`, which is this everywhere.
     const void* start_ = nullptr;
     /// The bytes that the destination spans, and those of them that come before its first element.
