@@ -28,6 +28,8 @@ inline constexpr int64_t first_cache_bytes = 32768;
 inline constexpr int64_t private_cache_bytes = int64_t{1} << 20;
 /// Updates of single elements overlap their own cache misses well enough until the destination outgrows this.
 inline constexpr int64_t shared_cache_bytes = 8 * private_cache_bytes;
+/// So do updates of rows up to this long.
+inline constexpr int64_t longest_overlapping_row_bytes = 2 * cache_line;
 /// The first-level cache of Intel's servers can wait for 16 lines at most. Only AMD has SSE4A.
 #if defined(__AVX512F__) && !defined(__SSE4A__)
 inline constexpr bool waits_for_few_lines = true;

@@ -35,7 +35,7 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
     const nest source = part_of_scatter(shape, false);
     if (!reads_elements(source, out) || reads_elements(keys, out)) return;
     scatter.reads_own_rows = updates_own_rows(scatter, out);
-    if (scatter.reads_own_rows) return;
+    if (scatter.reads_own_rows) return scatter.update().assume_distinct_keys();
     const int64_t element_size = scatter.work->element_size;
     const value_view stored = plan.add_temporary("source", "it reads the destination", element_size, shape.loops);
     plan.steps.pop_back();

@@ -74,6 +74,9 @@ public:
     /// Whether it does nothing but apply each entry where the index says: it has no plan, and keeps its `self`.
     [[nodiscard]] virtual bool only_follows_index() const { return false; }
 
+    /// Tells it that no two of its entries have the same key.
+    virtual void assume_distinct_keys() {}
+
     /// Offers it the one value that its whole destination starts from. Gives whether it will write that itself.
     virtual bool starts_from(const void* element) = 0;
 

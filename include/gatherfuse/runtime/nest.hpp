@@ -65,10 +65,11 @@ struct nest {
         return tuning::rows_ahead(columns * (largest != nullptr ? largest->element_size : int64_t{sizeof(float)}));
     }
 
-    /// Whether it looks things up in a table that the private caches cannot hold.
-    [[nodiscard, gnu::noinline, GATHERFUSE_COLD]] bool looks_past_cache() const {
-        return any_leaf(leaves, [](const leaf_entry& leaf) {
-            return leaf.through.picked_extent > 0 && leaf.origin.memory.size() > tuning::private_cache_bytes;
+    /// Whether it looks things up in a table that a cache of that size cannot hold.
+    [[nodiscard, gnu::noinline, GATHERFUSE_COLD]] bool looks_past_cache(
+        int64_t bytes = tuning::private_cache_bytes) const {
+        return any_leaf(leaves, [bytes](const leaf_entry& leaf) {
+            return leaf.through.picked_extent > 0 && leaf.origin.memory.size() > bytes;
         });
     }
 

@@ -68,6 +68,9 @@ struct scatter_setup {
         return exceeds_cache || (2 * row_bytes >= tuning::cache_line && keys * row_bytes > tuning::private_cache_bytes);
     }
 
+    /// Whether the fused loops of wide rows all keep the same NaNs.
+    [[nodiscard]] bool loops_agree() const { return functions.lists_agree && columns() % functions.simd_width == 0; }
+
     /// The counters that keys span.
     [[nodiscard]] dimension_set key_counters() const {
         return (functions.moves_rows ? 1U << shape.inner() : 2U << shape.inner()) - 1;

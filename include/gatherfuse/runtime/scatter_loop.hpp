@@ -82,6 +82,7 @@ public:
     }
 
     [[nodiscard]] bool only_follows_index() const override { return !facts_.has_plan && !facts_.excludes_self; }
+    void assume_distinct_keys() override { facts_.has_distinct_keys = true; }
     [[nodiscard]] bool runs_in_blocks() const override { return !facts_.excludes_self; }
 
     [[nodiscard, GATHERFUSE_COLD]] loop_report report_in_blocks(int threads) const override {
@@ -254,10 +255,20 @@ private:
         return has_exceptions && is_in_place ? plan_backup(job_for(nullptr, nullptr), facts_, chosen) : backup_plan{};
     }
 
-    /// The direct loops prefetch nothing, and so leave wide rows past the cache to the listed ones.
+    /// The direct loops prefetch nothing, and take every key.
     [[nodiscard, GATHERFUSE_APART]] bool goes_directly(const scatter_strategy& chosen) const {
-        return setup_.fuses_directly && !chosen.may_be_shared && chosen.how != how::grouped && !setup_.exceeds_cache &&
-               !(setup_.wide && setup_.source_exceeds_cache);
+        const bool keeps_nans = !chosen.may_be_shared || (setup_.wide && setup_.fuses_lists && setup_.loops_agree());
+        const bool shares_keys = chosen.grouping.slab > 0 || (chosen.how == how::ranges && chosen.tasks > 1);
+        return setup_.fuses_directly && keeps_nans && !shares_keys && !needs_prefetches();
+    }
+
+    /// Short wide rows overlap their own misses, as long as the last cache has them.
+    [[nodiscard]] bool needs_prefetches() const {
+        if (!setup_.wide) return setup_.exceeds_cache;
+        if (setup_.entry_bytes() > tuning::longest_overlapping_row_bytes)
+            return setup_.exceeds_cache || setup_.source_exceeds_cache;
+        return setup_.keys * setup_.entry_bytes() > tuning::shared_cache_bytes ||
+               shape.looks_past_cache(tuning::shared_cache_bytes);
     }
 
     /// Compiles the strip programs that a strategy needs.

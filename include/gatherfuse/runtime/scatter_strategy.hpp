@@ -23,6 +23,7 @@ struct scatter_facts {
     bool is_sorted = false;
     bool has_keys = false;
     bool excludes_self = false;
+    bool has_distinct_keys = false;
     pick_order source_order = pick_order::unknown;
 };
 
@@ -118,6 +119,14 @@ struct scatter_strategy {
     length = std::max(length, cut == inner && !job.source_by_columns ? tuning::cache_line / job.element_size : 1);
     if (cut == inner && length >= loops[cut]) return {};
     return scatter_strategy{scatter_strategy::kind::split, ceil_div(loops[cut], length), 0, cut, length};
+}
+
+/// Entries whose keys all differ never collide, so each task takes a stretch of them.
+[[GATHERFUSE_COLD]] inline scatter_strategy by_entries(const scatter_job& job) {
+    const int64_t entries = job.shape.loops[job.entry];
+    const int64_t length =
+        ceil_div(entries, std::min(tasks_for(job.shape.points() * job.shape.work()), tuning::max_tasks / 2));
+    return {scatter_strategy::kind::split, ceil_div(entries, length), 0, job.entry, length};
 }
 
 /// A partition of one of `shares` equal parts of the entries. It has no slab if the scatter cannot be partitioned.
@@ -222,8 +231,7 @@ inline scatter_strategy by_partition(const partition_plan& grouping, int threads
     const bool meet = rows_meet_often(job, facts);
     const bool always_groups = meet && grouping_saves_misses(job, facts, false);
     // Sorted buckets have a loop of their own, so the threads may decide on them only if it gives the same NaNs.
-    const bool agrees =
-        job.fuses_planes || (job.functions.lists_agree && job.columns() % job.functions.simd_width == 0);
+    const bool agrees = job.fuses_planes || job.loops_agree();
     grouping.sorts_buckets =
         meet && (always_groups || agrees) && job.fuses_lists && grouping.keys_in_a_range() <= tuning::most_sorted_keys;
     const bool groups = threads >= tuning::fewest_partitioning_threads || always_groups ||
@@ -257,6 +265,7 @@ inline scatter_strategy by_partition(const partition_plan& grouping, int threads
     constexpr auto plain = scatter_strategy::kind::plain;
     scatter_strategy chosen = through_plan(job, facts);
     if (is_small(job.shape.points(), job.shape.work())) return chosen;
+    if (facts.has_distinct_keys && job.wide && job.is_one_list) return by_entries(job);
     if (chosen.how == plain) chosen = by_splitting(job);
     if (chosen.how == scatter_strategy::kind::split) return split_or_partition(chosen, job, facts);
     if (chosen.how == plain) chosen = by_private_copies(job, facts);
