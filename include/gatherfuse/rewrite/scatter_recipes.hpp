@@ -14,17 +14,25 @@ template <class T>
 using mean_sum_t =
     std::conditional_t<std::integral<T>, std::conditional_t<std::same_as<T, uint64_t>, T, int64_t>, double_t<T>>;
 
-template <class T>
-struct mean_function {
+/// What a sum is divided by, or -1 if the index did not reach it. That is worked out once for a whole row.
+template <class Divisor>
+struct mean_divisor {
     int64_t self_count;
 
-    template <class Sum>
-    T operator()(const Sum& sum, int64_t count, const T& self) const {
-        if (count == 0) return self;
-        if constexpr (std::integral<T>)
-            return static_cast<T>(fn::floor_divide{}(sum, static_cast<Sum>(count + self_count)));
-        else
-            return convert<T>(sum / static_cast<real_t<Sum>>(count + self_count));
+    Divisor operator()(int64_t count) const { return static_cast<Divisor>(count == 0 ? -1 : count + self_count); }
+};
+
+/// It divides first and chooses afterwards, so that compilers can vectorise it.
+template <class T>
+struct mean_function {
+    template <class Sum, class Divisor>
+    T operator()(const Sum& sum, Divisor divisor, const T& self) const {
+        if constexpr (std::integral<T>) {
+            return divisor < 0 ? self : static_cast<T>(fn::floor_divide{}(sum, static_cast<Sum>(divisor)));
+        } else {
+            const T mean = convert<T>(sum / divisor);
+            return divisor < 0 ? self : mean;
+        }
     }
 };
 
@@ -36,6 +44,15 @@ struct mean_start {
     template <class T>
     Sum operator()(const T& self) const {
         return excludes_self ? sum_reduction::identity<Sum> : convert<Sum>(self);
+    }
+
+    /// A fill stays one, which a plan's scatter can then write as it goes.
+    template <class Self>
+    [[nodiscard]] auto of(const Self& self) const {
+        if constexpr (std::same_as<typename Self::op_type, fill_op<value_t<Self>, Self::rank>>)
+            return make_fill((*this)(self.op.value), self.shape);
+        else
+            return make_map("mean", *this, self);
     }
 };
 
@@ -65,11 +82,13 @@ auto expanded_mean(const Node& node) {
     const auto& self = child<0>(node);
     auto flags = node.op.flags;
     flags.excludes_self = false;
-    return make_map("mean", mean_function<value_t<Node>>{node.op.flags.excludes_self ? 0 : 1},
-                    make_scatter(node.op.addressing, reduce::sum,
-                                 make_map("mean", mean_start<sum_type>{node.op.flags.excludes_self}, self),
+    using divisor_type = std::conditional_t<std::integral<sum_type>, int64_t, real_t<sum_type>>;
+    const bool excludes_self = node.op.flags.excludes_self;
+    const auto counts = make_counts(node.op.addressing, self.shape, child<1>(node), counts_id(node.op.id));
+    return make_map("mean", mean_function<value_t<Node>>{},
+                    make_scatter(node.op.addressing, reduce::sum, mean_start<sum_type>{excludes_self}.of(self),
                                  child<1>(node), converted<sum_type>(child<2>(node)), flags),
-                    make_counts(node.op.addressing, self.shape, child<1>(node), counts_id(node.op.id)), self);
+                    make_map("mean", mean_divisor<divisor_type>{excludes_self ? 0 : 1}, counts), self);
 }
 
 /// A user's function has no identity to start from, so `exclude_self` gives it one: the absent value.
