@@ -62,17 +62,18 @@ TEST_CASE("each tile of a bag knows its own columns") {
 TEST_CASE("tiles call a user's function once for each element") {
     ref::generator random(132);
     const auto ids = random.indices({entries}, table_rows).as<int64_t, 1>();
-    const auto keys = in_order(random.indices({entries}, groups).as<int64_t, 1>());
-    const gf::index_plan plan(keys, groups);
+    const auto shuffled = random.indices({entries}, groups).as<int64_t, 1>();
     std::atomic<int64_t> calls = 0;
     const auto counted = [&](float value) { return ++calls, value; };
     for_each_width(random, [&](const tensor<float, 2>& x, int64_t width) {
-        calls = 0;
-        const tensor<float, 2> sums =
-            gf::segment_reduce<0>(gf::map(counted, gf::index_select<0>(x, ids)), plan, groups, gf::reduce::sum);
-        CHECK(calls == entries * width);
-        CHECK_SAME(gf::lazy(sums), ref::index_put(ref::array({groups, width}), 0, keys, ref::index_select(x, 0, ids),
-                                                  ref::reduction::sum));
+        for (const auto& keys : {shuffled, in_order(shuffled)}) {
+            calls = 0;
+            const tensor<float, 2> sums = gf::segment_reduce<0>(gf::map(counted, gf::index_select<0>(x, ids)),
+                                                                gf::index_plan(keys, groups), groups, gf::reduce::sum);
+            CHECK(calls == entries * width);
+            CHECK_SAME(gf::lazy(sums), ref::index_put(ref::array({groups, width}), 0, keys,
+                                                      ref::index_select(x, 0, ids), ref::reduction::sum));
+        }
     });
 }
 

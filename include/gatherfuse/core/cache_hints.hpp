@@ -46,16 +46,17 @@ GATHERFUSE_INLINE void prefetch_row(const void* start, int64_t bytes) {
     if (bytes > int64_t{sizeof(double)}) prefetch_line(first + bytes - 1);
 }
 
-/// Asks for from half of `Most` bytes to all, without a branch: half of the lines are counted from each end.
+/// Asks for up to `Most` bytes, without a branch. If that is over two lines, there must be more than half as many.
 template <int64_t Most>
 GATHERFUSE_INLINE void prefetch_tile(const void* start, int64_t bytes) {
     using tuning::cache_line;
     constexpr int64_t lines = ceil_div(Most, cache_line) + 1;
     const auto* first = static_cast<const char*>(start);
 #pragma GCC unroll 32
-    for (int64_t line = 0; line < lines; ++line)
-        prefetch_line(line < (lines + 1) / 2 ? first + line * cache_line
-                                             : first + bytes - 1 - (lines - 1 - line) * cache_line);
+    for (int64_t line = 0; line < lines; ++line) {
+        const int64_t from_end = bytes - 1 - (lines - 1 - line) * cache_line;
+        prefetch_line(first + (lines == 3 && line == 1 ? bytes / 2 : 2 * line < lines ? line * cache_line : from_end));
+    }
 }
 
 inline constexpr int64_t stream_alignment = 16;

@@ -104,7 +104,7 @@ struct prefetch_request {
     bool shuffled = false;
     /// Each row is known to have unit steps, or to repeat one value.
     bool dense = false;
-    /// If this is not 0, the run has from half as many columns to this many.
+    /// If this is not 0, the run is a tile of at most this many columns.
     int64_t tile_columns = 0;
 };
 

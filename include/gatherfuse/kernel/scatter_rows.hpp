@@ -143,6 +143,8 @@ struct scatter_functions {
     grouped_tile_loop joined_tile;
     void (*sorted)(const void* kernel, const sorted_groups& job);
     bool moves_rows;
+    /// It has a plan and tiles, and each entry is one row that it looks up.
+    bool picks_planned_rows;
     /// Its listed loops, other than the joined tile, take pairs.
     bool lists_pairs;
     /// No value is NaN, whose sign may differ from one loop to another.
@@ -151,9 +153,6 @@ struct scatter_functions {
     bool lists_agree;
     /// The lanes that are combined at once, in a row of the destination.
     int64_t simd_width;
-
-    /// If not, it has at most the full one.
-    [[nodiscard]] bool has_every_tile_in_order() const { return tiles_in_order.front() != nullptr; }
 };
 
 /// A plan's scatters get the loops that follow its groups, and no direct one. Others list `Pairs` if their index has
@@ -182,15 +181,11 @@ inline constexpr scatter_functions scatter_functions_for = [] {
     if constexpr (fuses && Kernel::moves_rows && combines_batches<Reduction, T> &&
                   !picks_along<Source, inner, inner + 1>) {
         constexpr list_kind lists = Planned ? list_kind::plan : Pairs ? list_kind::bucket_of_pairs : list_kind::bucket;
-        functions.tiles = grouped_tiles<lists, Kernel>;
+        functions.tiles = listed_tiles<lists, Kernel>;
         if constexpr (inner >= 2) functions.joined_tile = scatter_joined_tile<Kernel>;
         if constexpr (Planned) {
-            // Each loop costs compile time, and the narrower ones gain much only if they look their rows up.
-            if constexpr (inner == 1 && contains<Source>(has::lookup))
-                functions.tiles_in_order = grouped_tiles<list_kind::plan_in_order, Kernel>;
-            else
-                functions.tiles_in_order.back() =
-                    scatter_grouped_tile<tile_kind::full, list_kind::plan_in_order, Kernel>;
+            functions.tiles_in_order = tiles_in_order<Kernel>;
+            functions.picks_planned_rows = inner == 1 && contains<Source>(has::lookup);
             if constexpr (!std::is_void_v<shared_index_t<Source, Kernel::counters>>)
                 functions.fits_in_order = [](const void* kernel) {
                     Source trial = static_cast<const Kernel*>(kernel)->source;

@@ -11,12 +11,15 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 inline constexpr int64_t most_batches = 8;
 
 /// Each kind of tile has a loop with no branch on the row's width. A `partial` one takes any part of one batch, and a
-/// `full` one takes `most_batches` whole. The others take more than half of their batches' lanes: their second half
-/// ends where their columns do, and so may overlap the first. A column that both halves hold comes out the same in
-/// each.
+/// `full` one takes `most_batches` whole. In the others, later batches move back to end where the columns do, and so
+/// may overlap earlier ones. A column that several hold comes out the same in each. Two or four batches need the
+/// columns of one, and eight need those of four.
 enum class tile_kind : std::uint8_t { partial, two_batches, four_batches, eight_batches, full };
 
 constexpr int64_t batches_of(tile_kind kind) { return std::min(most_batches, int64_t{1} << static_cast<int>(kind)); }
+
+/// Batches do not overlap in a kernel with `traits` by which computing a column twice would be noticed, or be slow.
+constexpr bool may_overlap(unsigned traits) { return (traits & (has::observable | has::costly)) == 0; }
 
 /// A loop for each kind of tile. Its kernel's column 0 is the tile's first.
 template <class Loop>
@@ -71,8 +74,12 @@ private:
     [[nodiscard]] GATHERFUSE_INLINE auto position([[maybe_unused]] int64_t b) const {
         if constexpr (Kind == tile_kind::partial)
             return partial_batch{0, columns_};
+        else if constexpr (Kind == tile_kind::full)
+            return b * lanes;
+        else if constexpr (Kind == tile_kind::eight_batches)
+            return b < batches / 2 ? b * lanes : columns_ - (batches - b) * lanes;
         else
-            return overlaps && b >= batches / 2 ? columns_ - (batches - b) * lanes : b * lanes;
+            return b == 0 ? 0 : b + 1 < batches && (b + 1) * lanes < columns_ ? b * lanes : columns_ - lanes;
     }
 
     int64_t columns_;

@@ -12,12 +12,10 @@ struct column_tile {
     tile_kind kind = tile_kind::full;
     interval columns;
 
-    /// For batches of that many `lanes`, and a kernel with those `traits`. Its halves do not overlap if computing a
-    /// column twice would be noticed, or be slow.
+    /// For batches of that many `lanes`, and a kernel with those `traits`.
     column_tile(interval left, int64_t lanes, unsigned traits) : columns(left) {
-        const bool may_overlap = (traits & (has::observable | has::costly)) == 0;
         if (left.size() < most_batches * lanes) {
-            const int64_t most_lanes = may_overlap ? 2 * left.size() - 1 : left.size();
+            const int64_t most_lanes = may_overlap(traits) ? 2 * left.size() - 1 : left.size();
             kind = tile_kind::partial;
             for (int64_t next = 2 * lanes; next <= most_lanes; next *= 2)
                 kind = static_cast<tile_kind>(static_cast<int>(kind) + 1);

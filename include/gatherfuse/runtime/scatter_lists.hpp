@@ -75,14 +75,17 @@ private:
         const scatter_functions& functions = job_.functions;
         std::array<int64_t, tuning::listed_entries + 2 * tuning::grouped_lead * tuning::element_prefetch_distance>
             counted;
-        if (list.entries == nullptr && !has_tiles_in_order(list.columns.size())) {
+        const auto list_entries = [&] {
+            if (list.entries != nullptr) return;
             for_each_independent({0, list.count + 2 * list.distance},
                                  [&, first = list.origin[job_.entry]](int64_t i)
                                      GATHERFUSE_INLINE_LAMBDA { counted[static_cast<size_t>(i)] = first + i; });
             list.entries = counted.data();
-        }
-        if (list.entries == nullptr && list.prefetches_source) prefetch_addresses(list);
-        const auto& tiles = list.entries != nullptr ? functions.tiles : functions.tiles_in_order;
+        };
+        const bool in_order = list.entries == nullptr && job_.shape.counters == 2 &&
+                              (functions.fits_in_order == nullptr || functions.fits_in_order(kernel_->kernel()));
+        if (!in_order) list_entries();
+        if (in_order && list.prefetches_source) prefetch_addresses(list);
         const int64_t entry_columns = job_.inner_planes() * list.columns.size();
         const column_tile first(list.columns, functions.simd_width, job_.shape.traits);
         const int64_t together = first.columns.size() == entry_columns
@@ -92,7 +95,9 @@ private:
         interval runs{0, 0};
         const auto apply_tile = [&](const void* kernel, const column_tile& tile) {
             const int64_t offset = list.offset + (tile.columns.begin - list.columns.begin) * job_.element_size;
-            tile.loop_among(tiles)(kernel, list, {runs, tile.columns, offset, prefetched_until});
+            grouped_tile_loop loop = in_order ? tile.loop_among(functions.tiles_in_order) : nullptr;
+            if (loop == nullptr) list_entries(), loop = tile.loop_among(functions.tiles);
+            loop(kernel, list, {runs, tile.columns, offset, prefetched_until});
         };
         for (; runs.end < list.run_count; runs.begin = runs.end) {
             const int64_t enough = together + (runs.end > 0 ? list.runs[runs.end - 1].end : 0);
@@ -107,25 +112,15 @@ private:
         }
     }
 
-    [[nodiscard]] bool has_tiles_in_order(int64_t columns) const {
-        const scatter_functions& functions = job_.functions;
-        return !job_.fuses_planes &&
-               (functions.has_every_tile_in_order() || columns % (most_batches * functions.simd_width) == 0) &&
-               (functions.fits_in_order == nullptr || functions.fits_in_order(kernel_->kernel()));
-    }
-
-    /// Asks for the indices and per-row values that the next list of entries in order will prefetch its rows by.
+    /// Asks for the indices and per-row values that the next list of entries in order will prefetch its rows by. Its
+    /// counters are the entries and the columns.
     void prefetch_addresses(const update_list& list) const {
-        any_extents next = list.origin;
-        next[job_.entry] += list.count + 2 * list.distance;
+        const int64_t first = list.origin[0] + list.count + 2 * list.distance;
         for (size_t number = job_.shape.key_leaves; number < job_.shape.leaves.size(); ++number) {
             const leaf_entry& leaf = job_.shape.leaves[number];
-            if (leaf.data == nullptr || leaf.strides[job_.shape.inner()] != 0) continue;
-            const int64_t step = leaf.strides[job_.entry] * leaf.element_size;
-            if (step <= 0 || step > tuning::cache_line) continue;
-            int64_t offset = 0;
-            for (size_t v = 0; v <= job_.entry; ++v) offset += next[v] * leaf.strides[v] * leaf.element_size;
-            prefetch_bytes(displaced(kernel_->own(leaf).address(), offset), list.count * step);
+            if (leaf.data == nullptr || leaf.strides[1] != 0) continue;
+            if (const int64_t step = leaf.strides[0] * leaf.element_size; step > 0 && step <= tuning::cache_line)
+                prefetch_bytes(displaced(kernel_->own(leaf).address(), first * step), list.count * step);
         }
     }
 

@@ -206,7 +206,7 @@ private:
                               setup_.columns() % functions.simd_width == 0 &&
                               2 * setup_.columns() <= most_batches * functions.simd_width;
         // Strips would pass over picked rows twice, so tiles take narrower ones of those.
-        const bool picked_rows_fit = functions.has_every_tile_in_order() && step == 1 &&
+        const bool picked_rows_fit = functions.picks_planned_rows && step == 1 &&
                                      (facts_.is_sorted ? facts_.index_size >= tuning::shortest_tiled_group * setup_.keys
                                                        : 2 * row_bytes > tuning::narrowest_fused_row_bytes);
         setup_.fuses_lists = functions.moves_rows && (rows_fit || setup_.fuses_planes || picked_rows_fit);
