@@ -55,25 +55,28 @@ const add_case spmv_mesh("spmv_mesh", [](const contest& timer) {
 });
 
 struct sparse_matrix {
+    int64_t width = 64;
     int64_t size = scaled(100'000);
     tensor<int64_t, 1> offsets = random_offsets(size, scaled(2 * million));
     gf::index_plan<1> rows = gf::index_plan<1>::from_offsets(offsets);
     tensor<int, 1> columns = indices<int>(size, scaled(2 * million));
     tensor<float, 1> entries = values(columns.size());
-    tensor<float, 2> x = values(size, 64);
+    tensor<float, 2> x = values(size, width);
 };
 
 template <class Reduction>
-void times_dense(const contest& timer) {
-    const sparse_matrix a;
+void times_dense(const contest& timer, Reduction reduction, int64_t width) {
+    const sparse_matrix a{width};
     contest::share(a.offsets, a.columns, a.entries, a.x);
     time_assigned(timer, [&] {
         return gf::segment_reduce<0>(gf::unsqueeze<1>(a.entries) * gf::index_select<0>(a.x, a.columns), a.rows, a.size,
-                                     Reduction{});
+                                     reduction);
     });
 }
-const add_case spmm("spmm", times_dense<decltype(gf::reduce::sum)>);
-const add_case spmm_max("spmm_max", times_dense<decltype(gf::reduce::amax)>);
+const add_case spmm("spmm", [](const contest& timer) { times_dense(timer, gf::reduce::sum, 64); });
+const add_case spmm_max("spmm_max", [](const contest& timer) { times_dense(timer, gf::reduce::amax, 64); });
+const add_case narrow_spmm("narrow_spmm", [](const contest& timer) { times_dense(timer, gf::reduce::sum, 16); });
+const add_case wide_spmm("wide_spmm", [](const contest& timer) { times_dense(timer, gf::reduce::sum, 256); });
 
 const add_case sddmm("sddmm", [](const contest& timer) {
     const sparse_matrix a;
@@ -129,9 +132,9 @@ void weighted_bags(const contest& timer, std::size_t offset) {
     time_assigned(timer, [&] { return batch.pooled(gf::unsqueeze<1>(weights) * table.rows(batch.ids)); });
 }
 
-void half_bags(const contest& timer, std::size_t offset) {
+void half_bags(const contest& timer, std::size_t offset, int64_t width = 64) {
     const bags batch;
-    const tensor<gf::half, 2> given = gf::cast<gf::half>(values(scaled(million), 64));
+    const tensor<gf::half, 2> given = gf::cast<gf::half>(values(scaled(million), width));
     contest::share(batch.ids, batch.offsets, given);
     const placed_table table(given, offset);
     time_assigned(timer, [&] { return batch.pooled(gf::cast<float>(table.rows(batch.ids))); });
@@ -141,6 +144,7 @@ const add_case ragged_bag("ragged_bag", [](const contest& timer) { weighted_bags
 const add_case ragged_unaligned("ragged_unaligned",
                                 [](const contest& timer) { weighted_bags(timer, malloc_alignment); });
 const add_case half_bag("half_bag", [](const contest& timer) { half_bags(timer, 0); });
+const add_case narrow_half("narrow_half", [](const contest& timer) { half_bags(timer, 0, 16); });
 const add_case half_unaligned("half_unaligned", [](const contest& timer) { half_bags(timer, malloc_alignment); });
 
 const add_case byte_bag("byte_bag", [](const contest& timer) {

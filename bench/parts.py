@@ -25,7 +25,7 @@ KERNELS = [
     "spmv_random", "spmv_mesh", "spmm", "spmm_max", "sddmm", "ragged_bag", "half_bag", "byte_bag", "cross_entropy",
     "cross_entropy_grad", "softmax", "argmax", "topk", "cumsum", "one_hot", "compact", "argsort", "attention",
 ]  # fmt: skip
-UNALIGNED = ["ragged_unaligned", "half_unaligned"]
+VARIANTS = ["narrow_spmm", "wide_spmm", "narrow_half", "ragged_unaligned", "half_unaligned"]
 GRADIENTS = [
     "gnn_grad",
     "bag_grad",
@@ -188,7 +188,7 @@ class Benchmark:
         return rows
 
     def kernels(self) -> list[Row]:
-        rows = [self.against_peers(case, "kernels") for case in self.chosen([*KERNELS, *UNALIGNED])]
+        rows = [self.against_peers(case, "kernels") for case in self.chosen([*KERNELS, *VARIANTS])]
         return with_mean(rows, KERNELS, "x peer")
 
     def jobs(self) -> list[Row]:

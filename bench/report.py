@@ -6,7 +6,7 @@ import os
 import pathlib
 
 from chart import write_chart
-from parts import GRADIENTS, HERE, KERNELS, MEAN, SHARED_OUT, SUITE, UNALIGNED, Benchmark, Row
+from parts import GRADIENTS, HERE, KERNELS, MEAN, SHARED_OUT, SUITE, VARIANTS, Benchmark, Row
 
 # The C++ programs that each part needs.
 PARTS = {
@@ -59,7 +59,7 @@ def parse_options() -> argparse.Namespace:
     options.parts = options.parts or list(PARTS)[: 5 if options.cases else None]
     for part in set(options.parts) - set(PARTS):
         parser.error(f"there is no part {part}; choose from {','.join(PARTS)}")
-    named = [*SUITE, *KERNELS, *UNALIGNED, *GRADIENTS]
+    named = [*SUITE, *KERNELS, *VARIANTS, *GRADIENTS]
     for case in options.cases or []:
         if not case.startswith(("sweep", "job")) and not any(known.startswith(case) for known in named):
             parser.error(f"no case starts with {case}; choose from {','.join(named)},job,sweep")

@@ -337,7 +337,7 @@ inline int64_t streaming_bytes() {
     return std::clamp(last_cache_bytes() / 2, 4 * private_cache_bytes, 16 * private_cache_bytes);
 }
 
-/// The part of that which one core can use. Each group of AMD's cores has its own, and glibc may add them all up.
+/// What one core can use of the last cache. Each group of AMD's cores has its own, and glibc may add them all up.
 inline int64_t reachable_cache_bytes() {
 #ifdef __SSE4A__
     return std::min(last_cache_bytes(), 32 * private_cache_bytes);

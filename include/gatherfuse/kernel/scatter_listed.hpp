@@ -222,9 +222,11 @@ template <class Kernel>
 
 using grouped_tile_loop = void (*)(const void* kernel, const update_list& list, const listed_tile& tile);
 
-/// Each loop costs compile time. Entries that are listed wait on memory, so four batches serve in place of two.
+/// Each loop costs compile time. Entries that are listed wait on memory, so four batches serve in place of two, unless
+/// they are so wide that they would prefetch past the row.
 template <list_kind List, class Kernel,
-          tile_kind Two = may_overlap(Kernel::traits) ? tile_kind::four_batches : tile_kind::two_batches>
+          tile_kind Two =
+              may_overlap(Kernel::traits) && !tuning::has_avx512 ? tile_kind::four_batches : tile_kind::two_batches>
 inline constexpr loops_of_tiles<grouped_tile_loop> listed_tiles{
     scatter_grouped_tile<tile_kind::partial, List, Kernel>, scatter_grouped_tile<Two, List, Kernel>,
     scatter_grouped_tile<tile_kind::four_batches, List, Kernel>,

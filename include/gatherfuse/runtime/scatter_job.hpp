@@ -37,9 +37,7 @@ struct scatter_setup {
     /// If this is not 0, equal keys of narrow entries may name different places, as those in different columns do. A
     /// partition then sorts by each place's offset in the destination, which is below this.
     int64_t places = 0;
-    /// An entry has several short rows, which lie side by side in each operand.
-    bool planes_adjoin = false;
-    /// They do so in the destination, where a strip's values for an entry are one longer row.
+    /// An entry's rows lie side by side in the destination, where a strip's values for it are one longer row.
     bool joins_planes = false;
     /// Which of the fused loops the strides fit.
     bool fuses_directly = false;

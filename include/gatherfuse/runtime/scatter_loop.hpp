@@ -187,8 +187,8 @@ private:
         };
         const bool rows_adjoin = setup_.entry + 2 == inner && setup_.inner_planes() > 1 &&
                                  row_bytes < tuning::wide_row_bytes && !any_leaf(shape.leaves, parts_planes);
-        setup_.planes_adjoin = rows_adjoin && setup_.entry_bytes() <= 2 * tuning::wide_row_bytes;
-        setup_.distance = shape.rows_ahead(setup_.planes_adjoin ? setup_.entry_elements() : setup_.columns());
+        const bool is_one_row = rows_adjoin && setup_.entry_bytes() <= 2 * tuning::wide_row_bytes;
+        setup_.distance = shape.rows_ahead(is_one_row ? setup_.entry_elements() : setup_.columns());
         const int64_t key_bytes = setup_.by_columns ? element_size : setup_.wide ? setup_.entry_bytes() : joined_bytes;
         const int64_t bytes = setup_.keys * key_bytes;
         setup_.exceeds_cache = shape.points() > tuning::fewest_listed_updates &&

@@ -28,7 +28,7 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
     return seen.count() >= tuning::fewest_distinct_for_panels;
 }
 
-/// For a scatter whose source has one table of rows. `columns` is 0 unless they pay.
+/// Of the table that a scatter's source reads most. `columns` is 0 unless they pay.
 [[gnu::noinline, GATHERFUSE_COLD]] inline panel_plan plan_row_panels(const scatter_setup& job) {
     const nest source = part_of_scatter(job.shape, false);
     const leaf_entry* const table = source.main_leaf(1);
@@ -41,7 +41,8 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
     const panel_plan plan{tuning::row_panel_bytes / table->element_size, tuning::row_panel_bytes * rows};
     const bool pays =
         job.entries() >= std::max(tuning::picks_of_each_for_panels * rows, tuning::sampled_for_panels) &&
-        rows * row_bytes > cache && job.columns() >= 2 * plan.columns && 8 * plan.bytes <= 7 * cache &&
+        rows * row_bytes > cache && plan.columns >= job.functions.simd_width && job.columns() >= 2 * plan.columns &&
+        8 * plan.bytes <= 7 * cache &&
         any_leaf(source.leaves, [&](const leaf_entry& index) { return picks_evenly(job, index, row_bytes); });
     return pays ? plan : panel_plan{};
 }
