@@ -203,11 +203,10 @@ sharded<T, N>& index_reduce_(sharded<T, N>& self, const exchange_plan<K>& exchan
                                               detail::as_sum(options)..., unchecked);
         const auto counts =
             gf::index_add<0>(gf::zeros<std::int64_t>(shape[0]), plan.served, plan.multiplicity, unchecked);
-        const detail::mean_function<T> divide{detail::excludes_self<Options...> ? 0 : 1};
-        gf::assign(local, gf::map(divide, sums,
-                                  detail::wrap_tree(detail::make_reshape(
-                                      counts.tree(), detail::with_rows(detail::filled<N>(1), shape[0]))),
-                                  local));
+        const auto of_rows =
+            detail::wrap_tree(detail::make_reshape(counts.tree(), detail::with_rows(detail::filled<N>(1), shape[0])));
+        const detail::mean_divisor<sum_type> divisor{detail::excludes_self<Options...> ? 0 : 1};
+        gf::assign(local, gf::map(detail::mean_function<T>{}, sums, gf::map(divisor, of_rows), local));
     } else {
         detail::apply_contributions(plan, local, detail::collect_contributions<T>(name, plan, shape, src, reduction),
                                     options...);

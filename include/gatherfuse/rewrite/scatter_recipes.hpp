@@ -15,11 +15,12 @@ using mean_sum_t =
     std::conditional_t<std::integral<T>, std::conditional_t<std::same_as<T, uint64_t>, T, int64_t>, double_t<T>>;
 
 /// What a sum is divided by, or -1 if the index did not reach it. That is worked out once for a whole row.
-template <class Divisor>
+template <class Sum>
 struct mean_divisor {
+    using type = std::conditional_t<std::integral<Sum>, int64_t, real_t<Sum>>;
     int64_t self_count;
 
-    Divisor operator()(int64_t count) const { return static_cast<Divisor>(count == 0 ? -1 : count + self_count); }
+    type operator()(int64_t count) const { return static_cast<type>(count == 0 ? -1 : count + self_count); }
 };
 
 /// It divides first and chooses afterwards, so that compilers can vectorise it.
@@ -82,13 +83,12 @@ auto expanded_mean(const Node& node) {
     const auto& self = child<0>(node);
     auto flags = node.op.flags;
     flags.excludes_self = false;
-    using divisor_type = std::conditional_t<std::integral<sum_type>, int64_t, real_t<sum_type>>;
     const bool excludes_self = node.op.flags.excludes_self;
     const auto counts = make_counts(node.op.addressing, self.shape, child<1>(node), counts_id(node.op.id));
     return make_map("mean", mean_function<value_t<Node>>{},
                     make_scatter(node.op.addressing, reduce::sum, mean_start<sum_type>{excludes_self}.of(self),
                                  child<1>(node), converted<sum_type>(child<2>(node)), flags),
-                    make_map("mean", mean_divisor<divisor_type>{excludes_self ? 0 : 1}, counts), self);
+                    make_map("mean", mean_divisor<sum_type>{excludes_self ? 0 : 1}, counts), self);
 }
 
 /// A user's function has no identity to start from, so `exclude_self` gives it one: the absent value.
