@@ -134,9 +134,9 @@ private:
             if (next.does == step::role::update && !next.update().owners_among(owners, steps.rows).deals) owners = 1;
         });
         tasks = std::clamp<int64_t>(blocks / tuning::most_waves_to_lengthen, sharing, 2 * int64_t{sharing});
-        // Several owners count among a wave's tasks, which would otherwise be a few too many for a round of the
-        // threads.
-        if (owners > 1 && 2 * owners <= sharing) tasks -= tasks % sharing + owners;
+        // If no threads are spare, several owners count among a wave's tasks, so that those still fit in whole rounds.
+        if (owners > 1 && 2 * owners <= sharing && threads_for(sharing + 1) == sharing)
+            tasks -= tasks % sharing + owners;
         tasks -= tasks % owners;
         threads = threads_for(tasks + owners);
     }
