@@ -95,6 +95,8 @@ constexpr int64_t rows_ahead(int64_t row_bytes) {
     return std::clamp(lines * cache_line / std::max<int64_t>(row_bytes, 1), prefetch_distance,
                       element_prefetch_distance);
 }
+/// The last cache answers sooner than memory. Asking it further ahead than this makes narrow rows a tenth slower.
+inline constexpr int64_t most_cached_rows_ahead = 24;
 /// Only the start of a longer row is requested. The hardware follows the rest by itself.
 inline constexpr int64_t longest_prefetch_bytes = 20 * cache_line;
 /// The lookups of a row longer than this overlap each other without being prefetched one by one.
@@ -345,6 +347,9 @@ inline int64_t reachable_cache_bytes() {
     return last_cache_bytes();
 #endif
 }
+
+/// A table up to this size stays in the last cache, beside an index and a result that pass through.
+inline int64_t kept_table_bytes() { return reachable_cache_bytes() / 2; }
 
 /// Wide rows are grouped by destination, even for one thread, if that is too large to stay cached beside the source.
 inline int64_t least_grouped_bytes() { return std::max(shared_cache_bytes, last_cache_bytes() / 4); }

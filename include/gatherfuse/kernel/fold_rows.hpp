@@ -31,8 +31,8 @@ struct fold_job {
     /// How many lookups ahead to prefetch; 0 for none.
     int64_t ahead;
     /// For a fold across: the rows that have that many terms, and those that have `tuning::index_lead`.
-    int64_t rows_ahead = 0;
-    int64_t rows_of_index_lead = 0;
+    int64_t rows_ahead;
+    int64_t rows_of_index_lead;
 };
 
 template <class Monoid, size_t V, class Kernel>

@@ -222,29 +222,22 @@ template <class Kernel>
 
 using grouped_tile_loop = void (*)(const void* kernel, const update_list& list, const listed_tile& tile);
 
-/// Each loop costs compile time. Entries that are listed wait on memory, so four batches serve in place of two, unless
-/// they are so wide that they would prefetch past the row.
-template <list_kind List, class Kernel,
-          tile_kind Two =
-              may_overlap(Kernel::traits) && !tuning::has_avx512 ? tile_kind::four_batches : tile_kind::two_batches>
-inline constexpr loops_of_tiles<grouped_tile_loop> listed_tiles{
-    scatter_grouped_tile<tile_kind::partial, List, Kernel>, scatter_grouped_tile<Two, List, Kernel>,
+template <list_kind List, class Kernel>
+inline constexpr loops_of_tiles<grouped_tile_loop> grouped_tiles{
+    scatter_grouped_tile<tile_kind::partial, List, Kernel>, scatter_grouped_tile<tile_kind::two_batches, List, Kernel>,
     scatter_grouped_tile<tile_kind::four_batches, List, Kernel>,
     scatter_grouped_tile<tile_kind::eight_batches, List, Kernel>, scatter_grouped_tile<tile_kind::full, List, Kernel>};
 
-/// Null where the entries are to be listed after all. Narrow tiles gain much from order only if they pick their rows.
+/// Null where the entries are to be listed after all. Each loop costs compile time, and narrow tiles gain much from
+/// order only if they pick their rows.
 template <class Kernel>
 inline constexpr loops_of_tiles<grouped_tile_loop> tiles_in_order = [] {
     constexpr list_kind list = list_kind::plan_in_order;
     using loops = loops_of_tiles<grouped_tile_loop>;
-    if constexpr (Kernel::counters > 2)
-        return loops{};
-    else if constexpr (!contains<typename Kernel::source_type>(has::lookup))
-        return loops{nullptr, nullptr, nullptr, nullptr, scatter_grouped_tile<tile_kind::full, list, Kernel>};
+    if constexpr (contains<typename Kernel::source_type>(has::lookup))
+        return grouped_tiles<list, Kernel>;
     else
-        return loops{nullptr, scatter_grouped_tile<tile_kind::two_batches, list, Kernel>,
-                     scatter_grouped_tile<tile_kind::four_batches, list, Kernel>, nullptr,
-                     scatter_grouped_tile<tile_kind::full, list, Kernel>};
+        return loops{nullptr, nullptr, nullptr, nullptr, scatter_grouped_tile<tile_kind::full, list, Kernel>};
 }();
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -138,7 +138,7 @@ struct scatter_functions {
     void (*listed)(const void* kernel, const update_list& list);
     loops_of_tiles<grouped_tile_loop> tiles;
     loops_of_tiles<grouped_tile_loop> tiles_in_order;
-    /// Whether those for entries in order can run a kernel. Null if they always can.
+    /// Whether those for entries in order can run a kernel. Null if there are none.
     fit_test fits_in_order;
     grouped_tile_loop joined_tile;
     void (*sorted)(const void* kernel, const sorted_groups& job);
@@ -181,17 +181,16 @@ inline constexpr scatter_functions scatter_functions_for = [] {
     if constexpr (fuses && Kernel::moves_rows && combines_batches<Reduction, T> &&
                   !picks_along<Source, inner, inner + 1>) {
         constexpr list_kind lists = Planned ? list_kind::plan : Pairs ? list_kind::bucket_of_pairs : list_kind::bucket;
-        functions.tiles = listed_tiles<lists, Kernel>;
+        functions.tiles = grouped_tiles<lists, Kernel>;
         if constexpr (inner >= 2) functions.joined_tile = scatter_joined_tile<Kernel>;
-        if constexpr (Planned) {
+        if constexpr (Planned && inner == 1) {
             functions.tiles_in_order = tiles_in_order<Kernel>;
-            functions.picks_planned_rows = inner == 1 && contains<Source>(has::lookup);
-            if constexpr (!std::is_void_v<shared_index_t<Source, Kernel::counters>>)
-                functions.fits_in_order = [](const void* kernel) {
-                    Source trial = static_cast<const Kernel*>(kernel)->source;
-                    return share_lookup<Kernel::counters>(trial);
-                };
-        } else {
+            functions.picks_planned_rows = contains<Source>(has::lookup);
+            functions.fits_in_order = [](const void* kernel) {
+                Source trial = static_cast<const Kernel*>(kernel)->source;
+                return share_lookup<Kernel::counters>(trial);
+            };
+        } else if constexpr (!Planned) {
             functions.listed = scatter_listed_rows<Kernel, Pairs>;
             functions.lists_pairs = Pairs;
             functions.direct = scatter_rows_directly<Kernel>;

@@ -19,9 +19,7 @@ struct list_lookups {
 template <class Bounds, class Body, size_t V, class Index>
 struct list_lookups<pick_kernel<V, Bounds, load_kernel<Index, V, bit(0)>, Body>, V, Index> {
     static constexpr size_t count = 1;
-    GATHERFUSE_INLINE static void for_each(auto& pick, const auto& visit) {
-        visit(pick.index.data, pick.index.strides[0], pick.size);
-    }
+    GATHERFUSE_INLINE static void for_each(auto& pick, const auto& visit) { visit(pick); }
 };
 
 template <class Function, class T, size_t... I, class... Children, size_t V, class Index>
@@ -39,22 +37,36 @@ using shared_index_t =
     std::conditional_t<(list_lookups<Kernel, V, int64_t>::count > 1), int64_t,
                        std::conditional_t<(list_lookups<Kernel, V, std::int32_t>::count > 1), std::int32_t, void>>;
 
-/// Gives them all the index and the size of the first, and says whether they had those already. If not, the kernel is
-/// spoilt.
+/// Whether a gather's `Body` is one stored value for each position, which is variable `V`.
+template <class Body, size_t V>
+inline constexpr bool is_stored_field = false;
+template <class T, size_t V>
+inline constexpr bool is_stored_field<load_kernel<T, V + 1, bit(V)>, V> = true;
+
+/// Gives them all the index and the size of the first, with no gaps in that index. Those that pick single values get
+/// one stride too. A loop then has registers enough for the rest. Says whether all this was so already. If not, the
+/// kernel is spoilt.
 template <size_t V, class Kernel, class Index = shared_index_t<Kernel, V>>
 GATHERFUSE_INLINE bool share_lookup(Kernel& kernel) {
-    const Index* first_list = nullptr;
-    int64_t first_step = 0;
-    int64_t first_size = 0;
-    bool is_first = true;
+    const Index* list = nullptr;
+    int64_t size = 0;
+    int64_t field_stride = 0;
+    bool has_list = false;
+    bool has_field = false;
     bool agree = true;
+    const auto settle = [&]<class T>(T& own, T shared)
+                            GATHERFUSE_INLINE_LAMBDA { agree = std::exchange(own, shared) == shared && agree; };
     if constexpr (!std::is_void_v<Index>)
-        list_lookups<Kernel, V, Index>::for_each(
-            kernel, [&](const Index*& list, int64_t& step, int64_t& size) GATHERFUSE_INLINE_LAMBDA {
-                if (std::exchange(is_first, false)) first_list = list, first_step = step, first_size = size;
-                agree = agree && list == first_list && step == first_step && size == first_size;
-                list = first_list, step = first_step, size = first_size;
-            });
+        list_lookups<Kernel, V, Index>::for_each(kernel, [&](auto& pick) GATHERFUSE_INLINE_LAMBDA {
+            if (!std::exchange(has_list, true)) list = pick.index.data, size = pick.size;
+            settle(pick.index.data, list);
+            settle(pick.index.strides[0], int64_t{1});
+            settle(pick.size, size);
+            if constexpr (is_stored_field<decltype(pick.body), V>) {
+                if (!std::exchange(has_field, true)) field_stride = pick.body.strides[V];
+                settle(pick.body.strides[V], field_stride);
+            }
+        });
     return agree;
 }
 

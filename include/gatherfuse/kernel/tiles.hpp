@@ -10,10 +10,9 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 
 inline constexpr int64_t most_batches = 8;
 
-/// Each kind of tile has a loop with no branch on the row's width. A `partial` one takes any part of one batch, and a
-/// `full` one takes `most_batches` whole. In the others, later batches move back to end where the columns do, and so
-/// may overlap earlier ones. A column that several hold comes out the same in each. Two or four batches need the
-/// columns of one, and eight need those of four.
+/// Each kind of tile has a loop of its own. A `partial` one takes any part of one batch, and a `full` one takes
+/// `most_batches` whole. The others need more columns than half their batches hold. The later half moves back to end
+/// where the columns do, and so may overlap the earlier. A column that both hold comes out the same in each.
 enum class tile_kind : std::uint8_t { partial, two_batches, four_batches, eight_batches, full };
 
 constexpr int64_t batches_of(tile_kind kind) { return std::min(most_batches, int64_t{1} << static_cast<int>(kind)); }
@@ -55,10 +54,10 @@ public:
 
     template <class Reader>
     GATHERFUSE_INLINE void combine(const Reader& row) {
-        if constexpr (Kind == tile_kind::eight_batches) hide_value(columns_);
+        if constexpr (overlaps && batches > 2) hide_value(columns_);
 #pragma GCC unroll 8
         for (int64_t b = 0; b < batches; ++b)
-            held_[b] = combine_whole_batches<Reduction>(held_[b], load_batch<T>(row, position(b)));
+            if (needs(b)) held_[b] = combine_whole_batches<Reduction>(held_[b], load_batch<T>(row, position(b)));
     }
 
     GATHERFUSE_INLINE void store(T* out) const {
@@ -66,20 +65,23 @@ public:
             columns_ == lanes ? held_[0].store_unaligned(out) : store_first(out, held_[0], columns_);
         } else {
 #pragma GCC unroll 8
-            for (int64_t b = 0; b < batches; ++b) held_[b].store_unaligned(out + position(b));
+            for (int64_t b = 0; b < batches; ++b)
+                if (needs(b)) held_[b].store_unaligned(out + position(b));
         }
     }
 
 private:
+    /// Two of eight batches may lie wholly in the overlap. A branch costs less than computing those.
+    [[nodiscard]] GATHERFUSE_INLINE bool needs([[maybe_unused]] int64_t b) const {
+        if constexpr (Kind == tile_kind::eight_batches) return b < 4 || b >= 6 || columns_ > 6 * lanes;
+        return true;
+    }
+
     [[nodiscard]] GATHERFUSE_INLINE auto position([[maybe_unused]] int64_t b) const {
         if constexpr (Kind == tile_kind::partial)
             return partial_batch{0, columns_};
-        else if constexpr (Kind == tile_kind::full)
-            return b * lanes;
-        else if constexpr (Kind == tile_kind::eight_batches)
-            return b < batches / 2 ? b * lanes : columns_ - (batches - b) * lanes;
         else
-            return b == 0 ? 0 : b + 1 < batches && (b + 1) * lanes < columns_ ? b * lanes : columns_ - lanes;
+            return overlaps && b >= batches / 2 ? columns_ - (batches - b) * lanes : b * lanes;
     }
 
     int64_t columns_;

@@ -62,7 +62,9 @@ struct nest {
             if (leaf.through.picked_extent > 0 &&
                 (largest == nullptr || leaf.origin.memory.size() > largest->origin.memory.size()))
                 largest = &leaf;
-        return tuning::rows_ahead(columns * (largest != nullptr ? largest->element_size : int64_t{sizeof(float)}));
+        if (largest == nullptr) return tuning::rows_ahead(columns * int64_t{sizeof(float)});
+        const int64_t ahead = tuning::rows_ahead(columns * largest->element_size);
+        return looks_past_cache(tuning::kept_table_bytes()) ? ahead : std::min(ahead, tuning::most_cached_rows_ahead);
     }
 
     /// Whether it looks things up in a table that a cache of that size cannot hold.

@@ -138,6 +138,8 @@ private:
             return false;
         layout_.extents[shape.inner()] = std::min(row, longest_run);
         layout_.extents[outer] = rows;
+        rows_ahead_ = ceil_div(ahead_, terms_);
+        rows_of_index_lead_ = ceil_div(tuning::index_lead, terms_);
         return true;
     }
 
@@ -247,10 +249,9 @@ private:
     [[GATHERFUSE_APART]] void fold_fused(const void* kernel, const any_box& part, const any_box& strip, interval terms,
                                          std::byte* states, std::byte* totals) const {
         const size_t outer = shape.inner() - 1;
-        fold_job job{first_point(strip), strip[outer].size(),     strip[shape.inner()], {},    terms_,
-                     part[outer].end,    part[shape.inner()].end, first_point(strip),   ahead_};
-        job.rows_ahead = quick_quotient(ahead_ + terms_ - 1, terms_);
-        job.rows_of_index_lead = quick_quotient(tuning::index_lead + terms_ - 1, terms_);
+        fold_job job{first_point(strip), strip[outer].size(),     strip[shape.inner()], {},     terms_,
+                     part[outer].end,    part[shape.inner()].end, first_point(strip),   ahead_, rows_ahead_,
+                     rows_of_index_lead_};
         job.next[outer] = part[outer].begin;
         if (!advance(job.next, part, outer)) job.next = job.at;
         for (int64_t first = terms.begin; first < terms.end; first += functions_.most_terms) {
@@ -370,7 +371,10 @@ private:
     int64_t terms_;
     bool terms_are_inner_;
     term_order order_ = term_order::outermost;
+    /// As in a `fold_job`.
     int64_t ahead_ = 0;
+    int64_t rows_ahead_ = 0;
+    int64_t rows_of_index_lead_ = 0;
     /// 0 unless it runs by `term_rounds`.
     int64_t terms_in_a_round_ = 0;
     strip_layout layout_{};

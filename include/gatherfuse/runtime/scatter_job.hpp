@@ -33,6 +33,8 @@ struct scatter_setup {
     /// The destination is too large for the caches, and so is a table that the source looks things up in.
     bool exceeds_cache = false;
     bool source_exceeds_cache = false;
+    /// That table is too large for the last cache too.
+    bool source_is_in_memory = false;
     int64_t distance = 0;
     /// If this is not 0, equal keys of narrow entries may name different places, as those in different columns do. A
     /// partition then sorts by each place's offset in the destination, which is below this.

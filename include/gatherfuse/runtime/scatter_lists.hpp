@@ -51,7 +51,12 @@ public:
 
 private:
     list_applier(const scatter_job& job, const any_box& part, const kernel_copy* kernel, strip_evaluator* strips)
-        : job_(job), part_(part), kernel_(kernel), strips_(strips) {}
+        : job_(job),
+          part_(part),
+          kernel_(kernel),
+          strips_(strips),
+          fits_in_order_(kernel != nullptr && job.functions.fits_in_order != nullptr &&
+                         job.functions.fits_in_order(kernel->kernel())) {}
 
     /// Aims the list at each of an entry's rows in turn, so that those are applied while what they share is cached.
     [[GATHERFUSE_APART]] void for_each_plane(update_list& list, bool spills, function_ref<void()> visit) const {
@@ -82,10 +87,9 @@ private:
                                      GATHERFUSE_INLINE_LAMBDA { counted[static_cast<size_t>(i)] = first + i; });
             list.entries = counted.data();
         };
-        const bool in_order = list.entries == nullptr && job_.shape.counters == 2 &&
-                              (functions.fits_in_order == nullptr || functions.fits_in_order(kernel_->kernel()));
+        const bool in_order = list.entries == nullptr && fits_in_order_;
         if (!in_order) list_entries();
-        if (in_order && list.prefetches_source) prefetch_addresses(list);
+        if (in_order && job_.source_is_in_memory) prefetch_addresses(list);
         const int64_t entry_columns = job_.inner_planes() * list.columns.size();
         const column_tile first(list.columns, functions.simd_width, job_.shape.traits);
         const int64_t together = first.columns.size() == entry_columns
@@ -172,6 +176,7 @@ private:
     /// One of these is null. The kernel is a copy, in which the entries have changed places with the first counter.
     const kernel_copy* kernel_;
     strip_evaluator* strips_;
+    bool fits_in_order_;
 };
 
 inline constexpr auto is_kept = [](int64_t key) { return key >= 0; };

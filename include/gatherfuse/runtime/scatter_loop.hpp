@@ -182,6 +182,7 @@ private:
                       joined_bytes >= tuning::narrowest_fused_row_bytes && !any_leaf(shape.leaves, varies_within_entry);
         if (!setup_.wide && before_start_ == 0 && needs_places()) setup_.places = span_ / element_size;
         setup_.source_exceeds_cache = shape.looks_past_cache();
+        setup_.source_is_in_memory = shape.looks_past_cache(tuning::kept_table_bytes());
         const auto parts_planes = [&](const leaf_entry& leaf) {
             return leaf.strides != nullptr && leaf.strides[inner] != 0 && leaf.strides[inner - 1] != shape.loops[inner];
         };
