@@ -200,7 +200,7 @@ inline constexpr int64_t grouped_lead = waits_for_many_lines ? 2 : 1;
 /// A sorted bucket asks for the place of a run this many runs ahead.
 inline constexpr int64_t runs_ahead = 4;
 /// Rows that take several tiles are combined about this many bytes at a time.
-inline constexpr int64_t tiled_bytes = 16384;
+inline constexpr int64_t tiled_bytes = private_cache_bytes / 4;
 
 /// A sorted plan takes this much of each row of a table at a time, if it picks each the second figure of times.
 /// Narrower panels would read the index too often. The copy is then no larger than 8 bytes for each entry.

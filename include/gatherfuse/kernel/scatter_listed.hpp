@@ -119,7 +119,7 @@ GATHERFUSE_INLINE void prefetch_later_place(const update_list& list, const liste
 enum class list_kind : std::uint8_t {
     bucket,
     bucket_of_pairs,
-    /// A plan comes to every place in turn, so the hardware follows those.
+    /// A plan comes to every place in turn, so the hardware follows those, unless they are panels of wider rows.
     plan,
     /// Its entries also count up from the origin's.
     plan_in_order
@@ -144,12 +144,15 @@ template <tile_kind Kind, list_kind List, class Kernel>
         return listed_point<has_pairs>(origin, List == list_kind::plan_in_order ? origin[0] + i : entries[i]);
     };
     using totals = held_tile<Kind, typename Kernel::reduction_type, T>;
+    constexpr int64_t most_bytes = batches_of(Kind) * int64_t{sizeof(batch<T>)};
     const int64_t columns = tile.columns.size();
     const interval loaded = totals::loaded(columns);
     for (int64_t r = tile.runs.begin, i = r > 0 ? list.runs[r - 1].end : 0; r < tile.runs.end; ++r) {
         const tile_of_run<T> run(list, tile, r, i);
         if constexpr (List == list_kind::bucket || has_pairs)
             prefetch_later_place(list, tile, r, columns * int64_t{sizeof(T)});
+        else if constexpr (most_bytes >= tuning::row_panel_bytes)
+            prefetch_tile<most_bytes>(run.out, columns * int64_t{sizeof(T)});
         totals held(run.out, run.start, columns);
 #pragma GCC unroll 1
         for (; i < run.end; ++i) {
