@@ -261,8 +261,8 @@ inline constexpr int64_t most_keys_for_an_entry = 4;
 inline constexpr int widest_digit_bits = 11;
 /// Each thread that shares a line has at least this much of it, to pay for its own cursors and choices.
 inline constexpr int64_t sorted_task_length = 4 * task_work;
-/// Shorter lines are sorted by insertion.
-inline constexpr int64_t longest_insertion_sort = 40;
+/// A line up to this long is sorted by comparing each of its keys with every other.
+inline constexpr int64_t longest_ranked_line = 64;
 /// `topk` keeps up to this many values by insertion, and sorts the whole line for more.
 inline constexpr int64_t most_inserted = 128;
 /// It goes over a line up to this long once for each value that it keeps. That must be a power of two.
@@ -270,6 +270,8 @@ inline constexpr int64_t longest_line_for_rounds = 64;
 inline constexpr int64_t searches_at_once = 32;
 /// A running sum waits for each addition, so this many lines take turns.
 inline constexpr std::size_t lines_summed_at_once = 4;
+/// Lines up to this long overlap by themselves.
+inline constexpr int64_t longest_unshared_sum = 48;
 /// With lines for fewer tasks than this, it goes by stretches of at least the second length.
 inline constexpr int64_t fewest_whole_lines = 16, shortest_stretch = 256;
 /// Sharing those out reads them twice, which pays if it keeps this many times the threads busy.

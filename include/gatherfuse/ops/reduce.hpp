@@ -101,18 +101,27 @@ struct shift_reducer : amax_reducer<T> {
     static constexpr bool needs_elements = false;
 };
 
-/// A reduction of `source` that broadcasts back to it.
-template <template <class> class Reducer, class Axis, class Source>
-auto reduce_keeping(const char* name, Axis dim, const Source& source, node_id id = fresh_id()) {
+/// A reduction of `source` that broadcasts back to it. It is given to `finish` first, so that a costly function of it is
+/// stored, and not worked out for each use.
+template <template <class> class Reducer, class Axis, class Source, class Finish = std::identity>
+auto reduce_keeping(const char* name, Axis dim, const Source& source, node_id id = fresh_id(), Finish finish = {}) {
     if constexpr (Source::rank <= 1)
-        return make_total<Reducer>(name, source, id);
+        return finish(make_total<Reducer>(name, source, id));
     else
-        return make_unsqueeze(dim, make_reduce<Reducer>(name, dim, source, id));
+        return make_unsqueeze(dim, finish(make_reduce<Reducer>(name, dim, source, id)));
 }
 
-template <bool Logarithm, class Axis>
+/// One that `Keeps` its powers stores them, and any other computes them twice. Along an inner dimension, each line's are
+/// still in the cache when its total is known.
+template <bool Logarithm, class Axis, bool Keeps = (Axis::first > 0 && !Logarithm)>
 struct softmax_recipe {
     Axis dim;
+
+    [[nodiscard]] auto as_result() const
+        requires(!Logarithm && !Keeps)
+    {
+        return softmax_recipe<Logarithm, Axis, true>{dim};
+    }
 
     template <class Source>
     [[GATHERFUSE_COLD]] auto operator()(node_id id, const Source& operand) const {
@@ -121,19 +130,20 @@ struct softmax_recipe {
         const char* name = Logarithm ? "log_softmax" : "softmax";
         const auto top = make_marker<constant_mark>(reduce_keeping<shift_reducer>(name, dim, source, id));
         const auto shifted = make_typed_map<fn::minus, T>(name, source, top);
-        // Along an inner dimension each line's powers are still in the cache when its total is known, so they are kept.
         const auto powers = [&] {
-            if constexpr (Axis::first > 0 && !Logarithm)
+            if constexpr (Keeps)
                 return make_named(make_typed_map<fn::exp, T>(name, shifted), id + 3);
             else
                 return make_typed_map<fn::exp, T>(name, shifted);
         }();
-        const auto total = reduce_keeping<sum_reducer>(name, dim, powers, id + 1);
-        if constexpr (Logarithm)
-            return make_typed_map<fn::minus, T>(name, shifted, make_typed_map<fn::log, T>(name, total));
-        else
+        if constexpr (Logarithm) {
+            const auto log_of = [&](const auto& total) { return make_typed_map<fn::log, T>(name, total); };
+            return make_typed_map<fn::minus, T>(name, shifted, reduce_keeping<sum_reducer>(name, dim, powers, id + 1, log_of));
+        } else {
+            const auto total = reduce_keeping<sum_reducer>(name, dim, powers, id + 1);
             return make_typed_map<fn::multiplies, T>(name, powers,
                                                      make_typed_map<fn::divides, T>(name, make_fill(T(1)), total));
+        }
     }
 };
 

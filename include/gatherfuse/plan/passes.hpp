@@ -122,12 +122,23 @@ struct pass {
     return true;
 }
 
+/// A small loop gains nothing for itself. But it may stand between two that are large, as the logarithm of each row's
+/// total does, and those can share a pass only with it.
+[[GATHERFUSE_COLD]] inline bool gains_from_a_pass(const step& producer) {
+    const auto is_large = [](const step* next) {
+        return next != nullptr && next->work->elements() > tuning::unplanned_elements;
+    };
+    return is_large(&producer) || any_leaf(producer.work->shape.leaves, [&](const leaf_entry& leaf) {
+               return leaf.origin.value != nullptr && is_large(leaf.origin.value->producer);
+           });
+}
+
 /// Moves the step that computes a temporary into the pass of its readers, if all of them can take it in blocks.
 [[GATHERFUSE_COLD]] inline void join_readers(step& producer) {
     planned_value& value = *producer.result;
     if (producer.does == step::role::update || value.producer != &producer ||
         value.where != planned_value::place::temporary || value.home != &value || value.pinned ||
-        producer.work->elements() <= tuning::unplanned_elements)
+        !gains_from_a_pass(producer))
         return;
     int64_t rows = rows_in_step(*producer.work, producer.work->out.strides.data(), value);
     std::array<pass*, tuning::max_pass_loops> passes{producer.in};

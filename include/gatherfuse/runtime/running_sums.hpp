@@ -64,6 +64,18 @@ template <size_t Turns, class From, class T>
     });
 }
 
+/// For whole lines that are too short to wait for their additions: the processor is into the next line by then.
+template <class From, class T>
+[[GATHERFUSE_APART]] void sum_short_lines(const From* from, T* to, interval numbers, int64_t length, bool backwards) {
+    using reducer = sum_reducer<From>;
+    const int64_t step = backwards ? -1 : 1;
+    for (int64_t line = numbers.begin; line < numbers.end; ++line) {
+        running_sum<From> total{};
+        for (int64_t i = 0, at = line * length + (backwards ? length - 1 : 0); i < length; ++i, at += step, keep_scalar())
+            to[at] = convert<T>(total = reducer::merge(total, reducer::lift(from[at], 0)));
+    }
+}
+
 /// For up to `tuning::strip_points` lines that lie side by side.
 template <class From, class T>
 [[GATHERFUSE_APART]] void sum_adjacent_lines(const stretch<From, T> lines) {
@@ -97,6 +109,8 @@ template <class From, class T, size_t N>
     constexpr auto few = static_cast<int64_t>(tuning::lines_summed_at_once);
     const lines all(source.shape, dim);
     if (all.count == 0) return;
+    if (all.stride == 1 && all.length <= tuning::longest_unshared_sum)
+        return all.in_parallel([&](interval part) { sum_short_lines(source.data, out, part, all.length, backwards); });
     const int64_t step = backwards ? -all.stride : all.stride;
     const int64_t lines_of_a_task = std::min(all.stride, tuning::strip_points / 2);
     const int64_t length = all.count >= tuning::fewest_whole_lines * lines_of_a_task

@@ -2,7 +2,9 @@
 
 // Stable sorting of one line. Values become unsigned keys in the same order, so one sort serves every element type.
 
+#include <array>
 #include <bit>
+
 #include "gatherfuse/core/buffer.hpp"
 #include "gatherfuse/core/element.hpp"
 #include "gatherfuse/runtime/executor.hpp"
@@ -45,6 +47,11 @@ public:
         auto* const keys = storage_.as<uint64_t>();
         uint64_t* words = keys + length_;
         uint64_t* spare = words + length_;
+        if (length_ <= tuning::longest_ranked_line) {
+            write({0, length_}, keys);
+            sort_by_ranks(keys, words);
+            return read({0, length_}, words);
+        }
         std::atomic<uint64_t> any_set{0};
         std::atomic<uint64_t> all_set{~uint64_t{}};
         in_parts([&](interval part, int64_t /*task*/) {
@@ -55,10 +62,6 @@ public:
                 any |= keys[i], all &= keys[i], words[i] = static_cast<uint64_t>(i);
             any_set |= any, all_set &= all;
         });
-        if (length_ <= tuning::longest_insertion_sort) {
-            insertion_sort(keys, words);
-            return read({0, length_}, words);
-        }
         // A word is a position, under as many bits of its key as fit. Keys that need more take several rounds.
         const uint64_t positions = (uint64_t{1} << position_bits_) - 1;
         const uint64_t differing = any_set & ~all_set;
@@ -85,12 +88,20 @@ private:
                      [&](int64_t task, int /*slot*/) { visit(share_of(length_, tasks_, task), task); });
     }
 
-    void insertion_sort(const uint64_t* keys, uint64_t* positions) const {
-        for (int64_t i = 1; i < length_; ++i) {
-            int64_t at = i;
-            for (; at > 0 && keys[positions[at - 1]] > keys[i]; --at) positions[at] = positions[at - 1];
-            positions[at] = static_cast<uint64_t>(i);
+    /// Counts the keys that go before each, with no branch on their values.
+    void sort_by_ranks(const uint64_t* keys, uint64_t* positions) const {
+        std::array<int64_t, tuning::longest_ranked_line> storage;
+        int64_t* const ranks = storage.data();
+        const int64_t length = length_;
+        for (int64_t i = 0; i < length; ++i) {
+            int64_t rank = i;
+            for (int64_t earlier = 0; earlier < i; ++earlier) {
+                const int64_t passes = keys[i] < keys[earlier] ? 1 : 0;
+                ranks[earlier] += passes, rank -= passes;
+            }
+            ranks[i] = rank;
         }
+        for (int64_t i = 0; i < length; ++i) positions[ranks[i]] = static_cast<uint64_t>(i);
     }
 
     void sort_by_digit(const uint64_t* from, uint64_t* to, int shift, int bits) const {
