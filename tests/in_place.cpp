@@ -48,6 +48,7 @@ TEST_CASE("an update of rows from themselves stores nothing, unless an index nam
                 auto x = before;
                 const std::string loops = loops_run([&] { gf::index_copy_<0>(x, ids, source(x), gf::periodic); });
                 CHECK(contains(loops, "temporary") == (last % rows == 0));
+                if (count == 6000 && last % rows != 0) CHECK(contains(loops, "scatter, split"));
                 CHECK_SAME(x, gf::index_copy<0>(before, ids, source(before), gf::periodic));
 
                 ref::laid_out<float, 2> table(start, random);

@@ -357,6 +357,44 @@ TEST_CASE("one thread groups the updates of a large table if their source is pic
     }
 }
 
+TEST_CASE("a mean through a plan has its counts from the offsets, and leaves dropped entries out") {
+    ref::generator random(134);
+    const auto x = random.values({3, 40, 5}).as<double, 3>();
+    const auto self = random.values({3, 9, 5}).as<double, 3>();
+    const auto keys = random.values({40}, -1, 6).as<int64_t, 1>();
+    const gf::index_plan plan(keys, 9, gf::skip);
+    const auto means = gf::index_reduce<1>(self, plan, x, gf::reduce::mean);
+    CHECK_SAME(means, ref::index_put(self, 1, keys, x, ref::reduction::mean, false, ref::skipping));
+    CHECK_SAME(gf::index_reduce<1>(self, plan, x, gf::reduce::mean, gf::exclude_self),
+               ref::index_put(self, 1, keys, x, ref::reduction::mean, true, ref::skipping));
+    const std::string loops = gf::explain(means);
+    CHECK(loops.find("loop: scatter") == loops.rfind("loop: scatter"));
+    const auto slope = [&](const auto& index, auto... bounds) {
+        return gf::grad(
+            [&](auto v) { return gf::sum(gf::index_reduce<1>(self, index, v, gf::reduce::mean, bounds...) * self); },
+            x);
+    };
+    CHECK_SAME(slope(plan), slope(keys, gf::skip));
+}
+
+TEST_CASE("short rows of a cached destination are updated directly, in the index's order") {
+    ref::generator random(135);
+    for (const int64_t width : {16, 21, 32}) {
+        const auto rows = random.values({500, width}).as<float, 2>();
+        const tensor<int64_t, 1> keys = random.indices({500}, 40).as<int64_t, 1>() * 499;
+        floats sums = gf::zeros<float>(20'000, width);
+        floats last = sums;
+        floats expected_sums = sums;
+        floats expected_last = sums;
+        for (int64_t i = 0; i < 500; ++i)
+            for (int64_t c = 0; c < width; ++c) expected_sums(keys(i), c) += expected_last(keys(i), c) = rows(i, c);
+        gf::index_add_<0>(sums, keys, rows);
+        gf::index_copy_<0>(last, keys, rows);
+        CHECK((sums == expected_sums));
+        CHECK((last == expected_last));
+    }
+}
+
 TEST_CASE("gathers share a lookup only if their indices and sizes are the same") {
     ref::generator random(76);
     const auto table = random.values({30, 64}).as<float, 2>();

@@ -268,3 +268,21 @@ TEST_CASE("a segment_softmax gives the same bits with its exponentials kept or n
     gf::assign(in_place, gf::segment_softmax<0>(gf::lazy(in_place) / 3, groups, 40));
     CHECK_SAME(kept, in_place);
 }
+
+TEST_CASE("a softmax down the columns keeps its exponentials in its destination") {
+    ref::generator random(138);
+    const auto scores = random.values({9000, 5}).as<float, 2>();
+    const auto weights = gf::softmax<0>(scores);
+    CHECK_FALSE(contains(gf::explain(weights), "180000 bytes"));
+    const tensor<float, 2> kept = weights;
+    CHECK(ref::near(gf::lazy(kept) * 9000, weights * 9000, 1e-6));
+    tensor<float, 2> in_place = scores;
+    gf::assign(in_place, gf::softmax<0>(in_place));
+    CHECK_SAME(kept, in_place);
+}
+
+TEST_CASE("a small loop between two large ones shares their pass") {
+    const tensor<float, 2> logits = gf::zeros<float>(16, 4096);
+    CHECK(contains(gf::explain(gf::log_softmax<1>(logits)), "pass: 4 loops"));
+    CHECK(ref::near(gf::log_softmax<1>(logits), ref::array({16, 4096}, -std::log(4096.0)), 1e-6));
+}

@@ -207,6 +207,18 @@ TEMPLATE_TEST_CASE("the top of a short line is the start of its sorted order", "
     }
 }
 
+TEST_CASE("short lines of every length are sorted stably") {
+    ref::generator random(136);
+    for (int64_t length = 1; length <= 70; ++length) {
+        const auto x = random.values({2, length}).as<double, 2>();
+        tensor<int64_t, 2> expected = gf::expand(gf::arange(length), 2, length);
+        for (int64_t row = 0; row < 2; ++row)
+            std::stable_sort(&expected(row, 0), &expected(row, 0) + length,
+                             [&](int64_t a, int64_t b) { return x(row, a) < x(row, b); });
+        CHECK((gf::argsort<1>(x) == expected));
+    }
+}
+
 TEST_CASE("runs of equal keys are combined in order") {
     ref::generator random(79);
     const auto values = random.values({5000}).as<double, 1>();
@@ -249,6 +261,20 @@ TEST_CASE("running sums of a few lines, and of an expression") {
         CHECK_SAME(gf::cumsum<0>(x), expected);
         CHECK_SAME(gf::cumsum<0>(gf::lazy(x) * 1), expected);
         CHECK_SAME(gf::cumsum<1>(gf::transpose<0, 1>(x)), gf::transpose<0, 1>(expected));
+    }
+}
+
+TEST_CASE("running sums along short rows, and their gradients") {
+    ref::generator random(137);
+    for (const int64_t length : {1, 2, 10, 48, 49}) {
+        const auto x = random.values({6, length}).as<float, 2>();
+        tensor<float, 2> forwards = x;
+        tensor<float, 2> backwards = x;
+        for (int64_t row = 0; row < 6; ++row)
+            for (int64_t i = 1; i < length; ++i)
+                forwards(row, i) += forwards(row, i - 1), backwards(row, length - 1 - i) += backwards(row, length - i);
+        CHECK_SAME(gf::cumsum<1>(x), forwards);
+        CHECK_SAME(gf::grad([&](auto v) { return gf::sum(gf::cumsum<1>(v) * x); }, x), backwards);
     }
 }
 

@@ -1,5 +1,5 @@
-// Rows that are combined into one are cut into tiles, whose halves may overlap, and into panels. Each column must count
-// once.
+// Rows that are combined into one are cut into tiles, whose batches may overlap, and into panels. Each column must
+// count once.
 
 #include <atomic>
 
@@ -104,4 +104,24 @@ TEST_CASE("a table past the last cache is taken by panels of columns") {
     if (tested_cache == cache) CHECK(gf::explain(sums).find("panels") != std::string::npos);
     ids(picks - 1) = rows;
     CHECK_THROWS_AS(gf::eval(sums), std::out_of_range);
+}
+
+TEST_CASE("quantised rows take their scale and bias from fields with any strides") {
+    ref::generator random(133);
+    const auto ids = random.indices({entries}, table_rows).as<int64_t, 1>();
+    const auto keys = in_order(random.indices({entries}, groups).as<int64_t, 1>());
+    const gf::index_plan plan(keys, groups);
+    const auto fields = random.values({table_rows, 3}).as<float, 2>();
+    const auto scales = gf::select<1>(fields, 0);
+    const auto field = [&](const auto& values) { return gf::unsqueeze<1>(gf::gather<0>(values, ids)); };
+    for_each_width(random, [&](const tensor<float, 2>& x, int64_t /*width*/) {
+        const tensor<std::uint8_t, 2> codes = gf::cast<std::uint8_t>(gf::lazy(x) + 3);
+        for (const int64_t step : {1, 3}) {
+            const auto biases = gf::slice<0>(gf::reshape(fields, -1), 1, 1 + table_rows * step, step);
+            const auto rows = gf::index_select<0>(codes, ids) * field(scales) + field(biases);
+            CHECK_SAME(gf::segment_reduce<0>(rows, plan, groups, gf::reduce::sum),
+                       ref::index_put(ref::array({groups, static_cast<int64_t>(x.shape()[1])}), 0, keys, rows,
+                                      ref::reduction::sum));
+        }
+    });
 }

@@ -64,11 +64,17 @@ auto make_counts(const Addressing& how, const extents<N>& self, const Index& ind
     if constexpr (Addressing::slices) {
         extents<N> shape = filled<N>(1);
         shape[how.axis()] = self[how.axis()];
-        const addressing<by_slice, axis<0>, typename Addressing::bounds_type> flat{
-            how.name, {}, how.bounds, how.named_dim};
-        return make_reshape(
-            make_scatter(flat, reduce::sum, make_fill(int64_t{0}, extents<1>{self[how.axis()]}), index, one, {}, id),
-            shape);
+        if constexpr (is_plan<Index>) {
+            const int64_t* const offsets = index.op.plan->offsets.data();
+            return make_typed_map<fn::minus, int64_t>(how.name, make_memory(row_major(offsets + 1, shape)),
+                                                      make_memory(row_major(offsets, shape)));
+        } else {
+            const addressing<by_slice, axis<0>, typename Addressing::bounds_type> flat{
+                how.name, {}, how.bounds, how.named_dim};
+            return make_reshape(make_scatter(flat, reduce::sum, make_fill(int64_t{0}, extents<1>{self[how.axis()]}),
+                                             index, one, {}, id),
+                                shape);
+        }
     } else {
         return make_scatter(how, reduce::sum, make_fill(int64_t{0}, self), index, one, {}, id);
     }
