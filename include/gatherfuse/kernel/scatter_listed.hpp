@@ -225,14 +225,15 @@ template <class Kernel>
 
 using grouped_tile_loop = void (*)(const void* kernel, const update_list& list, const listed_tile& tile);
 
-template <list_kind List, class Kernel>
+/// Each loop costs compile time. An unsorted plan waits on memory, so there eight batches serve for a full tile too.
+template <list_kind List, class Kernel,
+          tile_kind Full = List == list_kind::plan ? tile_kind::eight_batches : tile_kind::full>
 inline constexpr loops_of_tiles<grouped_tile_loop> grouped_tiles{
     scatter_grouped_tile<tile_kind::partial, List, Kernel>, scatter_grouped_tile<tile_kind::two_batches, List, Kernel>,
     scatter_grouped_tile<tile_kind::four_batches, List, Kernel>,
-    scatter_grouped_tile<tile_kind::eight_batches, List, Kernel>, scatter_grouped_tile<tile_kind::full, List, Kernel>};
+    scatter_grouped_tile<tile_kind::eight_batches, List, Kernel>, scatter_grouped_tile<Full, List, Kernel>};
 
-/// Null where the entries are to be listed after all. Each loop costs compile time, and narrow tiles gain much from
-/// order only if they pick their rows.
+/// Null where the entries are to be listed after all. Narrow tiles gain much from order only if they pick their rows.
 template <class Kernel>
 inline constexpr loops_of_tiles<grouped_tile_loop> tiles_in_order = [] {
     constexpr list_kind list = list_kind::plan_in_order;
