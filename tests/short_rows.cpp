@@ -416,3 +416,26 @@ TEMPLATE_TEST_CASE("the ragged end of a row is widened, stored and updated at ev
         check(gf::eval(gf::full<wide>(7, 90, width + 1)));
     }
 }
+
+TEMPLATE_TEST_CASE("the rows of a stored table are totalled where they lie", "", float, double) {
+    ref::generator random(139);
+    for (const int64_t width : {4, 7, 16, 37, 2051}) {
+        const int64_t terms = width < 100 ? 2100 / width + 130 : 18;
+        const auto stored = random.values({2, terms, width + 3}).as<TestType, 3>();
+        const auto padded = gf::slice<2>(stored, 1, width + 1);
+        const tensor<TestType, 3> dense = padded;
+        const ref::array sums = ref::reduce(dense, 1, ref::reduction::sum);
+        CHECK_SAME(gf::sum<1>(padded), sums);
+        CHECK_SAME(gf::sum<1>(dense), sums);
+        CHECK_SAME(gf::amin<1>(padded), ref::reduce(dense, 1, ref::reduction::amin));
+        CHECK(ref::near(gf::mean<1>(padded), ref::reduce(dense, 1, ref::reduction::mean), 1e-6));
+    }
+}
+
+TEST_CASE("products are totalled down the columns of a wide table that no cache holds") {
+    constexpr int64_t terms = 1001;
+    constexpr int64_t width = 2103;
+    const tensor<float, 2> x = gf::cast<float>(gf::unsqueeze<1>(gf::arange(terms) % 7 - 3) * (gf::arange(width) % 5));
+    const tensor<float, 1> expected = gf::cast<float>(gf::arange(width) % 5 * (gf::arange(width) % 5) * terms * 4);
+    CHECK((gf::eval(gf::sum<0>(gf::lazy(x) * x)) == expected));
+}

@@ -553,23 +553,25 @@ TEST_CASE("weighted rows of bags are scattered in the index's order") {
 }
 
 TEST_CASE("threads that sort the rows of a scatter keep the NaNs that one thread does") {
-    constexpr size_t rows = 33'000, width = 64, count = 2 * rows;
-    const tensor<int64_t, 1> keys = gf::arange(count) * 77 % (rows / 2) * 2;
-    floats nans = gf::zeros<float>(count, width);
-    for (size_t i = 0; i < nans.size(); ++i)
-        nans.data()[i] = std::bit_cast<float>(static_cast<uint32_t>(i / 67 << 31U | 0x7FC00000U | i % 0x400000U));
-    const auto check = [&](const auto& reduction) {
-        const auto e = gf::index_reduce<0>(gf::zeros<float>(rows, width), keys, nans, reduction);
-        const gf::scoped_threads one(1);
-        const floats alone = e;
-        CHECK(std::isnan(alone(0, 0)));
-        for (const int threads : {2, 8}) {
-            const gf::scoped_threads more(threads);
-            CHECK(std::memcmp(gf::eval(e).data(), alone.data(), alone.size() * sizeof(float)) == 0);
-        }
-    };
-    check(gf::reduce::sum);
-    check(gf::reduce::amax);
+    constexpr size_t rows = 33'000, count = 2 * rows;
+    for (const size_t width : {23U, 64U, 71U}) {
+        const tensor<int64_t, 1> keys = gf::arange(count) * 77 % (rows / 2) * 2;
+        floats nans = gf::zeros<float>(count, width);
+        for (size_t i = 0; i < nans.size(); ++i)
+            nans.data()[i] = std::bit_cast<float>(static_cast<uint32_t>(i / 67 << 31U | 0x7FC00000U | i % 0x400000U));
+        const auto check = [&](const auto& reduction) {
+            const auto e = gf::index_reduce<0>(gf::zeros<float>(rows, width), keys, nans, reduction);
+            const gf::scoped_threads one(1);
+            const floats alone = e;
+            CHECK(std::isnan(alone(0, 0)));
+            for (const int threads : {2, 8}) {
+                const gf::scoped_threads more(threads);
+                CHECK(std::memcmp(gf::eval(e).data(), alone.data(), alone.size() * sizeof(float)) == 0);
+            }
+        };
+        check(gf::reduce::sum);
+        check(gf::reduce::amax);
+    }
 }
 
 TEST_CASE("a partition by places skips dropped keys, and the gaps of its destination") {

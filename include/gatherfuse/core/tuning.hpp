@@ -182,6 +182,11 @@ inline constexpr int64_t fewest_batched_terms = 8;
 inline constexpr int64_t longest_turned_row = 32;
 /// Small tables that are totalled down their columns are requested this far ahead: past the one that is being read.
 inline constexpr int64_t totalled_ahead_bytes = 8192;
+/// A larger table is read where it lies, this many rows at a time, if they have the second figure of bytes. Strips take
+/// narrower rows that have no gaps as one long row.
+inline constexpr int64_t rows_totalled_at_once = 4, narrowest_totalled_row_bytes = cache_line;
+/// The hardware does not follow a fused loop down more columns than this. It reads only a few rows at a time of those.
+inline constexpr int64_t most_columns_read_down = 512, rows_read_side_by_side = 8;
 /// The results of a reduction that are worked on at once. Their states stay in the first-level cache.
 inline constexpr int64_t reduced_run = 256;
 /// If each term picks from a table of its own, a round takes this much of those, and a thread keeps this much of the

@@ -125,6 +125,34 @@ template <class Monoid, class T>
     }
 }
 
+/// Writes the totals down the columns of a stored table that has a row every `step` elements. A few rows are read side
+/// by side, so that the totals are loaded and stored once for them all.
+template <class Monoid, class T>
+[[GATHERFUSE_APART]] void total_stored_rows(void* totals, const void* erased, int64_t terms, int64_t step,
+                                            int64_t columns) {
+    static_assert(tuning::rows_totalled_at_once == 4);
+    const auto* const table = static_cast<const T*>(erased);
+    auto* const out = static_cast<T*>(totals);
+    const partial_batch rest{columns & -width<T>, columns % width<T>};
+    batch<T> total_of_rest(Monoid::template identity<T>);
+    for (int64_t j = 0; j < rest.first; j += width<T>, keep_scalar()) total_of_rest.store_unaligned(out + j);
+    const auto take = [&](const auto& values_at) GATHERFUSE_INLINE_LAMBDA {
+#pragma GCC unroll 1
+        for (int64_t j = 0; j < rest.first; j += width<T>)
+            Monoid::simd(load_at(out, j), values_at(j)).store_unaligned(out + j);
+        if (rest.count > 0) total_of_rest = Monoid::simd(total_of_rest, values_at(rest));
+    };
+    int64_t term = 0;
+    for (; term + 4 <= terms; term += 4)
+        take([&, row = table + term * step](auto place) GATHERFUSE_INLINE_LAMBDA {
+            return Monoid::simd(Monoid::simd(load_at(row, place), load_at(row + step, place)),
+                                Monoid::simd(load_at(row + 2 * step, place), load_at(row + 3 * step, place)));
+        });
+    for (; term < terms; ++term, keep_scalar())
+        take([&](auto place) GATHERFUSE_INLINE_LAMBDA { return load_at(table + term * step, place); });
+    if (rest.count > 0) store_first(out + rest.first, total_of_rest, rest.count);
+}
+
 template <class Monoid, class T>
 [[GATHERFUSE_APART]] void combine_strips(const void* /*state*/, void* out, const void* const* operands, int64_t count) {
     apply_to_values(Monoid{}, static_cast<T*>(out), count, static_cast<const T*>(operands[0]),
@@ -191,6 +219,7 @@ struct table_functions {
     void (*short_rows)(void* out, const void* values, int64_t rows, int64_t length) = nullptr;
     void (*small_tables)(void* totals, const void* values, int64_t rows, int64_t terms, int64_t columns,
                          bool prefetches) = nullptr;
+    void (*stored_rows)(void* totals, const void* values, int64_t terms, int64_t step, int64_t columns) = nullptr;
 };
 
 template <class Reducer, class T = typename Reducer::input>
@@ -202,6 +231,7 @@ inline constexpr table_functions table_functions_for = [] {
     if constexpr (reduces_batches<Reducer>) {
         functions.finish_totals = finish_totals<Reducer>;
         functions.short_rows = reduce_short_rows<Reducer>;
+        functions.stored_rows = total_stored_rows<typename Reducer::monoid, T>;
         if constexpr (has_narrow_batches) functions.small_tables = total_tables<typename Reducer::monoid, T>;
     }
     return functions;

@@ -91,8 +91,8 @@ GATHERFUSE_INLINE void update_first(T* out, const batch<T>& values, int64_t coun
     using whole = decltype(values.data);
     for_each_piece(values, count, [=](auto size, int64_t offset, __m128i piece) GATHERFUSE_INLINE_LAMBDA {
         T* const place = reinterpret_cast<T*>(reinterpret_cast<std::byte*>(out) + offset);
-        const batch<T> sum =
-            Reduction::simd(load_piece<size / sizeof(T)>(place), batch<T>(whole(_mm256_zextsi128_si256(piece))));
+        const batch<T> sum = combine_whole_batches<Reduction>(load_piece<size / sizeof(T)>(place),
+                                                              batch<T>(whole(_mm256_zextsi128_si256(piece))));
         std::memcpy(place, &sum.data, size);
     });
 }
@@ -121,6 +121,15 @@ template <class Reduction, class T>
         }(std::make_index_sequence<4>{});
     }
 }
+#endif
+
+/// Whether `update_first` keeps the NaNs that `combine_whole_batches` does.
+template <class Reduction, class T>
+concept ends_rows_in_order =
+#if defined(__AVX2__) && !defined(__AVX512F__)
+    true;
+#else
+    std::integral<T> || !std::same_as<Reduction, sum_reduction>;
 #endif
 
 template <class Reduction, class T, class Reader>

@@ -151,6 +151,8 @@ struct scatter_functions {
     bool is_integral;
     /// In whole batches, the tiles and the listed loop keep the same NaNs.
     bool lists_agree;
+    /// If they do, so they do in the elements that fill no batch.
+    bool ends_agree;
     /// The lanes that are combined at once, in a row of the destination.
     int64_t simd_width;
 };
@@ -177,6 +179,7 @@ inline constexpr scatter_functions scatter_functions_for = [] {
     functions.moves_rows = Kernel::moves_rows;
     functions.is_integral = std::integral<T>;
     functions.lists_agree = std::integral<T> || (combines_in_order<Reduction, T> && !contains<Source>(has::arithmetic));
+    functions.ends_agree = ends_rows_in_order<Reduction, T>;
     functions.simd_width = combines_batches<Reduction, T> ? width<T> : 1;
     if constexpr (fuses && Kernel::moves_rows && combines_batches<Reduction, T> &&
                   !picks_along<Source, inner, inner + 1>) {

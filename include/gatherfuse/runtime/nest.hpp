@@ -35,6 +35,13 @@ struct nest {
     [[nodiscard]] int64_t work() const { return (traits & has::costly) != 0 ? tuning::costly_work : 1; }
     [[nodiscard]] int threads(int64_t tasks) const { return (traits & has::opaque) != 0 ? 1 : threads_for(tasks); }
 
+    /// A leaf that has memory, as it is in a `copy` of the kernel.
+    [[nodiscard]] leaf_entry leaf_in(const void* copy, size_t number) const {
+        leaf_entry leaf = leaves[number];
+        leaf.data = const_cast<std::byte*>(displaced(copy, static_cast<std::byte*>(leaf.data) - kernel.begin()));
+        return leaf;
+    }
+
     /// Whether a fused loop, if there is one, can run it.
     [[nodiscard]] bool fuses(fit_test fits) const {
         return fits != nullptr && (traits & has::strips_only) == 0 && fits(kernel.begin());

@@ -59,7 +59,7 @@ public:
             reads_along = false;
         order_ = reads_along ? term_order::innermost : term_order::outermost;
         ahead_ = shape.looks_past_cache() ? shape.rows_ahead(along() ? terms_ : shape.loops[shape.inner()]) : 0;
-        if (shaped_for_fused_loop()) return;
+        if (shaped_for_fused_loop() || shaped_for_stored_rows()) return;
         const int64_t round = along() ? 0 : term_rounds::terms_in_each(shape, terms_, reducer_.state_size);
         terms_are_inner_ = terms_are_inner_ && round == 0;
         plan_strips(inner);
@@ -125,7 +125,8 @@ private:
         const int64_t row = shape.loops[shape.inner()];
         const size_t outer = shape.inner() - 1;
         const bool one_call = terms_ > 1 && terms_ <= functions_.most_terms;
-        const int64_t longest_run = one_call ? tuning::strip_points : tuning::reduced_run;
+        const bool reads_few_rows = !one_call && outruns_hardware(row);
+        const int64_t longest_run = one_call || reads_few_rows ? tuning::strip_points : tuning::reduced_run;
         const int64_t rows = one_call && row <= longest_run
                                  ? std::min(shape.loops[outer], tuning::strip_points / std::max<int64_t>(row, 1))
                                  : 1;
@@ -138,22 +139,54 @@ private:
             return false;
         layout_.extents[shape.inner()] = std::min(row, longest_run);
         layout_.extents[outer] = rows;
+        most_terms_ = reads_few_rows ? tuning::rows_read_side_by_side : functions_.most_terms;
         rows_ahead_ = ceil_div(ahead_, terms_);
         rows_of_index_lead_ = ceil_div(tuning::index_lead, terms_);
         return true;
+    }
+
+    /// Whether tiles that went down many rows this long would wait on memory. A widened tile reads too little to pay
+    /// for more calls.
+    [[nodiscard, GATHERFUSE_COLD]] bool outruns_hardware(int64_t row) const {
+        const leaf_entry* const most_read = shape.main_leaf(terms_);
+        return !along() && (shape.traits & has::lookup) == 0 && row > tuning::most_columns_read_down &&
+               most_read != nullptr && most_read->element_size >= reducer_.input_size &&
+               most_read->origin.memory.size() > tuning::shared_cache_bytes;
+    }
+
+    /// Sets the results that one call takes, if it suits to total the rows of a lone leaf where they lie.
+    [[GATHERFUSE_COLD]] bool shaped_for_stored_rows() {
+        const int64_t row = shape.loops[shape.inner()];
+        if (along() || tables_.stored_rows == nullptr || shape.nodes.size() != 1 ||
+            shape.nodes[0].does != node_entry::role::leaf || shape.leaves[0].data == nullptr ||
+            has_small_tables(shape.inner()))
+            return false;
+        const int64_t* const strides = shape.leaves[0].strides;
+        const bool has_gaps = strides[shape.counters] != row;
+        if (strides[shape.inner()] != 1 || terms_ < tuning::rows_totalled_at_once || 2 * row < reducer_.simd_width ||
+            row * terms_ < tuning::strip_points ||
+            (!has_gaps && row * reducer_.input_size < tuning::narrowest_totalled_row_bytes))
+            return false;
+        layout_.extents[shape.inner()] = std::min(row, tuning::strip_points);
+        most_terms_ = tuning::rows_totalled_at_once * tuning::terms_per_lane;
+        return reads_stored_rows_ = true;
+    }
+
+    /// Whether a strip can have all the terms of several rows of results. Putting the terms outermost would move each
+    /// row by itself. A lone leaf is mostly read where it lies, so its tables may be larger than a strip.
+    [[nodiscard, GATHERFUSE_COLD]] bool has_small_tables(size_t inner) const {
+        const int64_t width = shape.loops[inner];
+        const int64_t largest_table =
+            shape.nodes.size() == 1 ? tuning::first_cache_bytes / reducer_.input_size : tuning::strip_points / 2;
+        return !along() && terms_are_inner_ && tables_.small_tables != nullptr && inner == shape.inner() && width > 1 &&
+               terms_ > 0 && terms_ <= 2 * tuning::terms_per_lane && width * terms_ <= largest_table;
     }
 
     /// `inner` is the innermost counter that has several values.
     [[GATHERFUSE_COLD]] void plan_strips(size_t inner) {
         const size_t term = shape.counters;
         const int64_t width = shape.loops[inner];
-        // Putting the terms outermost would move each row by itself. A lone leaf is mostly read where it lies, so its
-        // tables may be larger than a strip.
-        const int64_t largest_table =
-            shape.nodes.size() == 1 ? tuning::first_cache_bytes / reducer_.input_size : tuning::strip_points / 2;
-        if (!along() && terms_are_inner_ && tables_.small_tables != nullptr && inner == shape.inner() && width > 1 &&
-            terms_ > 0 && terms_ <= 2 * tuning::terms_per_lane && width * terms_ <= largest_table)
-            order_ = term_order::in_tables;
+        if (has_small_tables(inner)) order_ = term_order::in_tables;
         for (size_t v = 0; v <= term; ++v)
             layout_.order[v] = static_cast<std::uint8_t>(order_ == term_order::outermost ? (v + term) % (term + 1) : v);
         if (order_ == term_order::in_tables) std::swap(layout_.order[inner], layout_.order[term]);
@@ -187,7 +220,7 @@ private:
 
     /// Few terms are all combined in the input's own type, and those totals give the results.
     [[nodiscard]] bool needs_states() const {
-        const int64_t in_one_total = strips_ == nullptr ? functions_.most_terms
+        const int64_t in_one_total = strips_ == nullptr ? most_terms_
                                      : along()          ? 0
                                                         : tuning::terms_per_lane * layout_.extents[shape.counters];
         return tables_.finish_totals == nullptr || terms_ == 0 || terms_ > in_one_total;
@@ -236,6 +269,8 @@ private:
                     if (has_states) reducer_.start(states, count_of(strip));
                     if (strips != nullptr)
                         fold_strips(*strips, strip, terms, states, totals);
+                    else if (reads_stored_rows_)
+                        fold_stored_rows(kernel, strip, terms, states, totals);
                     else
                         fold_fused(kernel, part, strip, terms, states, totals);
                     visit(strip, has_states ? states : totals);
@@ -254,8 +289,8 @@ private:
                      rows_of_index_lead_};
         job.next[outer] = part[outer].begin;
         if (!advance(job.next, part, outer)) job.next = job.at;
-        for (int64_t first = terms.begin; first < terms.end; first += functions_.most_terms) {
-            job.terms = {first, std::min(terms.end, first + functions_.most_terms)};
+        for (int64_t first = terms.begin; first < terms.end; first += most_terms_) {
+            job.terms = {first, std::min(terms.end, first + most_terms_)};
             if (along())
                 functions_.along(kernel, job, totals);
             else
@@ -266,6 +301,20 @@ private:
                                       totals + (tile.columns.begin - job.run.begin) * reducer_.input_size);
                               });
             if (states != nullptr) tables_.across(states, totals, 1, job.rows * job.run.size(), 0);
+        }
+    }
+
+    [[GATHERFUSE_APART]] void fold_stored_rows(const void* kernel, const any_box& strip, interval terms,
+                                               std::byte* states, std::byte* totals) const {
+        const leaf_entry leaf = shape.leaf_in(kernel, 0);
+        const int64_t columns = strip[shape.inner()].size();
+        const int64_t step = leaf.strides[shape.counters];
+        int64_t start = 0;
+        for (size_t v = 0; v < shape.counters; ++v, keep_scalar()) start += strip[v].begin * leaf.strides[v];
+        for (int64_t first = terms.begin; first < terms.end; first += most_terms_) {
+            tables_.stored_rows(totals, displaced(leaf.address(), (start + first * step) * leaf.element_size),
+                                std::min(most_terms_, terms.end - first), step, columns);
+            if (states != nullptr) tables_.across(states, totals, 1, columns, 0);
         }
     }
 
@@ -371,6 +420,9 @@ private:
     int64_t terms_;
     bool terms_are_inner_;
     term_order order_ = term_order::outermost;
+    /// The terms that one call of a loop takes, unless it runs by strips.
+    int64_t most_terms_ = 0;
+    bool reads_stored_rows_ = false;
     /// As in a `fold_job`.
     int64_t ahead_ = 0;
     int64_t rows_ahead_ = 0;

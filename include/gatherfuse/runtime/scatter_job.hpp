@@ -69,7 +69,9 @@ struct scatter_setup {
     }
 
     /// Whether the fused loops of wide rows all keep the same NaNs.
-    [[nodiscard]] bool loops_agree() const { return functions.lists_agree && columns() % functions.simd_width == 0; }
+    [[nodiscard]] bool loops_agree() const {
+        return functions.lists_agree && (functions.ends_agree || columns() % functions.simd_width == 0);
+    }
 
     /// The counters that keys span.
     [[nodiscard]] dimension_set key_counters() const {
