@@ -66,15 +66,25 @@ concept combines_in_order = adds_in_order<Reduction, T> || std::same_as<Reductio
 #else
 #define GATHERFUSE_ADDED "vm"
 #endif
+// Unless it is told which encoding to use, Clang's assembler swaps the operands if that gives a shorter one.
+#if defined(__clang__) && !defined(__AVX512F__)
+#define GATHERFUSE_UNSWAPPED "%{vex3%} "
+#else
+#define GATHERFUSE_UNSWAPPED
+#endif
 
 template <class Reduction, class T>
 GATHERFUSE_INLINE batch<T> combine_whole_batches(batch<T> held, const batch<T>& values) {
     if constexpr (adds_in_order<Reduction, T>) {
 #ifdef __AVX__
         if constexpr (sizeof(T) == 4)
-            asm("vaddps {%1, %0, %0|%0, %0, %1}" : "+v"(held.data) : GATHERFUSE_ADDED(values.data));
+            asm(GATHERFUSE_UNSWAPPED "vaddps {%1, %0, %0|%0, %0, %1}"
+                : "+v"(held.data)
+                : GATHERFUSE_ADDED(values.data));
         else
-            asm("vaddpd {%1, %0, %0|%0, %0, %1}" : "+v"(held.data) : GATHERFUSE_ADDED(values.data));
+            asm(GATHERFUSE_UNSWAPPED "vaddpd {%1, %0, %0|%0, %0, %1}"
+                : "+v"(held.data)
+                : GATHERFUSE_ADDED(values.data));
 #endif
         return held;
     } else {
@@ -82,6 +92,7 @@ GATHERFUSE_INLINE batch<T> combine_whole_batches(batch<T> held, const batch<T>& 
     }
 }
 #undef GATHERFUSE_ADDED
+#undef GATHERFUSE_UNSWAPPED
 
 /// Combines the first `count` lanes of `values` into `out`, in pieces of 1, 2, 4 and 8 lanes. A masked store would hold
 /// up the next load of that row, or of its neighbour, until it had reached the cache.
