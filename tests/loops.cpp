@@ -357,6 +357,17 @@ TEST_CASE("one thread groups the updates of a large table if their source is pic
     }
 }
 
+TEST_CASE("rows whose keys come in order are not grouped again") {
+    constexpr int64_t rows = 40'000;
+    const gf::scoped_threads one(1);
+    const floats x = gf::zeros<float>(rows, 64);
+    const tensor<int64_t, 1> scattered = gf::arange(4 * rows) * 7919 % rows;
+    const tensor<int64_t, 1> sorted = gf::arange(4 * rows) / 4;
+    const auto messages = gf::index_select<0>(x, scattered);
+    CHECK(contains(gf::explain(gf::index_add<0>(x, scattered, messages)), "grouped"));
+    CHECK_FALSE(contains(gf::explain(gf::index_add<0>(x, sorted, messages)), "grouped"));
+}
+
 TEST_CASE("a mean through a plan has its counts from the offsets, and leaves dropped entries out") {
     ref::generator random(134);
     const auto x = random.values({3, 40, 5}).as<double, 3>();

@@ -125,3 +125,24 @@ TEST_CASE("quantised rows take their scale and bias from fields with any strides
         }
     });
 }
+
+TEST_CASE("keys that come in runs are combined a run at a time, on any number of threads") {
+    constexpr int64_t count = 20'000;
+    constexpr int64_t rows = 997;
+    // Runs of 7, of which some are dropped. Every third key comes back at once, and all do later.
+    const auto run = gf::arange(count) / 7;
+    const tensor<int, 1> keys = gf::cast<int>(gf::where(run % 3 < 1, 5, run * 31 % (rows + 9)));
+    for (const int64_t width : {16, 27, 150}) {
+        const tensor<float, 2> x = gf::cast<float>(gf::reshape(gf::arange(count * width) % 13, count, width));
+        const tensor<float, 2> self = gf::full(1.0F, rows, width);
+        tensor<float, 2> sums = self;
+        tensor<float, 2> last = self;
+        for (int64_t i = 0; i < count; ++i)
+            for (int64_t c = 0; keys(i) < rows && c < width; ++c) sums(keys(i), c) += last(keys(i), c) = x(i, c);
+        for (const int threads : {1, 2, 8}) {
+            const gf::scoped_threads use(threads);
+            CHECK((gf::eval(gf::index_add<0>(self, keys, x, gf::skip)) == sums));
+            CHECK((gf::eval(gf::index_copy<0>(self, keys, x, gf::skip)) == last));
+        }
+    }
+}

@@ -37,6 +37,17 @@ inline int64_t stored_position(const leaf_entry& index, size_t v, int64_t steps)
     return index.element_size == 4 ? read(std::int32_t{}) : read(int64_t{});
 }
 
+/// Whether a scatter's keys are one stored index that comes in runs along counter `v`, as a sorted list of edges does.
+[[gnu::noinline, GATHERFUSE_COLD]] inline bool keys_come_in_runs(const nest& shape, size_t v) {
+    if (shape.key_leaves != 1 || !is_stored_index(shape, shape.leaves[0]) ||
+        shape.loops[v] < tuning::fewest_listed_updates || shape.points() == 0)
+        return false;
+    int64_t changes = 0;
+    for (int64_t i = shape.loops[v] / 2; i < shape.loops[v] / 2 + tuning::sampled_keys; ++i)
+        changes += stored_position(shape.leaves[0], v, i) != stored_position(shape.leaves[0], v, i + 1) ? 1 : 0;
+    return changes * tuning::shortest_tiled_run <= tuning::sampled_keys;
+}
+
 /// How far apart the positions are that neighbouring entries pick.
 enum class pick_order : std::uint8_t { unknown, close, scattered };
 

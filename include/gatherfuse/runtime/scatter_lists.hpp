@@ -190,7 +190,7 @@ public:
           origin_(lists.origin()),
           key_bytes_(job.key_bytes()),
           exceeds_cache_(job.exceeds_cache) {
-        list_.is_unsorted = true;
+        list_.is_unsorted = !job.follows_runs;
     }
 
     void prefetch_sources() { list_.prefetches_source = true; }
@@ -208,14 +208,14 @@ public:
             size_t next = count_;
             std::byte* const origin = origin_;
             const int64_t key_bytes = key_bytes_;
-            for (; i < count && next < entries_.size(); ++i) {
+            for (; i < count && next < runs_.size(); ++i) {
                 const int64_t key = key_at(i);
                 entries_[next] = entry_at(i);
                 runs_[next] = {displaced(origin, key * key_bytes), static_cast<int64_t>(next) + 1};
                 next += owns(key) ? 1U : 0U;
             }
             count_ = next;
-            if (next == entries_.size()) flush();
+            if (next == runs_.size()) flush();
         }
     }
 
@@ -226,10 +226,26 @@ public:
         list.prefetches_places = exceeds_cache_ && !goes_in_order();
         // The hardware stops following a source in order while the memory is busy with those.
         list.prefetches_source |= list.prefetches_places;
+        if (!list.is_unsorted) join_runs(list);
         lists_.apply(list);
     }
 
 private:
+    /// Makes one run of neighbours that have the same place.
+    void join_runs(update_list& list) {
+        update_run* const runs = runs_.data();
+        int64_t last = 0;
+        for (int64_t i = 1; i < list.count; ++i, keep_scalar()) {
+            const update_run next = runs[i];
+            last += next.place != runs[i - 1].place ? 1 : 0;
+            runs[last] = next;
+        }
+        list.run_count = last + 1;
+        // An entry prefetches only if it has this many after it.
+        std::fill_n(entries_.data() + list.count, 2 * list.distance, entries_.data()[list.count - 1]);
+        list.listed += 2 * list.distance;
+    }
+
     /// Whether a few of the places suggest that all go up by small steps, which the hardware follows by itself.
     [[nodiscard]] bool goes_in_order() const {
         const int64_t gap = list_.count / tuning::sampled_positions;
@@ -240,7 +256,7 @@ private:
         return true;
     }
 
-    std::array<int64_t, tuning::listed_entries> entries_;
+    std::array<int64_t, tuning::listed_entries + 2 * tuning::element_prefetch_distance> entries_;
     std::array<update_run, tuning::listed_entries> runs_;
     size_t count_ = 0;
     const list_applier& lists_;

@@ -219,7 +219,9 @@ private:
                                 source->through.picked_extent > 0 && !setup_.source_exceeds_cache;
         setup_.fuses_directly =
             functions.direct != nullptr && (functions.moves_rows ? rows_fit || batch_fits : elements_fit);
-        if (setup_.wide && setup_.fuses_lists && !setup_.is_one_list && !facts_.has_plan) join_lists();
+        if (!setup_.wide || !setup_.fuses_lists || facts_.has_plan) return;
+        setup_.follows_runs = keys_come_in_runs(shape, setup_.entry);
+        if (!setup_.is_one_list) join_lists();
     }
 
     /// Lets a list run on from one plane into the next, if one counter still tells where each entry's source is. It
@@ -260,7 +262,7 @@ private:
     [[nodiscard, GATHERFUSE_APART]] bool goes_directly(const scatter_strategy& chosen) const {
         const bool keeps_nans = !chosen.may_be_shared || (setup_.wide && setup_.fuses_lists && setup_.loops_agree());
         const bool shares_keys = chosen.grouping.slab > 0 || (chosen.how == how::ranges && chosen.tasks > 1);
-        return setup_.fuses_directly && keeps_nans && !shares_keys && !needs_prefetches();
+        return setup_.fuses_directly && !setup_.follows_runs && keeps_nans && !shares_keys && !needs_prefetches();
     }
 
     /// Short wide rows overlap their own misses, as long as the last cache has them.

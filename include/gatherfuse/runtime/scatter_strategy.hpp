@@ -212,11 +212,13 @@ inline scatter_strategy by_partition(const partition_plan& grouping, int threads
 /// Those gain from being grouped even on one thread, since a bucket's rows stay in the cache. The price is that the
 /// source is read out of order. That is nothing if it was already, and too much if neighbouring entries pick the same
 /// rows of a large table. If the scatter is `shared`, so is a source in order: each range would skip about in it.
+/// Keys that come in runs are grouped already.
 [[gnu::noinline, GATHERFUSE_COLD]] inline bool grouping_saves_misses(const scatter_job& job, const scatter_facts& facts,
                                                                      bool shared) {
     const int64_t row_bytes = job.entry_bytes();
     const bool is_scattered = facts.source_order == pick_order::scattered;
-    if (facts.source_order == pick_order::close || row_bytes < tuning::wide_row_bytes / (is_scattered ? 2 : 1))
+    if (job.follows_runs || facts.source_order == pick_order::close ||
+        row_bytes < tuning::wide_row_bytes / (is_scattered ? 2 : 1))
         return false;
     return job.keys * row_bytes > (is_scattered || shared ? tuning::shared_cache_bytes : tuning::least_grouped_bytes());
 }
