@@ -286,3 +286,32 @@ TEST_CASE("a small loop between two large ones shares their pass") {
     CHECK(contains(gf::explain(gf::log_softmax<1>(logits)), "pass: 4 loops"));
     CHECK(ref::near(gf::log_softmax<1>(logits), ref::array({16, 4096}, -std::log(4096.0)), 1e-6));
 }
+
+TEST_CASE("a part that is only squared is not stored, and neither are two parts of one type") {
+    ref::generator random(140);
+    for (const int64_t width : {3, 40}) {
+        const auto x = random.values({300, width}).as<float, 2>();
+        const auto centres = random.values({7, width}).as<float, 2>();
+        auto labels = random.indices({300}, 7).as<int, 1>();
+        const auto other_labels = random.indices({300}, 7).as<int, 1>();
+        const auto d = x - gf::index_select<0>(centres, labels);
+        const auto e = x - gf::index_select<0>(centres, other_labels);
+        const ref::array squares = ref::map(d, d, std::multiplies<>{});
+        CHECK_SAME(d * d, squares);
+        CHECK_SAME(gf::sum<1>(d * d), ref::reduce(squares, 1, ref::reduction::sum));
+        CHECK_SAME(gf::sum<0>(d * e), ref::reduce(ref::map(d, e, std::multiplies<>{}), 0, ref::reduction::sum));
+        CHECK_SAME(gf::index_add<0>(centres, labels, d * d),
+                   ref::index_put(centres, 0, labels, squares, ref::reduction::sum));
+        CHECK(gf::sum<1>(d * d)(299) == ref::reduce(squares, 1, ref::reduction::sum).data[299]);
+        CHECK_FALSE(contains(gf::explain(gf::sum<1>(d * d)), "loop: store"));
+        CHECK_FALSE(contains(gf::explain(gf::sum<1>(d * e)), "loop: store"));
+        // A factor that is constant, in a function that is differentiated.
+        CHECK_SAME(gf::grad([&](auto w) { return gf::sum(w * (d * d)); }, x), squares);
+        labels(150) = 7;
+        CHECK(contains(INDEX_ERROR(gf::eval(gf::sum<1>(d * d))), "at [150]"));
+        CHECK(contains(INDEX_ERROR(gf::eval(gf::sum<1>(e * d))), "at [150]"));
+        auto updated = centres;
+        CHECK(contains(INDEX_ERROR(gf::index_add_<0>(updated, other_labels, d * d)), "at [150]"));
+        CHECK((updated == centres));
+    }
+}

@@ -439,3 +439,22 @@ TEST_CASE("products are totalled down the columns of a wide table that no cache 
     const tensor<float, 1> expected = gf::cast<float>(gf::arange(width) % 5 * (gf::arange(width) % 5) * terms * 4);
     CHECK((gf::eval(gf::sum<0>(gf::lazy(x) * x)) == expected));
 }
+
+TEMPLATE_TEST_CASE("a cast saturates in every lane", "", std::int8_t, std::uint8_t, std::int16_t, std::uint16_t, int,
+                   unsigned) {
+    using limits = std::numeric_limits<TestType>;
+    const auto lowest = static_cast<double>(limits::lowest());
+    const auto highest = static_cast<double>(limits::max());
+    const std::array<double, 11> edges{std::nan(""), -HUGE_VAL, HUGE_VAL, lowest - 1, lowest + 1.5, highest - 0.5,
+                                       highest + 1,  -0.9,      100.7,    40'000,     -1e12};
+    const auto check = [&](auto zero) {
+        tensor<decltype(zero), 1> x = gf::full(zero, 200);
+        for (size_t i = 0; i < x.size(); ++i) x(i) = static_cast<decltype(zero)>(edges[i % edges.size()]);
+        tensor<TestType, 1> expected = gf::zeros<TestType>(200);
+        for (size_t i = 0; i < x.size(); ++i)
+            expected(i) = static_cast<TestType>(std::isnan(x(i)) ? lowest : std::clamp<double>(x(i), lowest, highest));
+        CHECK((gf::eval(gf::cast<TestType>(x)) == expected));
+    };
+    check(0.0F);
+    check(0.0);
+}

@@ -93,5 +93,16 @@ struct multiplies {
     }
 };
 
+struct square {
+    template <class T>
+    GATHERFUSE_INLINE T operator()(T value) const {
+        return multiplies{}(value, value);
+    }
+    template <simd_element T>
+    GATHERFUSE_INLINE static batch<T> simd(const batch<T>& values) {
+        return multiplies::simd(values, values);
+    }
+};
+
 }  // namespace fn
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -175,6 +175,29 @@ GATHERFUSE_INLINE void store_narrowed(Half* out, const batch<Lane>& values) {
     }
 }
 
+/// Stores a vector of integers that `To` can hold. GCC 12 would narrow AVX2's one by one.
+template <integer To, class Vector>
+GATHERFUSE_INLINE void store_in_range(To* out, const Vector& values) {
+    constexpr size_t count = sizeof values / sizeof values[0];
+#if defined(__AVX2__) && !defined(__AVX512F__)
+    if constexpr (sizeof(To) < 4) {
+        __m128i low;
+        __m128i high{};
+        if constexpr (count == 8)
+            low = _mm256_castsi256_si128(__m256i(values)), high = _mm256_extracti128_si256(__m256i(values), 1);
+        else
+            low = __m128i(values);
+        __m128i packed = std::is_signed_v<To> ? _mm_packs_epi32(low, high) : _mm_packus_epi32(low, high);
+        if constexpr (sizeof(To) == 1)
+            packed = std::is_signed_v<To> ? _mm_packs_epi16(packed, packed) : _mm_packus_epi16(packed, packed);
+        std::memcpy(out, &packed, count * sizeof(To));
+        return;
+    }
+#endif
+    const auto narrowed = __builtin_convertvector(values, vector_t<To, count>);
+    std::memcpy(out, &narrowed, sizeof narrowed);
+}
+
 /// `saturate` of a batch. Compilers do not vectorise the scalar version, whose conversion is under a branch.
 template <integer To, simd_float From>
 GATHERFUSE_INLINE void store_saturated(To* out, const batch<From>& values) {
@@ -191,12 +214,17 @@ GATHERFUSE_INLINE void store_saturated(To* out, const batch<From>& values) {
 #endif
     const reals lowest = reals{} + static_cast<From>(std::numeric_limits<To>::lowest());
     const auto given = reals(values.data);
+    if constexpr (std::numeric_limits<To>::digits <= std::numeric_limits<From>::digits) {
+        const reals highest = reals{} + static_cast<From>(std::numeric_limits<To>::max());
+        const reals above = given > lowest ? given : lowest;
+        return store_in_range(out, __builtin_convertvector(above < highest ? above : highest, wide));
+    }
+    // The highest integer has no equal among the reals.
     const auto too_high = given >= static_cast<From>(std::numeric_limits<To>::max());
     const reals in_range = too_high ? reals{} : given > lowest ? given : lowest;
     const wide whole = __builtin_convertvector(in_range, wide) |
                        (__builtin_convertvector(too_high, wide) & std::numeric_limits<To>::max());
-    const auto result = __builtin_convertvector(whole, vector_t<To, count>);
-    std::memcpy(out, &result, sizeof result);
+    store_in_range(out, whole);
 }
 
 /// Converts as many of the first `count` values as have a SIMD form, and gives how many that was.

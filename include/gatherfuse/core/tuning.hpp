@@ -217,6 +217,8 @@ inline constexpr int64_t sampled_for_panels = 4096, fewest_distinct_for_panels =
 inline constexpr int64_t shortest_followed_group = 6;
 /// With no plan, equal keys are combined in a register if the first few of a strip repeat this often on average.
 inline constexpr int64_t sampled_keys = 64, shortest_held_run = 16;
+/// Wide rows are combined in tiles from this average length of run on.
+inline constexpr int64_t shortest_tiled_run = 3;
 /// Fewer updates than this are not worth listing or prefetching.
 inline constexpr int64_t fewest_listed_updates = 256;
 /// Rows this wide are worth sharing out by ranges of the destination, though each thread then reads every key...
@@ -288,6 +290,8 @@ inline constexpr int64_t threads_for_each_line = 3;
 inline constexpr std::size_t largest_fused_tree = 24;
 /// The same for a cotangent. It is lower because the slope that multiplies it adds nodes of its own.
 inline constexpr std::size_t largest_fused_cotangent = 10;
+/// A cheap part up to this size is fused with its own square, and not stored for it.
+inline constexpr std::size_t largest_squared_tree = 8;
 /// A single loop over at most this many elements is run on the spot, with no plan.
 inline constexpr int64_t unplanned_elements = 256;
 /// The costly input of a gather is stored if there are this many picks in all, and this many for each element.

@@ -29,7 +29,7 @@ struct row_or_filler {
     }
 };
 
-/// One of two ways to the same value, chosen when the kernel is built. The second is a plain read, and is the only one
+/// One of two ways to the same value, chosen when the kernel is built. The second is the simpler, and the only one
 /// that fused loops are compiled for.
 template <class First, class Second>
 struct either_kernel {
@@ -80,7 +80,7 @@ private:
 inline bool is_plain_read(const auto& /*kernel*/) { return false; }
 template <class First, class Second>
 bool is_plain_read(const either_kernel<First, Second>& kernel) {
-    return kernel.takes_second;
+    return kernel.takes_second && !contains<Second>(has::lookup | has::observable);
 }
 
 template <class First, class Second>

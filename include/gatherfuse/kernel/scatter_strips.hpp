@@ -223,7 +223,7 @@ template <size_t Columns, class T, class Reduction>
     const std::byte* next = rows.values;
     std::byte* out = rows.out;
     if constexpr (Columns == 1)
-        if (std::integral<T> || adds_in_order<Reduction, T> || !rows.may_be_shared) {
+        if (std::integral<T> || combines_in_order<Reduction, T> || !rows.may_be_shared) {
             if (rows.is_plain) return update_plain_elements<T>(reduction, rows);
             if (!tuning::prefetches_next_updates && rows.prefetches && rows.are_adjacent(sizeof(T)) &&
                 rows.key_bytes == sizeof(T))

@@ -59,8 +59,8 @@ void assign_trees(const char* operation, const std::tuple<Outs&...>& outs, const
         run_program([&](program& plan) {
             using bound_trees = std::tuple<converted_t<typename Outs::value_type, decltype(bind_in(plan, trees))>...>;
             const bound_trees bound{converted<typename Outs::value_type>(bind_in(plan, trees))...};
-            using shared =
-                shared_parts<forest<std::remove_cvref_t<decltype(std::get<I>(bound))>...>, (has_handles<Trees> || ...)>;
+            using shared = shared_parts<forest<std::remove_cvref_t<decltype(std::get<I>(bound))>...>,
+                                        (has_handles<Trees> || ...), true>;
             const std::array results{cutter<no_gradients, shared>{plan}.template add<order_of<Outs>>(
                 std::get<I>(bound), "it is a result that cannot be written in place")...};
             (plan.deliver(results[I], std::get<I>(targets).memory_for(results[I].tensor.shape)), ...);

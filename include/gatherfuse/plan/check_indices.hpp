@@ -114,7 +114,7 @@ template <class Op, class... Children>
 void check_indices(const term<Op, Children...>& node) {
     using Node = term<Op, Children...>;
     if constexpr (node_of<Node, kind::choice>) {
-        if (!node.op.takes_second) check_indices(child<0>(node));
+        node.op.takes_second ? check_indices(child<1>(node)) : check_indices(child<0>(node));
     } else if constexpr ((has_kind<Children, kind::gather, kind::scatter> || ...)) {
         hana::unpack(node.children, [](const Children&... below) { (check_indices(below), ...); });
     }

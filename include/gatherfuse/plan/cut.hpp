@@ -94,6 +94,8 @@ struct cutter {
             return fused<Use>(child<0>(node));
         } else if constexpr (Use == use::broadcast && node_of<Node, kind::map> && is_costly<Node>) {
             return stored(node, reason_for<Node>(Use));
+        } else if constexpr (Use != use::gathered && fuses_as_square<Node>()) {
+            return fused_square<Use>(node);
         } else if constexpr (node_of<Node, kind::choice>) {
             return node;
         } else if constexpr (node_of<Node, kind::gather>) {
@@ -181,6 +183,22 @@ private:
             node.op,
             {{fused<use_of_child<Use, Node, Children>>(in_slot<I, Children>(node.children).value)}...},
             node.shape};
+    }
+
+    template <class Node>
+    static constexpr bool fuses_as_square() {
+        if constexpr (may_be_square<Node>)
+            return !Shared::template has<child_t<0, Node>> && !Recorder::template tracks<Node>;
+        return false;
+    }
+
+    /// A function of one operand, if the ids say that both factors are the same.
+    template <use Use, class Node>
+    [[GATHERFUSE_COLD]] auto fused_square(const Node& node) const {
+        const bool is_square = child<0>(node).op.mark.id == child<1>(node).op.mark.id;
+        const auto first = fused<Use>(child<0>(node));
+        return make_choice(is_square, with_children(node, first, is_square ? first : fused<Use>(child<1>(node))),
+                           make_typed_map<fn::square, value_t<Node>>(node.op.name, first));
     }
 
     /// The input of a gather, stored if it is costly and picked many times over.

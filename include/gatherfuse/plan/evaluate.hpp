@@ -33,7 +33,8 @@ template <order Order = order::rows, class Recorder = no_gradients, bool Partial
           class Tree>
 [[gnu::noinline, GATHERFUSE_COLD]] value_view add_tree(const Tree& tree, program& plan) {
     const auto bound = bind_in<IsResult>(plan, tree);
-    using shared = shared_parts<std::remove_const_t<decltype(bound)>, Partial || has_handles<Tree>>;
+    using shared = shared_parts<std::remove_const_t<decltype(bound)>, Partial || has_handles<Tree>,
+                                std::same_as<Recorder, no_gradients>>;
     return cutter<Recorder, shared>{plan}.template add<Order>(bound,
                                                               "it is compiled by itself, or overlaps the destination");
 }

@@ -44,8 +44,9 @@ bool reads_own_positions(const Node& node, const strided<T, N>& out) {
 
 /// A bound tree that planning would leave as it is.
 template <class Bound>
-concept stays_fused = !can_narrow<Bound> && !has_kind<Bound, kind::reshape> && shared_parts<Bound, false>::empty &&
-                      !(has_costly_part<Bound> && has_kind<Bound, kind::gather, kind::reindex>);
+concept stays_fused =
+    !can_narrow<Bound> && !has_kind<Bound, kind::reshape> && shared_parts<Bound, false, false>::empty &&
+    !(has_costly_part<Bound> && has_kind<Bound, kind::gather, kind::reindex>);
 
 template <class Tree>
 concept is_plain_store = needs_no_program<Tree> && !node_of<bound_t<Tree>, kind::memory> && stays_fused<bound_t<Tree>>;

@@ -39,6 +39,13 @@ template <class Op, node_of<kind::reindex> Child>
     requires(Op::node_kind == kind::reindex)
 inline constexpr size_t weight<term<Op, Child>> = weight<Child>;
 
+/// A product of two small named parts that have one type, and so may be one part.
+template <class Node>
+inline constexpr bool may_be_square = false;
+template <std::floating_point T, size_t N, marked_as<named_mark> Part>
+inline constexpr bool may_be_square<term<map_op<in_type<fn::multiplies, T>, T, N>, Part, Part>> =
+    weight<Part> <= tuning::largest_squared_tree && !has_costly_part<Part>;
+
 /// How often a part occurs in a tree.
 struct occurrences {
     int anywhere = 0;
@@ -46,9 +53,12 @@ struct occurrences {
     int in_full = 0;
     /// More than once in the input of one gather, and so perhaps at the same position.
     bool twice_in_a_gather = false;
+    /// As both factors of a product.
+    bool squared = false;
 
     constexpr occurrences operator+(const occurrences& other) const {
-        return {anywhere + other.anywhere, in_full + other.in_full, twice_in_a_gather || other.twice_in_a_gather};
+        return {anywhere + other.anywhere, in_full + other.in_full, twice_in_a_gather || other.twice_in_a_gather,
+                squared || other.squared};
     }
     [[nodiscard]] constexpr occurrences gathered() const { return {anywhere, 0, twice_in_a_gather || in_full > 1}; }
 };
@@ -61,6 +71,8 @@ inline constexpr occurrences occurrences_of<Part, term<Op, Children...>> = [] {
     using Node = term<Op, Children...>;
     if constexpr (std::same_as<Part, Node>)
         return occurrences{1, 1};
+    else if constexpr (may_be_square<Node> && (std::same_as<Part, Children> && ...))
+        return occurrences{2, 2, false, true};
     else if constexpr (node_of<Node, kind::gather>)
         return occurrences_of<Part, child_t<0, Node>>.gathered() + occurrences_of<Part, child_t<1, Node>>;
     else
@@ -85,31 +97,33 @@ struct part_list {
 
 /// Whether a named `Part` of `Tree` is to be computed once and kept. Cheap arithmetic under a gather is repeated, since
 /// keeping it would compute the elements that are never picked. If the tree is `Partial`, other regions may use the
-/// part too.
-template <class Part, class Tree, bool Partial>
+/// part too. One that is only squared needs no keeping, if the caller `FusesSquares`.
+template <class Part, class Tree, bool Partial, bool FusesSquares>
 constexpr bool is_shared() {
     constexpr occurrences found = occurrences_of<Part, Tree>;
     if (is_costly<Part> && (found.twice_in_a_gather || (Partial && found.in_full > 0))) return true;
+    if (found.anywhere == 2 && found.squared && !Partial && FusesSquares) return false;
     return computes<Part> && found.anywhere > 1 && found.in_full > 0;
 }
 
-template <class Tree, bool Partial, class Op, class... Children>
+template <class Tree, bool Partial, bool FusesSquares, class Op, class... Children>
 auto find_shared_parts(const term<Op, Children...>* /*node*/) {
     using Node = term<Op, Children...>;
     if constexpr (!has_kind<Node, kind::marker>) {
         return part_list<>{};
     } else {
-        const auto below =
-            (part_list<>{} + ... + find_shared_parts<Tree, Partial>(static_cast<const Children*>(nullptr)));
+        const auto below = (part_list<>{} + ... +
+                            find_shared_parts<Tree, Partial, FusesSquares>(static_cast<const Children*>(nullptr)));
         if constexpr (marked_as<Node, named_mark>)
-            return below + std::conditional_t<is_shared<Node, Tree, Partial>(), part_list<Node>, part_list<>>{};
+            return below +
+                   std::conditional_t<is_shared<Node, Tree, Partial, FusesSquares>(), part_list<Node>, part_list<>>{};
         else
             return below;
     }
 }
 
-template <class Tree, bool Partial>
-using shared_parts = decltype(find_shared_parts<Tree, Partial>(static_cast<const Tree*>(nullptr)));
+template <class Tree, bool Partial, bool FusesSquares>
+using shared_parts = decltype(find_shared_parts<Tree, Partial, FusesSquares>(static_cast<const Tree*>(nullptr)));
 
 /// Several results of one evaluation, as one tree to search.
 template <class... Trees>
