@@ -103,15 +103,23 @@ template <finds_position Reducer, class T>
 GATHERFUSE_INLINE void merge_columns(typename Reducer::state* states, const T* values, int64_t terms, int64_t step,
                                      partial_batch columns, int64_t origin) {
     using extreme = typename Reducer::extreme;
-    batch<T> best = load_at(values, columns);
-    batch<T> best_term(0);
-    for_each_scalar({1, terms}, [&](int64_t term) GATHERFUSE_INLINE_LAMBDA {
-        const batch<T> next = load_at(values + term * step, columns);
-        auto stays = std::same_as<extreme, amax_reduction> ? next <= best : next >= best;
-        if constexpr (simd_float<T>) stays = stays | xsimd::isnan(best);
-        best = select_lanes(stays, best, next);
-        best_term = select_lanes(stays, best_term, batch<T>(static_cast<T>(term)));
+    const auto load = [&](int64_t term) GATHERFUSE_INLINE_LAMBDA { return load_at(values + term * step, columns); };
+    // Finding the extreme first, and from both ends, leaves each step little to wait for.
+    batch<T> best = load(0);
+    batch<T> best_of_later = load(terms - 1);
+    for_each_scalar({1, (terms + 1) / 2}, [&](int64_t term) GATHERFUSE_INLINE_LAMBDA {
+        best = extreme::simd(best, load(term));
+        best_of_later = extreme::simd(best_of_later, load(terms - 1 - term));
     });
+    best = extreme::simd(best, best_of_later);
+    batch<T> number(static_cast<T>(terms - 1));
+    batch<T> best_term = number;
+    for (int64_t term = terms - 2; term >= 0; --term, keep_scalar()) {
+        const batch<T> next = load(term);
+        auto matches = next == best;
+        if constexpr (simd_float<T>) matches = matches | xsimd::isnan(next);
+        best_term = select_lanes(matches, number -= batch<T>(1), best_term);
+    }
     const lanes<T> found = lanes_of(best);
     const lanes<T> terms_found = lanes_of(best_term);
     for_each_scalar({0, columns.count}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {

@@ -6,6 +6,18 @@
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
+/// Adds up the flags of a strip in bytes, and widens only those sums.
+inline void count_down_columns(int64_t* counts, const bool* flags, int64_t terms, int64_t columns) {
+    std::array<std::uint8_t, tuning::strip_points> storage;
+    std::uint8_t* const sums = storage.data();
+    std::memcpy(sums, flags, static_cast<size_t>(columns));
+    for (int64_t term = 1; term < terms; ++term) {
+        const auto* const row = reinterpret_cast<const std::uint8_t*>(flags + term * columns);
+        for_each_independent({0, columns}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA { sums[j] += row[j]; });
+    }
+    for_each_independent({0, columns}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA { counts[j] += sums[j]; });
+}
+
 template <class Reducer>
 [[GATHERFUSE_APART]] void reduce_across(void* erased_states, const void* erased, int64_t terms, int64_t columns,
                                         int64_t origin) {
@@ -19,6 +31,9 @@ template <class Reducer>
                                        std::min(tuning::terms_per_lane, terms - first), columns,
                                        {j, std::min(count, columns - j)}, origin + first);
     } else {
+        if constexpr (std::same_as<Reducer, count_reducer>)
+            if (terms > 1 && terms <= UINT8_MAX && columns >= tuning::strip_alignment)
+                return count_down_columns(states, values, terms, columns);
         for (int64_t term = origin; term < origin + terms; ++term, values += columns)
             for_each_independent({0, columns}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
                 states[j] = Reducer::merge(states[j], Reducer::lift(plain_value(values, j), term));
