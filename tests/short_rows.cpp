@@ -458,3 +458,23 @@ TEMPLATE_TEST_CASE("a cast saturates in every lane", "", std::int8_t, std::uint8
     check(0.0F);
     check(0.0);
 }
+
+TEMPLATE_TEST_CASE("a whole tensor of products is totalled in rows of any length", "", float, double, int) {
+    ref::generator random(141);
+    for (const int64_t width : {15, 32, 33, 64, 65, 513, 17'001}) {
+        const int64_t rows = 40'000 / width + 1;
+        const auto stored = random.values({rows, width + 2}).as<TestType, 2>();
+        const auto weights = random.values({rows, 1}).as<TestType, 2>();
+        double sum = 0;
+        double lowest = 0;
+        for (int64_t r = 0; r < rows; ++r)
+            for (int64_t c = 0; c < width; ++c) {
+                const double product = stored(r, c + 1) * weights(r, 0);
+                sum += product, lowest = std::min(lowest, product);
+            }
+        const auto products = gf::slice<1>(stored, 1, width + 1) * weights;
+        CHECK(gf::item(gf::sum(products)) == sum);
+        CHECK(gf::item(gf::sum(gf::transpose<0, 1>(products))) == sum);
+        CHECK(gf::item(gf::amin(products + 20)) == lowest + 20);
+    }
+}

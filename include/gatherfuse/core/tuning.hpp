@@ -176,6 +176,8 @@ inline constexpr int64_t fewest_fused_terms = 256;
 
 /// The terms that one floating lane sums before it is added to a double, which bounds the rounding error.
 inline constexpr int64_t terms_per_lane = 32;
+/// A total of a whole tensor is fused if its rows have this many batches. One call takes the second figure of points.
+inline constexpr int64_t batches_for_a_fused_total = 4, fused_total_points = 4 * strip_points;
 /// Rows with fewer terms are reduced without SIMD.
 inline constexpr int64_t fewest_batched_terms = 8;
 /// `argmax` and `logsumexp` turn rows up to this long into columns.

@@ -105,8 +105,10 @@ template <class Reducer, class Tree>
                                                                    planned_value* result) {
     const Tree& tree = plan.make<Tree>(given);
     const auto kernel = lower_input<Reducer>(tree, loop_scope<order::rows, Tree::rank>());
-    auto& work = plan.make<total_loop>(nest_of(kernel, loop_extents<order::rows>(tree.shape), plan),
-                                       int64_t{sizeof(value_t<Reducer>)}, reducer_functions_for<Reducer>, name);
+    auto& work = plan.make<total_loop>(
+        nest_of(kernel, loop_extents<order::rows>(tree.shape), plan), int64_t{sizeof(value_t<Reducer>)},
+        reducer_functions_for<Reducer>,
+        total_functions_for<Reducer, counters<Tree::rank>, std::remove_const_t<decltype(kernel)>>, name);
     plan.add_step(step::role::compute, work, result, counters_of_dimensions<order::rows, 0>, check_of(tree));
 }
 

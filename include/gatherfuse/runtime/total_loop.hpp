@@ -1,6 +1,7 @@
 #pragma once
 
 #include "gatherfuse/kernel/reduce_strips.hpp"
+#include "gatherfuse/kernel/total_rows.hpp"
 #include "gatherfuse/runtime/loop.hpp"
 #include "gatherfuse/runtime/strips.hpp"
 
@@ -10,22 +11,32 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 class total_loop final : public loop {
 public:
     [[gnu::noinline, GATHERFUSE_COLD]] total_loop(const nest& counters, int64_t element,
-                                                  const reducer_functions& reducer, const char* name)
-        : loop(counters, element), reducer_(reducer), name_(name) {}
+                                                  const reducer_functions& reducer, const total_functions& functions,
+                                                  const char* name)
+        : loop(counters, element), reducer_(reducer), functions_(functions), name_(name) {}
 
     [[GATHERFUSE_COLD]] void simplify() override {
         if (const leaf_entry* const most_read = shape.main_leaf(1); most_read != nullptr && !reducer_.positional)
             shape.order_by(most_read->strides, out.strides);
         loop::simplify();
         position_strides_ = row_major_strides(shape.loops);
-        strips_ = compile_strips(shape, {.counters = shape.counters, .loops = shape.loops},
-                                 strip_program::results::values, in_loop_order);
+        layout_ = {.counters = shape.counters, .loops = shape.loops};
+        if (shape.loops[shape.inner()] >= tuning::batches_for_a_fused_total * reducer_.simd_width &&
+            shape.fuses(functions_.fits))
+            layout_.cover(tuning::fused_total_points);
+        else
+            strips_ = compile_strips(shape, layout_, strip_program::results::values, in_loop_order);
         states_ = static_cast<std::byte*>(shape.memory->allocate(
             static_cast<size_t>(tuning::max_tasks * reducer_.state_size), alignof(std::max_align_t)));
     }
 
     [[nodiscard, GATHERFUSE_COLD]] loop_report report() const override {
-        return {name_, elements(), 0, reducer_.simd_width, shape.threads(tiling(shape, shape.work()).count()), true};
+        return {name_,
+                elements(),
+                0,
+                reducer_.simd_width,
+                shape.threads(tiling(shape, shape.work()).count()),
+                strips_ != nullptr};
     }
 
     [[GATHERFUSE_COLD]] void run(write_guard guard) override {
@@ -47,10 +58,13 @@ public:
         // The tasks' states share cache lines, so each is touched once.
         alignas(std::max_align_t) std::array<std::byte, largest_state> state;
         reducer_.start(state.data(), 1);
-        evaluate_strips(*strips_, kernel, part, [&](const strip_evaluator& strips, const any_box& strip) {
-            reducer_.along(state.data(), strips.values(), 1, strips.count(),
-                           offset_at(first_point(strip), position_strides_, shape.counters));
-        });
+        if (strips_ == nullptr)
+            add_fused(kernel, part, state.data());
+        else
+            evaluate_strips(*strips_, kernel, part, [&](const strip_evaluator& strips, const any_box& strip) {
+                reducer_.along(state.data(), strips.values(), 1, strips.count(),
+                               offset_at(first_point(strip), position_strides_, shape.counters));
+            });
         reducer_.merge(state_of(task), state.data(), 1);
     }
 
@@ -60,12 +74,24 @@ public:
     }
 
 private:
+    void add_fused(const void* kernel, const any_box& part, std::byte* state) const {
+        // A row leaves one batch for several, or for the few elements at its end.
+        void* const totals = __builtin_alloca(static_cast<size_t>(
+            (layout_.points() / tuning::batches_for_a_fused_total + reducer_.simd_width) * reducer_.input_size));
+        for_each_strip(layout_, part, [&](const any_box& strip) {
+            reducer_.along(state, totals, 1, functions_.rows(kernel, strip, totals), 0);
+        });
+    }
+
     [[nodiscard]] std::byte* state_of(int64_t task) const { return states_ + task * reducer_.state_size; }
 
     const reducer_functions& reducer_;
+    const total_functions& functions_;
     const char* name_;
     std::byte* states_ = nullptr;
     any_extents position_strides_{};
+    strip_layout layout_{};
+    /// Null if the fused loop is used.
     const strip_program* strips_ = nullptr;
 };
 
