@@ -183,6 +183,68 @@ const add_case dequantise("job/dequantise", [](const contest& timer) {
                                             }}});
 });
 
+const add_case sorted_edges("job/sorted_edges", [](const contest& timer) {
+    const int64_t nodes = scaled(50'000);
+    const int64_t width = at_run_time(48);
+    const auto x = values(nodes, width);
+    const auto from = indices(nodes, 16 * nodes);
+    auto to = indices(nodes, 16 * nodes);
+    std::sort(to.begin(), to.end());
+    auto out = x;
+    const auto loop = [&, width] {
+        for (int64_t e = 0; e < 16 * nodes; ++e) {
+            float* const sum = out.data() + to.data()[e] * width;
+            const float* const row = x.data() + from.data()[e] * width;
+#pragma omp simd
+            for (int64_t c = 0; c < width; ++c) sum[c] += row[c];
+        }
+    };
+    timer.run(out, 0, 0,
+              {{"plain", loop}, {"gatherfuse", [&] { gf::index_add_<0>(out, to, gf::index_select<0>(x, from)); }}});
+});
+
+const add_case distances("job/centre_distances", [](const contest& timer) {
+    const int64_t points = scaled(32'768);
+    const int64_t width = at_run_time(128);
+    const auto x = values(points, width);
+    const auto centres = values(100, width);
+    const auto labels = indices(100, points);
+    auto out = values(points);
+    const auto loop = [&, width] {
+        for (int64_t p = 0; p < points; ++p) {
+            const float* const point = x.data() + p * width;
+            const float* const centre = centres.data() + labels.data()[p] * width;
+            float sum = 0;
+#pragma omp simd reduction(+ : sum)
+            for (int64_t c = 0; c < width; ++c) sum += (point[c] - centre[c]) * (point[c] - centre[c]);
+            out.data()[p] = sum;
+        }
+    };
+    const auto d = x - gf::index_select<0>(centres, labels);
+    timer.run(out, 0, 0, {{"plain", loop}, {"gatherfuse", [&] { gf::assign(out, gf::sum<1>(d * d)); }}});
+});
+
+const add_case triangles("job/triangle_products", [](const contest& timer) {
+    const int64_t nodes = scaled(200'000);
+    const int64_t count = 2 * nodes;
+    const auto u = values<double>(nodes);
+    const auto stiffness = values<double>(count, 3, 3);
+    const tensor<int64_t, 2> corners = (gf::unsqueeze<1>(gf::arange(count) / 2) + gf::arange(3) * 450) % nodes;
+    auto out = u;
+    const auto loop = [&, sums = out.data(), at = u.data()] {
+        for (int64_t e = 0; e < count; ++e) {
+            const int64_t* const node = corners.data() + 3 * e;
+            const std::array own{at[node[0]], at[node[1]], at[node[2]]};
+            for (int64_t a = 0; a < 3; ++a) {
+                const double* const row = stiffness.data() + 9 * e + 3 * a;
+                sums[node[a]] += row[0] * own[0] + row[1] * own[1] + row[2] * own[2];
+            }
+        }
+    };
+    const auto products = gf::sum<2>(stiffness * gf::unsqueeze<1>(gf::index_select<0>(u, corners)));
+    timer.run(out, 0, 0, {{"plain", loop}, {"gatherfuse", [&] { gf::index_add_<0>(out, corners, products); }}});
+});
+
 /// The sum of `count` runs of `width` adjacent values.
 void add_runs(double* sums, const double* x, int64_t count, int64_t width) {
     std::fill_n(sums, width, 0);
