@@ -125,11 +125,12 @@ struct pass {
 /// A small loop gains nothing for itself. But it may stand between two that are large, as the logarithm of each row's
 /// total does, and those can share a pass only with it.
 [[GATHERFUSE_COLD]] inline bool gains_from_a_pass(const step& producer) {
-    const auto is_large = [](const step* next) {
-        return next != nullptr && next->work->elements() > tuning::unplanned_elements;
-    };
-    return is_large(&producer) || any_leaf(producer.work->shape.leaves, [&](const leaf_entry& leaf) {
-               return leaf.origin.value != nullptr && is_large(leaf.origin.value->producer);
+    const auto is_large = [](const step& next) { return next.work->elements() > tuning::unplanned_elements; };
+    return is_large(producer) || any_leaf(producer.work->shape.leaves, [&](const leaf_entry& leaf) {
+               const planned_value* const read = leaf.origin.value;
+               return read != nullptr && read->producer != nullptr && read->producer->does == step::role::compute &&
+                      is_large(*read->producer) && can_share_pass(*read->producer) &&
+                      rows_in_step(*producer.work, leaf.strides, *read) >= tuning::fewest_pass_rows;
            });
 }
 
