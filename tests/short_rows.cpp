@@ -213,8 +213,8 @@ TEST_CASE("short lines of every length are sorted stably") {
         const auto x = random.values({2, length}).as<double, 2>();
         tensor<int64_t, 2> expected = gf::expand(gf::arange(length), 2, length);
         for (int64_t row = 0; row < 2; ++row)
-            std::stable_sort(&expected(row, 0), &expected(row, 0) + length,
-                             [&](int64_t a, int64_t b) { return x(row, a) < x(row, b); });
+            std::sort(&expected(row, 0), &expected(row, 0) + length,
+                      [&](int64_t a, int64_t b) { return std::pair(x(row, a), a) < std::pair(x(row, b), b); });
         CHECK((gf::argsort<1>(x) == expected));
     }
 }
@@ -473,8 +473,24 @@ TEMPLATE_TEST_CASE("a whole tensor of products is totalled in rows of any length
                 sum += product, lowest = std::min(lowest, product);
             }
         const auto products = gf::slice<1>(stored, 1, width + 1) * weights;
-        CHECK(gf::item(gf::sum(products)) == sum);
-        CHECK(gf::item(gf::sum(gf::transpose<0, 1>(products))) == sum);
+        CHECK(static_cast<double>(gf::item(gf::sum(products))) == sum);
+        CHECK(static_cast<double>(gf::item(gf::sum(gf::transpose<0, 1>(products)))) == sum);
         CHECK(gf::item(gf::amin(products + 20)) == lowest + 20);
+    }
+}
+
+TEST_CASE("strips compute on long rows with gaps where they lie") {
+    ref::generator random(142);
+    for (const int64_t width : {95, 96, 131, 2100}) {
+        const auto x = random.values({3, 7, width + 3}).as<float, 3>();
+        const auto y = random.values({3, 9, width + 8}).as<double, 3>();
+        const auto dense = random.values({3, 7, width}).as<int, 3>();
+        const auto a = gf::slice<2>(x, 2, width + 2);
+        const auto b = gf::slice<2>(gf::slice<1>(y, 1, 8), 0, width);
+        const ref::array products = ref::map(a, b, std::multiplies<>{});
+        CHECK_SAME(gf::cast<int>(a), a);
+        CHECK_SAME(gf::cast<int>(a * b) + dense, ref::map(products, dense, std::plus<>{}));
+        CHECK_SAME(gf::sum<2>(gf::cast<int>(a * a)),
+                   ref::reduce(ref::map(a, a, std::multiplies<>{}), 2, ref::reduction::sum));
     }
 }

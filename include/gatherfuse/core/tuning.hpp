@@ -156,6 +156,8 @@ inline constexpr int largest_multiplied_exponent = 64;
 inline constexpr int64_t strip_points = 2048, strip_stack_bytes = 98304;
 /// A strip is cut at multiples of this, which is a whole number of batches.
 inline constexpr int64_t strip_alignment = 16;
+/// Rows with gaps between them are computed on where they lie if they are this long, and else copied together first.
+inline constexpr int64_t shortest_lent_row = 96;
 /// Costly work stops after this many elements to prefetch its operand, this far ahead: past a pass's present block.
 inline constexpr int64_t costly_piece = 128, streamed_ahead_bytes = 131072;
 /// Working out a permutation pays from this many runs on.

@@ -101,8 +101,8 @@ struct shift_reducer : amax_reducer<T> {
     static constexpr bool needs_elements = false;
 };
 
-/// A reduction of `source` that broadcasts back to it. It is given to `finish` first, so that a costly function of it is
-/// stored, and not worked out for each use.
+/// A reduction of `source` that broadcasts back to it. It is given to `finish` first, so that a costly function of it
+/// is stored, and not worked out for each use.
 template <template <class> class Reducer, class Axis, class Source, class Finish = std::identity>
 auto reduce_keeping(const char* name, Axis dim, const Source& source, node_id id = fresh_id(), Finish finish = {}) {
     if constexpr (Source::rank <= 1)
@@ -111,8 +111,8 @@ auto reduce_keeping(const char* name, Axis dim, const Source& source, node_id id
         return make_unsqueeze(dim, finish(make_reduce<Reducer>(name, dim, source, id)));
 }
 
-/// One that `Keeps` its powers stores them, and any other computes them twice. Along an inner dimension, each line's are
-/// still in the cache when its total is known.
+/// One that `Keeps` its powers stores them, and any other computes them twice. Along an inner dimension, each line's
+/// are still in the cache when its total is known.
 template <bool Logarithm, class Axis, bool Keeps = (Axis::first > 0 && !Logarithm)>
 struct softmax_recipe {
     Axis dim;
@@ -138,7 +138,8 @@ struct softmax_recipe {
         }();
         if constexpr (Logarithm) {
             const auto log_of = [&](const auto& total) { return make_typed_map<fn::log, T>(name, total); };
-            return make_typed_map<fn::minus, T>(name, shifted, reduce_keeping<sum_reducer>(name, dim, powers, id + 1, log_of));
+            return make_typed_map<fn::minus, T>(name, shifted,
+                                                reduce_keeping<sum_reducer>(name, dim, powers, id + 1, log_of));
         } else {
             const auto total = reduce_keeping<sum_reducer>(name, dim, powers, id + 1);
             return make_typed_map<fn::multiplies, T>(name, powers,

@@ -71,7 +71,8 @@ template <class From, class T>
     const int64_t step = backwards ? -1 : 1;
     for (int64_t line = numbers.begin; line < numbers.end; ++line) {
         running_sum<From> total{};
-        for (int64_t i = 0, at = line * length + (backwards ? length - 1 : 0); i < length; ++i, at += step, keep_scalar())
+        for (int64_t i = 0, at = line * length + (backwards ? length - 1 : 0); i < length;
+             ++i, at += step, keep_scalar())
             to[at] = convert<T>(total = reducer::merge(total, reducer::lift(from[at], 0)));
     }
 }

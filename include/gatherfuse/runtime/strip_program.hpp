@@ -55,6 +55,8 @@ struct strip_instruction {
     strip_function apply = nullptr;
     /// For an `apply` whose elements are short rows, the values in each.
     int64_t width = 1;
+    /// For a load: its users can take its rows where they lie, one at a time.
+    bool may_lend_rows = false;
 
     /// Whether its result may be its first operand's own memory.
     [[nodiscard]] bool passes_through() const { return does == kind::expand || does >= kind::resolve; }
@@ -117,6 +119,7 @@ public:
             place(share_buffers());
             if (buffer_bytes <= tuning::strip_stack_bytes || points == 1) break;
         }
+        find_lenders();
     }
 
     const nest& shape;
@@ -346,6 +349,17 @@ private:
                     last =
                         std::max(last, next.passes_through() && &operand == next.operands.begin() ? next.last_use : i);
             }
+        }
+    }
+
+    [[GATHERFUSE_COLD]] void find_lenders() {
+        for (int i = 0; i < static_cast<int>(code.size()); ++i) {
+            strip_instruction& load = code[static_cast<size_t>(i)];
+            if (load.does != kind::load || !load.operands.empty() || load.kept || i == keys || i == values) continue;
+            load.may_lend_rows = std::ranges::all_of(code, [&](const strip_instruction& user) {
+                return std::ranges::count(user.operands, i) == 0 ||
+                       (user.does == kind::apply && user.width == 1 && !user.node->is_costly);
+            });
         }
     }
 

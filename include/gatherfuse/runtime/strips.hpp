@@ -121,6 +121,8 @@ private:
         const std::byte* data;
         int64_t count;
         bool drops;
+        /// Its values were left where they lie, in rows that are `move.row.spread` apart.
+        bool lends_rows;
         move_shape move;
     };
 
@@ -153,7 +155,7 @@ private:
     /// What follows from the strip's extents.
     [[GATHERFUSE_APART]] void measure(const strip_instruction& next, state& own) const {
         own.count = 1;
-        own.drops = false;
+        own.drops = own.lends_rows = false;
         any_extents strides{};
         const dimension_set operand = next.operands.empty() ? 0 : program_[next.operands[0]].spans;
         const bool shuffles = next.does == kind::shuffle;
@@ -180,6 +182,10 @@ private:
             const int64_t size = next.does == kind::load ? next.node->leaf->element_size : next.element_size;
             shape_move(own.move, layout_, strip_, next.spans, strides.data(), size, operand, move_shape::freedom::none,
                        false, quick_quotient(next.element_size, size));
+            own.lends_rows = next.may_lend_rows && own.move.run >= tuning::shortest_lent_row && own.move.rows() == 1 &&
+                             own.move.row.extent > 1 &&
+                             own.move.run == strip_[layout_.order[layout_.counters - 1]].size() &&
+                             own.move.run * own.move.row.extent == own.count;
         }
     }
 
@@ -193,11 +199,13 @@ private:
         return offset;
     }
 
-    const std::byte* load(const strip_instruction& next, const move_shape& move, std::byte* out) {
+    const std::byte* load(const strip_instruction& next, const state& own, std::byte* out) {
+        const move_shape& move = own.move;
         const leaf_entry& leaf = *next.node->leaf;
         const std::byte* start = nullptr;
         std::memcpy(static_cast<void*>(&start), displaced(leaf.data, shift_), sizeof start);
         start = displaced(start, first_offset(next) * leaf.element_size);
+        if (own.lends_rows) return start;
         position_list list{.prefetches = leaf.origin.memory.size() > tuning::private_cache_bytes};
         if (!next.operands.empty())
             list = {positions(next.operands[0]), scale_of(next, 0) * leaf.element_size, states_[next.operands[0]].count,
@@ -248,6 +256,18 @@ private:
         }
     }
 
+    [[GATHERFUSE_APART]] void apply_by_rows(const strip_instruction& next, std::byte* out, const move_shape& rows) {
+        for (int64_t row = 0; row < rows.row.extent; ++row, out += rows.run * next.element_size) {
+            for (size_t i = 0; i < next.operands.size(); ++i) {
+                const state& operand = states_[next.operands[i]];
+                const int64_t step =
+                    operand.lends_rows ? operand.move.row.spread : rows.run * program_[next.operands[i]].element_size;
+                operands_[i] = operand.data + row * step;
+            }
+            next.apply(next.node->state, out, operands_, rows.run);
+        }
+    }
+
     void run(const strip_instruction& next, state& own, std::byte* out, const int64_t* entries) {
         auto* const numbers = reinterpret_cast<int64_t*>(out);
         const state& first = states_[next.operands.empty() ? 0 : next.operands[0]];
@@ -261,7 +281,7 @@ private:
                 own.data = reinterpret_cast<const std::byte*>(entries);
                 return;
             case kind::load:
-                own.data = load(next, own.move, out);
+                own.data = load(next, own, out);
                 if (own.data != out && next.operands.empty() && next.node->leaf->origin.value == nullptr &&
                     next.node->leaf->origin.memory.size() > tuning::shared_cache_bytes &&
                     count * next.element_size > upcoming_bytes_) {
@@ -285,7 +305,11 @@ private:
             case kind::apply:
             case kind::apply_to_points:
                 if (next.node->is_costly && upcoming_bytes_ > 0) return apply_while_fetching(next, out, count);
-                for (size_t i = 0; i < next.operands.size(); ++i) operands_[i] = states_[next.operands[i]].data;
+                for (size_t i = 0; i < next.operands.size(); ++i) {
+                    const state& operand = states_[next.operands[i]];
+                    if (operand.lends_rows) return apply_by_rows(next, out, operand.move);
+                    operands_[i] = operand.data;
+                }
                 return next.apply(displaced(next.node->state, next.does == kind::apply ? 0 : shift_), out, operands_,
                                   count * next.width);
             case kind::resolve: {
