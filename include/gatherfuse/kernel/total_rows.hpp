@@ -15,9 +15,11 @@ template <class Monoid, size_t V, class Kernel>
     T* out = static_cast<T*>(totals);
     for_each_row(leading<V>(erased_part), [&](const point<V>& at, interval run) GATHERFUSE_INLINE_LAMBDA {
         auto row = read_row<V - 1>(kernel, at, run);
-        for (int64_t first = run.begin; first < run.end; first += longest_totalled_row<T>, out += width<T>)
-            lane_totals<Monoid, T>(row, {first, std::min(run.end, first + longest_totalled_row<T>)}, [](int64_t /*j*/) {
-            }).store_unaligned(out);
+        for (int64_t first = run.begin; first < run.end; first += longest_totalled_row<T>, out += width<T>) {
+            const interval piece{first, std::min(run.end, first + longest_totalled_row<T>)};
+            const batch<T> total = lane_totals<Monoid, T>(row, piece, [](int64_t /*j*/) {});
+            total.store_unaligned(out);
+        }
     });
     return out - static_cast<T*>(totals);
 }
