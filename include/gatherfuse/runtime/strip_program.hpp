@@ -356,10 +356,11 @@ private:
         for (int i = 0; i < static_cast<int>(code.size()); ++i) {
             strip_instruction& load = code[static_cast<size_t>(i)];
             if (load.does != kind::load || !load.operands.empty() || load.kept || i == keys || i == values) continue;
-            load.may_lend_rows = std::ranges::all_of(code, [&](const strip_instruction& user) {
-                return std::ranges::count(user.operands, i) == 0 ||
-                       (user.does == kind::apply && user.width == 1 && !user.node->is_costly);
-            });
+            load.may_lend_rows = true;
+            for (const strip_instruction& user : code) {
+                if (user.does == kind::apply && user.width == 1 && !user.node->is_costly) continue;
+                for (const int operand : user.operands) load.may_lend_rows = load.may_lend_rows && operand != i;
+            }
         }
     }
 
