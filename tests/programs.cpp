@@ -305,6 +305,11 @@ TEST_CASE("a part that is only squared is not stored, and neither are two parts 
         CHECK(gf::sum<1>(d * d)(299) == ref::reduce(squares, 1, ref::reduction::sum).data[299]);
         CHECK_FALSE(contains(gf::explain(gf::sum<1>(d * d)), "loop: store"));
         CHECK_FALSE(contains(gf::explain(gf::sum<1>(d * e)), "loop: store"));
+        // In a program that has handles.
+        const auto scaled = gf::sum<0>(d * d) * gf::cache(gf::sum<0>(x));
+        CHECK_SAME(scaled, ref::map(ref::reduce(squares, 0, ref::reduction::sum),
+                                    ref::reduce(x, 0, ref::reduction::sum), std::multiplies<>{}));
+        CHECK_FALSE(contains(gf::explain(scaled), "used several times"));
         // A factor that is constant, in a function that is differentiated.
         CHECK_SAME(gf::grad([&](auto w) { return gf::sum(w * (d * d)); }, x), squares);
         labels(150) = 7;

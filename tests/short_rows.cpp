@@ -429,6 +429,8 @@ TEMPLATE_TEST_CASE("the rows of a stored table are totalled where they lie", "",
         CHECK_SAME(gf::sum<1>(dense), sums);
         CHECK_SAME(gf::amin<1>(padded), ref::reduce(dense, 1, ref::reduction::amin));
         CHECK(ref::near(gf::mean<1>(padded), ref::reduce(dense, 1, ref::reduction::mean), 1e-6));
+        CHECK_SAME(gf::argmax<1>(padded), ref::reduce(dense, 1, ref::reduction::argmax));
+        CHECK(ref::near(gf::logsumexp<1>(padded), ref::reduce(dense, 1, ref::reduction::logsumexp), 1e-6));
     }
 }
 

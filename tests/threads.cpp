@@ -589,6 +589,22 @@ TEST_CASE("a partition by places skips dropped keys, and the gaps of its destina
     CHECK((counts == expected));
 }
 
+TEST_CASE("a group that only the last entry reaches forgets its empty value") {
+    constexpr int64_t count = 100'000;
+    tensor<int64_t, 1> index = gf::arange(count) % 50 - 1;
+    const tensor<float, 1> values = gf::cast<float>(-1 - gf::arange(count));
+    index(count - 1) = 49;
+    for (const int threads : {1, 4}) {
+        const gf::scoped_threads use(threads);
+        for (const int64_t groups : {49, 50, 51}) {
+            tensor<float, 1> expected = gf::cast<float>(-2 - gf::arange(groups));
+            if (groups > 49) expected(49) = values(count - 1);
+            if (groups > 50) expected(50) = 0;
+            CHECK((gf::eval(gf::segment_reduce<0>(values, index, groups, gf::reduce::amax, gf::skip)) == expected));
+        }
+    }
+}
+
 TEST_CASE("threads share the selection from a long line, and the entries of a sparse gradient") {
     constexpr int64_t length = 300'000;
     const gf::scoped_threads use(4);

@@ -94,6 +94,10 @@ struct arg_reducer {
         if constexpr (std::floating_point<T>) later_wins = later_wins || (std::isnan(b.value) && !std::isnan(a.value));
         return a.position < 0 || (later_wins && b.position >= 0) ? b : a;
     }
+    /// True only if `merge` would give `a`.
+    GATHERFUSE_INLINE static bool surely_keeps(const state& a, const state& b) {
+        return Beats{}(a.value, b.value) && a.position >= 0;
+    }
     static int64_t finish(state best, int64_t /*count*/) { return best.position; }
 };
 

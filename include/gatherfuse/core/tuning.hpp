@@ -186,9 +186,9 @@ inline constexpr int64_t fewest_batched_terms = 8;
 inline constexpr int64_t longest_turned_row = 32;
 /// Small tables that are totalled down their columns are requested this far ahead: past the one that is being read.
 inline constexpr int64_t totalled_ahead_bytes = 8192;
-/// A larger table is read where it lies, this many rows at a time, if they have the second figure of bytes. Strips take
-/// narrower rows that have no gaps as one long row.
-inline constexpr int64_t rows_totalled_at_once = 4, narrowest_totalled_row_bytes = cache_line;
+/// A larger table is read where it lies if its rows have this many bytes. Strips take narrower rows that have no gaps
+/// as one long row.
+inline constexpr int64_t narrowest_totalled_row_bytes = cache_line;
 /// The hardware does not follow a fused loop down more columns than this. It reads only a few rows at a time of those.
 inline constexpr int64_t most_columns_read_down = 512, rows_read_side_by_side = 8;
 /// The results of a reduction that are worked on at once. Their states stay in the first-level cache.
@@ -240,7 +240,7 @@ inline constexpr int64_t max_private_copies = 64;
 /// Up to this many copies, or parts of a split, are too few for a large machine, which also partitions the entries.
 inline constexpr int64_t most_partitioned_parts = 16;
 /// The keys that an index reaches are noted in a byte each, if there are at most this many for each of its entries.
-/// A mark costs more than clearing one element, so an entry's elements times the threads must reach the second figure.
+/// That pays if an entry's elements times the threads reach the second figure, or the entries for each key do.
 inline constexpr int64_t most_marks_for_an_entry = 2, least_gain_for_marks = 4;
 /// A partition does about three times the work of one plain loop, and so pays from this many threads. Below that, and
 /// where it cannot be used, a scatter is shared out by the second figure of ranges...

@@ -7,34 +7,34 @@
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// Adds up the flags of a strip in bytes, and widens only those sums.
-inline void count_down_columns(int64_t* counts, const bool* flags, int64_t terms, int64_t columns) {
+inline void count_down_columns(int64_t* counts, const bool* flags, int64_t terms, int64_t step, int64_t columns) {
     std::array<std::uint8_t, tuning::strip_points> storage;
     std::uint8_t* const sums = storage.data();
     std::memcpy(sums, flags, static_cast<size_t>(columns));
     for (int64_t term = 1; term < terms; ++term) {
-        const auto* const row = reinterpret_cast<const std::uint8_t*>(flags + term * columns);
+        const auto* const row = reinterpret_cast<const std::uint8_t*>(flags + term * step);
         for_each_independent({0, columns}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA { sums[j] += row[j]; });
     }
     for_each_independent({0, columns}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA { counts[j] += sums[j]; });
 }
 
 template <class Reducer>
-[[GATHERFUSE_APART]] void reduce_across(void* erased_states, const void* erased, int64_t terms, int64_t columns,
-                                        int64_t origin) {
+[[GATHERFUSE_APART]] void reduce_across(void* erased_states, const void* erased, int64_t terms, int64_t step,
+                                        int64_t columns, int64_t origin) {
     auto* const states = static_cast<typename Reducer::state*>(erased_states);
     const auto* values = static_cast<const typename Reducer::input*>(erased);
     if constexpr (finds_position<Reducer> || sums_powers<Reducer>) {
         constexpr int64_t count = width<typename Reducer::input>;
         for (int64_t first = 0; first < terms; first += tuning::terms_per_lane)
             for (int64_t j = 0; j < columns; j += count)
-                merge_columns<Reducer>(states + j, values + first * columns,
-                                       std::min(tuning::terms_per_lane, terms - first), columns,
+                merge_columns<Reducer>(states + j, values + first * step,
+                                       std::min(tuning::terms_per_lane, terms - first), step,
                                        {j, std::min(count, columns - j)}, origin + first);
     } else {
         if constexpr (std::same_as<Reducer, count_reducer>)
             if (terms > 1 && terms <= UINT8_MAX && columns >= tuning::strip_alignment)
-                return count_down_columns(states, values, terms, columns);
-        for (int64_t term = origin; term < origin + terms; ++term, values += columns)
+                return count_down_columns(states, values, terms, step, columns);
+        for (int64_t term = origin; term < origin + terms; ++term, values += step)
             for_each_independent({0, columns}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
                 states[j] = Reducer::merge(states[j], Reducer::lift(plain_value(values, j), term));
             });
@@ -62,7 +62,7 @@ template <class Reducer>
                             lane_totals_of<monoid>(values + (first + row + k) * length + j, terms);
                     write_totals<monoid>(totals.data() + row, held.data(), few);
                 }
-                reduce_across<Reducer>(states + first, totals.data(), 1, count, 0);
+                reduce_across<Reducer>(states + first, totals.data(), 1, 0, count, 0);
             }
         }
     } else {
@@ -140,12 +140,13 @@ template <class Monoid, class T>
     }
 }
 
+inline constexpr int64_t rows_totalled_at_once = 4;
+
 /// Writes the totals down the columns of a stored table that has a row every `step` elements. A few rows are read side
 /// by side, so that the totals are loaded and stored once for them all.
 template <class Monoid, class T>
 [[GATHERFUSE_APART]] void total_stored_rows(void* totals, const void* erased, int64_t terms, int64_t step,
                                             int64_t columns) {
-    static_assert(tuning::rows_totalled_at_once == 4);
     const auto* const table = static_cast<const T*>(erased);
     auto* const out = static_cast<T*>(totals);
     const partial_batch rest{columns & -width<T>, columns % width<T>};
@@ -158,7 +159,7 @@ template <class Monoid, class T>
         if (rest.count > 0) total_of_rest = Monoid::simd(total_of_rest, values_at(rest));
     };
     int64_t term = 0;
-    for (; term + 4 <= terms; term += 4)
+    for (; term + rows_totalled_at_once <= terms; term += rows_totalled_at_once)
         take([&, row = table + term * step](auto place) GATHERFUSE_INLINE_LAMBDA {
             return Monoid::simd(Monoid::simd(load_at(row, place), load_at(row + step, place)),
                                 Monoid::simd(load_at(row + 2 * step, place), load_at(row + 3 * step, place)));
@@ -223,8 +224,8 @@ inline constexpr reducer_functions reducer_functions_for = make_reducer_function
 
 /// What a reduction along one dimension needs besides.
 struct table_functions {
-    /// Adds a column of values to each of some states.
-    void (*across)(void* states, const void* values, int64_t terms, int64_t columns, int64_t origin);
+    /// Adds a column of values, which are `step` apart, to each of some states.
+    void (*across)(void* states, const void* values, int64_t terms, int64_t step, int64_t columns, int64_t origin);
     /// That merges the states one by one, and so wants many terms at a time.
     bool wants_many_terms = false;
     /// Combines two strips of input. Null unless the reducer has a monoid.

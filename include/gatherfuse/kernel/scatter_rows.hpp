@@ -149,10 +149,8 @@ struct scatter_functions {
     bool lists_pairs;
     /// No value is NaN, whose sign may differ from one loop to another.
     bool is_integral;
-    /// In whole batches, the tiles and the listed loop keep the same NaNs.
-    bool lists_agree;
-    /// If they do, so they do in the elements that fill no batch.
-    bool ends_agree;
+    /// The tiles and the listed loop keep the same NaNs in rows of any multiple of this many columns. 0 if in none.
+    int64_t agreeing_columns;
     /// The lanes that are combined at once, in a row of the destination.
     int64_t simd_width;
 };
@@ -178,8 +176,8 @@ inline constexpr scatter_functions scatter_functions_for = [] {
     if constexpr (has_identity<Reduction, T>) functions.monoid = &monoid_functions_for<T, Reduction>;
     functions.moves_rows = Kernel::moves_rows;
     functions.is_integral = std::integral<T>;
-    functions.lists_agree = std::integral<T> || (combines_in_order<Reduction, T> && !contains<Source>(has::arithmetic));
-    functions.ends_agree = ends_rows_in_order<Reduction, T>;
+    if constexpr (std::integral<T> || (combines_in_order<Reduction, T> && !contains<Source>(has::arithmetic)))
+        functions.agreeing_columns = ends_rows_in_order<Reduction, T> || !combines_batches<Reduction, T> ? 1 : width<T>;
     functions.simd_width = combines_batches<Reduction, T> ? width<T> : 1;
     if constexpr (fuses && Kernel::moves_rows && combines_batches<Reduction, T> &&
                   !picks_along<Source, inner, inner + 1>) {

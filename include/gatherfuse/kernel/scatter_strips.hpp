@@ -131,8 +131,15 @@ GATHERFUSE_INLINE void combine_row(const Reduction& reduction, T* out, int64_t s
 /// As `Columns`: rows of any width whose columns are adjacent, and those whose columns are not.
 inline constexpr size_t any_columns = 0, spaced_columns = ~size_t{};
 
+/// A reduction that gives one of its operands, and has a quick test of whether it `keeps` the first.
+template <class Reduction, class T>
+concept selects = requires(const T& value) { Reduction::keeps(value, value); };
+
 template <class T, class Reduction>
 GATHERFUSE_INLINE void update_element(const Reduction& reduction, T& place, const T& value) {
+    if constexpr (selects<Reduction, T>)
+        if (Reduction::keeps(place, value)) [[likely]]
+            return;
     if constexpr (adds_in_order<Reduction, T>) {
 #ifdef __AVX__
         T sum = place;
@@ -223,7 +230,7 @@ template <size_t Columns, class T, class Reduction>
     const std::byte* next = rows.values;
     std::byte* out = rows.out;
     if constexpr (Columns == 1)
-        if (std::integral<T> || combines_in_order<Reduction, T> || !rows.may_be_shared) {
+        if (std::integral<T> || combines_in_order<Reduction, T> || selects<Reduction, T> || !rows.may_be_shared) {
             if (rows.is_plain) return update_plain_elements<T>(reduction, rows);
             if (!tuning::prefetches_next_updates && rows.prefetches && rows.are_adjacent(sizeof(T)) &&
                 rows.key_bytes == sizeof(T))

@@ -118,6 +118,7 @@ struct merge_states {
     template <std::same_as<state>>
     static constexpr state identity = Reducer::start();
 
+    static bool keeps(const state& earlier, const state& later) { return Reducer::surely_keeps(earlier, later); }
     state operator()(const state& earlier, const state& later) const { return Reducer::merge(earlier, later); }
 };
 

@@ -102,7 +102,7 @@ template <class Part, class Tree, bool Partial, bool FusesSquares>
 constexpr bool is_shared() {
     constexpr occurrences found = occurrences_of<Part, Tree>;
     if (is_costly<Part> && (found.twice_in_a_gather || (Partial && found.in_full > 0))) return true;
-    if (found.anywhere == 2 && found.squared && !Partial && FusesSquares) return false;
+    if (found.anywhere == 2 && found.squared && FusesSquares) return false;
     return computes<Part> && found.anywhere > 1 && found.in_full > 0;
 }
 

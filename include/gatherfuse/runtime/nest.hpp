@@ -35,13 +35,6 @@ struct nest {
     [[nodiscard]] int64_t work() const { return (traits & has::costly) != 0 ? tuning::costly_work : 1; }
     [[nodiscard]] int threads(int64_t tasks) const { return (traits & has::opaque) != 0 ? 1 : threads_for(tasks); }
 
-    /// A leaf that has memory, as it is in a `copy` of the kernel.
-    [[nodiscard]] leaf_entry leaf_in(const void* copy, size_t number) const {
-        leaf_entry leaf = leaves[number];
-        leaf.data = const_cast<std::byte*>(displaced(copy, static_cast<std::byte*>(leaf.data) - kernel.begin()));
-        return leaf;
-    }
-
     /// Whether a fused loop, if there is one, can run it.
     [[nodiscard]] bool fuses(fit_test fits) const {
         return fits != nullptr && (traits & has::strips_only) == 0 && fits(kernel.begin());
@@ -168,8 +161,12 @@ public:
         auto* bytes =
             static_cast<std::byte*>(__builtin_alloca_with_align(original.kernel.size(), 8 * tuning::cache_line));
         std::memcpy(bytes, kernel, original.kernel.size());
-        use(kernel_copy(original.kernel.begin(), bytes));
+        use(kernel_copy(original, bytes));
     }
+
+    /// For a `copy` that exists already.
+    kernel_copy(const nest& original, const void* copy)
+        : original_(original.kernel.begin()), copy_(const_cast<std::byte*>(static_cast<const std::byte*>(copy))) {}
 
     [[nodiscard]] const void* kernel() const { return copy_; }
 
@@ -194,8 +191,6 @@ public:
     }
 
 private:
-    kernel_copy(const std::byte* original, std::byte* copy) : original_(original), copy_(copy) {}
-
     template <class Part>
     [[nodiscard]] Part* own(Part* part) const {
         return reinterpret_cast<Part*>(copy_ + (reinterpret_cast<std::byte*>(part) - original_));

@@ -37,29 +37,44 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 [[gnu::noinline, GATHERFUSE_COLD]] inline int64_t marks_for(const scatter_job& job) {
     if (job.shape.points() < tuning::task_work || !has_sortable_entries(job)) return 0;
     const int64_t gain = job.shape.points() / job.entries() * job.shape.threads(tasks_for(job.entries()));
-    const bool suits =
-        gain >= tuning::least_gain_for_marks && job.sorted_keys() <= tuning::most_marks_for_an_entry * job.entries();
-    return suits ? job.sorted_keys() : 0;
+    const int64_t most_keys = gain >= tuning::least_gain_for_marks ? tuning::most_marks_for_an_entry * job.entries()
+                                                                   : job.entries() / tuning::least_gain_for_marks;
+    return job.sorted_keys() <= most_keys ? job.sorted_keys() + 1 : 0;
 }
 
-/// Threads mark the keys that they meet. Each place is then set once, by one of them.
+/// `marks` has a byte for each key, after one for those that were dropped.
+[[GATHERFUSE_APART]] inline void mark_keys(std::uint8_t* marks, const int64_t* keys, int64_t count, bool are_shared) {
+    static_assert(dropped == -1);
+    if (!are_shared) {
+#pragma GCC unroll 4
+        for (int64_t i = 0; i < count; ++i) marks[keys[i]] = 1;
+        return;
+    }
+    // Writing a mark again would take its cache line from the other threads, so that write goes elsewhere.
+    std::uint8_t spare = 1;
+    for (int64_t i = 0; i < count; ++i) {
+        const std::array places{marks + keys[i], &spare};
+        __atomic_store_n(places[__atomic_load_n(places[0], __ATOMIC_RELAXED)], 1, __ATOMIC_RELAXED);
+    }
+}
+
+/// Threads mark the keys that they meet, and stop early if that is all of them. Each place is then set once.
 [[gnu::noinline, GATHERFUSE_COLD]] inline void forget_marked(const scatter_job& job) {
-    const buffer storage(job.sorted_keys(), 1);
-    auto* const marks = storage.as<std::uint8_t>();
+    const buffer storage(job.sorted_keys() + 1, 1);
+    auto* const marks = storage.as<std::uint8_t>() + 1;
+    marks[dropped] = 1;
     in_shares(job.sorted_keys(), [=](interval some) { std::fill_n(marks + some.begin, some.size(), 0); });
     const int64_t tasks = tasks_for(job.entries());
-    parallel_for(tasks, job.shape.threads(tasks), [&](int64_t task, int /*slot*/) {
+    const int threads = job.shape.threads(tasks);
+    int64_t first_unmarked = 0;
+    parallel_for(tasks, threads, [&](int64_t task, int /*slot*/) {
+        int64_t key = __atomic_load_n(&first_unmarked, __ATOMIC_RELAXED);
+        while (key < job.sorted_keys() && __atomic_load_n(marks + key, __ATOMIC_RELAXED) != 0) ++key;
+        __atomic_store_n(&first_unmarked, key, __ATOMIC_RELAXED);
+        if (key == job.sorted_keys()) return;
         entry_reader{job}(share_of(job.entries(), tasks, task), false,
                           [=](const int64_t* keys, const std::byte* /*values*/, int64_t count) {
-                              // Writing a mark again would take its cache line from the other threads, so that write
-                              // goes elsewhere.
-                              std::uint8_t spare = 1;
-                              for (int64_t i = 0; i < count; ++i) {
-                                  std::uint8_t* const mark = keys[i] >= 0 ? marks + keys[i] : &spare;
-                                  const std::array places{mark, &spare};
-                                  __atomic_store_n(places[__atomic_load_n(mark, __ATOMIC_RELAXED)], 1,
-                                                   __ATOMIC_RELAXED);
-                              }
+                              mark_keys(marks, keys, count, threads > 1);
                           });
     });
     const int64_t shares = tasks_for(job.sorted_keys() * (job.places > 0 ? 1 : job.shape.points() / job.entries()));

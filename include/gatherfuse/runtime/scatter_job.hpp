@@ -72,7 +72,7 @@ struct scatter_setup {
 
     /// Whether the fused loops of wide rows all keep the same NaNs.
     [[nodiscard]] bool loops_agree() const {
-        return functions.lists_agree && (functions.ends_agree || columns() % functions.simd_width == 0);
+        return functions.agreeing_columns > 0 && columns() % functions.agreeing_columns == 0;
     }
 
     /// The counters that keys span.

@@ -179,6 +179,12 @@ private:
     bool fits_in_order_;
 };
 
+/// In a tile, an entry prefetches only if it has some listed after it. The list's `entries` must have room for those.
+inline void pad_for_tiles(update_list& list, int64_t* entries) {
+    std::fill_n(entries + list.count, 2 * list.distance, entries[list.count - 1]);
+    list.listed = list.count + 2 * list.distance;
+}
+
 inline constexpr auto is_kept = [](int64_t key) { return key >= 0; };
 
 /// Collects entries that each have a place of their own, and applies them a list at a time.
@@ -241,9 +247,7 @@ private:
             runs[last] = next;
         }
         list.run_count = last + 1;
-        // An entry prefetches only if it has this many after it.
-        std::fill_n(entries_.data() + list.count, 2 * list.distance, entries_.data()[list.count - 1]);
-        list.listed += 2 * list.distance;
+        pad_for_tiles(list, entries_.data());
     }
 
     /// Whether a few of the places suggest that all go up by small steps, which the hardware follows by itself.

@@ -49,9 +49,7 @@ public:
             list.run_count += size > 0 ? 1 : 0;
         }
         for (size_t i = 0; i < count; ++i) sorted[cursors[keys_[i]]++] = entries_[i];
-        // An entry prefetches only if it has this many after it.
-        std::fill_n(sorted.data() + count, 2 * list.distance, sorted[count - 1]);
-        list.listed = list.count + 2 * list.distance;
+        pad_for_tiles(list, sorted.data());
         list.prefetches_source = list.prefetches_places = true;
         lists_.apply(list);
     }

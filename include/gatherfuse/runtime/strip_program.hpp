@@ -354,13 +354,11 @@ private:
 
     [[GATHERFUSE_COLD]] void find_lenders() {
         for (int i = 0; i < static_cast<int>(code.size()); ++i) {
-            strip_instruction& load = code[static_cast<size_t>(i)];
-            if (load.does != kind::load || !load.operands.empty() || load.kept || i == keys || i == values) continue;
-            load.may_lend_rows = true;
-            for (const strip_instruction& user : code) {
-                if (user.does == kind::apply && user.width == 1 && !user.node->is_costly) continue;
-                for (const int operand : user.operands) load.may_lend_rows = load.may_lend_rows && operand != i;
-            }
+            strip_instruction& next = code[static_cast<size_t>(i)];
+            next.may_lend_rows =
+                next.does == kind::load && next.operands.empty() && !next.kept && i != keys && i != values;
+            if (next.does == kind::apply && next.width == 1 && !next.node->is_costly) continue;
+            for (const int operand : next.operands) code[static_cast<size_t>(operand)].may_lend_rows = false;
         }
     }
 
