@@ -2,6 +2,7 @@
 
 #include <gatherfuse/interop/pointer.hpp>
 
+#include "support/allocations.hpp"
 #include "support/loops_run.hpp"
 #include "support/reference.hpp"
 
@@ -285,4 +286,45 @@ TEST_CASE("a bad index loses nothing, in the rows that a large scatter saves or 
         CHECK(contains(loops_run([&] { gf::scatter_add_<1>(x, index, before); }), "bytes of scratch"));
         CHECK(holds(gf::scatter_add<1>(before, index, before)));
     }
+}
+
+TEST_CASE("several results that overwrite their operands are delivered a block at a time") {
+    constexpr int64_t size = 100'000;
+    const vec start = gf::cast<double>(gf::arange(size));
+    const vec slope = start * 2 + 1;
+    vec speed = start;
+    vec place = -start;
+    const auto next = gf::lazy(speed) * 0.5 + slope;
+    CHECK(allocations_of([&] { gf::assign(std::tie(speed, place), next, place - next * speed); }).bytes < size);
+    CHECK((speed == start * 0.5 + slope));
+    CHECK((place == -start - speed * start));
+
+    const vec old_speed = speed;
+    const vec old_place = place;
+    CHECK(allocations_of([&] { gf::assign(std::tie(speed, place), gf::lazy(place), gf::lazy(speed)); }).bytes < size);
+    CHECK((speed == old_place && place == old_speed));
+}
+
+TEST_CASE("they still see old values wherever they read, and survive any error") {
+    constexpr int64_t size = 100'000;
+    const vec start = gf::cast<double>(gf::arange(size));
+    ivec back = size - 1 - gf::arange(size);
+    vec a = start;
+    vec b = start * 2;
+    const auto shared = gf::lazy(a) + 1;
+    gf::assign(std::tie(a, b), shared + gf::gather<0>(b, back), shared - gf::amax(b));
+    CHECK((a == start + 1 + (size - 1 - start) * 2));
+    CHECK((b == start + 1 - 2 * (size - 1)));
+
+    mat square = gf::reshape(gf::slice<0>(start, 0, 90'000), 300, 300);
+    mat other = square;
+    gf::assign(std::tie(square, other), gf::transpose<0, 1>(other) + 1, gf::lazy(square) + gf::select<0>(square, 0));
+    CHECK((square(299, 0) == 300 && square(0, 299) == 89'701 && other(299, 299) == 89'999 + 299));
+
+    a = b = start;
+    back(size - 1) = size;
+    CHECK_THROWS_AS(gf::assign(std::tie(a, b), gf::lazy(a) + 1, b + gf::gather<0>(start, back)), gf::index_error);
+    const auto fails_late = [](double value) { return value < size - 1 ? value : throw std::runtime_error("late"); };
+    CHECK_THROWS_AS(gf::assign(std::tie(a, b), gf::lazy(a) + 1, gf::map(fails_late, b)), std::runtime_error);
+    CHECK((a == start && b == start));
 }

@@ -179,3 +179,92 @@ TEST_CASE("a scatter through strides takes any source, and any destination") {
     CHECK_SAME(gf::grad([&](auto v) { return gf::sum(gf::take(v, index) * weights); }, start),
                ref::index_put(gf::zeros<float>(6002), 0, stored, weights, ref::reduction::sum));
 }
+
+TEST_CASE("shifts and paddings are views in their interior, under every policy") {
+    ref::generator random(141);
+    for (int round = 0; round < 12; ++round) {
+        const int64_t rows = random.between(150, 200);
+        const int64_t columns = random.between(240, 300);
+        const auto x = random.values({rows, columns}, -50, 50).as<float, 2>();
+        const int64_t reach = round % 3 == 0 ? 400 : 5;
+        const auto down = gf::arange(rows + 3) + random.between(-reach, reach);
+        const auto along = gf::arange(columns + 2) * (round % 4 == 3 ? -1 : 1) + random.between(-reach, reach);
+        const ivec stored_down = down;
+        const ivec stored_along = along;
+        INFO("from " << stored_down(0) << ", " << stored_along(0) << " in round " << round);
+        const auto check = [&](auto policy) {
+            const auto both = [&](const auto& i, const auto& j) {
+                return gf::index_select<0>(gf::index_select<1>(x, j, policy), i, policy);
+            };
+            const auto expected = gf::eval(both(stored_down, stored_along));
+            CHECK((gf::eval(both(down, along)) == expected));
+            CHECK((gf::eval(gf::gather_nd(x, gf::at(gf::unsqueeze<1>(down), along), policy)) == expected));
+        };
+        check(gf::periodic);
+        check(gf::clamp);
+        check(gf::fill(7));
+    }
+}
+
+TEST_CASE("so are those that are written with remainders, limits or reflections") {
+    constexpr int64_t size = 40'000;
+    const auto x = ref::generator(142).values({size}, -50, 50).as<float, 1>();
+    const auto check = [&](const auto& index, auto policy, bool has_pieces) {
+        const ivec stored = index;
+        CHECK((gf::eval(gf::gather<0>(x, index, policy) - 1) == gf::eval(gf::gather<0>(x, stored, policy) - 1)));
+        CHECK(contains(gf::explain(gf::gather<0>(x, index, policy) - 1), "edges apart") == has_pieces);
+    };
+    const auto shifted = [](int64_t by) { return gf::arange(size) + by; };
+    for (const int64_t by : {-3, 1, 20'001, 100'000}) check(shifted(by) % size, gf::wrap, true);
+    check(shifted(-5'000) % 100, gf::wrap, false);
+    check(shifted(1) % -size, gf::wrap, false);
+    check(gf::clip(shifted(-2), 0, size - 9), gf::checked, true);
+    check(gf::clip(shifted(-2), 9, 3), gf::checked, false);
+    check(gf::minimum(size - 1, shifted(4)), gf::checked, true);
+    check(gf::maximum(shifted(-4), 0), gf::checked, true);
+    check(size - 9 - gf::abs(size - 9 - gf::abs(shifted(-3))), gf::checked, true);
+    check(shifted(-1), gf::wrap, true);
+    check(shifted(0), gf::ignore(77), false);
+    check(shifted(INT64_MAX - size), gf::periodic, false);
+}
+
+TEST_CASE("arithmetic on such views takes a fused loop, beside operands that broadcast") {
+    ref::generator random(144);
+    const auto x = random.values({200, 250}, -50, 50).as<float, 2>();
+    const auto weights = random.values({200, 1}, -5, 5).as<float, 2>();
+    const auto taps = random.values({40}, -5, 5).as<float, 1>();
+    const auto slope = [&](const auto& next, const auto& below) {
+        return (gf::index_select<1>(x, next, gf::periodic) - gf::index_select<0>(x, below, gf::fill(3))) * weights + x;
+    };
+    const auto shifted = slope(gf::arange(250) + 1, gf::arange(200) - 1);
+    CHECK((gf::eval(shifted) == gf::eval(slope(ivec(gf::arange(250) + 1), ivec(gf::arange(200) - 1)))));
+    CHECK_FALSE(contains(gf::explain(shifted), "strips"));
+
+    const auto filtered = [&](const auto& index) {
+        return gf::sum<2>(gf::index_select<1>(x, index, gf::clamp) * taps);
+    };
+    const auto index = windows(250, 1, 40, 1, -20);
+    CHECK((gf::eval(filtered(index)) == gf::eval(filtered(imat(index)))));
+    CHECK_FALSE(contains(gf::explain(filtered(index)), "strips"));
+}
+
+TEST_CASE("a loop in pieces reduces, reads temporaries, updates in place and names a bad index") {
+    constexpr int64_t size = 40'000;
+    const auto x = ref::generator(143).values({size}, -50, 50).as<float, 1>();
+    const auto index = windows(size, 1, 5, 1, -2);
+    const imat stored = index;
+    const auto smoothed = [&](const auto& i) {
+        return gf::sum<1>(gf::index_select<0>(gf::cache(x * 2), i, gf::fill(1)) * gf::arange(5));
+    };
+    CHECK(contains(gf::explain(smoothed(index)), "edges apart"));
+    CHECK((gf::eval(smoothed(index)) == gf::eval(smoothed(stored))));
+
+    tensor<float, 2> pairs = gf::stack<1>(x, x);
+    gf::select<1>(pairs, 1) += gf::gather<0>(x, gf::arange(size) + 1, gf::periodic) + gf::arange(size);
+    for (const int64_t i : {int64_t{0}, size - 2, size - 1})
+        CHECK((pairs(i, 0) == x(i) && pairs(i, 1) == x(i) + x((i + 1) % size) + static_cast<float>(i)));
+
+    tensor<float, 1> y = x;
+    CHECK(contains(INDEX_ERROR(y += gf::gather<0>(x, gf::arange(size) + 1)), "index 40000 at [39999]"));
+    CHECK((y == x));
+}

@@ -158,6 +158,8 @@ inline constexpr int64_t strip_points = 2048, strip_stack_bytes = 98304;
 inline constexpr int64_t strip_alignment = 16;
 /// Rows with gaps between them are computed on where they lie if they are this long, and else copied together first.
 inline constexpr int64_t shortest_lent_row = 96;
+/// One that is to be written between gaps has a strip to itself if it is this long.
+inline constexpr int64_t shortest_lone_row = 480;
 /// Costly work stops after this many elements to prefetch its operand, this far ahead: past a pass's present block.
 inline constexpr int64_t costly_piece = 128, streamed_ahead_bytes = 131072;
 /// Working out a permutation pays from this many runs on.
@@ -173,6 +175,10 @@ inline constexpr int64_t narrowest_fused_row_bytes = cache_line, fewest_fused_pi
 inline constexpr int64_t fewest_tiled_columns = 4, smallest_tiled_table = 24, shortest_tiled_group = 2;
 /// A fused reduction also needs this many terms in all for each call of its loop.
 inline constexpr int64_t fewest_fused_terms = 256;
+/// A loop of this many points pays for planning the pieces in which its picks are views.
+inline constexpr int64_t fewest_points_for_pieces = 2 * task_work;
+/// Its interior must keep this much of each counter that is cut, and one point in the second figure.
+inline constexpr int64_t thinnest_interior = 16, points_for_each_of_an_interior = 4;
 
 // Reductions
 

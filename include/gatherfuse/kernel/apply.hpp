@@ -147,6 +147,16 @@ template <class Function>
     requires requires { Function::linear_operands; }
 inline constexpr int linear_operands_of<Function, int64_t> = Function::linear_operands;
 
+template <class Function>
+inline constexpr passing passing_of = passing::nothing;
+template <class Function>
+inline constexpr passing passing_of<in_type<Function, int64_t>> =
+    std::same_as<Function, fn::modulus> || std::same_as<Function, fn::remainder> ? passing::one_period
+    : std::same_as<Function, fn::maximum> || std::same_as<Function, fn::minimum> || std::same_as<Function, fn::clip>
+        ? passing::between_limits
+    : std::same_as<Function, fn::abs> ? passing::from_zero
+                                      : passing::nothing;
+
 template <class T, class Kernel>
 GATHERFUSE_INLINE void survey_as(Kernel& kernel, surveyor& found, const reached& through) {
     kernel.survey(found, through);
@@ -205,6 +215,7 @@ struct apply_kernel<Function, T, std::index_sequence<I...>, Children...> {
                 std::is_arithmetic_v<T> &&
                     ((std::same_as<T, operand_t<I, Children>> || sizeof(T) != sizeof(operand_t<I, Children>)) && ...),
                 linear_operands_of<Function, T>);
+        if constexpr (passing_of<Function> != passing::nothing) found.next_node[-1].passes = passing_of<Function>;
         if constexpr (is_user_function<Function> && std::is_arithmetic_v<T>)
             found.next_node[-1].apply_to_fixed_strips = map_batches<Function, T, operand_t<I, Children>...>;
     }

@@ -76,6 +76,12 @@ inline constexpr unsigned arithmetic = 1U << 6U;
 inline constexpr unsigned reordered = 1U << 7U;
 /// Has a `series_function`.
 inline constexpr unsigned series = 1U << 8U;
+/// Has a linear function of the variables, such as an `arange`.
+inline constexpr unsigned affine = 1U << 9U;
+/// Has a lookup that is safe only where its index is good.
+inline constexpr unsigned risky_lookup = 1U << 10U;
+/// Reads stored elements.
+inline constexpr unsigned memory = 1U << 11U;
 }  // namespace has
 
 template <class Kernel>

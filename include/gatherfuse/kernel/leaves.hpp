@@ -123,7 +123,7 @@ template <size_t V, variable_set Uses>
 struct affine_kernel {
     using value_type = int64_t;
     static constexpr variable_set uses = Uses;
-    static constexpr unsigned traits = 0;
+    static constexpr unsigned traits = has::affine;
     static constexpr size_t leaves = 1;
     static constexpr size_t nodes = 1;
     int64_t origin;
@@ -222,7 +222,7 @@ template <class T, size_t V, variable_set Uses>
 struct load_kernel {
     using value_type = T;
     static constexpr variable_set uses = Uses;
-    static constexpr unsigned traits = 0;
+    static constexpr unsigned traits = has::memory;
     static constexpr size_t leaves = 1;
     static constexpr size_t nodes = 1;
     const T* data;

@@ -51,9 +51,10 @@ struct pick_kernel {
     using value_type = value_t<Body>;
     static constexpr variable_set uses = Index::uses | (Body::uses & ~bit(Slot));
     /// Strips would evaluate the body at some other position in place of a dropped one, and it might fail there.
-    static constexpr bool by_points = Bounds::drops && contains<Body>(has::observable | has::lookup);
-    static constexpr unsigned traits =
-        has::lookup | (Index::traits & ~has::arithmetic) | Body::traits | (by_points ? has::pointwise : 0U);
+    static constexpr bool by_points = Bounds::drops && contains<Body>(has::observable | has::risky_lookup);
+    static constexpr unsigned traits = has::lookup | (Index::traits & ~has::arithmetic) | Body::traits |
+                                       (by_points ? has::pointwise : 0U) |
+                                       (Bounds::drops && !Bounds::fails ? 0U : has::risky_lookup);
     static constexpr size_t nodes = Index::nodes + Body::nodes + 2;
     static constexpr size_t leaves = Index::leaves + Body::leaves;
     Bounds bounds;
@@ -67,6 +68,8 @@ struct pick_kernel {
         index.survey(found, {true, through.picked_extent, through.index_uses});
         found.add_resolve(resolve_strip<Bounds, value_t<Index>>, &bounds, std::is_empty_v<Bounds> ? 0 : sizeof bounds,
                           size, Slot, Bounds::drops);
+        if constexpr (std::derived_from<Bounds, periodic_bounds>) found.next_node[-1].passes = passing::one_period;
+        if constexpr (requires { bounds.ignored; }) found.next_node[-1].passes = passing::nothing;
     }
 
     void survey(surveyor& found, const reached& through) {

@@ -77,6 +77,19 @@ using resolve_function = resolved_strip (*)(const void* bounds, int64_t size, co
 using fill_function = void (*)(const void* filler, void* out, const void* values, const int64_t* keys, int64_t rows,
                                int64_t columns);
 
+/// Which values of an `int64` operand a node gives back as they are, or less a constant, if its other operands are
+/// constants.
+enum class passing : std::uint8_t {
+    nothing,
+    /// Those that a gather picks among.
+    in_range,
+    /// Those from one multiple of a gather's size, or of the second operand, to the next.
+    one_period,
+    /// Those between what it makes of the least and of the greatest.
+    between_limits,
+    from_zero
+};
+
 /// A node, whose operands are the `arity` results before it.
 struct node_entry {
     enum class role : std::uint8_t {
@@ -112,6 +125,7 @@ struct node_entry {
     int linear_operands = -1;
     /// A quicker `apply`, or null. It serves only strips that are the same on any number of threads.
     strip_function apply_to_fixed_strips = nullptr;
+    passing passes = passing::nothing;
 };
 
 /// Collects the leaves and nodes of the branches that will run.
@@ -171,6 +185,7 @@ struct surveyor {
                         resolve,
                         nullptr,
                         size};
+        next_node[-1].passes = passing::in_range;
     }
     /// `fill` is null if nothing is ever dropped.
     [[gnu::noinline, GATHERFUSE_COLD]] void add_picked(fill_function fill, const void* filler, std::uint32_t size) {

@@ -6,7 +6,7 @@
 
 #include <numeric>
 
-#include "gatherfuse/plan/program.hpp"
+#include "gatherfuse/plan/overlaps.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
@@ -162,14 +162,51 @@ struct pass {
            a.result->tensor.memory().overlaps(b.result->tensor.memory());
 }
 
-/// Goes from the last step to the first, so that each finds its readers' passes made.
-[[GATHERFUSE_COLD]] inline void form_passes(program& plan) {
+/// Whether a step reads any element of a row-major `out` at another point than the one that has its number.
+[[GATHERFUSE_COLD]] inline bool reads_out_of_turn(const nest& shape, const any_tensor& out) {
+    return any_leaf(shape.leaves, [&](const leaf_entry& leaf) {
+        return reads_outside(leaf, out.memory()) &&
+               (leaf.strides == nullptr || leaf.variables != shape.counters || leaf.address() != out.data ||
+                leaf.element_size != out.element_size || shape.points() != out.size() ||
+                !shape.step_alike(leaf.strides, row_major_strides(shape.loops).data()));
+    });
+}
+
+/// Several results that overwrite their operands, as an optimiser's do, are otherwise held whole. If one pass makes all
+/// their `copies`, it may also compute them: each block is written once every step has read it.
+[[GATHERFUSE_COLD]] inline void deliver_by_blocks(const program& plan, span<step* const> copies) {
+    std::array<pass*, tuning::max_pass_loops> passes{};
+    if (copies.size() < 2 || copies.size() > passes.size()) return;
+    for (size_t i = 0; i < copies.size(); ++i) {
+        const any_tensor& out = copies[i]->result->tensor;
+        if (!can_share_pass(*copies[i]) || !out.is_row_major() || out.size() != copies[0]->result->tensor.size())
+            return;
+        passes[i] = copies[i]->in;
+    }
+    // A function that throws must find every destination as it was.
+    for (const step* next : plan.steps)
+        if ((next->work->shape.traits & has::observable) != 0) return;
+    if (!join_passes({passes.data(), copies.size()})) return;
+    for (step* copy : copies) {
+        copy->source.value->pinned = false;
+        copy->preserves = copy->work->stays_cached = true;
+    }
+    for (const step* next : plan.steps)
+        for (const step* copy : copies)
+            next->result->pinned |= reads_out_of_turn(next->work->shape, copy->result->tensor);
+}
+
+/// Goes from the last step to the first, so that each finds its readers' passes made. The program is `aliased` if it
+/// reads any of its destinations.
+[[GATHERFUSE_COLD]] inline void form_passes(program& plan, bool aliased) {
     const step* later_result = nullptr;
     for (size_t position = plan.steps.size(); position-- > 0;) {
         step& next = *plan.steps[position];
         next.in = &plan.make<pass>(
             &next, position,
             next.work->elements() > 0 ? rows_of(*next.work, [](size_t /*v*/, int64_t /*rows*/) { return true; }) : 1);
+        if (aliased && position + plan.deliveries.size() == plan.steps.size())
+            deliver_by_blocks(plan, {&plan.steps[position], plan.deliveries.size()});
         if (!can_share_pass(next)) continue;
         if (next.result->home->where != planned_value::place::destination) {
             join_readers(next);

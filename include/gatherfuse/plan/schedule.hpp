@@ -34,7 +34,7 @@ inline void for_each_pass(const program& plan, function_ref<void(const pass&)> v
 /// Makes every decision about a program that has all its steps and deliveries. It runs nothing.
 [[gnu::noinline, GATHERFUSE_COLD]] inline void schedule(program& plan) {
     const bool aliased = place_values(plan);
-    form_passes(plan);
+    form_passes(plan, aliased);
     for (const step* next : plan.steps)
         if (next->does == step::role::update) spare_fill(*next);
     for_each_pass(plan, [](const pass& steps) {

@@ -3,9 +3,11 @@
 // Turns the tree of one loop into a step. This is where types are left behind: each function here lowers its tree, and
 // hands the kernel to the runtime with a table of the few loops that were compiled for it.
 
+#include "gatherfuse/kernel/views.hpp"
 #include "gatherfuse/plan/check_indices.hpp"
 #include "gatherfuse/rewrite/narrow.hpp"
 #include "gatherfuse/rewrite/sharing.hpp"
+#include "gatherfuse/runtime/linear_pieces.hpp"
 #include "gatherfuse/runtime/linear_scatter.hpp"
 #include "gatherfuse/runtime/reduce_loop.hpp"
 #include "gatherfuse/runtime/scatter_loop.hpp"
@@ -77,6 +79,12 @@ GATHERFUSE_INLINE nest nest_of(const Kernel& kernel, const point<V>& loops, prog
     return nest_of(&kernel, type_of_kernel<Kernel>, loops, plan.memory());
 }
 
+/// Only a file that has an index made of `arange`s compiles what looks for linear picks.
+template <class Kernel>
+concept may_pick_linearly = contains<Kernel>(has::affine) && contains<Kernel>(has::lookup);
+template <class Loop, class Kernel>
+using loop_for = std::conditional_t<may_pick_linearly<Kernel>, loop_with_linear_picks<Loop>, Loop>;
+
 // A kernel may point into its tree, at a user's function, so each of these has the program keep the tree first.
 
 template <order Order, class Tree>
@@ -84,9 +92,12 @@ template <order Order, class Tree>
                                                                     planned_value* result) {
     const Tree& tree = plan.make<Tree>(given);
     auto kernel = lower_loop<Order>(tree);
-    auto& work =
-        plan.make<store_loop>(nest_of(kernel, loop_extents<Order>(tree.shape), plan), int64_t{sizeof(value_t<Tree>)},
-                              store_functions_for<counters<Tree::rank>, decltype(kernel)>);
+    auto& work = plan.make<loop_for<store_loop, decltype(kernel)>>(
+        nest_of(kernel, loop_extents<Order>(tree.shape), plan), int64_t{sizeof(value_t<Tree>)},
+        store_functions_for<counters<Tree::rank>, decltype(kernel)>);
+    if constexpr (may_pick_linearly<decltype(kernel)>)
+        work.view_functions =
+            &store_functions_for<counters<Tree::rank>, with_views_t<decltype(kernel), bit(counters<Tree::rank>) - 1>>;
     return plan.add_step(step::role::compute, work, result, counters_of_dimensions<Order, Tree::rank>, check_of(tree));
 }
 
@@ -125,14 +136,18 @@ template <class Reducer, class Axis, class Tree>
         const extents<last> shape = splice<1>(tree.shape, dim(), extents<0>{});
         const auto kernel = lower_input<Reducer>(
             tree, follow<adds::variable>(loop_scope<order::rows, last>(), binder_rule<Axis, 0>{dim}, tree.shape));
+        using Kernel = std::remove_const_t<decltype(kernel)>;
         constexpr fold_direction direction = Axis::first == last ? fold_direction::along : fold_direction::across;
         bool terms_are_inner = false;
         for (size_t d = 0; d < dim(); ++d) terms_are_inner = terms_are_inner || shape[d] > 1;
-        auto& work = plan.make<fold_loop>(
+        auto& work = plan.make<loop_for<fold_loop, Kernel>>(
             nest_of(kernel, loop_extents<order::rows>(shape), plan), int64_t{sizeof(value_t<Reducer>)},
             reducer_functions_for<Reducer>, table_functions_for<Reducer>,
-            fold_functions_for<Reducer, direction, counters<last>, std::remove_const_t<decltype(kernel)>>, name,
-            tree.shape[dim()], terms_are_inner);
+            fold_functions_for<Reducer, direction, counters<last>, Kernel>, name, tree.shape[dim()], terms_are_inner);
+        // Windows overlap, so a few terms of neighbouring results share their lines whichever dimension is reduced.
+        if constexpr (may_pick_linearly<Kernel>)
+            work.view_functions = &fold_functions_for<Reducer, fold_direction::across, counters<last>,
+                                                      with_views_t<Kernel, bit(counters<last> + 1) - 1>>;
         plan.add_step(step::role::compute, work, result, counters_of_dimensions<order::rows, last>, check_of(tree));
     }
 }

@@ -23,33 +23,50 @@ class linear_picks {
 public:
     /// Turns them into strides, if one picks elements that share cache lines. Fused loops pick whole rows as well as
     /// they read a view. `extents` are those of all the kernel's `counters`.
-    [[gnu::noinline, GATHERFUSE_COLD]] static void fold_into_strides(nest& shape, size_t counters,
+    /// Gives whether that was done, and left no gather.
+    [[gnu::noinline, GATHERFUSE_COLD]] static bool fold_into_strides(nest& shape, size_t counters,
                                                                      const any_extents& extents) {
-        const auto is_affine = [](const leaf_entry& leaf) { return leaf.data == nullptr && leaf.strides != nullptr; };
-        if ((shape.traits & (has::lookup | has::pointwise)) != has::lookup || !any_leaf(shape.leaves, is_affine) ||
-            size_of(extents) == 0)
-            return;
-        for (const bool rewrites : {false, true})
-            if (!linear_picks(shape, counters, extents, rewrites).picks_neighbours_) return;
+        return may_have_any(shape, extents) && linear_picks(shape, counters, extents, task::looks).picks_neighbours_ &&
+               !linear_picks(shape, counters, extents, task::rewrites).keeps_gathers_;
+    }
+
+    /// A large box of the nest's own counters in which that would serve more gathers, or else all of them.
+    [[gnu::noinline, GATHERFUSE_COLD]] static any_box interior_of(nest& shape, size_t counters,
+                                                                  const any_extents& extents) {
+        if (!may_have_any(shape, extents)) return whole(extents);
+        const linear_picks walked(shape, counters, extents, task::narrows);
+        return walked.picks_neighbours_ ? walked.interior_ : whole(extents);
     }
 
     /// The keys that a scatter's `keys` give, if those are linear, in range and not all the same.
     [[GATHERFUSE_COLD]] static std::optional<linear_position> of_keys(nest keys) {
         if ((keys.traits & has::pointwise) != 0) return std::nullopt;
-        const result& walked = *linear_picks(keys, keys.counters, keys.loops, false).positions_[keys.counters];
+        const result& walked = *linear_picks(keys, keys.counters, keys.loops, task::looks).positions_[keys.counters];
         linear_position found{walked.samples[0], {}};
         for (size_t v = 0; v < keys.counters; ++v) found.steps[v] = walked.step(v);
         return walked.is_linear && !same(found.steps, any_extents{}) ? std::optional(found) : std::nullopt;
     }
 
 private:
+    enum class task : std::uint8_t { looks, narrows, rewrites };
+    /// Positions stay this close to 0, so that their differences cannot overflow.
+    static constexpr int64_t farthest = int64_t{1} << 61;
+
+    static bool may_have_any(const nest& shape, const any_extents& extents) {
+        return (shape.traits & (has::lookup | has::pointwise)) == has::lookup && size_of(extents) > 0;
+    }
+
+    using sample_list = std::array<int64_t, max_rank + 1>;
+
     /// The result of a node.
     struct result {
         bool is_linear;
         /// The first of the kept nodes that compute it.
         size_t first_node;
         /// If it is linear: its value at the first point, and then one step on along each counter.
-        std::array<int64_t, max_rank + 1> samples;
+        sample_list samples;
+        /// Where those hold.
+        any_box part;
 
         [[nodiscard]] int64_t step(size_t v) const {
             return static_cast<int64_t>(wrapping(samples[v + 1]) - wrapping(samples[0]));
@@ -57,15 +74,15 @@ private:
     };
 
     [[gnu::noinline, GATHERFUSE_COLD]] linear_picks(nest& shape, size_t counters, const any_extents& extents,
-                                                    bool rewrites)
-        : shape_(shape), counters_(counters), extents_(extents), rewrites_(rewrites) {
+                                                    task wanted)
+        : shape_(shape), counters_(counters), extents_(extents), task_(wanted), interior_(whole(extents)) {
         const span<result> stack = shape.memory->room_for<result>(shape.nodes.size());
         const span<node_entry> kept = shape.memory->room_for<node_entry>(shape.nodes.size());
         size_t depth = 0;
         size_t count = 0;
         for (const node_entry& node : shape.nodes) {
             const result* const operands = &stack[depth -= node.arity];
-            result made{false, node.arity > 0 ? operands[0].first_node : count, {}};
+            result made{false, node.arity > 0 ? operands[0].first_node : count, {}, interior_};
             kept[count++] = node;
             if (node.does == role::constant) {
                 made.is_linear = repeat_constant(node, made);
@@ -76,9 +93,10 @@ private:
             } else if (node.does == role::resolve) {
                 // It stays on the stack for as long as the gather's body is walked.
                 positions_[node.slot] = operands;
-                made.samples = operands[0].samples;
-                made.is_linear = !node.drops && operands[0].is_linear &&
-                                 kept[count - 2].element_size == sizeof(int64_t) && stays_within(made, node.size);
+                made = operands[0];
+                made.is_linear =
+                    made.is_linear && kept[count - 2].element_size == sizeof(int64_t) && resolve(node, made);
+                keeps_gathers_ = keeps_gathers_ || !made.is_linear;
                 while (made.is_linear && count > made.first_node) drop(kept[--count]);
             } else if (operands[0].is_linear) {
                 made = operands[1];
@@ -86,7 +104,7 @@ private:
             }
             stack[depth++] = made;
         }
-        if (!rewrites) return;
+        if (wanted != task::rewrites) return;
         shape.nodes = {kept.begin(), count};
         shape.traits |= has::strips_only;
     }
@@ -99,34 +117,124 @@ private:
         return true;
     }
 
-    /// The samples of a linear function of linear operands are that function of their samples.
-    bool apply(const node_entry& node, const result* operands, result& made) const {
-        std::array<const void*, 2> samples{};
-        if (node.linear_operands < 0) return false;
+    /// The samples of a linear function of linear operands are that function of their samples. Some other functions
+    /// are linear in a part of the nest.
+    [[GATHERFUSE_COLD]] bool apply(const node_entry& node, const result* operands, result& made) const {
+        if (node.linear_operands < 0 && node.passes == passing::nothing) return false;
         int varying = 0;
+        size_t last_varying = 0;
         for (size_t i = 0; i < node.arity; ++i) {
             if (!operands[i].is_linear) return false;
-            samples[i] = operands[i].samples.data();
-            bool varies = false;
-            for (size_t v = 0; v < counters_; ++v) varies = varies || operands[i].step(v) != 0;
-            varying += varies ? 1 : 0;
+            if (varies(operands[i])) ++varying, last_varying = i;
+            intersect(made.part, operands[i].part);
         }
-        if (varying > node.linear_operands) return false;
-        node.apply(node.state, made.samples.data(), samples.data(), static_cast<int64_t>(made.samples.size()));
+        if (varying > (node.passes == passing::nothing ? node.linear_operands : 1)) return false;
+        // A function may be linear only in the part, so it is sampled at the corner of that.
+        std::array<sample_list, 3> moved;
+        std::array<const void*, 3> samples{};
+        for (size_t i = 0; i < node.arity; ++i) samples[i] = (moved[i] = shifted(operands[i], made.part, 1)).data();
+        if (node.passes == passing::nothing) {
+            node.apply(node.state, made.samples.data(), samples.data(), static_cast<int64_t>(made.samples.size()));
+            made.samples = shifted(made, made.part, -1);
+            return true;
+        }
+        made.samples = operands[last_varying].samples;
+        if (node.passes == passing::one_period)
+            return last_varying == 0 && keep_to_one_period(made, operands[1].samples[0]);
+        if (node.passes == passing::from_zero) return keep_within(made, 0, farthest);
+        const std::array probes{-farthest, farthest};
+        std::array<int64_t, 2> limits{};
+        samples[last_varying] = probes.data();
+        node.apply(node.state, limits.data(), samples.data(), 2);
+        return keep_within(made, limits[0], limits[1]);
+    }
+
+    /// Whether a linear `index` gives linear positions in all of the interior, which may shrink to make that so.
+    [[GATHERFUSE_COLD]] bool resolve(const node_entry& node, result& index) {
+        intersect(index.part, interior_);
+        if (node.passes == passing::nothing ||
+            !(node.passes == passing::one_period ? keep_to_one_period(index, node.size)
+                                                 : keep_within(index, 0, node.size - 1)))
+            return false;
+        int64_t points = 1;
+        for (size_t v = 0; v < counters_; ++v) {
+            const int64_t size = index.part[v].size();
+            if (size < extents_[v] &&
+                (task_ != task::narrows || v >= shape_.counters || size < tuning::thinnest_interior))
+                return false;
+            points *= size;
+        }
+        if (points < size_of(extents_) / tuning::points_for_each_of_an_interior) return false;
+        interior_ = index.part;
         return true;
     }
 
-    [[nodiscard]] bool stays_within(const result& index, int64_t size) const {
-        int64_t lowest = index.samples[0];
-        int64_t highest = lowest;
-        for (size_t v = 0; v < counters_; ++v) {
-            int64_t reach = 0;
-            int64_t& extreme = index.step(v) < 0 ? lowest : highest;
-            if (__builtin_mul_overflow(index.step(v), extents_[v] - 1, &reach) ||
-                __builtin_add_overflow(extreme, reach, &extreme))
-                return false;
+    /// The samples at the corner of `part`, or as far the other way.
+    [[nodiscard, gnu::noinline, GATHERFUSE_COLD]] sample_list shifted(const result& given, const any_box& part,
+                                                                      int64_t direction) const {
+        uint64_t change = 0;
+        for (size_t v = 0; v < counters_; ++v) change += wrapping(given.step(v)) * wrapping(direction * part[v].begin);
+        sample_list samples = given.samples;
+        for (int64_t& sample : samples) sample = static_cast<int64_t>(wrapping(sample) + change);
+        return samples;
+    }
+
+    [[nodiscard]] bool varies(const result& given) const {
+        for (size_t v = 0; v < counters_; ++v)
+            if (given.step(v) != 0) return true;
+        return false;
+    }
+
+    static void intersect(any_box& part, const any_box& other) {
+        for (size_t v = 0; v < max_rank; ++v)
+            part[v] = {std::max(part[v].begin, other[v].begin), std::min(part[v].end, other[v].end)};
+    }
+
+    /// The least and the greatest value in its part. Nothing if that is empty, or they are too far out.
+    [[nodiscard, gnu::noinline, GATHERFUSE_COLD]] std::optional<std::array<int64_t, 2>> extremes_of(
+        const result& given) const {
+        std::array extremes{given.samples[0], given.samples[0]};
+        for (size_t side = 0; side < 2; ++side) {
+            for (size_t v = 0; v < counters_; ++v) {
+                const interval along = given.part[v];
+                int64_t reach = 0;
+                if (along.size() <= 0 ||
+                    __builtin_mul_overflow(given.step(v),
+                                           (given.step(v) < 0) == (side == 0) ? along.end - 1 : along.begin, &reach) ||
+                    __builtin_add_overflow(extremes[side], reach, &extremes[side]))
+                    return std::nullopt;
+            }
         }
-        return lowest >= 0 && highest < size;
+        return extremes[0] > -farthest && extremes[1] < farthest ? std::optional(extremes) : std::nullopt;
+    }
+
+    /// Shrinks the part of `given`, along the counter that moves it most, until its values are from `low` to `high`.
+    /// Gives whether any of it is left.
+    [[gnu::noinline, GATHERFUSE_COLD]] bool keep_within(result& given, int64_t low, int64_t high) const {
+        const auto extremes = extremes_of(given);
+        if (!extremes || low > high || low > farthest || high < -farthest) return false;
+        const int64_t below = std::max(low, (*extremes)[0]) - (*extremes)[0];
+        const int64_t above = (*extremes)[1] - std::min(high, (*extremes)[1]);
+        if (below == 0 && above == 0) return true;
+        size_t most = 0;
+        const auto reach = [&](size_t v) { return std::abs(given.step(v) * (given.part[v].size() - 1)); };
+        for (size_t v = 1; v < counters_; ++v)
+            if (reach(v) > reach(most)) most = v;
+        if (reach(most) == 0) return false;
+        const int64_t step = given.step(most);
+        given.part[most].begin += ceil_div(step > 0 ? below : above, std::abs(step));
+        given.part[most].end -= ceil_div(step > 0 ? above : below, std::abs(step));
+        return given.part[most].size() > 0;
+    }
+
+    /// The same, for the `period` in which its middle value lies. It then becomes the remainder. Negative values are
+    /// left out, since not every remainder treats them alike.
+    [[gnu::noinline, GATHERFUSE_COLD]] bool keep_to_one_period(result& given, int64_t period) const {
+        const auto extremes = extremes_of(given);
+        if (!extremes || period <= 0) return false;
+        const int64_t start = std::max<int64_t>(0, ((*extremes)[0] + (*extremes)[1]) / 2) / period * period;
+        for (int64_t& sample : given.samples) sample = static_cast<int64_t>(wrapping(sample) - wrapping(start));
+        return keep_within(given, 0, period - 1);
     }
 
     /// Adds the steps of each linear position that a leaf is read at to its own. Gives whether it is itself linear.
@@ -138,43 +246,46 @@ private:
         bool is_picked = false;
         for (size_t slot = counters_; slot < leaf.variables; ++slot) {
             const int64_t scale = leaf.strides[slot];
-            if (const result& position = *positions_[slot]; scale != 0 && position.is_linear) {
+            if (scale == 0) continue;
+            if (const result& position = *positions_[slot]; position.is_linear) {
                 picks_neighbours_ |= leaf.data != nullptr && std::abs(scale) * leaf.element_size < tuning::cache_line;
                 offset += scale * position.samples[0];
                 for (size_t v = 0; v < counters_; ++v) strides[v] += scale * position.step(v);
-                if (rewrites_) leaf.strides[slot] = 0;
+                if (task_ == task::rewrites) leaf.strides[slot] = 0;
             } else {
-                is_picked = is_picked || scale != 0;
+                is_picked = true;
             }
         }
         auto* const origin = static_cast<int64_t*>(const_cast<void*>(node.state));
         made.samples[0] = leaf.data == nullptr ? *origin + offset : 0;
         for (size_t v = 0; v < max_rank; ++v)
             made.samples[v + 1] = made.samples[0] + (extents_[v] > 1 ? strides[v] : 0);
-        if (rewrites_) {
+        if (task_ == task::rewrites) {
             std::copy_n(strides.data(), counters_, leaf.strides);
             leaf.uses = ~variable_set{};
             leaf.origin.offset += offset;
             if (!is_picked) leaf.through = {leaf.through.as_index};
             if (leaf.data == nullptr)
                 *origin += offset;
-            else if (leaf.address() != nullptr)
-                point_leaf(leaf, leaf.address() + offset * leaf.element_size);
+            else
+                point_leaf(leaf, displaced(leaf.address(), offset * leaf.element_size));
         }
         return leaf.data == nullptr && !is_picked;
     }
 
     /// The strides of a leaf that is no longer read must not keep counters from merging.
     void drop(const node_entry& node) const {
-        if (rewrites_ && node.leaf != nullptr) std::fill_n(node.leaf->strides, node.leaf->variables, 0);
+        if (task_ == task::rewrites && node.leaf != nullptr) std::fill_n(node.leaf->strides, node.leaf->variables, 0);
     }
 
     nest& shape_;
     size_t counters_;
     const any_extents& extents_;
-    /// If not, it only looks.
-    bool rewrites_;
+    task task_;
+    /// Where all the gathers that have been found so far are linear.
+    any_box interior_;
     bool picks_neighbours_ = false;
+    bool keeps_gathers_ = false;
     /// For the variable of each gather above the present node, its position.
     std::array<const result*, max_variables> positions_;
 };

@@ -16,6 +16,7 @@ struct loop_report {
     int64_t simd_width = 1;
     int threads = 1;
     bool by_strips = false;
+    bool in_pieces = false;
 };
 
 /// What a loop must do before its first write, once nothing else can fail.
@@ -32,7 +33,6 @@ public:
     bool stays_cached = false;
 
     loop(const nest& counters, int64_t element) : shape(counters), element_size(element) {}
-    loop(const loop&) = delete;
     loop& operator=(const loop&) = delete;
 
     /// Settles the counters, once `out` has its strides.
@@ -57,6 +57,7 @@ public:
     virtual void finish_blocks(int64_t /*tasks*/) {}
 
 protected:
+    loop(const loop&) = default;
     ~loop() = default;
 };
 

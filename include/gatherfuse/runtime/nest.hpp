@@ -173,7 +173,8 @@ public:
     /// The copy's version of one of the original's leaves.
     [[nodiscard]] leaf_entry own(leaf_entry leaf) const {
         if (leaf.data != nullptr) leaf.data = own(leaf.data);
-        leaf.strides = own(leaf.strides);
+        if (leaf.strides != nullptr) leaf.strides = own(leaf.strides);
+        if (leaf.first_value != nullptr) leaf.first_value = own(leaf.first_value);
         return leaf;
     }
 
@@ -184,7 +185,7 @@ public:
             const leaf_entry mine = own(leaf);
             const int64_t steps = count * mine.strides[counter];
             if (leaf.data == nullptr)
-                *own(leaf.first_value) += steps;
+                *mine.first_value += steps;
             else
                 point_leaf(mine, displaced(mine.address(), steps * leaf.element_size));
         }

@@ -4,7 +4,6 @@
 
 #include "gatherfuse/kernel/fold_rows.hpp"
 #include "gatherfuse/kernel/reduce_strips.hpp"
-#include "gatherfuse/runtime/linear_picks.hpp"
 #include "gatherfuse/runtime/loop.hpp"
 #include "gatherfuse/runtime/strips.hpp"
 #include "gatherfuse/runtime/term_rounds.hpp"
@@ -14,21 +13,19 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 /// The nest's counters are those of the results, and its kernel has one more for the terms.
 class fold_choice : public loop {
 public:
-    [[GATHERFUSE_COLD]] void simplify() final {
+    using typed_loops = fold_functions;
+
+    [[GATHERFUSE_COLD]] void simplify() override {
         const size_t term = shape.counters;
-        any_extents all_counters = shape.loops;
-        all_counters[term] = terms_;
-        linear_picks::fold_into_strides(shape, term + 1, all_counters);
         const leaf_entry* const most_read = shape.main_leaf(terms_);
         const int64_t* const strides = most_read != nullptr ? most_read->strides : nullptr;
         if (strides != nullptr) shape.order_by(strides, out.strides);
         loop::simplify();
 
-        layout_ = {.counters = term + 1, .loops = shape.loops};
-        layout_.loops[term] = terms_;
+        layout_ = {.counters = all_counters(), .loops = all_extents()};
         size_t inner = shape.inner();
         while (inner > 0 && shape.loops[inner] == 1) --inner;
-        bool reads_along = functions_.direction == fold_direction::along || shape.points() == 1;
+        bool reads_along = functions_->direction == fold_direction::along || shape.points() == 1;
         if (strides != nullptr && strides[term] != 0 && strides[inner] != 0 && shape.points() > 1 && terms_ > 1) {
             reads_along = std::abs(strides[term]) < std::abs(strides[inner]);
             terms_are_inner_ = std::abs(strides[term]) < std::abs(strides[shape.lead()]) ||
@@ -58,10 +55,18 @@ protected:
         : loop(counters, element),
           reducer_(reducer),
           tables_(tables),
-          functions_(functions),
+          functions_(&functions),
           terms_(terms),
           terms_are_inner_(terms_are_inner) {}
+    fold_choice(const fold_choice&) = default;
     ~fold_choice() = default;
+
+    [[nodiscard]] size_t all_counters() const { return shape.counters + 1; }
+    [[nodiscard]] any_extents all_extents() const {
+        any_extents all = shape.loops;
+        all[shape.counters] = terms_;
+        return all;
+    }
 
     /// Where the terms come among the counters. `in_tables` is just outside the innermost, so that a strip has all the
     /// terms of each row of results together.
@@ -71,7 +76,7 @@ protected:
     [[nodiscard]] dimension_set results() const { return (1U << shape.counters) - 1; }
 
     /// A lone leaf has no fused loop, so with no strips either it is read where it lies.
-    [[nodiscard]] bool reads_stored_rows() const { return strips_ == nullptr && functions_.fits == nullptr; }
+    [[nodiscard]] bool reads_stored_rows() const { return strips_ == nullptr && functions_->fits == nullptr; }
 
     /// Such rows go from a strip straight to their results, with no states between.
     [[nodiscard]] bool reduces_short_rows() const {
@@ -95,7 +100,7 @@ protected:
 
     const reducer_functions& reducer_;
     const table_functions& tables_;
-    const fold_functions& functions_;
+    const fold_functions* functions_;
     int64_t terms_;
     bool terms_are_inner_;
     term_order order_ = term_order::outermost;
@@ -116,7 +121,7 @@ private:
     [[GATHERFUSE_COLD]] bool shaped_for_fused_loop() {
         const int64_t row = shape.loops[shape.inner()];
         const size_t outer = shape.inner() - 1;
-        const bool one_call = terms_ > 1 && terms_ <= functions_.most_terms;
+        const bool one_call = terms_ > 1 && terms_ <= functions_->most_terms;
         const bool reads_few_rows = !one_call && outruns_hardware(row);
         const int64_t longest_run = one_call || reads_few_rows ? tuning::strip_points : tuning::reduced_run;
         const int64_t rows = one_call && row <= longest_run
@@ -126,12 +131,12 @@ private:
         // Strips would pass over picked rows twice, so tiles take narrower ones of those.
         const bool picks_enough = !along() && (shape.traits & has::lookup) != 0 &&
                                   row >= tuning::fewest_tiled_columns && row * terms_ >= tuning::smallest_tiled_table;
-        if (along() != (functions_.direction == fold_direction::along) || !shape.fuses(functions_.fits) ||
+        if (along() != (functions_->direction == fold_direction::along) || !shape.fuses(functions_->fits) ||
             !(is_wide || picks_enough) || rows * row * terms_ < tuning::fewest_fused_terms)
             return false;
         layout_.extents[shape.inner()] = std::min(row, longest_run);
         layout_.extents[outer] = rows;
-        most_terms_ = reads_few_rows ? tuning::rows_read_side_by_side : functions_.most_terms;
+        most_terms_ = reads_few_rows ? tuning::rows_read_side_by_side : functions_->most_terms;
         rows_ahead_ = ceil_div(ahead_, terms_);
         rows_of_index_lead_ = ceil_div(tuning::index_lead, terms_);
         return true;

@@ -8,7 +8,7 @@
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
-class fold_loop final : public fold_choice {
+class fold_loop : public fold_choice {
 public:
     /// `terms_are_inner`: whether the reduced dimension comes after the first one of the results that has several.
     [[gnu::noinline, GATHERFUSE_COLD]] fold_loop(const nest& counters, int64_t element,
@@ -132,11 +132,11 @@ private:
         for (int64_t first = terms.begin; first < terms.end; first += most_terms_) {
             job.terms = {first, std::min(terms.end, first + most_terms_)};
             if (along())
-                functions_.along(kernel, job, totals);
+                functions_->along(kernel, job, totals);
             else
                 for_each_tile(shape, kernel, job.run, reducer_.simd_width,
                               [&](const void* own, const column_tile& tile) {
-                                  tile.loop_among(functions_.across)(
+                                  tile.loop_among(functions_->across)(
                                       own, job, tile.columns.size(),
                                       totals + (tile.columns.begin - job.run.begin) * reducer_.input_size);
                               });

@@ -4,7 +4,6 @@
 
 #include "gatherfuse/core/buffer.hpp"
 #include "gatherfuse/kernel/store_rows.hpp"
-#include "gatherfuse/runtime/linear_picks.hpp"
 #include "gatherfuse/runtime/locality.hpp"
 #include "gatherfuse/runtime/loop.hpp"
 #include "gatherfuse/runtime/panels.hpp"
@@ -12,26 +11,28 @@
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
-class store_loop final : public loop {
+class store_loop : public loop {
 public:
+    using typed_loops = store_functions;
+
     [[gnu::noinline, GATHERFUSE_COLD]] store_loop(const nest& counters, int64_t element,
                                                   const store_functions& functions, const char* name = "store")
-        : loop(counters, element), functions_(functions), name_(name) {}
+        : loop(counters, element), functions_(&functions), name_(name) {}
 
     [[GATHERFUSE_COLD]] void simplify() override {
-        linear_picks::fold_into_strides(shape, shape.counters, shape.loops);
         shape.order_by(out.strides.data(), out.strides);
         loop::simplify();
         prefetches_ = shape.looks_past_cache();
         panels_ = plan_panels(shape);
         const int64_t length = shape.loops[shape.inner()];
-        const bool long_enough = functions_.picks_elements ? length >= tuning::fewest_fused_picks
-                                                           : length * element_size >= tuning::narrowest_fused_row_bytes;
-        if (out.strides[shape.inner()] == 1 && shape.fuses(functions_.fits)) {
+        const bool long_enough = functions_->picks_elements
+                                     ? length >= tuning::fewest_fused_picks
+                                     : length * element_size >= tuning::narrowest_fused_row_bytes;
+        if (out.strides[shape.inner()] == 1 && shape.fuses(functions_->fits)) {
             if (long_enough && !repeats_series() && (panels_.columns > 0 || !picks_from_memory(shape)))
-                rows_ = functions_.rows;
+                rows_ = functions_->rows;
             else if (suits_narrow_rows())
-                rows_ = functions_.narrow_rows;
+                rows_ = functions_->narrow_rows;
         }
         if (rows_ != nullptr) return;
         strips_ =
@@ -76,7 +77,7 @@ public:
     [[nodiscard]] loop_report report_in_blocks(int /*threads*/) const override {
         const bool computes = (shape.traits & (has::arithmetic | has::observable)) == has::arithmetic;
         return {name_, elements(),
-                0,     strips_ == nullptr ? functions_.simd_width : computes ? functions_.batch_width : 1,
+                0,     strips_ == nullptr ? functions_->simd_width : computes ? functions_->batch_width : 1,
                 1,     strips_ != nullptr};
     }
 
@@ -85,6 +86,12 @@ public:
     void run_block(const void* kernel, std::byte* data, const any_box& part, int64_t /*task*/) const override {
         store(kernel, {data, out.strides}, part, {prefetches_, streams_blocks_});
     }
+
+protected:
+    [[nodiscard]] size_t all_counters() const { return shape.counters; }
+    [[nodiscard]] any_extents all_extents() const { return shape.loops; }
+
+    const store_functions* functions_;
 
 private:
     /// Strips fill whole batches, so they are quicker if they need not move anything first. They also prefetch what
@@ -155,7 +162,10 @@ private:
                 return layout.cover(points / layout.extents[v], ~(1U << v));
             }
         }
-        layout.cover(points);
+        // A strip of one row is computed straight into its place.
+        const bool has_gaps = out.strides[inner] == 1 && out.strides[inner - 1] != shape.loops[inner];
+        layout.cover(has_gaps && shape.loops[inner] >= tuning::shortest_lone_row ? std::min(points, shape.loops[inner])
+                                                                                 : points);
     }
 
     [[GATHERFUSE_APART]] void store(const void* kernel, const any_target& destination, const any_box& part,
@@ -192,10 +202,10 @@ private:
             return elements() >= 2 * tuning::streaming_bytes() / element_size && strips_ != nullptr;
         if (strips_ != nullptr)
             return (*strips_)[strips_->values].operands.empty() || (shape.traits & has::arithmetic) != 0;
-        if (rows_ != functions_.rows) return false;
+        if (rows_ != functions_->rows) return false;
         const int64_t shortest_ragged =
-            functions_.picks_elements ? tuning::shortest_ragged_stream_bytes : tuning::shortest_aligned_stream_bytes;
-        return (length % functions_.batch_width == 0 || length * element_size >= shortest_ragged) &&
+            functions_->picks_elements ? tuning::shortest_ragged_stream_bytes : tuning::shortest_aligned_stream_bytes;
+        return (length % functions_->batch_width == 0 || length * element_size >= shortest_ragged) &&
                rows_aligned(alignment);
     }
 
@@ -261,7 +271,6 @@ private:
         });
     }
 
-    const store_functions& functions_;
     const char* name_;
     bool prefetches_ = false;
     bool streams_blocks_ = false;

@@ -1,0 +1,74 @@
+#pragma once
+
+// Once the runtime has turned all of a kernel's picks into strides, its bytes can be read as those of another kernel,
+// which looks nothing up. That one's fused loops then serve shifts and windows as they do slices.
+
+#include "gatherfuse/kernel/apply.hpp"
+#include "gatherfuse/kernel/pick.hpp"
+#include "gatherfuse/kernel/walk.hpp"
+
+namespace gf::inline GATHERFUSE_BUILD::detail {
+
+/// A `pick_kernel` whose position is in the strides of its body's leaves. Its members must be the same.
+template <size_t Slot, class Bounds, class Index, class Body>
+struct view_kernel {
+    using value_type = value_t<Body>;
+    static constexpr variable_set uses = Body::uses & ~bit(Slot);
+    /// A stored index is never turned into strides.
+    static constexpr unsigned traits = Body::traits | (contains<Index>(has::memory) ? has::strips_only : 0U);
+    static constexpr size_t nodes = Body::nodes;
+    static constexpr size_t leaves = Body::leaves;
+    Bounds bounds;
+    int64_t size;
+    value_type filler;
+    Index index;
+    Body body;
+
+    [[nodiscard]] GATHERFUSE_INLINE value_type value(const point<Slot>& at) const { return body.value(with(at, 0)); }
+
+    template <size_t Inner, variable_set Varying>
+    [[nodiscard]] GATHERFUSE_INLINE auto reader(const point<Slot>& at, interval run) const {
+        return read<Inner, Varying>(body, with(at, 0), run);
+    }
+    template <size_t Inner, variable_set Varying>
+    [[nodiscard]] GATHERFUSE_INLINE bool dense() const {
+        return is_dense<Inner, Varying>(body);
+    }
+    template <size_t Inner, prefetch_request Request>
+    void prefetch(const point<Slot>& /*at*/, interval /*run*/) const {}
+};
+
+template <size_t Slot, class Bounds, class Index, class Body, size_t Inner>
+inline constexpr int leaves_along<view_kernel<Slot, Bounds, Index, Body>, Inner> = leaves_along<Body, Inner>;
+
+/// That other kernel. Each of its leaves may step along any of the `Counters`.
+template <class Kernel, variable_set Counters>
+struct with_views {
+    using type = Kernel;
+};
+template <class Kernel, variable_set Counters>
+using with_views_t = typename with_views<Kernel, Counters>::type;
+
+template <class T, size_t V, variable_set Uses, variable_set Counters>
+struct with_views<load_kernel<T, V, Uses>, Counters> {
+    using type = load_kernel<T, V, Counters>;
+};
+template <size_t V, variable_set Uses, variable_set Counters>
+struct with_views<affine_kernel<V, Uses>, Counters> {
+    using type = affine_kernel<V, Counters>;
+};
+template <class Function, class T, class Positions, class... Children, variable_set Counters>
+struct with_views<apply_kernel<Function, T, Positions, Children...>, Counters> {
+    using type = apply_kernel<Function, T, Positions, with_views_t<Children, Counters>...>;
+};
+template <class First, class Second, variable_set Counters>
+struct with_views<either_kernel<First, Second>, Counters> {
+    using type = either_kernel<First, with_views_t<Second, Counters>>;
+};
+template <size_t Slot, class Bounds, class Index, class Body, variable_set Counters>
+struct with_views<pick_kernel<Slot, Bounds, Index, Body>, Counters> {
+    using type = view_kernel<Slot, Bounds, Index, with_views_t<Body, Counters>>;
+    static_assert(sizeof(type) == sizeof(pick_kernel<Slot, Bounds, Index, Body>));
+};
+
+}  // namespace gf::inline GATHERFUSE_BUILD::detail
