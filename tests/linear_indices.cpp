@@ -248,6 +248,37 @@ TEST_CASE("arithmetic on such views takes a fused loop, beside operands that bro
     CHECK_FALSE(contains(gf::explain(filtered(index)), "strips"));
 }
 
+TEST_CASE("a shift keeps its pieces when it is named, in a pass, in a total and in place") {
+    const auto x = ref::generator(146).values({600, 500}, -9, 9).as<float, 2>();
+    const auto next = gf::arange(500) + 1;
+    const ivec stored = next;
+    const auto slope = [](const auto& of, const auto& index) {
+        return gf::index_select<1>(of, index, gf::periodic) - gf::index_select<1>(of, index, gf::clamp) * 2;
+    };
+    const tensor<float, 2> expected = slope(x, stored);
+    const auto named = slope(x, next);
+    const auto centred = named - gf::unsqueeze<1>(gf::amax<1>(named));
+    CHECK((contains(gf::explain(centred), "pass:") && contains(gf::explain(centred), "edges apart")));
+    CHECK((gf::eval(centred) == gf::eval(expected - gf::unsqueeze<1>(gf::amax<1>(expected)))));
+    CHECK(contains(gf::explain(gf::mean(named)), "edges apart"));
+    CHECK(gf::item(gf::mean(named)) == gf::item(gf::mean(expected)));
+    CHECK(gf::item(gf::argmin(named)) == gf::item(gf::argmin(expected)));
+    CHECK((gf::eval(gf::sum<0>(gf::transpose<0, 1>(named))) == gf::eval(gf::sum<1>(expected))));
+
+    tensor<float, 2> y = x;
+    gf::assign(y, slope(y, next));
+    CHECK((y == expected));
+    xt::xtensor<float, 2, xt::layout_type::column_major> by_columns = x;
+    gf::assign(by_columns, slope(by_columns, next));
+    CHECK((by_columns == expected));
+}
+
+TEMPLATE_TEST_CASE("long rows are read backwards", "", float, double) {
+    const auto x = ref::generator(147).values({9, 101}).as<TestType, 2>();
+    const auto back = 100 - gf::arange(101);
+    CHECK_SAME(gf::index_select<1>(x, back), ref::index_select(x, 1, back));
+}
+
 TEST_CASE("a loop in pieces reduces, reads temporaries, updates in place and names a bad index") {
     constexpr int64_t size = 40'000;
     const auto x = ref::generator(143).values({size}, -50, 50).as<float, 1>();

@@ -430,3 +430,35 @@ TEST_CASE("gathers share a lookup only if their indices and sizes are the same")
     ids(150) = 30;
     CHECK(contains(INDEX_ERROR(sums(scales, part(0, 1))), "at [150]"));
 }
+
+TEMPLATE_TEST_CASE("positions are compared and converted in a fused loop, however large they are", "", float, double) {
+    const auto x = ref::generator(145).values({9, 75}).as<TestType, 2>();
+    const tensor<int, 1> lengths = {0, 1, 15, 16, 17, 74, 75, -5, INT_MAX};
+    for (const int64_t start : {int64_t{-40}, (int64_t{1} << 23) - 30, (int64_t{1} << 53) + 1, INT64_MAX - 30}) {
+        for (const int64_t step : {1, -3, 200'001}) {
+            INFO("from " << start << " by " << step);
+            const auto ramp = gf::arange(75) * step + start - gf::unsqueeze<1>(gf::arange(9));
+            const imat stored = ramp;
+            const auto masked = [&](const auto& at) { return gf::where(at < gf::unsqueeze<1>(lengths), x, 0); };
+            const auto banded = [&](const auto& at) { return gf::masked_fill(x, at >= start + 20, 9); };
+            CHECK((gf::eval(masked(ramp)) == gf::eval(masked(gf::lazy(stored)))));
+            CHECK((gf::eval(gf::sum<1>(masked(ramp))) == gf::eval(gf::sum<1>(masked(gf::lazy(stored))))));
+            CHECK((gf::eval(banded(ramp)) == gf::eval(banded(gf::lazy(stored)))));
+            CHECK((gf::eval(x + gf::cast<TestType>(ramp)) == gf::eval(x + gf::cast<TestType>(stored))));
+            CHECK_FALSE(contains(gf::explain(masked(ramp)), "strips"));
+        }
+    }
+}
+
+TEMPLATE_TEST_CASE("masks are joined in a fused loop", "", float, double) {
+    const auto x = ref::generator(148).values({9, 75}, -9, 9).as<TestType, 2>();
+    const tensor<bool, 2> rows = gf::unsqueeze<1>(gf::arange(9) % 3 == 0);
+    const auto apart = gf::unsqueeze<1>(gf::arange(9) * 8) - gf::arange(75);
+    const auto mask = (apart >= 0 && apart < 20 && !(gf::lazy(x) > 3)) || gf::lazy(rows);
+    const tensor<bool, 2> stored = mask;
+    CHECK((gf::eval(gf::where(mask, x, -1)) == gf::eval(gf::where(stored, x, -1))));
+    const auto between = gf::where(gf::lazy(x) > -4 && gf::lazy(x) < 5, x, 0);
+    CHECK_SAME(between, ref::map(x, [](double value) { return value > -4 && value < 5 ? value : 0; }));
+    CHECK_FALSE(contains(gf::explain(between), "strips"));
+    CHECK_FALSE(contains(gf::explain(gf::where(apart >= 0 && apart < 20, x, 0)), "strips"));
+}

@@ -305,6 +305,7 @@ TEST_CASE("a part that is only squared is not stored, and neither are two parts 
         CHECK(gf::sum<1>(d * d)(299) == ref::reduce(squares, 1, ref::reduction::sum).data[299]);
         CHECK_FALSE(contains(gf::explain(gf::sum<1>(d * d)), "loop: store"));
         CHECK_FALSE(contains(gf::explain(gf::sum<1>(d * e)), "loop: store"));
+        CHECK_FALSE(contains(gf::explain(gf::sum<1>(d * d) - gf::sum<1>(e * e)), "used several times"));
         // In a program that has handles.
         const auto scaled = gf::sum<0>(d * d) * gf::cache(gf::sum<0>(x));
         CHECK_SAME(scaled, ref::map(ref::reduce(squares, 0, ref::reduction::sum),

@@ -300,8 +300,8 @@ inline constexpr int64_t threads_for_each_line = 3;
 inline constexpr std::size_t largest_fused_tree = 24;
 /// The same for a cotangent. It is lower because the slope that multiplies it adds nodes of its own.
 inline constexpr std::size_t largest_fused_cotangent = 10;
-/// A cheap part up to this size is fused with its own square, and not stored for it.
-inline constexpr std::size_t largest_squared_tree = 8;
+/// A cheap part up to this size is not stored if it is only squared, or is made of `arange`s.
+inline constexpr std::size_t largest_repeated_tree = 8;
 /// A single loop over at most this many elements is run on the spot, with no plan.
 inline constexpr int64_t unplanned_elements = 256;
 /// The costly input of a gather is stored if there are this many picks in all, and this many for each element.

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "gatherfuse/core/functions.hpp"
-#include "gatherfuse/kernel/leaves.hpp"
+#include "gatherfuse/kernel/operands.hpp"
 #include "gatherfuse/kernel/strip_functions.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
@@ -16,33 +16,6 @@ concept applies_to_batches =
 /// A function that is fused only if its second operand is a constant that it `fuses_with`, and then as `fused_simd`.
 template <class Function>
 concept fuses_with_some_constants = requires { Function::fuses_with; };
-
-/// A tuple that is a plain aggregate.
-template <class First, class... Rest>
-struct reader_list {
-    First first;
-    reader_list<Rest...> rest;
-};
-template <class Last>
-struct reader_list<Last> {
-    Last first;
-};
-
-template <size_t I, class List>
-GATHERFUSE_INLINE const auto& nth(const List& list) {
-    if constexpr (I == 0)
-        return list.first;
-    else
-        return nth<I - 1>(list.rest);
-}
-
-template <class First, class... Rest>
-GATHERFUSE_INLINE reader_list<First, Rest...> list_of(First first, Rest... rest) {
-    if constexpr (sizeof...(Rest) == 0)
-        return {first};
-    else
-        return {first, list_of(rest...)};
-}
 
 template <class Function, class T, class Positions, class... Readers>
 struct apply_reader;
@@ -100,28 +73,6 @@ struct taken_as<fn::where<T>, I, Given> {
     using type = std::conditional_t<I == 0, bool, T>;
 };
 
-/// The type of the lanes that a kernel computes in, if it is a comparison; else that of its values.
-template <class Kernel>
-struct lanes_of_kernel {
-    using type = value_t<Kernel>;
-};
-template <class Kernel>
-    requires std::same_as<value_t<Kernel>, bool> && requires { typename Kernel::lane; }
-struct lanes_of_kernel<Kernel> {
-    using type = typename Kernel::lane;
-};
-
-/// Whether a fused loop gets batches of `Lane` from a kernel without putting them together lane by lane.
-template <class Kernel, class Lane>
-concept gives_lanes =
-    std::same_as<typename lanes_of_kernel<Kernel>::type, Lane> || Kernel::uses == 0 ||
-    (widens_to<value_t<Kernel>, Lane> && !std::same_as<value_t<Kernel>, bool> && !contains<Kernel>(has::arithmetic));
-
-/// An operand of any other type, such as a mask, suits a fused loop if it is the same all along a row. The types tell
-/// only whether it may be: whether it lacks one of the variables that its function `Uses`.
-template <class Kernel, class Lane, variable_set Uses>
-concept may_give_lanes = gives_lanes<Kernel, Lane> || Kernel::uses != Uses;
-
 template <class Function, class... Children>
 inline constexpr bool lacks_its_constant = false;
 template <fuses_with_some_constants Function, class First, class Second>
@@ -166,9 +117,6 @@ GATHERFUSE_INLINE void survey_as(Kernel& kernel, surveyor& found, const reached&
 }
 
 /// A function of the children's values.
-template <class Function, class T, class Positions, class... Children>
-struct apply_kernel;
-
 template <class Function, class T, size_t... I, class... Children>
 struct apply_kernel<Function, T, std::index_sequence<I...>, Children...> {
     using value_type = T;
@@ -176,6 +124,8 @@ struct apply_kernel<Function, T, std::index_sequence<I...>, Children...> {
     using lane = typename taken_as<Function, 1, T>::type;
     static constexpr bool fuses = [] {
         if constexpr (lacks_its_constant<Function, Children...>) return false;
+        if constexpr (compares_ramps<std::bit_floor(uses), Function, Children...> || joins_masks<Function, Children...>)
+            return true;
         if constexpr (simd_element<lane> && (may_give_lanes<Children, lane, uses> && ...))
             return (!std::derived_from<Function, costly_function> || std::derived_from<Function, brief_function> ||
                     std::derived_from<Function, series_function>) &&
@@ -202,8 +152,9 @@ struct apply_kernel<Function, T, std::index_sequence<I...>, Children...> {
     template <size_t Inner, variable_set Varying, size_t V>
     [[nodiscard]] GATHERFUSE_INLINE auto reader(const point<V>& at, interval run) const {
         return apply_reader<Function, T, std::index_sequence<I...>,
-                            decltype(read<Inner, Varying>(in_slot<I, Children>(children).value, at, run))...>{
-            function, list_of(read<Inner, Varying>(in_slot<I, Children>(children).value, at, run)...)};
+                            decltype(read_operand<lane, Inner, Varying>(in_slot<I, Children>(children).value, at,
+                                                                        run))...>{
+            function, list_of(read_operand<lane, Inner, Varying>(in_slot<I, Children>(children).value, at, run)...)};
     }
 
     void survey(surveyor& found, const reached& through) {
@@ -224,9 +175,7 @@ struct apply_kernel<Function, T, std::index_sequence<I...>, Children...> {
     [[nodiscard]] GATHERFUSE_INLINE bool dense() const {
         if constexpr (fuses_with_some_constants<Function> && fuses)
             if (!Function::fuses_with(convert<T>(child<1>(*this).constant))) return false;
-        return ((gives_lanes<Children, lane> ? is_dense<Inner, Varying>(in_slot<I, Children>(children).value)
-                                             : !depends_on<Children>(Varying)) &&
-                ...);
+        return (is_dense_operand<lane, Inner, Varying>(in_slot<I, Children>(children).value) && ...);
     }
 
     template <size_t Inner, prefetch_request Request, size_t V>

@@ -82,6 +82,8 @@ inline constexpr unsigned affine = 1U << 9U;
 inline constexpr unsigned risky_lookup = 1U << 10U;
 /// Reads stored elements.
 inline constexpr unsigned memory = 1U << 11U;
+/// Its counters are those of a larger nest, and so are neither merged nor put in another order.
+inline constexpr unsigned settled_counters = 1U << 12U;
 }  // namespace has
 
 template <class Kernel>

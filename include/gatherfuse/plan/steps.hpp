@@ -116,10 +116,15 @@ template <class Reducer, class Tree>
                                                                    planned_value* result) {
     const Tree& tree = plan.make<Tree>(given);
     const auto kernel = lower_input<Reducer>(tree, loop_scope<order::rows, Tree::rank>());
-    auto& work = plan.make<total_loop>(
-        nest_of(kernel, loop_extents<order::rows>(tree.shape), plan), int64_t{sizeof(value_t<Reducer>)},
-        reducer_functions_for<Reducer>,
-        total_functions_for<Reducer, counters<Tree::rank>, std::remove_const_t<decltype(kernel)>>, name);
+    using Kernel = std::remove_const_t<decltype(kernel)>;
+    constexpr size_t V = counters<Tree::rank>;
+    // A piece would count its positions from its own corner.
+    using Loop = std::conditional_t<requires { typename Reducer::extreme; }, total_loop, loop_for<total_loop, Kernel>>;
+    auto& work =
+        plan.make<Loop>(nest_of(kernel, loop_extents<order::rows>(tree.shape), plan), int64_t{sizeof(value_t<Reducer>)},
+                        reducer_functions_for<Reducer>, total_functions_for<Reducer, V, Kernel>, name);
+    if constexpr (!std::same_as<Loop, total_loop>)
+        work.view_functions = &total_functions_for<Reducer, V, with_views_t<Kernel, bit(V) - 1>>;
     plan.add_step(step::role::compute, work, result, counters_of_dimensions<order::rows, 0>, check_of(tree));
 }
 

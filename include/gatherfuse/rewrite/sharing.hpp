@@ -39,12 +39,30 @@ template <class Op, node_of<kind::reindex> Child>
     requires(Op::node_kind == kind::reindex)
 inline constexpr size_t weight<term<Op, Child>> = weight<Child>;
 
+/// Whether a tree is integer arithmetic on `arange`s and scalars.
+template <class Node>
+inline constexpr bool is_position = node_of<Node, kind::generated>;
+template <class Op, class First, class... Rest>
+inline constexpr bool is_position<term<Op, First, Rest...>> =
+    node_of<term<Op, First, Rest...>, kind::map, kind::reindex, kind::marker> &&
+    std::same_as<typename Op::value_type, int64_t> && is_position<First> && (is_position<Rest> && ...);
+
+/// Storing one would hide it from the loops that turn it into strides or into a ramp.
+template <class Node>
+concept is_short_position =
+    is_position<Node> && weight<Node> <= tuning::largest_repeated_tree && !has_costly_part<Node>;
+
+/// As an index it mostly vanishes into strides too.
+template <class Op, class Input, is_short_position Index>
+    requires(Op::node_kind == kind::gather)
+inline constexpr size_t weight<term<Op, Input, Index>> = 2 + weight<Input>;
+
 /// A product of two small named parts that have one type, and so may be one part.
 template <class Node>
 inline constexpr bool may_be_square = false;
 template <std::floating_point T, size_t N, marked_as<named_mark> Part>
 inline constexpr bool may_be_square<term<map_op<in_type<fn::multiplies, T>, T, N>, Part, Part>> =
-    weight<Part> <= tuning::largest_squared_tree && !has_costly_part<Part>;
+    weight<Part> <= tuning::largest_repeated_tree && !has_costly_part<Part>;
 
 /// How often a part occurs in a tree.
 struct occurrences {
@@ -53,12 +71,12 @@ struct occurrences {
     int in_full = 0;
     /// More than once in the input of one gather, and so perhaps at the same position.
     bool twice_in_a_gather = false;
-    /// As both factors of a product.
-    bool squared = false;
+    /// As one of the two factors of its square.
+    int squared = 0;
 
     constexpr occurrences operator+(const occurrences& other) const {
         return {anywhere + other.anywhere, in_full + other.in_full, twice_in_a_gather || other.twice_in_a_gather,
-                squared || other.squared};
+                squared + other.squared};
     }
     [[nodiscard]] constexpr occurrences gathered() const { return {anywhere, 0, twice_in_a_gather || in_full > 1}; }
 };
@@ -72,7 +90,7 @@ inline constexpr occurrences occurrences_of<Part, term<Op, Children...>> = [] {
     if constexpr (std::same_as<Part, Node>)
         return occurrences{1, 1};
     else if constexpr (may_be_square<Node> && (std::same_as<Part, Children> && ...))
-        return occurrences{2, 2, false, true};
+        return occurrences{2, 2, false, 2};
     else if constexpr (node_of<Node, kind::gather>)
         return occurrences_of<Part, child_t<0, Node>>.gathered() + occurrences_of<Part, child_t<1, Node>>;
     else
@@ -102,7 +120,7 @@ template <class Part, class Tree, bool Partial, bool FusesSquares>
 constexpr bool is_shared() {
     constexpr occurrences found = occurrences_of<Part, Tree>;
     if (is_costly<Part> && (found.twice_in_a_gather || (Partial && found.in_full > 0))) return true;
-    if (found.anywhere == 2 && found.squared && FusesSquares) return false;
+    if ((found.anywhere == found.squared && FusesSquares) || is_short_position<Part>) return false;
     return computes<Part> && found.anywhere > 1 && found.in_full > 0;
 }
 

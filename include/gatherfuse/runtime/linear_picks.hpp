@@ -185,11 +185,6 @@ private:
         return false;
     }
 
-    static void intersect(any_box& part, const any_box& other) {
-        for (size_t v = 0; v < max_rank; ++v)
-            part[v] = {std::max(part[v].begin, other[v].begin), std::min(part[v].end, other[v].end)};
-    }
-
     /// The least and the greatest value in its part. Nothing if that is empty, or they are too far out.
     [[nodiscard, gnu::noinline, GATHERFUSE_COLD]] std::optional<std::array<int64_t, 2>> extremes_of(
         const result& given) const {

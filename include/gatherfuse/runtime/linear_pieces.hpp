@@ -34,9 +34,22 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
         node.state = node.leaf->first_value;
     }
     shape.nodes = {nodes.begin(), nodes.size()};
+    shape.traits |= has::settled_counters;
 }
 
-/// A store or a reduction that has an index made of `arange`s. In a pass it runs whole, as a plain `Loop` does.
+/// Points the leaves of a `copy` of a `narrowed` nest's kernel into the tensors that a `given` kernel of the `whole`
+/// reads.
+[[GATHERFUSE_APART]] inline void follow_leaves(const nest& narrowed, const kernel_copy& copy, const nest& whole,
+                                               const kernel_copy& given) {
+    for (size_t i = 0; i < whole.leaves.size(); ++i) {
+        const leaf_entry& leaf = narrowed.leaves[i];
+        const int64_t steps = leaf.origin.offset - whole.leaves[i].origin.offset;
+        if (leaf.data != nullptr)
+            point_leaf(copy.own(leaf), displaced(given.own(whole.leaves[i]).address(), steps * leaf.element_size));
+    }
+}
+
+/// A store or a reduction that has an index made of `arange`s.
 template <class Loop>
 class loop_with_linear_picks final : public Loop {
 public:
@@ -48,77 +61,112 @@ public:
     const typename Loop::typed_loops* view_functions = nullptr;
 
     [[GATHERFUSE_COLD]] void simplify() override {
-        if (shape.points() >= tuning::fewest_points_for_pieces)
-            cut_around(linear_picks::interior_of(shape, this->all_counters(), this->all_extents()));
-        if (linear_picks::fold_into_strides(shape, this->all_counters(), this->all_extents())) {
+        const loop_with_linear_picks unsettled(*this);
+        const bool has_only_views = linear_picks::fold_into_strides(shape, this->all_counters(), this->all_extents());
+        if (has_only_views) {
             this->functions_ = view_functions;
             shape.traits &= ~(has::strips_only | has::lookup);
         }
         Loop::simplify();
+        if (!has_only_views && shape.points() >= tuning::fewest_points_for_pieces)
+            cut_around(linear_picks::interior_of(shape, this->all_counters(), this->all_extents()), unsettled);
     }
 
     [[nodiscard, GATHERFUSE_COLD]] loop_report report() const override {
         if (pieces_.size() == 0) return Loop::report();
-        loop_report found = pieces_[0].work->report();
+        loop_report found = report_in_blocks(1);
+        found.threads = shape.threads(tasks().count());
+        return found;
+    }
+
+    [[nodiscard, GATHERFUSE_COLD]] loop_report report_in_blocks(int threads) const override {
+        if (pieces_.size() == 0) return Loop::report_in_blocks(threads);
+        loop_report found = pieces_[0].work->report_in_blocks(threads);
         found.elements = this->elements();
+        found.scratch_bytes = 0;
         found.in_pieces = true;
-        for (const piece& next : pieces_)
-            found.scratch_bytes = std::max(found.scratch_bytes, next.work->report().scratch_bytes);
         return found;
     }
 
     [[GATHERFUSE_COLD]] void run(write_guard guard) override {
         if (pieces_.size() == 0) return Loop::run(guard);
+        const tiling parts = tasks();
         guard();
+        start_blocks(parts.count());
+        parallel_for(parts.count(), shape.threads(parts.count()),
+                     [&](int64_t task, int /*slot*/) { run_block(shape.kernel.begin(), out.data, parts[task], task); });
+        this->finish_blocks(parts.count());
+    }
+
+    [[GATHERFUSE_COLD]] void start_blocks(int64_t count) override {
+        Loop::start_blocks(count);
         for (const piece& next : pieces_) {
-            loop& work = *next.work;
-            work.out.data = displaced(out.data, next.offset);
-            work.stays_cached = this->stays_cached;
-            for (size_t i = 0; i < shape.leaves.size(); ++i) {
-                const leaf_entry& leaf = shape.leaves[i];
-                const int64_t steps = work.shape.leaves[i].origin.offset - leaf.origin.offset;
-                if (leaf.data != nullptr)
-                    point_leaf(work.shape.leaves[i], displaced(leaf.address(), steps * leaf.element_size));
+            next.work->out.data = out.data != nullptr ? displaced(out.data, next.offset) : nullptr;
+            next.work->stays_cached = this->stays_cached;
+            next.work->start_blocks(count);
+        }
+    }
+
+    [[GATHERFUSE_APART]] void run_block(const void* kernel, std::byte* data, const any_box& part,
+                                        int64_t task) const override {
+        if (pieces_.size() == 0) return Loop::run_block(kernel, data, part, task);
+        for (const piece& next : pieces_) {
+            any_box own = part;
+            intersect(own, next.part);
+            bool is_empty = false;
+            for (size_t v = 0; v < shape.counters; ++v) {
+                own[v] = {own[v].begin - next.part[v].begin, own[v].end - next.part[v].begin};
+                is_empty = is_empty || own[v].size() <= 0;
             }
-            work.run([] {});
+            if (is_empty) continue;
+            const nest& inside = next.work->shape;
+            kernel_copy::with(inside, inside.kernel.begin(), [&](const kernel_copy& copy) {
+                follow_leaves(inside, copy, shape, kernel_copy(shape, kernel));
+                next.work->run_block(copy.kernel(), displaced(data, next.offset), own, task);
+            });
         }
     }
 
 private:
     struct piece {
         loop* work;
+        any_box part;
         /// The bytes from the first result of the whole to its own.
         int64_t offset;
     };
 
-    /// The interior comes first. Each piece may be cut again.
-    [[GATHERFUSE_COLD]] void cut_around(const any_box& interior) {
+    [[nodiscard]] tiling tasks() const {
+        return {shape, std::clamp<int64_t>(this->elements() / shape.points(), 1, tuning::task_work) * shape.work(),
+                tuning::fewest_points_for_pieces};
+    }
+
+    /// Each piece starts as the loop that was `unsettled`, and may be cut again. The interior comes first.
+    [[GATHERFUSE_COLD]] void cut_around(const any_box& interior, const loop_with_linear_picks& unsettled) {
         const span<piece> made = shape.memory->template room_for<piece>(2 * shape.counters + 1);
         size_t count = 1;
         any_box rest = whole(shape.loops);
         for (size_t v = 0; v < shape.counters; ++v) {
             for (const interval slab : {interval{0, interior[v].begin}, interval{interior[v].end, shape.loops[v]}}) {
                 rest[v] = slab;
-                if (slab.size() > 0) made[count++] = piece_for(rest);
+                if (slab.size() > 0) made[count++] = piece_for(rest, unsettled);
             }
             rest[v] = interior[v];
         }
         if (count == 1) return;
-        made[0] = piece_for(rest);
-        // An update in place may not fail for lack of memory once a piece is written.
-        for (size_t i = 0; i < count; ++i)
-            if (this->all_counters() == shape.counters && made[i].work->report().scratch_bytes > 0) return;
+        made[0] = piece_for(rest, unsettled);
         pieces_ = {made.begin(), count};
     }
 
-    [[gnu::noinline, GATHERFUSE_COLD]] piece piece_for(const any_box& part) const {
+    [[nodiscard, gnu::noinline, GATHERFUSE_COLD]] piece piece_for(const any_box& part,
+                                                                  const loop_with_linear_picks& unsettled) const {
         auto* const work = ::new (shape.memory->allocate(sizeof(*this), alignof(loop_with_linear_picks)))
-            loop_with_linear_picks(*this);
+            loop_with_linear_picks(unsettled);
+        work->shape = shape;
         narrow_nest(work->shape, part);
         const int64_t offset = offset_at(first_point(part), out.strides, shape.counters) * this->element_size;
-        if (out.data != nullptr) work->out.data = displaced(out.data, offset);
+        work->out = {out.data != nullptr ? displaced(out.data, offset) : nullptr, out.strides};
         work->simplify();
-        return {work, offset};
+        return {work, part, offset};
     }
 
     span<const piece> pieces_{};

@@ -6,6 +6,7 @@
 #include "gatherfuse/core/any_tensor.hpp"
 #include "gatherfuse/core/function_ref.hpp"
 #include "gatherfuse/core/simd.hpp"
+#include "gatherfuse/kernel/strip_functions.hpp"
 #include "gatherfuse/runtime/interleaves.hpp"
 #include "gatherfuse/runtime/locality.hpp"
 #include "gatherfuse/runtime/patterns.hpp"
@@ -93,6 +94,16 @@ template <int64_t Bytes>
     for (int64_t j = 0; j < left; ++j) std::memcpy(to + j * Bytes, from + list[j] * Bytes, Bytes);
 }
 
+/// For single words whose source goes backwards.
+template <class Word>
+[[GATHERFUSE_APART]] void reverse_words(std::byte* to, const std::byte* from, const run_move& move) {
+    constexpr int64_t size = sizeof(Word);
+    for_each_independent({0, move.count}, [=](int64_t j) GATHERFUSE_INLINE_LAMBDA {
+        const auto word = load_vector<Word>(from - j * size);
+        std::memcpy(to + j * size, &word, size);
+    });
+}
+
 /// Fills each run with one element, `Size` bytes at a time. It may write that much past a run's end.
 template <class Word, int64_t Size>
 [[GATHERFUSE_APART]] void repeat_words(std::byte* to, const std::byte* from, const run_move& given) {
@@ -127,6 +138,8 @@ template <bool Listed>
             bytes % 4 == 0 && bytes <= most_picked_bytes && !move.prefetches)
             return std::array{pick_words<4>, pick_words<8>, pick_words<12>,
                               pick_words<16>}[static_cast<size_t>(bytes / 4 - 1)];
+    if (!Listed && move.to_step == bytes && move.from_step == -bytes && (bytes == 4 || bytes == 8))
+        return bytes == 4 ? reverse_words<std::uint32_t> : reverse_words<uint64_t>;
     if (bytes < 4) return bytes == 1 ? move_runs<1, 1, Listed> : move_runs<2, 2, Listed>;
     if (bytes < 8) return bytes == 4 ? move_runs<4, 1, Listed> : move_runs<4, 2, Listed>;
     if (bytes < 16) return bytes == 8 ? move_runs<8, 1, Listed> : move_runs<8, 2, Listed>;

@@ -78,6 +78,7 @@ struct nest {
     /// Merges counters over which every leaf and `out` are evenly spaced, and moves those of extent 1 outwards, so that
     /// rows are as long as they can be. The order in which points are visited stays the same.
     [[gnu::noinline, GATHERFUSE_COLD]] void merge_counters(any_extents& out) {
+        if ((traits & has::settled_counters) != 0) return;
         const auto for_each_strides = [&](function_ref<void(int64_t*, variable_set)> visit) {
             visit(out.data(), ~variable_set{});
             for (const leaf_entry& leaf : leaves)
@@ -115,6 +116,7 @@ struct nest {
 
     /// Orders the counters so that `strides`, which are a leaf's or `out`'s, fall. Those of 0 stay where they are.
     [[gnu::noinline, GATHERFUSE_COLD]] void order_by(const int64_t* strides, any_extents& out) {
+        if ((traits & has::settled_counters) != 0) return;
         // A kernel's type tells the innermost counter apart from the others.
         const size_t end = (traits & has::pointwise) != 0 ? inner() : counters;
         const auto moves = [&](size_t v) { return loops[v] > 1 && strides[v] != 0; };
@@ -257,6 +259,11 @@ private:
     int64_t count_ = 1;
     bool cuts_outer_ = true;
 };
+
+inline void intersect(any_box& part, const any_box& other) {
+    for (size_t v = 0; v < max_rank; ++v, keep_scalar())
+        part[v] = {std::max(part[v].begin, other[v].begin), std::min(part[v].end, other[v].end)};
+}
 
 /// The first point of a box.
 [[GATHERFUSE_APART]] inline any_extents first_point(const any_box& part) {

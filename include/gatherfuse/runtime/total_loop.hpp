@@ -8,12 +8,19 @@
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// A reduction of a whole tensor. Each task has a state, and they are merged in order.
-class total_loop final : public loop {
+class total_loop : public loop {
 public:
+    using typed_loops = total_functions;
+
     [[gnu::noinline, GATHERFUSE_COLD]] total_loop(const nest& counters, int64_t element,
                                                   const reducer_functions& reducer, const total_functions& functions,
                                                   const char* name)
-        : loop(counters, element), reducer_(reducer), functions_(functions), name_(name) {}
+        : loop(counters, element),
+          functions_(&functions),
+          reducer_(reducer),
+          name_(name),
+          states_(static_cast<std::byte*>(shape.memory->allocate(
+              static_cast<size_t>(tuning::max_tasks * reducer_.state_size), alignof(std::max_align_t)))) {}
 
     [[GATHERFUSE_COLD]] void simplify() override {
         if (const leaf_entry* const most_read = shape.main_leaf(1); most_read != nullptr && !reducer_.positional)
@@ -22,12 +29,10 @@ public:
         position_strides_ = row_major_strides(shape.loops);
         layout_ = {.counters = shape.counters, .loops = shape.loops};
         if (shape.loops[shape.inner()] >= tuning::batches_for_a_fused_total * reducer_.simd_width &&
-            shape.fuses(functions_.fits))
+            shape.fuses(functions_->fits))
             layout_.cover(tuning::fused_total_points);
         else
             strips_ = compile_strips(shape, layout_, strip_program::results::values, in_loop_order);
-        states_ = static_cast<std::byte*>(shape.memory->allocate(
-            static_cast<size_t>(tuning::max_tasks * reducer_.state_size), alignof(std::max_align_t)));
     }
 
     [[nodiscard, GATHERFUSE_COLD]] loop_report report() const override {
@@ -73,22 +78,28 @@ public:
         reducer_.finish(states_, 1, shape.points(), out.data);
     }
 
+protected:
+    [[nodiscard]] size_t all_counters() const { return shape.counters; }
+    [[nodiscard]] any_extents all_extents() const { return shape.loops; }
+
+    const total_functions* functions_;
+
 private:
     void add_fused(const void* kernel, const any_box& part, std::byte* state) const {
         // A row leaves one batch for several, or for the few elements at its end.
         void* const totals = __builtin_alloca(static_cast<size_t>(
             (layout_.points() / tuning::batches_for_a_fused_total + reducer_.simd_width) * reducer_.input_size));
         for_each_strip(layout_, part, [&](const any_box& strip) {
-            reducer_.along(state, totals, 1, functions_.rows(kernel, strip, totals), 0);
+            reducer_.along(state, totals, 1, functions_->rows(kernel, strip, totals), 0);
         });
     }
 
     [[nodiscard]] std::byte* state_of(int64_t task) const { return states_ + task * reducer_.state_size; }
 
     const reducer_functions& reducer_;
-    const total_functions& functions_;
     const char* name_;
-    std::byte* states_ = nullptr;
+    /// A copy of the loop shares them.
+    std::byte* states_;
     any_extents position_strides_{};
     strip_layout layout_{};
     /// Null if the fused loop is used.

@@ -1,0 +1,131 @@
+#pragma once
+
+// How the operands of a function reach the lanes that it computes in, in a fused loop.
+
+#include "gatherfuse/kernel/ramps.hpp"
+
+namespace gf::inline GATHERFUSE_BUILD::detail {
+
+/// A tuple that is a plain aggregate.
+template <class First, class... Rest>
+struct reader_list {
+    First first;
+    reader_list<Rest...> rest;
+};
+template <class Last>
+struct reader_list<Last> {
+    Last first;
+};
+
+template <size_t I, class List>
+GATHERFUSE_INLINE const auto& nth(const List& list) {
+    if constexpr (I == 0)
+        return list.first;
+    else
+        return nth<I - 1>(list.rest);
+}
+
+template <class First, class... Rest>
+GATHERFUSE_INLINE reader_list<First, Rest...> list_of(First first, Rest... rest) {
+    if constexpr (sizeof...(Rest) == 0)
+        return {first};
+    else
+        return {first, list_of(rest...)};
+}
+
+/// The type of the lanes that a kernel computes in, if it is a comparison; else that of its values.
+template <class Kernel>
+struct lanes_of_kernel {
+    using type = value_t<Kernel>;
+};
+template <class Kernel>
+    requires std::same_as<value_t<Kernel>, bool> && requires { typename Kernel::lane; }
+struct lanes_of_kernel<Kernel> {
+    using type = typename Kernel::lane;
+};
+
+/// Whether a fused loop gets batches of `Lane` from a kernel without putting them together lane by lane.
+template <class Kernel, class Lane>
+concept gives_lanes =
+    std::same_as<typename lanes_of_kernel<Kernel>::type, Lane> || Kernel::uses == 0 ||
+    (widens_to<value_t<Kernel>, Lane> && !std::same_as<value_t<Kernel>, bool> && !contains<Kernel>(has::arithmetic));
+
+/// `&&`, `||` or `!` of flags has no lanes of its own. Its operands must give those of the function that takes it.
+template <class Function, class... Children>
+inline constexpr bool joins_masks = false;
+template <class Operator, class... Children>
+inline constexpr bool joins_masks<in_type<fn::logic<Operator>, bool>, Children...> =
+    (std::same_as<value_t<Children>, bool> && ...);
+
+template <class Operator, class... Readers>
+struct mask_reader {
+    using value_type = bool;
+    template <class Lane>
+    static constexpr bool native = true;
+    reader_list<Readers...> children;
+
+    template <bool Dense, class... Picked>
+    [[nodiscard]] GATHERFUSE_INLINE bool at(int64_t j, Picked... picked) const {
+        return joined([&](const auto& child)
+                          GATHERFUSE_INLINE_LAMBDA { return child.template at<Dense>(j, picked...); }) != 0;
+    }
+    template <class Lane, class... Picked>
+    [[nodiscard]] GATHERFUSE_INLINE xsimd::batch_bool<Lane> simd(auto j, const Picked&... picked) const {
+        return joined([&](const auto& child) GATHERFUSE_INLINE_LAMBDA { return load_mask<Lane>(child, j, picked...); });
+    }
+    GATHERFUSE_INLINE void prefetch(int64_t j, int64_t count) const { children.first.prefetch(j, count); }
+
+private:
+    [[nodiscard]] GATHERFUSE_INLINE auto joined(const auto& value_of) const {
+        if constexpr (sizeof...(Readers) == 1)
+            return Operator{}(value_of(children.first));
+        else
+            return Operator{}(value_of(children.first), value_of(children.rest.first));
+    }
+};
+
+/// An operand of any other type, such as a mask, suits a fused loop if it is the same all along a row. The types tell
+/// only whether it may be: whether it lacks one of the variables that its function `Uses`. So does a ramp.
+template <class Kernel, class Lane, variable_set Uses>
+inline constexpr bool may_give_lanes =
+    gives_lanes<Kernel, Lane> || Kernel::uses != Uses || gives_ramp<Kernel, Lane, std::bit_floor(Uses)>;
+template <class Function, class Positions, class... Children, class Lane, variable_set Uses>
+    requires joins_masks<Function, Children...>
+inline constexpr bool may_give_lanes<apply_kernel<Function, bool, Positions, Children...>, Lane, Uses> =
+    (may_give_lanes<Children, Lane, Uses> && ...);
+
+template <class Lane, size_t Inner, variable_set Varying, class Kernel>
+GATHERFUSE_INLINE bool is_dense_operand(const Kernel& kernel) {
+    if constexpr (gives_lanes<Kernel, Lane>)
+        return is_dense<Inner, Varying>(kernel);
+    else
+        return !depends_on<Kernel>(Varying) || gives_ramp < Kernel, Lane, Varying & ~unit_steps > ;
+}
+
+template <class Lane, size_t Inner, variable_set Varying, class Function, size_t... I, class... Children>
+    requires joins_masks<Function, Children...>
+GATHERFUSE_INLINE bool is_dense_operand(
+    const apply_kernel<Function, bool, std::index_sequence<I...>, Children...>& kernel) {
+    return (is_dense_operand<Lane, Inner, Varying>(in_slot<I, Children>(kernel.children).value) && ...);
+}
+
+template <class Lane, size_t Inner, variable_set Varying, class Kernel, size_t V>
+GATHERFUSE_INLINE auto read_operand(const Kernel& kernel, const point<V>& at, interval run) {
+    if constexpr (gives_ramp < Kernel, Lane, Varying & ~unit_steps >)
+        return ramp_reader<decltype(read<Inner, Varying>(kernel, at, run)),
+                           typename relation_of_kernel<Kernel>::type>::of(read<Inner, Varying>(kernel, at, run), run);
+    else
+        return read<Inner, Varying>(kernel, at, run);
+}
+
+template <class Lane, size_t Inner, variable_set Varying, class Operator, size_t... I, class... Children, size_t V>
+    requires(joins_masks<in_type<fn::logic<Operator>, bool>, Children...> && (depends_on<Children>(Varying) || ...))
+GATHERFUSE_INLINE auto read_operand(
+    const apply_kernel<in_type<fn::logic<Operator>, bool>, bool, std::index_sequence<I...>, Children...>& kernel,
+    const point<V>& at, interval run) {
+    return mask_reader<Operator, decltype(read_operand<Lane, Inner, Varying>(
+                                     in_slot<I, Children>(kernel.children).value, at, run))...>{
+        list_of(read_operand<Lane, Inner, Varying>(in_slot<I, Children>(kernel.children).value, at, run)...)};
+}
+
+}  // namespace gf::inline GATHERFUSE_BUILD::detail
