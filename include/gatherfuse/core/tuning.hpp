@@ -243,6 +243,15 @@ inline constexpr int64_t split_element_bytes = 4 * cache_line, split_row_bytes =
 /// more pay from the second.
 inline constexpr int64_t updates_for_two_copies = 8, updates_for_more_copies = 64;
 inline constexpr int64_t max_private_copies = 64;
+/// A copy that stays in a core's caches pays sooner: from this many entries for each of its lines. In a pass an entry
+/// takes longer, and the second figure is enough.
+inline constexpr int64_t entries_for_a_copied_line = 128, entries_for_a_copied_line_in_a_pass = 48;
+/// A thread fills copies of up to this size in all, or one larger one, before they are merged.
+inline constexpr int64_t copied_bytes_of_a_thread = private_cache_bytes / 4;
+/// The keys of up to this many stretches of entries are surveyed, to see if each thread could keep to its own. An owner
+/// needs the second figure of stretches, and each of those the third figure of elements.
+inline constexpr int64_t most_surveyed_stretches = 512, fewest_stretches_of_an_owner = 4,
+                         shortest_surveyed_stretch = 4096;
 /// Up to this many copies, or parts of a split, are too few for a large machine, which also partitions the entries.
 inline constexpr int64_t most_partitioned_parts = 16;
 /// The keys that an index reaches are noted in a byte each, if there are at most this many for each of its entries.

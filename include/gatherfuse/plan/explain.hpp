@@ -30,8 +30,13 @@ GATHERFUSE_ENTRANCE inline std::string describe(const program& plan) {
                             layout.how == pass_layout::kind::lagging ? ", each written a turn late\n" : "\n");
         steps.for_each_step([&](const step& next) {
             const int sharing = in_blocks ? layout.threads_of(next) : 0;
-            loop_report loop = in_blocks ? next.work->report_in_blocks(sharing) : next.work->report();
+            const bool copies = layout.how == pass_layout::kind::by_copies && next.does == step::role::update;
+            loop_report loop = in_blocks ? next.work->report_in_blocks(copies ? 0 : sharing) : next.work->report();
             if (in_blocks) loop.threads = sharing, loop.scratch_bytes = 0;
+            if (copies) loop.what = "scatter, into private copies";
+            if (copies && pass_layout::starts_updates(next, steps))
+                loop.scratch_bytes =
+                    layout.copies.scratch_bytes() / layout.copies.bytes * next.update().copied().bytes();
             if (layout.owners > 1 && next.does == step::role::update)
                 loop.scratch_bytes = 2 * layout.partition_for(next, steps).scratch_bytes();
             text += message(in_blocks ? "  loop: " : "loop: ", loop.what, ", ", loop.elements, " elements, SIMD width ",

@@ -17,11 +17,14 @@ struct pass_layout {
         lagging,
         /// Different blocks may scatter to one place. Threads compute a wave of blocks while the wave before is
         /// scattered, in order, by the owners of its keys.
-        by_waves
+        by_waves,
+        /// The same, but the destinations are small, and each task has a private copy of them.
+        by_copies
     };
 
     kind how = kind::by_blocks;
     int64_t block_rows = 1;
+    int64_t block_bytes = 0;
     /// The rows whose blocks are held together: those of a block or of a wave.
     int64_t held_rows = 1;
     int64_t held_bytes = 0;
@@ -32,6 +35,9 @@ struct pass_layout {
     bool scatters = false;
     /// Two scatters have one destination, and so must take turns on each block even in a wave.
     bool interleaves = false;
+    /// By waves, unless the keys turn out to be local.
+    bool surveys = false;
+    copy_plan copies;
 
     pass_layout() = default;
     [[gnu::noinline, GATHERFUSE_COLD]] explicit pass_layout(const pass& steps) {
@@ -67,11 +73,14 @@ struct pass_layout {
             // Each task keeps blocks until all have finished. It sums nothing, so no bit depends on how many there are.
             tasks = threads =
                 static_cast<int>(std::clamp<int64_t>(steps.rows / block_rows / lagging_blocks, 1, threads));
-        } else if (scatters && threads > 1) {
+        } else if (scatters && tasks > 1 && rows_meet(steps) && !takes_copies(steps) && threads > 1) {
             share_scatters(steps, blocks);
         }
         held_rows = how == kind::by_waves ? tasks * block_rows : block_rows;
-        steps.for_each_step([&](const step& next) { held_bytes += bytes_for(*next.result, steps); });
+        steps.for_each_step([&](const step& next) {
+            block_bytes += whole_lines(block_rows * row_bytes(*next.result, steps));
+            held_bytes += bytes_for(*next.result, steps);
+        });
     }
 
     [[nodiscard]] static int64_t row_bytes(const planned_value& value, const pass& steps) {
@@ -92,6 +101,19 @@ struct pass_layout {
         return plan;
     }
 
+    /// The first of the scatters that write where this one does.
+    [[nodiscard, gnu::noinline, GATHERFUSE_COLD]] static const step& first_to_update(const step& scatter,
+                                                                                     const pass& steps) {
+        const step* other = steps.first;
+        while (other->does != step::role::update || other->result->home != scatter.result->home)
+            other = other->next_in_pass;
+        return *other;
+    }
+
+    [[nodiscard]] static bool starts_updates(const step& next, const pass& steps) {
+        return next.does == step::role::update && &first_to_update(next, steps) == &next;
+    }
+
     [[nodiscard]] int threads_of(const step& next) const {
         return how == kind::by_waves && next.does == step::role::update ? owners : threads;
     }
@@ -102,29 +124,71 @@ struct pass_layout {
     }
 
 private:
-    [[GATHERFUSE_COLD]] void share_scatters(const pass& steps, int64_t blocks) {
-        const auto sharing = static_cast<int>(std::clamp<int64_t>(blocks / tuning::fewest_waves, 1, threads));
-        bool rows_meet = false;
-        int64_t most = sharing;
+    /// Whether different blocks may scatter to one place.
+    [[GATHERFUSE_COLD]] static bool rows_meet(const pass& steps) {
+        bool meet = false;
         steps.for_each_step([&](const step& next) {
             if (next.does != step::role::update) return;
             const updating_loop& scatter = next.update();
-            rows_meet = rows_meet || !scatter.destination.is_row_major() ||
-                        rows_in_step(scatter, scatter.out.strides.data(), *next.result) % steps.rows != 0;
-            const partition_plan own = scatter.owners_among(sharing, steps.rows);
-            most = own.deals && own.chunk * block_rows <= tuning::largest_chunk ? std::min(most, own.buckets) : 1;
-            for (const step* other = steps.first; other != &next; other = other->next_in_pass) {
-                if (other->does != step::role::update || other->result->home != next.result->home) continue;
-                interleaves = true;
-                // Each place must have one owner, whichever scatter reaches it.
-                const bool agree = other->update().destination.is(scatter.destination);
-                rows_meet = rows_meet || !agree;
-                if (!agree || other->update().key_stride != scatter.key_stride ||
-                    other->update().owners_among(sharing, steps.rows).shift != own.shift)
-                    most = 1;
-            }
+            meet = meet || !scatter.destination.is_row_major() ||
+                   rows_in_step(scatter, scatter.out.strides.data(), *next.result) % steps.rows != 0 ||
+                   !first_to_update(next, steps).update().destination.is(scatter.destination);
         });
-        if (!rows_meet) return;
+        return meet;
+    }
+
+    /// Copies change the order of a sum, so this follows from sizes alone. Too few would cap a large machine.
+    [[GATHERFUSE_COLD]] bool takes_copies(const pass& steps) {
+        int64_t bytes = 0;
+        int64_t lines = 0;
+        for (const step* next = steps.first; next != nullptr; next = next->next_in_pass) {
+            if (next->does != step::role::update) continue;
+            const updating_loop& scatter = next->update();
+            const updating_loop& first = first_to_update(*next, steps).update();
+            const copied_destination own = scatter.copied();
+            if (own.monoid == nullptr || own.size == 0 || !first.destination.is(scatter.destination)) return false;
+            bytes += &first == &scatter ? own.bytes() : 0;
+            lines += scatter.updated_lines();
+        }
+        const int64_t most =
+            std::min(tasks, cached_copies_for(lines / tuning::entries_for_a_copied_line_in_a_pass, bytes));
+        if (most < std::min(tasks, tuning::most_owners)) return false;
+        how = kind::by_copies;
+        tasks = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(most)));
+        threads = static_cast<int>(std::min<int64_t>(threads, tasks));
+        copies = {tasks, bytes, threads};
+        return true;
+    }
+
+    /// A block that several owners share is computed by each, so it must leave nothing behind, and call nothing that
+    /// could tell. The keys are surveyed before any block is computed.
+    [[GATHERFUSE_COLD]] static bool may_be_surveyed(const step& next) {
+        const nest& shape = next.work->shape;
+        if ((shape.traits & has::observable) != 0) return false;
+        if (next.does != step::role::update) return next.result->where == planned_value::place::blocks;
+        return !any_leaf({shape.leaves.begin(), shape.key_leaves}, [](const leaf_entry& leaf) {
+            return leaf.origin.value != nullptr && leaf.origin.value->in_pass;
+        });
+    }
+
+    [[GATHERFUSE_COLD]] void share_scatters(const pass& steps, int64_t blocks) {
+        const auto sharing = static_cast<int>(std::clamp<int64_t>(blocks / tuning::fewest_waves, 1, threads));
+        int64_t most = sharing;
+        surveys = sharing > 1;
+        steps.for_each_step([&](const step& next) {
+            surveys = surveys && may_be_surveyed(next);
+            if (next.does != step::role::update) return;
+            const updating_loop& scatter = next.update();
+            const updating_loop& first = first_to_update(next, steps).update();
+            const partition_plan own = scatter.owners_among(sharing, steps.rows);
+            interleaves = interleaves || &first != &scatter;
+            // Each place must have one owner, whichever scatter reaches it.
+            const bool agree = first.destination.is(scatter.destination) && first.key_stride == scatter.key_stride;
+            const bool deals = agree && own.deals && own.chunk * block_rows <= tuning::largest_chunk &&
+                               first.owners_among(sharing, steps.rows).shift == own.shift;
+            most = deals ? std::min(most, own.buckets) : 1;
+            surveys = surveys && agree && scatter.owners_among(tuning::most_owners, steps.rows).deals;
+        });
         threads = 1;
         if (sharing == 1) return;
         how = kind::by_waves;

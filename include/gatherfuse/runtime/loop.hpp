@@ -2,9 +2,9 @@
 
 // What a plan knows of a loop. There is one class for each kind, such as a store, a reduction or a scatter.
 
-#include "gatherfuse/kernel/scatter_strips.hpp"
 #include "gatherfuse/runtime/nest.hpp"
 #include "gatherfuse/runtime/partition.hpp"
+#include "gatherfuse/runtime/private_copies.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
@@ -50,7 +50,8 @@ public:
     [[nodiscard]] virtual bool runs_in_blocks() const = 0;
     /// As it is run in a pass, on that many threads.
     [[nodiscard]] virtual loop_report report_in_blocks(int /*threads*/) const { return report(); }
-    /// A scatter is told how many threads share out its keys, and any other loop how many tasks share out its rows.
+    /// A scatter is told how many threads share out its keys, or 0 if no number of threads would. Any other loop is
+    /// told how many tasks share out its rows.
     virtual void start_blocks(int64_t /*tasks*/) {}
     /// Runs `part` as a part of `task`, with `kernel` and `data` in place of its own. A task's parts come in order.
     virtual void run_block(const void* kernel, std::byte* data, const any_box& part, int64_t task) const = 0;
@@ -88,6 +89,14 @@ public:
     virtual void sort_block(const void* /*kernel*/, const partition& /*parts*/, int64_t /*block*/) const {}
     virtual void run_bucket(const void* /*kernel*/, const partition& /*parts*/, int64_t /*bucket*/,
                             interval /*blocks*/) const {}
+    /// Or these two do, if its keys turn out to be local: see `local_owners`. The `rows` are among `all_rows`.
+    virtual void mark_zones(interval /*rows*/, int64_t /*all_rows*/, std::uint8_t* /*marks*/) const {}
+    virtual void run_zones(const void* /*kernel*/, const any_box& /*part*/, interval /*zones*/) const {}
+
+    /// Its destination, if `run_block` may be given a private copy in place of that.
+    [[nodiscard]] virtual copied_destination copied() const { return {}; }
+    /// How many cache lines its entries update, counting each time.
+    [[nodiscard]] virtual int64_t updated_lines() const { return 0; }
 
     /// Null if its reduction has no identity.
     [[nodiscard]] virtual const monoid_functions* monoid() const = 0;

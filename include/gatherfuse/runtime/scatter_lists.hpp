@@ -277,15 +277,28 @@ private:
     evaluate_strips(*job.key_strips, job.kernel, part, visit);
 }
 
-/// Applies the entries of `part` whose keys are that `owner`'s, in order. A list ends where its plane does, unless all
-/// are one. Each of the `owners` is dealt many ranges, which evens out their shares where low keys are the commonest.
-[[GATHERFUSE_APART]] inline void scatter_in_order(const scatter_job& job, const any_box& part, int64_t owner,
-                                                  int64_t owners) {
-    const auto shift =
-        static_cast<unsigned>(std::bit_width(static_cast<uint64_t>(job.keys / (tuning::ranges_of_an_owner * owners))));
-    const auto owns = [=, owned = share_of(int64_t{1} << 32, owners, owner)](int64_t key) GATHERFUSE_INLINE_LAMBDA {
-        return owned.holds(static_cast<int64_t>(static_cast<uint64_t>(key >> shift) * golden_ratio >> 32U) | key >> 63);
-    };
+/// The keys that one thread applies: a range of them, or a hand of many short ranges.
+struct owned_keys {
+    interval range;
+    /// Unless it is the range itself that they must be in, keys lose this many bits and are hashed to 32.
+    unsigned shift = 0;
+    uint64_t factor = uint64_t{1} << 32U;
+
+    /// Dealing evens out the `owners`' shares where low keys are the commonest.
+    static owned_keys dealt(int64_t keys, int64_t owners, int64_t owner) {
+        const auto length = static_cast<uint64_t>(keys / (tuning::ranges_of_an_owner * owners));
+        return {share_of(int64_t{1} << 32, owners, owner), static_cast<unsigned>(std::bit_width(length)), golden_ratio};
+    }
+
+    GATHERFUSE_INLINE bool operator()(int64_t key) const {
+        return range.holds(static_cast<int64_t>(static_cast<uint64_t>(key >> shift) * factor >> 32U) | key >> 63);
+    }
+};
+
+/// Applies the entries of `part` in order: all, or those whose keys are `owned`. A list ends where its plane does,
+/// unless all are one.
+[[GATHERFUSE_APART]] inline void scatter_in_order(const scatter_job& job, const any_box& part,
+                                                  const owned_keys* owned) {
     any_box plane = part;
     list_applier::with(job, plane, [&](const list_applier& lists) {
         entry_collector collected(job, lists);
@@ -300,8 +313,8 @@ private:
                                            at[job.listed] + (job.is_paired ? (at[0] - part[0].begin) << pair_shift : 0),
                                        step = job.listed == job.entry ? 1 : 0](int64_t i) { return first + i * step; };
                 const auto key_at = [=](int64_t i) { return keys[i]; };
-                if (owners > 1)
-                    collected.add(entries.size(), entry_at, key_at, owns);
+                if (owned != nullptr)
+                    collected.add(entries.size(), entry_at, key_at, *owned);
                 else
                     collected.add(entries.size(), entry_at, key_at, is_kept);
                 if (entries.end == part[job.entry].end && !job.is_one_list) collected.flush();

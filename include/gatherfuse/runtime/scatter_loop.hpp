@@ -6,6 +6,7 @@
 #include "gatherfuse/runtime/scatter_backup.hpp"
 #include "gatherfuse/runtime/scatter_forgetting.hpp"
 #include "gatherfuse/runtime/scatter_groups.hpp"
+#include "gatherfuse/runtime/scatter_local.hpp"
 #include "gatherfuse/runtime/scatter_panels.hpp"
 #include "gatherfuse/runtime/scatter_strategy.hpp"
 
@@ -112,6 +113,23 @@ public:
     [[GATHERFUSE_COLD]] void run_bucket(const void* kernel, const partition& parts, int64_t bucket,
                                         interval blocks) const override {
         scatter_bucket(job_for(kernel, out.data), parts, bucket, blocks);
+    }
+
+    [[GATHERFUSE_COLD]] void mark_zones(interval rows, int64_t all_rows, std::uint8_t* marks) const override {
+        mark_zones_of(job_for(shape.kernel.begin(), out.data), rows, all_rows, marks);
+    }
+
+    [[GATHERFUSE_COLD]] void run_zones(const void* kernel, const any_box& part, interval zones) const override {
+        scatter_zones(job_for(kernel, out.data), part, zones);
+    }
+
+    [[nodiscard, GATHERFUSE_COLD]] copied_destination copied() const override {
+        return {facts_.gapless ? monoid() : nullptr, displaced(out.data, -before_start_), facts_.destination_size,
+                element_size};
+    }
+
+    [[nodiscard, GATHERFUSE_COLD]] int64_t updated_lines() const override {
+        return detail::updated_lines(job_for(nullptr, nullptr));
     }
 
     [[GATHERFUSE_COLD]] bool starts_from(const void* element) override {
@@ -323,9 +341,11 @@ private:
     /// Applies the points of `part` whose keys are one `owner`'s.
     [[GATHERFUSE_APART]] void scatter_box(const scatter_job& job, const scatter_strategy& chosen, const any_box& part,
                                           int64_t owner = 0, int64_t owners = 1) const {
-        if (!goes_directly(chosen))
-            return job.wide ? scatter_in_order(job, part, owner, owners)
-                            : scatter_by_strips(job, part, share_of(job.keys, owners, owner), chosen.may_be_shared);
+        if (!goes_directly(chosen)) {
+            if (!job.wide) return scatter_by_strips(job, part, share_of(job.keys, owners, owner), chosen.may_be_shared);
+            const owned_keys owned = owned_keys::dealt(job.keys, owners, owner);
+            return scatter_in_order(job, part, owners > 1 ? &owned : nullptr);
+        }
         scatter_target target{job.out, key_stride, {}};
         if (!job.functions.moves_rows)
             target.sweep = sweep_of(job.out.data, element_size, out.strides.data(), shape.inner(), job.keys,
@@ -346,8 +366,8 @@ private:
         guard();
         forget_self(job);
         if (chosen.how == how::grouped)
-            return scatter_by_partition(job, {0, shape.loops[shape.lead()]}, chosen.grouping,
-                                        static_cast<int>(chosen.tasks), scratch.as<std::byte>());
+            return scatter_grouped(job, {0, shape.loops[shape.lead()]}, chosen.grouping, static_cast<int>(chosen.tasks),
+                                   scratch.as<std::byte>());
         const bool splits = chosen.how == how::split;
         parallel_for(chosen.tasks, shape.threads(chosen.tasks), [&](int64_t task, int /*slot*/) {
             any_box part = whole(shape.loops);
@@ -368,35 +388,19 @@ private:
     }
 
     [[GATHERFUSE_COLD]] void run_private_copies(const scatter_job& job, const scatter_strategy& chosen,
-                                                std::byte* copies) const {
-        const int64_t size = facts_.destination_size;
-        const bool partitions = chosen.grouping.slab > 0;
-        const auto for_each_piece = [&](function_ref<void(int64_t offset, int64_t count)> visit) {
-            const int64_t length = tuning::task_work / chosen.tasks;
-            parallel_for(ceil_div(size, length), [&](int64_t piece, int /*slot*/) {
-                visit(piece * length * element_size, std::min(length, size - piece * length));
-            });
-        };
-        if (partitions)
-            for_each_piece([&](int64_t offset, int64_t count) {
-                for (int64_t copy = 0; copy < chosen.tasks; ++copy)
-                    monoid()->clear(copies + copy * span_ + offset, 1, count);
-            });
-        parallel_for(chosen.tasks, partitions ? 1 : shape.threads(chosen.tasks), [&](int64_t copy, int /*slot*/) {
+                                                std::byte* scratch) const {
+        const copied_destination own = copied();
+        const private_copies copies({&own, 1}, chosen.copies, scratch);
+        copies.fill([&](int64_t share, std::byte* copy, int /*slot*/) {
             any_box part = whole(shape.loops);
-            part[chosen.cut] = share_of(shape.loops[chosen.cut], chosen.tasks, copy);
-            const scatter_job own = job_for(job.kernel, copies + copy * span_ + before_start_);
-            if (partitions)
-                return scatter_by_partition(own, part[chosen.cut], chosen.grouping, shape.threads(tuning::max_tasks),
-                                            copies + chosen.scratch_bytes - chosen.grouping.scratch_bytes());
-            monoid()->clear(copies + copy * span_, 1, size);
-            scatter_box(own, chosen, part);
+            part[chosen.cut] = share_of(shape.loops[chosen.cut], chosen.tasks, share);
+            const scatter_job into_copy = job_for(job.kernel, copy + before_start_);
+            if (chosen.grouping.slab == 0) return scatter_box(into_copy, chosen, part);
+            scatter_grouped(into_copy, part[chosen.cut], chosen.grouping, shape.threads(tuning::max_tasks),
+                            scratch + chosen.copies.scratch_bytes());
         });
         forget_self(job);
-        for_each_piece([&](int64_t offset, int64_t count) {
-            for (int64_t copy = 0; copy < chosen.tasks; ++copy)
-                monoid()->merge(job.out.data - before_start_ + offset, 1, copies + copy * span_ + offset, count);
-        });
+        copies.deliver();
     }
 
     scatter_setup setup_;

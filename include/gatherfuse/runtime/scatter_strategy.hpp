@@ -4,6 +4,7 @@
 // alone, so that it rounds the same way on any number of threads. The ways that keep each key's updates in the index's
 // order may follow the number of threads.
 
+#include "gatherfuse/runtime/private_copies.hpp"
 #include "gatherfuse/runtime/scatter_buckets.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
@@ -55,6 +56,7 @@ struct scatter_strategy {
     bool by_keys = false;
     /// For `grouped`, and for `private_copies` that are too few for the threads. It comes last in the scratch.
     partition_plan grouping{};
+    copy_plan copies{};
     /// This strategy does not use the direct loops, or one that more threads would pick does not. NaNs must then come
     /// out the same, so neither uses them.
     bool may_be_shared = false;
@@ -164,20 +166,29 @@ inline scatter_strategy by_partition(const partition_plan& grouping, int threads
                : split;
 }
 
+/// How many cache lines its entries update, counting each time.
+[[gnu::noinline, GATHERFUSE_COLD]] inline int64_t updated_lines(const scatter_job& job) {
+    const int64_t together = job.step() == 1 ? std::max<int64_t>(1, tuning::cache_line / job.element_size) : 1;
+    return job.shape.points() / std::min(job.columns(), together);
+}
+
 [[GATHERFUSE_COLD]] inline scatter_strategy by_private_copies(const scatter_job& job, const scatter_facts& facts) {
     if (job.functions.monoid == nullptr || !facts.gapless) return {};
     const any_extents& loops = job.shape.loops;
     const auto cut = static_cast<size_t>(std::max_element(loops.begin(), loops.end()) - loops.begin());
     const int64_t bytes = facts.destination_size * job.element_size;
     const int64_t updates = job.shape.points() / facts.destination_size;
-    const int64_t worthwhile = std::max(std::min<int64_t>(2, updates / tuning::updates_for_two_copies),
-                                        updates / tuning::updates_for_more_copies);
+    const int64_t worthwhile = std::max(
+        {std::min<int64_t>(2, updates / tuning::updates_for_two_copies), updates / tuning::updates_for_more_copies,
+         cached_copies_for(updated_lines(job) / tuning::entries_for_a_copied_line, bytes)});
     const int64_t most =
         std::min({worthwhile, (facts.index_bytes - tuning::cache_line) / bytes,
                   job.shape.points() / (tuning::task_work / job.shape.work()), loops[cut], tuning::max_private_copies});
     if (most < 2) return {};
     const auto copies = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(most)));
-    scatter_strategy chosen{scatter_strategy::kind::private_copies, copies, copies * bytes, cut};
+    scatter_strategy chosen{scatter_strategy::kind::private_copies, copies, 0, cut};
+    chosen.copies = {copies, whole_lines(bytes), job.shape.threads(copies)};
+    chosen.scratch_bytes = chosen.copies.scratch_bytes();
     if (copies > tuning::most_partitioned_parts || cut != job.shape.lead() ||
         job.shape.points() < copies * tuning::least_ranged_work)
         return chosen;
@@ -187,7 +198,8 @@ inline scatter_strategy by_partition(const partition_plan& grouping, int threads
     chosen.may_be_shared = partitions || (grouping.slab > 0 && !job.functions.is_integral);
     if (partitions) {
         chosen.grouping = grouping;
-        chosen.scratch_bytes = whole_lines(chosen.scratch_bytes) + grouping.scratch_bytes();
+        chosen.copies.threads = 1;
+        chosen.scratch_bytes = chosen.copies.scratch_bytes() + grouping.scratch_bytes();
     }
     return chosen;
 }
@@ -241,9 +253,10 @@ inline scatter_strategy by_partition(const partition_plan& grouping, int threads
     return groups ? by_partition(grouping, threads) : chosen;
 }
 
-/// For a scatter in a pass, on that many threads. The pass sets the slab and the chunk of its grouping.
+/// For a scatter in a pass, whose keys that many threads share out. The pass sets the slab and the chunk of its
+/// grouping.
 [[gnu::noinline, GATHERFUSE_COLD]] inline scatter_strategy within_pass(const scatter_job& job, int threads) {
-    if (job.shape.points() < tuning::least_ranged_work || job.places > 0 ||
+    if (threads == 0 || job.shape.points() < tuning::least_ranged_work || job.places > 0 ||
         job.keys > std::numeric_limits<partition_plan::key_in_bucket>::max())
         return {};
     const int64_t key_bytes = job.wide ? job.entry_bytes() : job.columns() * job.element_size;
