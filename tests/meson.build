@@ -26,7 +26,7 @@ example_programs = [joined_examples] + separate_examples
 # which ThreadSanitizer would not allow.
 quick = {
   'smoke': executable('smoke', 'worked_examples.cpp', 'operands.cpp', 'guest.cpp', dependencies: testing, override_options: together),
-  'threads': executable('threads', 'threads.cpp', dependencies: [testing, tbb], override_options: optimised),
+  'threads': executable('threads', 'threads.cpp', 'key_patterns.cpp', dependencies: [testing, tbb], override_options: together + optimised),
 }
 
 # Each file can also be built and run by itself.

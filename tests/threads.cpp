@@ -6,6 +6,7 @@
 #include <cstring>
 #include <thread>
 
+#include "support/backwards_pool.hpp"
 #include "support/loops_run.hpp"
 #include "support/reference.hpp"
 
@@ -38,25 +39,6 @@ ref::array lopsided(ref::generator& random, int64_t count, int64_t size) {
     for (size_t i = 0; i < index.data.size(); i += 2) index.data[i] = 3;
     return index;
 }
-
-/// Starts threads for each call, and hands out the tasks from the last to the first.
-struct backwards_pool {
-    int workers;
-    int calls = 0;
-
-    [[nodiscard]] int concurrency() const { return workers; }
-    template <class Task>
-    void run(int64_t tasks, const Task& task) {
-        ++calls;
-        std::atomic<int64_t> left{tasks};
-        std::vector<std::jthread> threads;
-        threads.reserve(static_cast<size_t>(workers));
-        for (int worker = 0; worker < workers; ++worker)
-            threads.emplace_back([&, worker] {
-                for (int64_t next = --left; next >= 0; next = --left) task(next, worker);
-            });
-    }
-};
 
 /// A pass of several loops, panels, a scatter and a total.
 template <class Pool>

@@ -199,6 +199,8 @@ inline constexpr int64_t narrowest_totalled_row_bytes = cache_line;
 inline constexpr int64_t most_columns_read_down = 512, rows_read_side_by_side = 8;
 /// The results of a reduction that are worked on at once. Their states stay in the first-level cache.
 inline constexpr int64_t reduced_run = 256;
+/// Rows of results that all read one larger operand take about this much of it at a time.
+inline constexpr int64_t shared_terms_bytes = private_cache_bytes / 8;
 /// If each term picks from a table of its own, a round takes this much of those, and a thread keeps this much of the
 /// states between rounds.
 inline constexpr int64_t round_table_bytes = private_cache_bytes / 2, round_state_bytes = private_cache_bytes;
@@ -243,9 +245,9 @@ inline constexpr int64_t split_element_bytes = 4 * cache_line, split_row_bytes =
 /// more pay from the second.
 inline constexpr int64_t updates_for_two_copies = 8, updates_for_more_copies = 64;
 inline constexpr int64_t max_private_copies = 64;
-/// A copy that stays in a core's caches pays sooner: from this many entries for each of its lines. In a pass an entry
-/// takes longer, and the second figure is enough.
-inline constexpr int64_t entries_for_a_copied_line = 128, entries_for_a_copied_line_in_a_pass = 48;
+/// A copy that stays in a core's caches pays sooner: from this many entries for each of its lines. The second figure is
+/// enough for the first `most_partitioned_parts` copies, if those spare a large machine its partition.
+inline constexpr int64_t entries_for_a_copied_line = 128, fewest_entries_for_a_copied_line = 32;
 /// A thread fills copies of up to this size in all, or one larger one, before they are merged.
 inline constexpr int64_t copied_bytes_of_a_thread = private_cache_bytes / 4;
 /// The keys of up to this many stretches of entries are surveyed, to see if each thread could keep to its own. An owner
@@ -266,6 +268,8 @@ inline constexpr int64_t row_bytes_for_a_range = 16;
 inline constexpr int64_t ranges_of_an_owner = 64;
 /// The cursors of this many buckets, and the lines that they write to, stay in the first-level cache.
 inline constexpr int64_t most_buckets = 256;
+/// Samples of this many entries can tell a bucket that is too full for up to the second figure of threads.
+inline constexpr int64_t sampled_for_crowding = 256, most_judged_threads = 32;
 /// The most that a wide entry carries of its small operands: half of a line that it would otherwise miss.
 inline constexpr int64_t largest_record_bytes = cache_line / 2;
 /// A bucket of up to this many keys is sorted on the stack, the second figure of entries at a time.

@@ -150,13 +150,12 @@ private:
             bytes += &first == &scatter ? own.bytes() : 0;
             lines += scatter.updated_lines();
         }
-        const int64_t most =
-            std::min(tasks, cached_copies_for(lines / tuning::entries_for_a_copied_line_in_a_pass, bytes));
-        if (most < std::min(tasks, tuning::most_owners)) return false;
+        const int64_t most = std::min(tasks, cached_copies_for(lines, bytes));
+        if (most < std::min(tasks, tuning::most_partitioned_parts)) return false;
         how = kind::by_copies;
         tasks = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(most)));
         threads = static_cast<int>(std::min<int64_t>(threads, tasks));
-        copies = {tasks, bytes, threads};
+        copies = {tasks, bytes, threads, std::numeric_limits<int64_t>::max()};
         return true;
     }
 

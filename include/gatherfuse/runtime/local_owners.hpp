@@ -6,6 +6,7 @@
 
 #include <bit>
 #include <cstring>
+#include <numeric>
 
 #include "gatherfuse/core/inline.hpp"
 #include "gatherfuse/runtime/executor.hpp"
@@ -61,12 +62,15 @@ public:
         if (owners_ < 2) return false;
         // The longest share that pays, in quarters of an even one. Other ways lose more as threads are added.
         const auto quarters = static_cast<int64_t>(3 + std::bit_width(static_cast<uint64_t>(owners_)));
+        const auto too_wide = [&](int64_t zones) {
+            return 4 * (zones - 1) * owners_ > (quarters - 4) * key_zones::count;
+        };
         const auto sample = [&](int64_t block) { return note_reach(read, {block, block + 1}, 0); };
-        const int64_t narrowest = std::min(sample(blocks_ / 3), sample(2 * blocks_ / 3));
-        if (4 * (narrowest - 1) * owners_ > (quarters - 4) * key_zones::count) return false;
+        if (too_wide(sample(blocks_ / 3)) && too_wide(sample(2 * blocks_ / 3))) return false;
         parallel_for(stretches_, static_cast<int>(owners_),
                      [&](int64_t stretch, int /*slot*/) { note_reach(read, blocks_of(stretch), stretch); });
-        return 4 * longest_share() * owners_ <= quarters * stretches_;
+        const int64_t reached = std::accumulate(sizes_.data(), sizes_.data() + stretches_, int64_t{0});
+        return !too_wide(reached / stretches_) && 4 * longest_share() * owners_ <= quarters * stretches_;
     }
 
     /// Only if they were settled.

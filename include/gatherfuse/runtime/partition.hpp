@@ -43,7 +43,7 @@ struct partition_plan {
                            tuning::smallest_chunk, tuning::largest_chunk);
     }
 
-    /// Deals short ranges to a few buckets, whose number is a power of two above 1. Each then gets its share even of
+    /// Deals short ranges to buckets whose number is a power of two above 1. Each then gets its share even of
     /// entries whose keys lie close together.
     void deal(int64_t count, int64_t dealt_keys) {
         deals = true;
@@ -124,7 +124,7 @@ public:
         for (key_in_bucket bucket = 0, total = 0; bucket < plan_.buckets; ++bucket)
             total += std::exchange(cursors[bucket], total);
         // Writing in order fetches the scratch far sooner than writes to many buckets would.
-        if (!plan_.deals) {
+        if (!plan_.deals || plan_.buckets > tuning::most_owners) {
             std::fill_n(keys, mine.size(), 0);
             std::memset(payloads, 0, static_cast<size_t>(mine.size() * plan_.payload_bytes()));
         }
@@ -205,5 +205,25 @@ private:
     key_in_bucket* keys_;
     key_in_bucket* starts_;
 };
+
+/// Whether one range has more than a thread's share of the `entries`, as that of the lowest keys does under a power
+/// law. It is judged by two samples, since neighbouring entries may well keep to one range.
+[[gnu::noinline, GATHERFUSE_COLD]] inline bool has_crowded_range(const partition_plan& plan, interval entries,
+                                                                 int threads, partition::source read) {
+    constexpr int64_t sampled = tuning::sampled_for_crowding;
+    if (threads < 2 || plan.buckets > tuning::most_buckets || entries.size() < 4 * sampled) return false;
+    std::array<std::array<std::uint16_t, tuning::most_buckets>, 2> counts{};
+    for (size_t turn = 0; turn < counts.size(); ++turn) {
+        const int64_t first = entries.begin + entries.size() / 3 * static_cast<int64_t>(turn + 1);
+        read({first, first + sampled}, false, [&](const int64_t* keys, const std::byte* /*values*/, int64_t count) {
+            for (int64_t i = 0; i < count; ++i)
+                if (keys[i] >= 0) ++counts[turn].data()[keys[i] >> plan.shift];
+        });
+    }
+    const int64_t fair = sampled / std::min<int64_t>(threads, tuning::most_judged_threads);
+    for (size_t bucket = 0; bucket < counts[0].size(); ++bucket)
+        if (std::min(counts[0][bucket], counts[1][bucket]) > fair) return true;
+    return false;
+}
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -21,10 +21,12 @@ struct copied_destination {
     [[nodiscard]] int64_t bytes() const { return whole_lines(size * element_size); }
 };
 
-/// How many copies of that size can be had for the price of clearing and merging that many `lines`, if they stay
-/// cached.
+/// How many copies of that size pay by staying cached, for entries that update that many `lines` in all.
 constexpr int64_t cached_copies_for(int64_t lines, int64_t bytes) {
-    return bytes <= tuning::private_cache_bytes ? lines / ceil_div(bytes, tuning::cache_line) : 0;
+    constexpr int64_t many = tuning::most_partitioned_parts;
+    const int64_t for_each = bytes <= tuning::private_cache_bytes ? lines / ceil_div(bytes, tuning::cache_line) : 0;
+    const int64_t at_a_stretch = std::min(many, for_each / tuning::fewest_entries_for_a_copied_line);
+    return std::max(for_each / tuning::entries_for_a_copied_line, 2 * at_a_stretch >= many ? at_a_stretch : 0);
 }
 
 struct copy_plan {
@@ -32,12 +34,20 @@ struct copy_plan {
     /// Of one copy, of all the destinations.
     int64_t bytes = 0;
     int threads = 1;
-
     /// The shares that are scattered between two merges. One thread merges each while it is still cached.
-    [[nodiscard]] int64_t round() const {
-        return threads > 1 ? threads * std::max<int64_t>(1, tuning::copied_bytes_of_a_thread / bytes) : 1;
+    int64_t round = 1;
+
+    copy_plan() = default;
+    /// The `budget` must hold two copies.
+    [[gnu::noinline, GATHERFUSE_COLD]] copy_plan(int64_t count, int64_t copy_bytes, int most_threads, int64_t budget)
+        : shares(count), bytes(copy_bytes), threads(most_threads) {
+        if (threads > 1) round = threads * std::max<int64_t>(1, tuning::copied_bytes_of_a_thread / bytes);
+        if (scratch_bytes() > budget) round = std::max<int64_t>(1, budget / bytes - 1);
+        if (round > threads) round -= round % threads;
     }
-    [[nodiscard]] int64_t scratch_bytes() const { return std::min(shares, round() + 1) * bytes; }
+
+    /// After the first round, one more copy holds the total so far.
+    [[nodiscard]] int64_t scratch_bytes() const { return std::min(shares, round + 1) * bytes; }
 };
 
 class private_copies {
@@ -48,8 +58,8 @@ public:
     /// Has each share scattered into a `copy`, where the destinations lie one after another, and totals those in the
     /// first. It writes to no destination.
     [[GATHERFUSE_COLD]] void fill(function_ref<void(int64_t share, std::byte* copy, int slot)> scatter) const {
-        for (int64_t first = 0; first < plan_.shares; first += plan_.round()) {
-            const int64_t count = std::min(plan_.round(), plan_.shares - first);
+        for (int64_t first = 0; first < plan_.shares; first += plan_.round) {
+            const int64_t count = std::min(plan_.round, plan_.shares - first);
             const int64_t taken = first > 0 ? 1 : 0;
             parallel_for(count, plan_.threads, [&](int64_t task, int slot) {
                 std::byte* const copy = scratch_ + (taken + task) * plan_.bytes;

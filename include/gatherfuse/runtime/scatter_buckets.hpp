@@ -156,17 +156,16 @@ private:
     });
 }
 
-/// Applies the entries at some positions of the lead counter a slab at a time, each on as many `threads`.
-[[GATHERFUSE_COLD]] inline void scatter_by_partition(const scatter_job& job, interval positions,
+/// Applies some `entries` a slab at a time, each on as many `threads`.
+[[GATHERFUSE_COLD]] inline void scatter_by_partition(const scatter_job& job, interval entries,
                                                      const partition_plan& plan, int threads, std::byte* scratch) {
-    const int64_t scale = job.entries() / job.shape.loops[job.shape.lead()];
     const entry_records records(job);
     kernel_copy::with(job.shape, job.kernel, [&](const kernel_copy& copy) {
         if (job.wide && plan.value_bytes > 0) records.substitute(copy, scratch);
         scatter_job own = job;
         own.kernel = copy.kernel();
-        for (int64_t first = positions.begin * scale, end = positions.end * scale; first < end; first += plan.slab) {
-            const partition parts(plan, {first, std::min(end, first + plan.slab)}, scratch);
+        for (int64_t first = entries.begin; first < entries.end; first += plan.slab) {
+            const partition parts(plan, {first, std::min(entries.end, first + plan.slab)}, scratch);
             parts.sort(threads, entry_reader{job, &records});
             parallel_for(plan.buckets, threads, [&](int64_t bucket, int /*slot*/) {
                 scatter_bucket(own, parts, bucket, {0, parts.chunks()});

@@ -25,30 +25,48 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
     scatter_in_order(job, part, owned.range.size() < job.keys ? &owned : nullptr);
 }
 
-/// Applies the entries at some `positions` of the lead counter, by local owners or else through a partition.
-[[gnu::noinline, GATHERFUSE_COLD]] inline void scatter_grouped(const scatter_job& job, interval positions,
-                                                               const partition_plan& plan, int threads,
-                                                               std::byte* scratch) {
+/// Applies the entries at some `positions` of the lead counter, and gives true, if their keys are local.
+[[gnu::noinline, GATHERFUSE_COLD]] inline bool scattered_locally(const scatter_job& job, interval positions,
+                                                                 int threads) {
+    if (job.places > 0 || (job.shape.traits & has::observable) != 0) return false;
     const size_t lead = job.shape.lead();
     const int64_t length = ceil_div(tuning::shortest_surveyed_stretch, job.shape.points() / job.shape.loops[lead]);
     const auto positions_of = [&](interval blocks) {
         return interval{positions.begin + blocks.begin * length,
                         std::min(positions.end, positions.begin + blocks.end * length)};
     };
-    // Sorted buckets may keep other NaNs than an owner's lists would.
-    const bool surveys = job.places == 0 && job.keys <= std::numeric_limits<std::uint32_t>::max() &&
-                         (job.shape.traits & has::observable) == 0 &&
-                         (!plan.sorts_buckets || job.fuses_planes || job.loops_agree());
     local_owners owners(ceil_div(positions.size(), length), threads);
-    if (!surveys || !owners.settle([&](interval blocks, std::uint8_t* marks) {
-            mark_zones_of(job, positions_of(blocks), job.shape.loops[lead], marks);
-        }))
-        return scatter_by_partition(job, positions, plan, threads, scratch);
+    const bool are_local = owners.settle([&](interval blocks, std::uint8_t* marks) {
+        mark_zones_of(job, positions_of(blocks), job.shape.loops[lead], marks);
+    });
+    if (!are_local) return false;
     owners.run([&](interval blocks, interval zones, int /*slot*/) {
         any_box part = whole(job.shape.loops);
         part[lead] = positions_of(blocks);
         scatter_zones(job, part, zones);
     });
+    return true;
+}
+
+/// Applies the entries at some `positions` of the lead counter, in the way that suits their keys: by local owners, or
+/// through a partition into ranges, or through one that deals out single lines.
+[[gnu::noinline, GATHERFUSE_COLD]] inline void scatter_grouped(const scatter_job& job, interval positions,
+                                                               partition_plan plan, int threads, std::byte* scratch) {
+    const int64_t scale = job.entries() / job.shape.loops[job.shape.lead()];
+    const interval entries{positions.begin * scale, positions.end * scale};
+    if (job.sorted_keys() > std::numeric_limits<partition_plan::key_in_bucket>::max())
+        return scatter_by_partition(job, entries, plan, threads, scratch);
+    // Lists that stand in for sorted buckets must keep the same NaNs, so they too go by tiles.
+    scatter_job listed = job;
+    listed.follows_runs = job.follows_runs || (plan.sorts_buckets && !job.fuses_planes && !job.loops_agree());
+    if (scattered_locally(listed, positions, threads)) return;
+    const int64_t keys_in_a_line = ceil_div(tuning::cache_line, std::abs(job.sorted_key_bytes()));
+    if (plan.buckets < 2 || plan.keys_in_a_range() <= keys_in_a_line ||
+        !has_crowded_range(plan, entries, threads, entry_reader{job}))
+        return scatter_by_partition(job, entries, plan, threads, scratch);
+    plan.deal(static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(plan.buckets))), keys_in_a_line);
+    plan.sorts_buckets = false;
+    scatter_by_partition(listed, entries, plan, threads, scratch);
 }
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -131,13 +131,16 @@ struct scatter_strategy {
     return {scatter_strategy::kind::split, ceil_div(entries, length), 0, job.entry, length};
 }
 
+inline int64_t scratch_budget(const scatter_facts& facts, int threads) {
+    return std::max(facts.index_bytes,
+                    threads >= tuning::fewest_partitioning_threads ? threads * tuning::scratch_bytes_of_a_thread : 0);
+}
+
 /// A partition of one of `shares` equal parts of the entries. It has no slab if the scatter cannot be partitioned.
 [[gnu::noinline, GATHERFUSE_COLD]] inline partition_plan partition_of(const scatter_job& job,
                                                                       const scatter_facts& facts, int64_t shares,
                                                                       int threads) {
-    const int64_t budget =
-        std::max(facts.index_bytes,
-                 threads >= tuning::fewest_partitioning_threads ? threads * tuning::scratch_bytes_of_a_thread : 0);
+    const int64_t budget = scratch_budget(facts, threads);
     if (!has_sortable_entries(job)) return {};
     const int64_t entries = ceil_div(job.entries(), shares);
     return {entries, job.sorted_keys(), job.wide ? entry_records(job).bytes() : job.columns() * job.element_size,
@@ -178,16 +181,19 @@ inline scatter_strategy by_partition(const partition_plan& grouping, int threads
     const auto cut = static_cast<size_t>(std::max_element(loops.begin(), loops.end()) - loops.begin());
     const int64_t bytes = facts.destination_size * job.element_size;
     const int64_t updates = job.shape.points() / facts.destination_size;
-    const int64_t worthwhile = std::max(
-        {std::min<int64_t>(2, updates / tuning::updates_for_two_copies), updates / tuning::updates_for_more_copies,
-         cached_copies_for(updated_lines(job) / tuning::entries_for_a_copied_line, bytes)});
-    const int64_t most =
-        std::min({worthwhile, (facts.index_bytes - tuning::cache_line) / bytes,
-                  job.shape.points() / (tuning::task_work / job.shape.work()), loops[cut], tuning::max_private_copies});
+    const int64_t worthwhile =
+        std::max({std::min<int64_t>(2, updates / tuning::updates_for_two_copies),
+                  updates / tuning::updates_for_more_copies, cached_copies_for(updated_lines(job), bytes)});
+    // Small copies need not all be held at once: two threads hold three.
+    const int64_t held = (facts.index_bytes - tuning::cache_line) / whole_lines(bytes);
+    const int64_t affordable = held >= 3 && bytes <= tuning::copied_bytes_of_a_thread ? worthwhile : held;
+    const int64_t most = std::min({worthwhile, affordable, job.shape.points() / (tuning::task_work / job.shape.work()),
+                                   loops[cut], tuning::max_private_copies});
     if (most < 2) return {};
     const auto copies = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(most)));
     scatter_strategy chosen{scatter_strategy::kind::private_copies, copies, 0, cut};
-    chosen.copies = {copies, whole_lines(bytes), job.shape.threads(copies)};
+    const int sharing = job.shape.threads(copies);
+    chosen.copies = {copies, whole_lines(bytes), sharing, scratch_budget(facts, sharing) - tuning::cache_line};
     chosen.scratch_bytes = chosen.copies.scratch_bytes();
     if (copies > tuning::most_partitioned_parts || cut != job.shape.lead() ||
         job.shape.points() < copies * tuning::least_ranged_work)
@@ -198,7 +204,7 @@ inline scatter_strategy by_partition(const partition_plan& grouping, int threads
     chosen.may_be_shared = partitions || (grouping.slab > 0 && !job.functions.is_integral);
     if (partitions) {
         chosen.grouping = grouping;
-        chosen.copies.threads = 1;
+        chosen.copies.round = 1;
         chosen.scratch_bytes = chosen.copies.scratch_bytes() + grouping.scratch_bytes();
     }
     return chosen;
