@@ -462,3 +462,27 @@ TEMPLATE_TEST_CASE("masks are joined in a fused loop", "", float, double) {
     CHECK_FALSE(contains(gf::explain(between), "strips"));
     CHECK_FALSE(contains(gf::explain(gf::where(apart >= 0 && apart < 20, x, 0)), "strips"));
 }
+
+TEMPLATE_TEST_CASE("rows of results share a large factor, whichever way it lies", "", float, double) {
+    ref::generator random(149);
+    for (const auto& [rows, terms, columns] : {std::array<int64_t, 3>{5, 2100, 37}, {43, 70, 530}, {3, 20, 2500}}) {
+        INFO(rows << " by " << terms << " by " << columns);
+        const auto a = random.values({2, rows, terms}, -3, 3).template as<TestType, 3>();
+        const auto b = random.values({terms, columns}, -3, 3).template as<TestType, 2>();
+        tensor<TestType, 3> expected = gf::zeros<TestType>(2, rows, columns);
+        for (int64_t i = 0; i < 2 * rows; ++i)
+            for (int64_t k = 0; k < terms; ++k)
+                for (int64_t j = 0; j < columns; ++j)
+                    expected.data()[i * columns + j] += a.data()[i * terms + k] * b.data()[k * columns + j];
+        const tensor<TestType, 3> turned_a = gf::transpose<1, 2>(a);
+        const tensor<TestType, 2> turned_b = gf::transpose<0, 1>(b);
+        const auto check = [&](const auto& product) {
+            CHECK((gf::eval(product) == expected));
+            CHECK((gf::eval(product + 1) == expected + 1));
+            CHECK_FALSE(contains(gf::explain(product), "strips"));
+        };
+        check(gf::matmul(a, b));
+        check(gf::matmul(a, gf::transpose<0, 1>(turned_b)));
+        check(gf::matmul(gf::transpose<1, 2>(turned_a), b));
+    }
+}

@@ -118,21 +118,51 @@ struct fold_functions {
     /// Each writes the total of the job's terms for its results.
     void (*along)(const void* kernel, const fold_job& job, void* totals) = nullptr;
     loops_of_tiles<fold_tile_loop> across{};
+    /// Those of the other direction, for operands that turn out to lie that way. Null if they are not compiled.
+    const fold_functions* turned = nullptr;
 };
+
+template <class Reducer, fold_direction Direction, size_t V, class Kernel>
+constexpr fold_functions fused_folds(const fold_functions* turned) {
+    using monoid = typename Reducer::monoid;
+    if constexpr (Direction == fold_direction::across && !picks_along<Kernel, V - 1, V + 1>)
+        return {Direction,
+                fits_rows<V - 1, dense_row<Kernel, V - 1>, Kernel>,
+                tuning::terms_per_lane,
+                nullptr,
+                fold_tiles<monoid, V, Kernel>,
+                turned};
+    else if constexpr (Direction == fold_direction::along && !picks_along<Kernel, V, V + 1>)
+        return {Direction,
+                fits_rows<V, unit_row<V>, Kernel>,
+                longest_totalled_row<value_t<Kernel>>,
+                fold_along<monoid, V, Kernel>,
+                {},
+                turned};
+    else
+        return {.direction = Direction, .turned = turned};
+}
+
+template <class Reducer, fold_direction Direction, size_t V, class Kernel>
+inline constexpr fold_functions turned_folds =
+    fused_folds<Reducer, Direction == fold_direction::along ? fold_direction::across : fold_direction::along, V,
+                Kernel>(nullptr);
+
+/// In a product of matrices, one factor is the same for a whole row of results, and the other is often transposed.
+/// Tiles are much code, and picked rows hardly ever lie by columns.
+template <class Kernel, fold_direction Direction, size_t V>
+concept may_be_turned = leaves_along<Kernel, V - 1> < leaves_along<Kernel, V> &&
+                        (Direction == fold_direction::across || !contains<Kernel>(has::lookup));
 
 template <class Reducer, fold_direction Direction, size_t V, class Kernel>
 inline constexpr fold_functions fold_functions_for = [] {
     // A lone leaf has nothing to fuse: strips read it where it lies.
     if constexpr (!reduces_batches<Reducer> || !has_fused_loops<Kernel> || Kernel::nodes == 1)
         return fold_functions{Direction};
-    else if constexpr (Direction == fold_direction::across && !picks_along<Kernel, V - 1, V + 1>)
-        return fold_functions{Direction, fits_rows<V - 1, dense_row<Kernel, V - 1>, Kernel>, tuning::terms_per_lane,
-                              nullptr, fold_tiles<typename Reducer::monoid, V, Kernel>};
-    else if constexpr (Direction == fold_direction::along && !picks_along<Kernel, V, V + 1>)
-        return fold_functions{Direction, fits_rows<V, unit_row<V>, Kernel>, longest_totalled_row<value_t<Kernel>>,
-                              fold_along<typename Reducer::monoid, V, Kernel>};
+    else if constexpr (may_be_turned<Kernel, Direction, V>)
+        return fused_folds<Reducer, Direction, V, Kernel>(&turned_folds<Reducer, Direction, V, Kernel>);
     else
-        return fold_functions{Direction};
+        return fused_folds<Reducer, Direction, V, Kernel>(nullptr);
 }();
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

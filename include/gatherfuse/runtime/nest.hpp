@@ -229,8 +229,9 @@ public:
     }
 
     /// Cuts only `counter`, which need not be the first, at multiples of `unit`.
-    [[gnu::noinline, GATHERFUSE_COLD]] static tiling along(const nest& shape, size_t counter, int64_t unit) {
-        tiling tasks(shape, shape.work());
+    [[gnu::noinline, GATHERFUSE_COLD]] static tiling along(const nest& shape, int64_t work, size_t counter,
+                                                           int64_t unit) {
+        tiling tasks(shape, work);
         if (tasks.count_ == 1) return tasks;
         tasks.cut_ = counter;
         tasks.length_ = ceil_div(shape.loops[counter], tasks.count_ * unit) * unit;

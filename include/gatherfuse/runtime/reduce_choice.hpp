@@ -35,6 +35,13 @@ public:
         if (reads_along && strides != nullptr && strides[inner] == 0 && most_read->through.picked_extent > 0 &&
             shape.loops[inner] >= tuning::strip_alignment)
             reads_along = std::abs(strides[term]) <= most_read->picked_stride();
+        if (const fold_functions* const turned = functions_->turned;
+            turned != nullptr && !shape.fuses(functions_->fits) && shape.fuses(turned->fits)) {
+            const bool turns_along = turned->direction == fold_direction::along;
+            if ((turns_along ? terms_ : shape.loops[shape.inner()]) * reducer_.input_size >=
+                tuning::narrowest_fused_row_bytes)
+                functions_ = turned, reads_along = turns_along;
+        }
         // Turning short rows into columns costs less than combining the lanes of each.
         if (tables_.wants_many_terms && terms_ <= tuning::longest_turned_row &&
             shape.points() >= tuning::strip_alignment)
@@ -103,6 +110,8 @@ protected:
     const fold_functions* functions_;
     int64_t terms_;
     bool terms_are_inner_;
+    /// A call takes several rows of results, which share the terms of a large operand while those are cached.
+    bool shares_terms_ = false;
     term_order order_ = term_order::outermost;
     /// The terms that one call of a loop takes, unless it runs by strips.
     int64_t most_terms_ = 0;
@@ -122,11 +131,15 @@ private:
         const int64_t row = shape.loops[shape.inner()];
         const size_t outer = shape.inner() - 1;
         const bool one_call = terms_ > 1 && terms_ <= functions_->most_terms;
-        const bool reads_few_rows = !one_call && outruns_hardware(row);
-        const int64_t longest_run = one_call || reads_few_rows ? tuning::strip_points : tuning::reduced_run;
-        const int64_t rows = one_call && row <= longest_run
-                                 ? std::min(shape.loops[outer], tuning::strip_points / std::max<int64_t>(row, 1))
-                                 : 1;
+        const int64_t shared = shared_bytes();
+        const bool reads_few_rows = !one_call && shared == 0 && outruns_hardware(row);
+        const int64_t longest_run = shared > 0                   ? shared_run()
+                                    : one_call || reads_few_rows ? tuning::strip_points
+                                                                 : tuning::reduced_run;
+        const int64_t rows =
+            shared > 0 || (one_call && row <= longest_run)
+                ? std::min(shape.loops[outer], tuning::strip_points / std::clamp<int64_t>(row, 1, longest_run))
+                : 1;
         const bool is_wide = (along() ? terms_ : row) * reducer_.input_size >= tuning::narrowest_fused_row_bytes;
         // Strips would pass over picked rows twice, so tiles take narrower ones of those.
         const bool picks_enough = !along() && (shape.traits & has::lookup) != 0 &&
@@ -137,9 +150,31 @@ private:
         layout_.extents[shape.inner()] = std::min(row, longest_run);
         layout_.extents[outer] = rows;
         most_terms_ = reads_few_rows ? tuning::rows_read_side_by_side : functions_->most_terms;
+        shares_terms_ = shared > 0;
+        // A pass would take a few rows at a time, to save a temporary that is smaller than what they each read.
+        terms_are_inner_ = terms_are_inner_ && shared < std::max<int64_t>(1, shape.points() * element_size);
         rows_ahead_ = ceil_div(ahead_, terms_);
         rows_of_index_lead_ = ceil_div(tuning::index_lead, terms_);
         return true;
+    }
+
+    /// The size of an operand that every row of results reads whole, as it does the second factor of a product of
+    /// matrices. It is 0 if there is none, or if that stays cached.
+    [[nodiscard, GATHERFUSE_COLD]] int64_t shared_bytes() const {
+        const size_t inner = shape.inner();
+        const int64_t bytes = terms_ * shape.loops[inner] * reducer_.input_size;
+        const auto is_shared = [&](const leaf_entry& leaf) {
+            return leaf.strides != nullptr && leaf.strides[inner - 1] == 0 && leaf.strides[inner] != 0 &&
+                   leaf.strides[shape.counters] != 0;
+        };
+        const bool pays = shape.loops[inner - 1] > 1 && bytes > tuning::shared_terms_bytes;
+        return pays && (shape.traits & has::lookup) == 0 && any_leaf(shape.leaves, is_shared) ? bytes : 0;
+    }
+
+    /// The results of each row that one call then takes.
+    [[nodiscard]] int64_t shared_run() const {
+        const int64_t fit = tuning::shared_terms_bytes / reducer_.input_size / std::min(terms_, functions_->most_terms);
+        return std::clamp(fit - fit % tuning::strip_alignment, tuning::strip_alignment, tuning::reduced_run);
     }
 
     /// Whether tiles that went down many rows this long would wait on memory. A widened tile reads too little to pay

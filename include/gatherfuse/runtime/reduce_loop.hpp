@@ -80,8 +80,13 @@ private:
 
     /// A task that reads a piece of every term needs a long piece.
     [[nodiscard, gnu::noinline, GATHERFUSE_COLD]] tiling result_tasks(bool by_terms) const {
-        return {shape, std::clamp<int64_t>(terms_, 1, tuning::task_work) * shape.work(),
-                by_terms || !terms_are_inner_ ? tuning::strip_points : 1};
+        const int64_t work = std::clamp<int64_t>(terms_, 1, tuning::task_work) * shape.work();
+        if (!shares_terms_) return {shape, work, by_terms || !terms_are_inner_ ? tuning::strip_points : 1};
+        // Each task needs the rows of a whole call.
+        const size_t inner = shape.inner();
+        const tiling by_rows(shape, work, layout_.extents[inner - 1] * shape.loops[inner]);
+        const tiling by_columns = tiling::along(shape, work, inner, layout_.extents[inner]);
+        return by_rows.count() >= by_columns.count() ? by_rows : by_columns;
     }
 
     /// Few results give the threads nothing to share but the terms. Each part of those then has states of its own.

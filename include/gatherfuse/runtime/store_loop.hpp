@@ -139,7 +139,7 @@ private:
         size_t most = inner;
         for (size_t v = 0; v < inner; ++v)
             if (shape.loops[v] / strip[v] >= std::min(tuning::max_tasks / 2, shape.loops[most] / strip[most])) most = v;
-        return tiling::along(shape, most, strip[most]);
+        return tiling::along(shape, shape.work(), most, strip[most]);
     }
 
     /// A strip uses whole cache lines of the destination, and also of an operand that lies the other way.
