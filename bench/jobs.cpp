@@ -203,6 +203,39 @@ const add_case sorted_edges("job/sorted_edges", [](const contest& timer) {
               {{"plain", loop}, {"gatherfuse", [&] { gf::index_add_<0>(out, to, gf::index_select<0>(x, from)); }}});
 });
 
+/// Keys below `bound`, of which key `k` is drawn in proportion to `1 / (k + 1)`.
+tensor<int64_t, 1> skewed_keys(int64_t bound, int64_t count) {
+    return xt::cast<int64_t>(xt::pow(static_cast<double>(bound), values<double>(count) - 0.5)) - 1;
+}
+
+const add_case skewed_rows("job/skewed_rows", [](const contest& timer) {
+    const int64_t count = scaled(million / 2);
+    const int64_t width = at_run_time(64);
+    const auto rows = values(count, width);
+    const auto to = skewed_keys(count / 4, count);
+    auto out = values(count / 4, width);
+    const auto loop = [&, width] {
+        for (int64_t e = 0; e < count; ++e) {
+            float* const sum = out.data() + to.data()[e] * width;
+            const float* const row = rows.data() + e * width;
+#pragma omp simd
+            for (int64_t c = 0; c < width; ++c) sum[c] += row[c];
+        }
+    };
+    timer.run(out, 0, 0, {{"plain", loop}, {"gatherfuse", [&] { gf::index_add_<0>(out, to, rows); }}});
+});
+
+const add_case skewed_elements("job/skewed_elements", [](const contest& timer) {
+    const int64_t count = scaled(8 * million);
+    const auto weights = values(count);
+    const auto to = skewed_keys(count / 4, count);
+    auto out = values(count / 4);
+    const auto loop = [&] {
+        for (int64_t e = 0; e < count; ++e) out.data()[to.data()[e]] += weights.data()[e];
+    };
+    timer.run(out, 0, 0, {{"plain", loop}, {"gatherfuse", [&] { gf::scatter_add_<0>(out, to, weights); }}});
+});
+
 const add_case distances("job/centre_distances", [](const contest& timer) {
     const int64_t points = scaled(32'768);
     const int64_t width = at_run_time(128);

@@ -39,7 +39,10 @@ GRADIENTS = [
 # The cases whose gain from threads is measured, by their program.
 SHARED_OUT = {
     "cases": LARGE,
-    "jobs": ["job/pair_forces", "job/deposit", "job/bilinear", "job/dot_softmax"],
+    "jobs": [
+        f"job/{name}"
+        for name in ("pair_forces", "deposit", "bilinear", "dot_softmax", "skewed_rows", "skewed_elements")
+    ],
     "kernels": ["spmv_random", "softmax", "argsort", "attention"],
     "gradients": ["gnn_grad", "bag_grad", "bilinear_grad", "gat_step"],
 }

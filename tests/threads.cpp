@@ -290,7 +290,8 @@ TEST_CASE("the scatters of a pass are shared between threads") {
         const auto both = gf::index_add<0>(gf::index_add<0>(self, i, g), j, g);
         const std::string shared =
             check_scatter_in_pass(both, ref::index_put(ref::index_put(self, 0, i, roots, sum), 0, j, roots, sum));
-        CHECK((contains(shared, "grouped by destination") && contains(shared, "8 threads")));
+        CHECK(contains(shared, width == 1 ? "private copies" : "grouped by destination"));
+        CHECK(contains(shared, "8 threads"));
         CHECK(contains(check_scatter_in_pass(gf::index_copy<0>(self, i, g * g), ref::index_put(self, 0, i, x)),
                        "8 threads"));
 
