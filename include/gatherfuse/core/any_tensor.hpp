@@ -31,14 +31,15 @@ inline any_extents padded(const extents<N>& values, int64_t rest) {
 
 template <size_t N, class T>
 GATHERFUSE_INLINE std::array<T, N> leading(const std::array<T, max_rank>& values) {
-    std::array<T, N> result;
-    unrolled<N>([&](size_t d) { result[d] = values[d]; });
-    return result;
+    return [&]<size_t... I>(std::index_sequence<I...>) GATHERFUSE_INLINE_LAMBDA {
+        return std::array<T, N>{nth_of<I>(values)...};
+    }(std::make_index_sequence<N>{});
 }
 
 /// `address` moved by a number of bytes. The result may lie outside its object, as the origin of a block does.
-inline std::byte* displaced(const void* address, int64_t bytes) {
-    return std::bit_cast<std::byte*>(reinterpret_cast<std::uintptr_t>(address) + static_cast<std::uintptr_t>(bytes));
+GATHERFUSE_INLINE std::byte* displaced(const void* address, int64_t bytes) {
+    return __builtin_bit_cast(std::byte*,
+                              reinterpret_cast<std::uintptr_t>(address) + static_cast<std::uintptr_t>(bytes));
 }
 
 struct any_tensor {
@@ -126,7 +127,7 @@ struct interval {
     int64_t begin;
     int64_t end;
 
-    [[nodiscard]] constexpr int64_t size() const { return end - begin; }
+    [[nodiscard]] GATHERFUSE_INLINE constexpr int64_t size() const { return end - begin; }
     [[nodiscard]] constexpr bool holds(int64_t position) const {
         return static_cast<uint64_t>(position - begin) < static_cast<uint64_t>(size());
     }

@@ -28,7 +28,7 @@ GATHERFUSE_INLINE void prefetch_bytes(const void* start, int64_t bytes) {
 /// The elements that batches cover in reading a row of `count`. The masked load of the last one waits for every cache
 /// line that it spans, even one that it takes nothing from, so all of those must be prefetched.
 template <class T>
-constexpr int64_t loaded_count(int64_t count) {
+GATHERFUSE_INLINE constexpr int64_t loaded_count(int64_t count) {
     constexpr int64_t lanes = sizeof(T) <= sizeof(float) ? width<float> : width<double>;
     return (count + lanes - 1) & -lanes;
 }

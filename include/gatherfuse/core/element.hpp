@@ -96,7 +96,7 @@ using summed_t = std::conditional_t<std::integral<T>, int64_t, computed_t<T>>;
 
 /// The widest type of the same signedness, which std::cmp_less accepts even for `char`.
 template <std::integral T>
-constexpr auto widen(T value) {
+GATHERFUSE_INLINE constexpr auto widen(T value) {
     return static_cast<std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t>>(value);
 }
 

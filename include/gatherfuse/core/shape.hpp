@@ -22,6 +22,14 @@ inline constexpr size_t max_rank = 8;
 template <size_t N>
 using extents = std::array<int64_t, N>;
 
+/// `values[I]`, for a loop's readers. GCC would carry the call of `operator[]` through each level of those, and could
+/// simplify nothing around it until the last.
+template <size_t I, class T, size_t N>
+GATHERFUSE_INLINE T nth_of(const std::array<T, N>& values) {
+    static_assert(I < N && sizeof values == N * sizeof(T));
+    return static_cast<const T*>(static_cast<const void*>(&values))[I];
+}
+
 template <class Positions>
 struct unroller;
 template <size_t... I>

@@ -42,12 +42,14 @@ inline constexpr variable_set unit_row = bit(Inner) | unit_steps;
 template <size_t V>
 using point = extents<V>;
 
+template <size_t V, size_t... I>
+GATHERFUSE_INLINE point<V + 1> with([[maybe_unused]] const point<V>& at, int64_t value,
+                                    std::index_sequence<I...> /*all*/) {
+    return {nth_of<I>(at)..., value};
+}
 template <size_t V>
 GATHERFUSE_INLINE point<V + 1> with(const point<V>& at, int64_t value) {
-    point<V + 1> longer;
-    unrolled<V>([&](size_t v) { longer[v] = at[v]; });
-    longer[V] = value;
-    return longer;
+    return with(at, value, std::make_index_sequence<V>{});
 }
 
 /// Calls `visit(j)` for what a SIMD loop left of a row.

@@ -38,23 +38,18 @@ struct opaque_kernel : constant_kernel<const E*> {
     }
 };
 
-template <variable_set Variables, size_t V>
-GATHERFUSE_INLINE int64_t dot(const point<V>& at, const point<V>& strides) {
-    int64_t sum = 0;
-    unrolled<V>([&](size_t v) {
-        if ((Variables & bit(v)) != 0) sum += at[v] * strides[v];
-    });
-    return sum;
-}
-
-/// `dot` times `scale`, for positions that may be far out of range.
-template <variable_set Variables, size_t V>
-GATHERFUSE_INLINE int64_t wrapping_dot(const point<V>& at, const point<V>& strides, uint64_t scale) {
-    uint64_t sum = 0;
-    unrolled<V>([&](size_t v) GATHERFUSE_INLINE_LAMBDA {
-        if ((Variables & bit(v)) != 0) sum += static_cast<uint64_t>(at[v]) * static_cast<uint64_t>(strides[v]);
-    });
-    return static_cast<int64_t>(sum * scale);
+/// The sum of `at` times `strides` over some `Variables`. As `uint64_t` it serves positions that may be far out of
+/// range.
+template <variable_set Variables, class Sum = int64_t, size_t V>
+GATHERFUSE_INLINE Sum dot([[maybe_unused]] const point<V>& at, [[maybe_unused]] const point<V>& strides) {
+    constexpr variable_set counted = Variables & (bit(V) - 1);
+    if constexpr (counted == 0) {
+        return 0;
+    } else {
+        constexpr auto last = static_cast<size_t>(std::bit_width(counted) - 1);
+        return dot<(counted & ~bit(last)), Sum>(at, strides) +
+               static_cast<Sum>(nth_of<last>(at)) * static_cast<Sum>(nth_of<last>(strides));
+    }
 }
 
 template <variable_set Variables, size_t N>
@@ -78,7 +73,7 @@ struct row_offset {
     template <size_t V>
     GATHERFUSE_INLINE static row_offset of(const point<V>& strides) {
         return [&]<size_t... I>(std::index_sequence<I...>) GATHERFUSE_INLINE_LAMBDA {
-            return row_offset{strides[Inner], {strides[nth_variable<picked_variables, I>]...}};
+            return row_offset{nth_of<Inner>(strides), {nth_of<nth_variable<picked_variables, I>>(strides)...}};
         }(std::make_index_sequence<static_cast<size_t>(std::popcount(picked_variables))>{});
     }
 
@@ -97,7 +92,7 @@ private:
         constexpr variable_set slot = bit(nth_variable<(Varying & ~bit(Inner)), Argument>);
         int64_t offset = 0;
         if constexpr ((picked_variables & slot) != 0)
-            offset = unit ? position : position * std::get<std::popcount(picked_variables & (slot - 1))>(slot_strides);
+            offset = unit ? position : position * nth_of<std::popcount(picked_variables & (slot - 1))>(slot_strides);
         if constexpr (sizeof...(Rest) > 0) offset += picked_part<Argument + 1>(rest...);
         return offset;
     }
@@ -244,8 +239,8 @@ struct load_kernel {
     template <size_t Inner, variable_set Varying>
     [[nodiscard]] GATHERFUSE_INLINE bool dense() const {
         using offset = row_offset<Inner, Varying, Uses>;
-        if constexpr (offset::unit) return strides[nth_variable<(Uses & Varying), 0>] == 1;
-        return offset::picks || strides[Inner] == 1 || (may_repeat<T> && strides[Inner] == 0);
+        if constexpr (offset::unit) return nth_of<nth_variable<(Uses & Varying), 0>>(strides) == 1;
+        return offset::picks || nth_of<Inner>(strides) == 1 || (may_repeat<T> && nth_of<Inner>(strides) == 0);
     }
 
     template <size_t Inner, prefetch_request Request>
@@ -254,15 +249,16 @@ struct load_kernel {
         constexpr bool jumps = (Uses & Request.jumping) != 0;
         if constexpr (Request.addresses ? jumps && !is_row : (jumps && is_row) || (Uses & Request.picked) != 0) {
             [[maybe_unused]] constexpr int64_t size = sizeof(T);
-            const std::byte* const row = displaced(data, wrapping_dot<(Uses & ~bit(Inner))>(at, strides, sizeof(T)));
+            const std::byte* const row =
+                displaced(data, static_cast<int64_t>(dot<(Uses & ~bit(Inner)), uint64_t>(at, strides) * sizeof(T)));
             // Weights of shape [n, 1] would ask for their neighbours' lines too. A picked row is seldom like that.
             [[maybe_unused]] constexpr bool is_unit = Request.dense && (!may_repeat<T> || (Uses & Request.picked) != 0);
             if constexpr (!is_row)
                 prefetch_line(row);
-            else if (strides[Inner] == 1 && Request.shuffled)
+            else if (Request.shuffled && nth_of<Inner>(strides) == 1)
                 prefetch_bytes(row, run.size() * size);
-            else if (!is_unit && strides[Inner] != 1)
-                prefetch_line(displaced(row, run.begin * strides[Inner] * size));
+            else if (!is_unit && nth_of<Inner>(strides) != 1)
+                prefetch_line(displaced(row, run.begin * nth_of<Inner>(strides) * size));
             else if constexpr (Request.tile_columns > 0)
                 prefetch_tile<Request.tile_columns * size>(displaced(row, run.begin * size), run.size() * size);
             else

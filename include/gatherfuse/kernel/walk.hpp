@@ -31,14 +31,13 @@ struct target {
         : data(reinterpret_cast<T*>(out.data)), strides(leading<V>(out.strides)) {}
 
     [[nodiscard]] GATHERFUSE_INLINE T* row(const point<V>& at) const { return data + dot<bit(V - 1) - 1>(at, strides); }
-    [[nodiscard]] GATHERFUSE_INLINE int64_t step() const { return strides[V - 1]; }
+    [[nodiscard]] GATHERFUSE_INLINE int64_t step() const { return nth_of<V - 1>(strides); }
 };
 
 template <size_t V>
 GATHERFUSE_INLINE point<V> corner_of(const box<V>& part) {
-    point<V> at;
-    unrolled<V>([&](size_t v) { at[v] = part[v].begin; });
-    return at;
+    return [&]<size_t... I>(std::index_sequence<I...>)
+               GATHERFUSE_INLINE_LAMBDA { return point<V>{nth_of<I>(part).begin...}; }(std::make_index_sequence<V>{});
 }
 
 /// Moves `at` on along the counters outside the rows'. False after the last.
