@@ -86,6 +86,8 @@ inline constexpr unsigned risky_lookup = 1U << 10U;
 inline constexpr unsigned memory = 1U << 11U;
 /// Its counters are those of a larger nest, and so are neither merged nor put in another order.
 inline constexpr unsigned settled_counters = 1U << 12U;
+/// Has a gather whose index is made of `arange`s alone.
+inline constexpr unsigned generated_index = 1U << 13U;
 }  // namespace has
 
 template <class Kernel>

@@ -52,8 +52,9 @@ struct pick_kernel {
     static constexpr variable_set uses = Index::uses | (Body::uses & ~bit(Slot));
     /// Strips would evaluate the body at some other position in place of a dropped one, and it might fail there.
     static constexpr bool by_points = Bounds::drops && contains<Body>(has::observable | has::risky_lookup);
+    static constexpr bool is_generated = contains<Index>(has::affine) && !contains<Index>(has::memory);
     static constexpr unsigned traits = has::lookup | (Index::traits & ~has::arithmetic) | Body::traits |
-                                       (by_points ? has::pointwise : 0U) |
+                                       (is_generated ? has::generated_index : 0U) | (by_points ? has::pointwise : 0U) |
                                        (Bounds::drops && !Bounds::fails ? 0U : has::risky_lookup);
     static constexpr size_t nodes = Index::nodes + Body::nodes + 2;
     static constexpr size_t leaves = Index::leaves + Body::leaves;

@@ -81,7 +81,7 @@ GATHERFUSE_INLINE nest nest_of(const Kernel& kernel, const point<V>& loops, prog
 
 /// Only a file that has an index made of `arange`s compiles what looks for linear picks.
 template <class Kernel>
-concept may_pick_linearly = contains<Kernel>(has::affine) && contains<Kernel>(has::lookup);
+concept may_pick_linearly = contains<Kernel>(has::generated_index);
 template <class Loop, class Kernel>
 using loop_for = std::conditional_t<may_pick_linearly<Kernel>, loop_with_linear_picks<Loop>, Loop>;
 
