@@ -236,7 +236,15 @@ class Benchmark:
         rows: list[Row] = []
         for program, cases in SHARED_OUT.items():
             for case in self.chosen(cases):
-                ms = {run["threads"]: run["ms"] for run in self.timings(case, program, "--only", "gatherfuse", *flags)}
+                runs = [
+                    run
+                    for _ in range(self.options.repeats)
+                    for run in self.timings(case, program, "--only", "gatherfuse", *flags)
+                ]
+                ms = {
+                    count: statistics.median(run["ms"] for run in runs if run["threads"] == count)
+                    for count in (*counts, MANY)
+                }
                 estimate = self.measure(case, "--only", "gatherfuse", "--estimate", MANY, program=program)
                 rows.append({
                     "case": case, "ms on 1 thread": ms[1],
