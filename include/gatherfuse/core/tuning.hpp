@@ -319,6 +319,9 @@ inline constexpr std::size_t largest_repeated_tree = 8;
 inline constexpr int64_t unplanned_elements = 256;
 /// The costly input of a gather is stored if there are this many picks in all, and this many for each element.
 inline constexpr int64_t fewest_picks_to_store = 4096, picks_of_each_to_store = 4;
+/// In a loop of this many points, indices and columns that cannot be fused are stored, if each element is read this
+/// often.
+inline constexpr int64_t fewest_points_for_row_values = 16384, fewest_reads_of_a_row_value = 16;
 /// A reshape of picked rows looks each of its own rows up, in place of a copy, if those are this long.
 inline constexpr int64_t narrowest_reshaped_row_bytes = 2 * cache_line;
 /// The stack space in which a plan is built. Larger plans go on in the heap.

@@ -7,6 +7,7 @@
 #include "gatherfuse/expr/reduce.hpp"
 #include "gatherfuse/plan/draws.hpp"
 #include "gatherfuse/plan/merged_terms.hpp"
+#include "gatherfuse/plan/row_values.hpp"
 #include "gatherfuse/plan/writable.hpp"
 #include "gatherfuse/rewrite/reshapes.hpp"
 #include "gatherfuse/rewrite/scatter_halves.hpp"
@@ -276,7 +277,7 @@ private:
             return plan.add_outside(erased(strides_of_operand(tree)));
         } else {
             const value_view result = temporary_for(tree, plan, "expression", reason);
-            with_narrowed(tree, [&](const auto& narrowed) { add_store<Order>(narrowed, plan, result.value); });
+            with_loop_tree(tree, plan, [&](const auto& own) { add_store<Order>(own, plan, result.value); });
             Recorder::record(tree, result.value, plan);
             return result;
         }
@@ -310,7 +311,7 @@ private:
         using Reducer = typename Node::op_type::reducer;
         const auto tree = with_children(node, operand_of<Node>(child<0>(node)));
         const value_view result = temporary_for(node, plan, node.op.name, reason);
-        with_narrowed(child<0>(tree), [&](const auto& source) {
+        with_loop_tree(child<0>(tree), plan, [&](const auto& source) {
             if constexpr (node_of<Node, kind::total>)
                 add_total<Reducer>(node.op.name, source, plan, result.value);
             else
@@ -363,7 +364,7 @@ private:
             if constexpr (lacks_identity<Tree>)
                 if (tree.op.flags.excludes_self) return plain.add<Order>(expanded_without_self(tree), reason);
             const value_view result = temporary_for(tree, plan, tree.op.addressing.name, reason);
-            with_narrowed(tree, [&](const auto& narrowed) { add_scatter<Order>(narrowed, plan, result.value); });
+            with_loop_tree(tree, plan, [&](const auto& own) { add_scatter<Order>(own, plan, result.value); });
             return result;
         }
     }

@@ -21,12 +21,12 @@ class linear_picks {
     using role = node_entry::role;
 
 public:
-    /// Turns them into strides, if one picks elements that share cache lines. Fused loops pick whole rows as well as
-    /// they read a view. `extents` are those of all the kernel's `counters`.
-    /// Gives whether that was done, and left no gather.
+    /// Turns them into strides, if one picks elements that share cache lines, or the kernel has no fused loop. Those
+    /// pick whole rows as well as they read a view. `extents` are those of all the kernel's `counters`. Gives whether
+    /// that was done, and left no gather.
     [[gnu::noinline, GATHERFUSE_COLD]] static bool fold_into_strides(nest& shape, size_t counters,
                                                                      const any_extents& extents) {
-        return may_have_any(shape, extents) && linear_picks(shape, counters, extents, task::looks).picks_neighbours_ &&
+        return may_have_any(shape, extents) && linear_picks(shape, counters, extents, task::looks).gains_ &&
                !linear_picks(shape, counters, extents, task::rewrites).keeps_gathers_;
     }
 
@@ -35,7 +35,7 @@ public:
                                                                   const any_extents& extents) {
         if (!may_have_any(shape, extents)) return whole(extents);
         const linear_picks walked(shape, counters, extents, task::narrows);
-        return walked.picks_neighbours_ ? walked.interior_ : whole(extents);
+        return walked.gains_ ? walked.interior_ : whole(extents);
     }
 
     /// The keys that a scatter's `keys` give, if those are linear, in range and not all the same.
@@ -243,7 +243,8 @@ private:
             const int64_t scale = leaf.strides[slot];
             if (scale == 0) continue;
             if (const result& position = *positions_[slot]; position.is_linear) {
-                picks_neighbours_ |= leaf.data != nullptr && std::abs(scale) * leaf.element_size < tuning::cache_line;
+                gains_ |= leaf.data != nullptr && (std::abs(scale) * leaf.element_size < tuning::cache_line ||
+                                                   (shape_.traits & has::strips_only) != 0);
                 offset += scale * position.samples[0];
                 for (size_t v = 0; v < counters_; ++v) strides[v] += scale * position.step(v);
                 if (task_ == task::rewrites) leaf.strides[slot] = 0;
@@ -279,7 +280,7 @@ private:
     task task_;
     /// Where all the gathers that have been found so far are linear.
     any_box interior_;
-    bool picks_neighbours_ = false;
+    bool gains_ = false;
     bool keeps_gathers_ = false;
     /// For the variable of each gather above the present node, its position.
     std::array<const result*, max_variables> positions_;

@@ -1,0 +1,133 @@
+#pragma once
+
+// A *row value* serves many elements of a loop: the index of a slice, or a column that is broadcast along the rows. If
+// its arithmetic cannot be fused, as a quotient of integers or a cast cannot, it would put the whole loop on strips.
+// Where the rows are long it gets a step of its own instead, and the loop is that of stored indices and weights.
+
+#include "gatherfuse/plan/steps.hpp"
+#include "gatherfuse/rewrite/narrow.hpp"
+
+namespace gf::inline GATHERFUSE_BUILD::detail {
+
+/// Whether the types say that a tree's last extent is 1.
+template <class Node>
+inline constexpr bool is_column = false;
+template <class Axis, class T, size_t N, class Child>
+inline constexpr bool is_column<term<reindex_op<unsqueeze_rule<Axis>, T, N>, Child>> =
+    N > 1 && (Axis::first == N - 1 || is_column<Child>);
+template <class Op, class... Children>
+    requires node_of<term<Op, Children...>, kind::map, kind::marker>
+inline constexpr bool is_column<term<Op, Children...>> =
+    (is_column<Children> || ...) && ((is_column<Children> || Children::rank == 0) && ...);
+
+template <class Node>
+concept stops_fusing = has_kind<Node, kind::map> &&
+                       contains<decltype(lower_loop<order::rows>(std::declval<const Node&>()))>(has::strips_only);
+
+/// Whether the runtime could find a generated index to be linear, at least away from its ends.
+template <class Node>
+inline constexpr bool may_be_linear = true;
+template <class Op, class... Children>
+inline constexpr bool may_be_linear<term<Op, Children...>> = (may_be_linear<Children> && ...);
+template <class Function, class T, size_t N, class... Children>
+inline constexpr bool may_be_linear<term<map_op<Function, T, N>, Children...>> =
+    (linear_operands_of<Function, T> >= 0 || passing_of<Function> != passing::nothing) && (may_be_linear<Children> && ...);
+
+template <class Node, size_t I>
+concept picks_slices_by = node_of<Node, kind::gather, kind::scatter> && I == 1 &&
+                          (child_t<0, Node>::rank > 1) && decltype(Node::op_type::addressing)::slices;
+
+/// Whether child `I` is such a value. Under a gather, which may pick little, it must cost no memory traffic.
+template <class Node, size_t I, bool Gathered, class Child = child_t<I, Node>>
+concept is_row_value =
+    (picks_slices_by<Node, I> || (node_of<Node, kind::map> && is_column<Child> && !is_column<Node>)) &&
+    (Child::rank > 0) && (!Gathered || is_position<Child>) && stops_fusing<Child>;
+
+template <class Node, size_t I, bool Gathered>
+inline constexpr bool is_gathered_child = Gathered || (node_of<Node, kind::gather> && I == 0);
+
+template <class Node, bool Gathered = false, class Positions = std::make_index_sequence<Node::arity>>
+inline constexpr bool has_row_values = false;
+template <class Node, bool Gathered, size_t... I>
+    requires has_kind<Node, kind::map> && (!node_of<Node, kind::choice>)
+inline constexpr bool has_row_values<Node, Gathered, std::index_sequence<I...>> =
+    ((is_row_value<Node, I, Gathered> || has_row_values<child_t<I, Node>, is_gathered_child<Node, I, Gathered>>) || ...);
+
+/// Those of one loop. Either all are stored or none is.
+struct row_values {
+    program& plan;
+    int64_t points;
+
+    template <bool Gathered = false, class Node>
+    [[nodiscard, GATHERFUSE_COLD]] bool are_worth_storing([[maybe_unused]] const Node& node) const {
+        if constexpr (!has_row_values<Node, Gathered>)
+            return true;
+        else
+            return [&]<size_t... I>(std::index_sequence<I...>) GATHERFUSE_INLINE_LAMBDA {
+                return (is_worth_storing<Gathered, I>(node) && ...);
+            }(std::make_index_sequence<Node::arity>{});
+    }
+
+    /// `node`, with a leaf for each.
+    template <bool Gathered = false, class Node>
+    [[nodiscard, GATHERFUSE_COLD]] decltype(auto) stored(const Node& node) const {
+        if constexpr (!has_row_values<Node, Gathered>)
+            return node;  // NOLINT(bugprone-return-const-ref-from-parameter): a part of a tree that outlives this
+        else
+            return [&]<size_t... I>(std::index_sequence<I...>) GATHERFUSE_INLINE_LAMBDA {
+                // The braces plan the children from left to right.
+                return term<typename Node::op_type, node_t<decltype(stored_child<Gathered, I>(node))>...>{
+                    node.op, {{stored_child<Gathered, I>(node)}...}, node.shape};
+            }(std::make_index_sequence<Node::arity>{});
+    }
+
+private:
+    template <bool Gathered, size_t I, class Node>
+    [[nodiscard]] GATHERFUSE_INLINE bool is_worth_storing(const Node& node) const {
+        if constexpr (is_row_value<Node, I, Gathered>) {
+            const int64_t size = size_of(child<I>(node).shape);
+            // An index that may be a shift or a padding is better left to become strides.
+            if constexpr (picks_slices_by<Node, I> && is_position<child_t<I, Node>>)
+                if (may_be_linear<child_t<I, Node>> && size / 2 < child<0>(node).shape[node.op.addressing.axis()])
+                    return false;
+            return size <= points / tuning::fewest_reads_of_a_row_value && (!Gathered || plan.speculates);
+        } else {
+            return are_worth_storing<is_gathered_child<Node, I, Gathered>>(child<I>(node));
+        }
+    }
+
+    template <bool Gathered, size_t I, class Node>
+    [[nodiscard]] GATHERFUSE_INLINE decltype(auto) stored_child(const Node& node) const {
+        if constexpr (!is_row_value<Node, I, Gathered>) {
+            return stored<is_gathered_child<Node, I, Gathered>>(child<I>(node));
+        } else if constexpr (picks_slices_by<Node, I>) {
+            return leaf_for(child<I>(node), Gathered);
+        } else {
+            // The leaf's type must say that it is a column too.
+            using last = axis<child_t<I, Node>::rank - 1>;
+            return make_reindex(unsqueeze_rule<last>{},
+                                leaf_for(make_reindex(select_rule<last>{{}, 0, false}, child<I>(node)), Gathered));
+        }
+    }
+
+    template <class Tree>
+    [[nodiscard, GATHERFUSE_COLD]] auto leaf_for(const Tree& tree, bool speculative) const {
+        const value_view value = temporary_for(tree, plan, "expression", "each element serves a whole row or slice");
+        add_store<order::rows>(tree, plan, value.value).speculative = speculative;
+        return leaf_of<value_t<Tree>, Tree::rank>(value);
+    }
+};
+
+/// Calls `use` with the tree that a loop should run in place of `tree`.
+template <class Tree, class Use>
+GATHERFUSE_INLINE void with_loop_tree(const Tree& tree, [[maybe_unused]] program& plan, const Use& use) {
+    if constexpr (has_row_values<Tree>) {
+        row_values found{plan, size_of(tree.shape)};
+        if constexpr (node_of<Tree, kind::scatter>) found.points = size_of(picked_shape_of(tree));
+        if (found.points >= tuning::fewest_points_for_row_values && found.are_worth_storing(tree))
+            return with_narrowed(found.stored(tree), use);
+    }
+    with_narrowed(tree, use);
+}
+
+}  // namespace gf::inline GATHERFUSE_BUILD::detail
