@@ -26,11 +26,12 @@ concept widens_to_float =
     ((std::integral<T> && sizeof(T) <= 2) || std::same_as<T, std::int32_t> || format_of<T> == half_format::brain ||
      (format_of<T> == half_format::ieee && converts_ieee_halves));
 
-/// Those, and 32-bit types in the 64-bit lanes that hold all their values.
+/// Those; and shorter integers in 32-bit lanes, and 32-bit types in 64-bit ones, that hold all their values.
 template <class T, class Lane>
-concept widens_to =
-    widens_to_float<T, Lane> || (simd_element<Lane> && sizeof(Lane) == 8 &&
-                                 (std::same_as<T, std::int32_t> || (std::same_as<T, float> && simd_float<Lane>)));
+concept widens_to = widens_to_float<T, Lane> ||
+                    (simd_element<Lane> && std::same_as<Lane, std::int32_t> && integer<T> && sizeof(T) <= 2) ||
+                    (simd_element<Lane> && sizeof(Lane) == 8 &&
+                     (std::same_as<T, std::int32_t> || (std::same_as<T, float> && simd_float<Lane>)));
 
 /// One integer for each lane of a batch of `float`, as 32 bits. GCC 12 takes several steps over what is one
 /// instruction.
@@ -103,7 +104,7 @@ GATHERFUSE_INLINE batch<Lane> load_widened(const T* data, int64_t first) {
     if constexpr (sizeof(Lane) == 8) {
         return load_doubled<Lane>(start);
     } else if constexpr (std::integral<T>) {
-        return whole(__builtin_convertvector(load_words<T, count>(start), vector_t<float, count>));
+        return whole(__builtin_convertvector(load_words<T, count>(start), vector_t<Lane, count>));
     } else if constexpr (format_of<T> == half_format::brain) {
         return whole(vector_t<std::uint32_t, count>(load_words<std::uint16_t, count>(start)) << 16U);
     } else {

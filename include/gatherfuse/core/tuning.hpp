@@ -173,6 +173,8 @@ inline constexpr int64_t narrowest_fused_row_bytes = cache_line, fewest_fused_pi
 /// Narrower rows that are looked up still gain from tiles: in a reduction, with this many columns and this many
 /// elements for each row of results; and through a sorted plan, with groups of this average length.
 inline constexpr int64_t fewest_tiled_columns = 4, smallest_tiled_table = 24, shortest_tiled_group = 2;
+/// A fused store whose result is converted needs rows of this many elements, and takes the second figure at a time.
+inline constexpr int64_t shortest_converted_row = 48, converted_piece = 256;
 /// A fused reduction also needs this many terms in all for each call of its loop.
 inline constexpr int64_t fewest_fused_terms = 256;
 /// A loop of this many points pays for planning the pieces in which its picks are views.

@@ -62,6 +62,24 @@ GATHERFUSE_INLINE void for_each_scalar(interval run, const Visit& visit) {
     }
 }
 
+/// Calls `visit(j)` for each `j` of `run`, in a form that compilers vectorise at -O2: with a fixed count, and the
+/// promise that calls do not depend on each other.
+template <int64_t Count = tuning::strip_alignment, class Visit>
+GATHERFUSE_INLINE void for_each_independent(interval run, const Visit& visit) {
+    for (; run.size() >= Count; run.begin += Count) {
+#ifndef __clang__
+#pragma GCC ivdep
+#pragma GCC unroll 1
+#endif
+        for (int64_t j = 0; j < Count; ++j) visit(run.begin + j);
+    }
+#pragma GCC unroll 1
+    for (int64_t j = run.begin; j < run.end; ++j) {
+        asm volatile("");
+        visit(j);
+    }
+}
+
 namespace has {
 inline constexpr unsigned lookup = 1U << 0U;
 inline constexpr unsigned observable = 1U << 1U;
@@ -172,11 +190,20 @@ GATHERFUSE_INLINE batch<Lane> lane_by_lane(partial_batch at, const Value& value)
     return batch<Lane>::load_unaligned(values.data());
 }
 
+/// Integers that are computed in lanes of their own can join a loop whose lanes are as many.
+template <class T, class Lane>
+concept is_word_in_float =
+    std::same_as<T, std::int32_t> && std::same_as<Lane, float> && simd_element<T> && simd_float<Lane>;
+
 /// Elements `j` onwards as a batch of `Lane`: by SIMD where the reader can, else lane by lane. `j` may be a
 /// `partial_batch`.
 template <class Lane, class Reader, class Position, class... Picked>
 GATHERFUSE_INLINE batch<Lane> load_batch(const Reader& reader, Position j, const Picked&... picked) {
-    if constexpr (!Reader::template native<Lane>)
+    if constexpr (!Reader::template native<Lane> && is_word_in_float<value_t<Reader>, Lane>)
+        return decltype(batch<Lane>::data)(__builtin_convertvector(
+            vector_t<value_t<Reader>, batch<Lane>::size>(load_batch<value_t<Reader>>(reader, j, picked...).data),
+            vector_t<Lane, batch<Lane>::size>));
+    else if constexpr (!Reader::template native<Lane>)
         return lane_by_lane<Lane>(j, [&](int64_t k, [[maybe_unused]] size_t lane) GATHERFUSE_INLINE_LAMBDA {
             return convert<Lane>(reader.template at<true>(k, picked[lane]...));
         });

@@ -48,6 +48,7 @@ struct lanes_of_kernel<Kernel> {
 template <class Kernel, class Lane>
 concept gives_lanes =
     std::same_as<typename lanes_of_kernel<Kernel>::type, Lane> || Kernel::uses == 0 ||
+    is_word_in_float<value_t<Kernel>, Lane> ||
     (widens_to<value_t<Kernel>, Lane> && !std::same_as<value_t<Kernel>, bool> && !contains<Kernel>(has::arithmetic));
 
 /// `&&`, `||` or `!` of flags has no lanes of its own. Its operands must give those of the function that takes it.

@@ -142,6 +142,8 @@ struct store_functions {
     int64_t simd_width = 1;
     int64_t batch_width = 1;
     bool picks_elements = false;
+    /// The fused loop computes in another type, and writes past no cache.
+    bool converts = false;
 };
 
 template <size_t V, class Kernel, class T = value_t<Kernel>>

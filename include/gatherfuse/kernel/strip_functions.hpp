@@ -6,27 +6,10 @@
 #include "gatherfuse/core/bounds.hpp"
 #include "gatherfuse/core/conversions.hpp"
 #include "gatherfuse/core/functions.hpp"
+#include "gatherfuse/kernel/quotients.hpp"
 #include "gatherfuse/kernel/survey.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
-
-/// Calls `visit(j)` for each `j` of `run`, in a form that compilers vectorise at -O2: with a fixed count, and the
-/// promise that calls do not depend on each other.
-template <int64_t Count = tuning::strip_alignment, class Visit>
-GATHERFUSE_INLINE void for_each_independent(interval run, const Visit& visit) {
-    for (; run.size() >= Count; run.begin += Count) {
-#ifndef __clang__
-#pragma GCC ivdep
-#pragma GCC unroll 1
-#endif
-        for (int64_t j = 0; j < Count; ++j) visit(run.begin + j);
-    }
-#pragma GCC unroll 1
-    for (int64_t j = run.begin; j < run.end; ++j) {
-        asm volatile("");
-        visit(j);
-    }
-}
 
 /// The `Count` that fills whole registers with results of type `T`.
 template <class T>
@@ -79,34 +62,6 @@ GATHERFUSE_INLINE int64_t select_batches([[maybe_unused]] T* out, [[maybe_unused
     return j;
 }
 
-template <class Function, class T>
-concept divides_integers = integer<T> && requires(const fn::division<T>& parts) { Function::of(parts); };
-
-/// Processors divide integers one at a time, and slowly. If all have one positive divisor, and a `double` holds them
-/// with room to spare, a product with its inverse does instead. Gives whether that was so.
-template <class Function, integer T>
-GATHERFUSE_INLINE bool divided_by_inverse(T* out, int64_t count, const T* dividends, const T* divisors) {
-    constexpr uint64_t limit = uint64_t{1} << 48;
-    using bits = std::make_unsigned_t<T>;
-    if (count < tuning::strip_alignment) return false;
-    const T divisor = divisors[0];
-    bits misfits = 0;
-    for_each_independent({0, count}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
-        misfits |= static_cast<bits>(divisors[j] ^ divisor);
-        if constexpr (sizeof(T) == sizeof limit)
-            misfits |= (static_cast<bits>(dividends[j]) + (std::is_signed_v<T> ? limit / 2 : 0)) / limit;
-    });
-    if (misfits != 0 || divisor < 1) return false;
-    const double inverse = 1 / static_cast<double>(divisor);
-    for_each_independent({0, count}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
-        // The half keeps the exact quotient further from any whole number than rounding can move it.
-        const auto dividend = static_cast<double>(dividends[j]);
-        const auto quotient = static_cast<T>((dividend + std::copysign(0.5, dividend)) * inverse);
-        out[j] = Function::of(fn::division<T>{quotient, static_cast<T>(dividends[j] - quotient * divisor), divisor});
-    });
-    return true;
-}
-
 template <class Function, class T, class... In>
 GATHERFUSE_INLINE void apply_to_values(const Function& function, T* out, int64_t count, const In*... in) {
     if constexpr (has_batch_form<Function, T, In...>) {
@@ -125,7 +80,7 @@ GATHERFUSE_INLINE void apply_to_values(const Function& function, T* out, int64_t
             [&](int64_t j) GATHERFUSE_INLINE_LAMBDA { out[j] = select(plain_value(in, j)...); });
     } else if constexpr (std::derived_from<Function, observable_function> || divides_integers<Function, T>) {
         if constexpr (divides_integers<Function, T>)
-            if (divided_by_inverse<Function>(out, count, in...)) return;
+            if (divided_in_batches<Function>(out, count, in...)) return;
         for (int64_t j = 0; j < count; ++j) out[j] = function(in[j]...);
     } else {
         for_each_independent<independent_results<T>>(

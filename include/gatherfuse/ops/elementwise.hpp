@@ -86,9 +86,13 @@ auto user_map(Function function, E&&... e) {
         [&] { return make_named(make_map("map", std::move(function), tree_of(std::forward<E>(e))...), fresh_id()); });
 }
 
+template <class To, class From>
+concept holds_all_of = std::numeric_limits<To>::digits >= std::numeric_limits<From>::digits &&
+                       (std::is_signed_v<To> || std::is_unsigned_v<From>);
+
 template <class T, class Tree>
 auto cast_tree(Tree tree) {
-    if constexpr (integer<T> && integer<value_t<Tree>> && !std::same_as<T, value_t<Tree>>)
+    if constexpr (integer<T> && integer<value_t<Tree>> && !holds_all_of<T, value_t<Tree>>)
         return make_map("cast", fn::saturating_cast<T>{}, std::move(tree));
     else
         return converted<T>(std::move(tree));

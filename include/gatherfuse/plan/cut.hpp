@@ -89,6 +89,8 @@ struct cutter {
     [[GATHERFUSE_COLD]] auto fused(const Node& node) const {
         if constexpr (!std::same_as<cutter_for<Node>, cutter>) {
             return cutter_for<Node>{plan}.template fused<Use>(node);
+        } else if constexpr (Shared::template has<Node> && is_column<Node> && !Recorder::template tracks<Node>) {
+            return leaf_in_place_of<Node>(add(node, reason_for<Node>(Use)));
         } else if constexpr (barrier_node<Node> || read_once_node<Node> || Shared::template has<Node>) {
             return stored(node, reason_for<Node>(Use));
         } else if constexpr (marked_as<Node, named_mark>) {

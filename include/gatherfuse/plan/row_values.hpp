@@ -13,12 +13,22 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 template <class Node>
 inline constexpr bool is_column = false;
 template <class Axis, class T, size_t N, class Child>
-inline constexpr bool is_column<term<reindex_op<unsqueeze_rule<Axis>, T, N>, Child>> =
-    N > 1 && (Axis::first == N - 1 || is_column<Child>);
+inline constexpr bool is_column<term<reindex_op<unsqueeze_rule<Axis>, T, N>, Child>> = N > 1 && (Axis::first == N - 1 ||
+                                                                                                 is_column<Child>);
 template <class Op, class... Children>
     requires node_of<term<Op, Children...>, kind::map, kind::marker>
 inline constexpr bool is_column<term<Op, Children...>> =
     (is_column<Children> || ...) && ((is_column<Children> || Children::rank == 0) && ...);
+
+/// A leaf with the stored values of a tree. If that was a column its type says so too, which spares a fused loop a
+/// branch for each batch.
+template <class Node>
+GATHERFUSE_INLINE auto leaf_in_place_of(const value_view& value) {
+    if constexpr (is_column<Node>)
+        return make_reindex(unsqueeze_rule<axis<Node::rank - 1>>{}, leaf_of<value_t<Node>, Node::rank - 1>(value));
+    else
+        return leaf_of<value_t<Node>, Node::rank>(value);
+}
 
 template <class Node>
 concept stops_fusing = has_kind<Node, kind::map> &&
@@ -31,11 +41,12 @@ template <class Op, class... Children>
 inline constexpr bool may_be_linear<term<Op, Children...>> = (may_be_linear<Children> && ...);
 template <class Function, class T, size_t N, class... Children>
 inline constexpr bool may_be_linear<term<map_op<Function, T, N>, Children...>> =
-    (linear_operands_of<Function, T> >= 0 || passing_of<Function> != passing::nothing) && (may_be_linear<Children> && ...);
+    (linear_operands_of<Function, T> >= 0 || passing_of<Function> != passing::nothing) &&
+    (may_be_linear<Children> && ...);
 
 template <class Node, size_t I>
-concept picks_slices_by = node_of<Node, kind::gather, kind::scatter> && I == 1 &&
-                          (child_t<0, Node>::rank > 1) && decltype(Node::op_type::addressing)::slices;
+concept picks_slices_by = node_of<Node, kind::gather, kind::scatter> && I == 1 && (child_t<0, Node>::rank > 1) &&
+                          decltype(Node::op_type::addressing)::slices;
 
 /// Whether child `I` is such a value. Under a gather, which may pick little, it must cost no memory traffic.
 template <class Node, size_t I, bool Gathered, class Child = child_t<I, Node>>
@@ -51,7 +62,8 @@ inline constexpr bool has_row_values = false;
 template <class Node, bool Gathered, size_t... I>
     requires has_kind<Node, kind::map> && (!node_of<Node, kind::choice>)
 inline constexpr bool has_row_values<Node, Gathered, std::index_sequence<I...>> =
-    ((is_row_value<Node, I, Gathered> || has_row_values<child_t<I, Node>, is_gathered_child<Node, I, Gathered>>) || ...);
+    ((is_row_value<Node, I, Gathered> || has_row_values<child_t<I, Node>, is_gathered_child<Node, I, Gathered>>) ||
+     ...);
 
 /// Those of one loop. Either all are stored or none is.
 struct row_values {
@@ -98,23 +110,17 @@ private:
 
     template <bool Gathered, size_t I, class Node>
     [[nodiscard]] GATHERFUSE_INLINE decltype(auto) stored_child(const Node& node) const {
-        if constexpr (!is_row_value<Node, I, Gathered>) {
-            return stored<is_gathered_child<Node, I, Gathered>>(child<I>(node));
-        } else if constexpr (picks_slices_by<Node, I>) {
+        if constexpr (is_row_value<Node, I, Gathered>)
             return leaf_for(child<I>(node), Gathered);
-        } else {
-            // The leaf's type must say that it is a column too.
-            using last = axis<child_t<I, Node>::rank - 1>;
-            return make_reindex(unsqueeze_rule<last>{},
-                                leaf_for(make_reindex(select_rule<last>{{}, 0, false}, child<I>(node)), Gathered));
-        }
+        else
+            return stored<is_gathered_child<Node, I, Gathered>>(child<I>(node));
     }
 
     template <class Tree>
     [[nodiscard, GATHERFUSE_COLD]] auto leaf_for(const Tree& tree, bool speculative) const {
         const value_view value = temporary_for(tree, plan, "expression", "each element serves a whole row or slice");
         add_store<order::rows>(tree, plan, value.value).speculative = speculative;
-        return leaf_of<value_t<Tree>, Tree::rank>(value);
+        return leaf_in_place_of<Tree>(value);
     }
 };
 

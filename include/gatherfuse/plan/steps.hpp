@@ -3,6 +3,7 @@
 // Turns the tree of one loop into a step. This is where types are left behind: each function here lowers its tree, and
 // hands the kernel to the runtime with a table of the few loops that were compiled for it.
 
+#include "gatherfuse/kernel/converted_rows.hpp"
 #include "gatherfuse/kernel/views.hpp"
 #include "gatherfuse/plan/check_indices.hpp"
 #include "gatherfuse/rewrite/narrow.hpp"
@@ -91,7 +92,7 @@ template <order Order, class Tree>
 [[gnu::noinline, GATHERFUSE_COLD, GATHERFUSE_FLAT]] step& add_store(const Tree& given, program& plan,
                                                                     planned_value* result) {
     const Tree& tree = plan.make<Tree>(given);
-    auto kernel = lower_loop<Order>(tree);
+    auto kernel = stored_kernel<counters<Tree::rank>>(lower_loop<Order>(tree));
     auto& work = plan.make<loop_for<store_loop, decltype(kernel)>>(
         nest_of(kernel, loop_extents<Order>(tree.shape), plan), int64_t{sizeof(value_t<Tree>)},
         store_functions_for<counters<Tree::rank>, decltype(kernel)>);

@@ -25,9 +25,9 @@ public:
         prefetches_ = shape.looks_past_cache();
         panels_ = plan_panels(shape);
         const int64_t length = shape.loops[shape.inner()];
-        const bool long_enough = functions_->picks_elements
-                                     ? length >= tuning::fewest_fused_picks
-                                     : length * element_size >= tuning::narrowest_fused_row_bytes;
+        const bool long_enough = functions_->picks_elements ? length >= tuning::fewest_fused_picks
+                                 : functions_->converts     ? length >= tuning::shortest_converted_row
+                                                        : length * element_size >= tuning::narrowest_fused_row_bytes;
         if (out.strides[shape.inner()] == 1 && shape.fuses(functions_->fits)) {
             if (long_enough && !repeats_series() && (panels_.columns > 0 || !picks_from_memory(shape)))
                 rows_ = functions_->rows;
@@ -202,7 +202,7 @@ private:
             return elements() >= 2 * tuning::streaming_bytes() / element_size && strips_ != nullptr;
         if (strips_ != nullptr)
             return (*strips_)[strips_->values].operands.empty() || (shape.traits & has::arithmetic) != 0;
-        if (rows_ != functions_->rows) return false;
+        if (rows_ != functions_->rows || functions_->converts) return false;
         const int64_t shortest_ragged =
             functions_->picks_elements ? tuning::shortest_ragged_stream_bytes : tuning::shortest_aligned_stream_bytes;
         return (length % functions_->batch_width == 0 || length * element_size >= shortest_ragged) &&
