@@ -48,72 +48,75 @@ template <class Node, size_t I>
 concept picks_slices_by = node_of<Node, kind::gather, kind::scatter> && I == 1 && (child_t<0, Node>::rank > 1) &&
                           decltype(Node::op_type::addressing)::slices;
 
-/// Whether child `I` is such a value. Under a gather, which may pick little, it must cost no memory traffic.
-template <class Node, size_t I, bool Gathered, class Child = child_t<I, Node>>
-concept is_row_value =
-    (picks_slices_by<Node, I> || (node_of<Node, kind::map> && is_column<Child> && !is_column<Node>)) &&
-    (Child::rank > 0) && (!Gathered || is_position<Child>) && stops_fusing<Child>;
+template <class Node>
+concept may_broadcast = node_of<Node, kind::map> || requires { requires decltype(Node::op_type::rule)::broadcasts; };
 
-template <class Node, size_t I, bool Gathered>
-inline constexpr bool is_gathered_child = Gathered || (node_of<Node, kind::gather> && I == 0);
+/// Whether child `I` is such a value.
+template <class Node, size_t I, class Child = child_t<I, Node>>
+concept is_row_value = (picks_slices_by<Node, I> || (may_broadcast<Node> && is_column<Child> && !is_column<Node>)) &&
+                       (Child::rank > 0) && stops_fusing<Child>;
 
-template <class Node, bool Gathered = false, class Positions = std::make_index_sequence<Node::arity>>
+/// Whether some elements of child `I` may never be asked for, so that an error in those is none.
+template <class Node, size_t I>
+concept reads_in_part =
+    (node_of<Node, kind::gather> && I == 0) || requires { requires decltype(Node::op_type::rule)::takes_part; };
+
+template <class Node, class Positions = std::make_index_sequence<Node::arity>>
 inline constexpr bool has_row_values = false;
-template <class Node, bool Gathered, size_t... I>
+template <class Node, size_t... I>
     requires has_kind<Node, kind::map> && (!node_of<Node, kind::choice>)
-inline constexpr bool has_row_values<Node, Gathered, std::index_sequence<I...>> =
-    ((is_row_value<Node, I, Gathered> || has_row_values<child_t<I, Node>, is_gathered_child<Node, I, Gathered>>) ||
-     ...);
+inline constexpr bool has_row_values<Node, std::index_sequence<I...>> =
+    ((is_row_value<Node, I> || has_row_values<child_t<I, Node>>) || ...);
 
 /// Those of one loop. Either all are stored or none is.
 struct row_values {
     program& plan;
     int64_t points;
 
-    template <bool Gathered = false, class Node>
+    template <bool InPart = false, class Node>
     [[nodiscard, GATHERFUSE_COLD]] bool are_worth_storing([[maybe_unused]] const Node& node) const {
-        if constexpr (!has_row_values<Node, Gathered>)
+        if constexpr (!has_row_values<Node>)
             return true;
         else
             return [&]<size_t... I>(std::index_sequence<I...>) GATHERFUSE_INLINE_LAMBDA {
-                return (is_worth_storing<Gathered, I>(node) && ...);
+                return (is_worth_storing<InPart, I>(node) && ...);
             }(std::make_index_sequence<Node::arity>{});
     }
 
     /// `node`, with a leaf for each.
-    template <bool Gathered = false, class Node>
+    template <bool InPart = false, class Node>
     [[nodiscard, GATHERFUSE_COLD]] decltype(auto) stored(const Node& node) const {
-        if constexpr (!has_row_values<Node, Gathered>)
+        if constexpr (!has_row_values<Node>)
             return node;  // NOLINT(bugprone-return-const-ref-from-parameter): a part of a tree that outlives this
         else
             return [&]<size_t... I>(std::index_sequence<I...>) GATHERFUSE_INLINE_LAMBDA {
                 // The braces plan the children from left to right.
-                return term<typename Node::op_type, node_t<decltype(stored_child<Gathered, I>(node))>...>{
-                    node.op, {{stored_child<Gathered, I>(node)}...}, node.shape};
+                return term<typename Node::op_type, node_t<decltype(stored_child<InPart, I>(node))>...>{
+                    node.op, {{stored_child<InPart, I>(node)}...}, node.shape};
             }(std::make_index_sequence<Node::arity>{});
     }
 
 private:
-    template <bool Gathered, size_t I, class Node>
+    template <bool InPart, size_t I, class Node>
     [[nodiscard]] GATHERFUSE_INLINE bool is_worth_storing(const Node& node) const {
-        if constexpr (is_row_value<Node, I, Gathered>) {
+        if constexpr (is_row_value<Node, I>) {
             const int64_t size = size_of(child<I>(node).shape);
             // An index that may be a shift or a padding is better left to become strides.
             if constexpr (picks_slices_by<Node, I> && is_position<child_t<I, Node>>)
                 if (may_be_linear<child_t<I, Node>> && size / 2 < child<0>(node).shape[node.op.addressing.axis()])
                     return false;
-            return size <= points / tuning::fewest_reads_of_a_row_value && (!Gathered || plan.speculates);
+            return size <= points / tuning::fewest_reads_of_a_row_value && (!InPart || plan.speculates);
         } else {
-            return are_worth_storing<is_gathered_child<Node, I, Gathered>>(child<I>(node));
+            return are_worth_storing<(InPart || reads_in_part<Node, I>)>(child<I>(node));
         }
     }
 
-    template <bool Gathered, size_t I, class Node>
+    template <bool InPart, size_t I, class Node>
     [[nodiscard]] GATHERFUSE_INLINE decltype(auto) stored_child(const Node& node) const {
-        if constexpr (is_row_value<Node, I, Gathered>)
-            return leaf_for(child<I>(node), Gathered);
+        if constexpr (is_row_value<Node, I>)
+            return leaf_for(child<I>(node), InPart);
         else
-            return stored<is_gathered_child<Node, I, Gathered>>(child<I>(node));
+            return stored<(InPart || reads_in_part<Node, I>)>(child<I>(node));
     }
 
     template <class Tree>
