@@ -91,6 +91,18 @@ GATHERFUSE_INLINE void stream(T* destination, const batch<T>& values) {
 #endif
 }
 
+/// `memcpy` between tensors. On AMD's processors that is ten times slower if the destination lies just a little further
+/// into its page than the source does, as the second of two like allocations often will.
+[[GATHERFUSE_APART]] inline void copy_bytes(std::byte* to, const std::byte* from, int64_t bytes) {
+    constexpr int64_t piece = 32;
+    constexpr std::uintptr_t page = 4096;
+    const std::uintptr_t lead = (reinterpret_cast<std::uintptr_t>(to) - reinterpret_cast<std::uintptr_t>(from)) % page;
+    int64_t done = 0;
+    if (lead > 0 && lead < piece)
+        for (; done + piece <= bytes; done += piece, keep_scalar()) std::memcpy(to + done, from + done, piece);
+    std::memcpy(to + done, from + done, static_cast<size_t>(bytes - done));
+}
+
 /// `memcpy`, past the cache.
 [[GATHERFUSE_APART]] inline void stream_bytes(std::byte* to, const std::byte* from, int64_t bytes) {
     int64_t done = 0;

@@ -56,7 +56,7 @@ public:
             stream_bytes(to, values_ + bytes.begin, bytes.size());
             finish_streaming();
         } else {
-            std::memcpy(to, values_ + bytes.begin, static_cast<size_t>(bytes.size()));
+            copy_bytes(to, values_ + bytes.begin, bytes.size());
         }
         interval& saved = saved_[static_cast<size_t>(task)];
         saved = {bytes.begin - saved.size(), bytes.end};

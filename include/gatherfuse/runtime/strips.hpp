@@ -391,7 +391,7 @@ public:
         else if (streams)
             stream_bytes(place_, values, move_.run * element_size_);
         else
-            std::memcpy(place_, values, static_cast<size_t>(move_.run * element_size_));
+            copy_bytes(place_, values, move_.run * element_size_);
     }
 
     /// Fills a box of any size at once, if it has no gaps and all the bytes of the `value` are alike, as those of 0
