@@ -224,15 +224,19 @@ template <class Bounds, integer Index>
     constexpr bool wraps = is_periodic || std::same_as<Bounds, wrap_bounds>;
     bool keeps_range = true;
     if constexpr (requires { bounds.ignored; }) keeps_range = !within(bounds.ignored, size);
-    if constexpr (std::same_as<Index, int64_t>)
-        if (!checks || (keeps_range && all_within(indices, count, {0, size}))) return {indices, false};
+    // An unsigned index that is in range has the bits of the signed one. Only a signed one can count from the end.
+    using word = std::make_signed_t<Index>;
+    constexpr bool counts_back = wraps && std::is_signed_v<Index>;
+    [[maybe_unused]] const auto* const words = static_cast<const word*>(erased);
+    if constexpr (std::same_as<word, int64_t>)
+        if (!checks || (keeps_range && all_within(words, count, {0, size}))) return {words, false};
     if constexpr (simd_element<int64_t> &&
-                  (std::same_as<Index, int64_t> ? wraps : std::same_as<Index, std::int32_t> && checks)) {
-        if (const auto limit = static_cast<Index>(size);
-            keeps_range && count >= width<Index> && size <= std::numeric_limits<Index>::max() / (wraps ? 2 : 1) &&
-            became_keys<wraps>(indices, count, limit, is_periodic ? limit : Index{0}, keys))
+                  (std::same_as<word, int64_t> ? counts_back : std::same_as<word, std::int32_t> && checks)) {
+        if (const auto limit = static_cast<word>(size);
+            keeps_range && count >= width<word> && size <= std::numeric_limits<word>::max() / (counts_back ? 2 : 1) &&
+            became_keys<counts_back>(words, count, limit, is_periodic ? limit : word{0}, keys))
             return {keys, false};
-    } else if constexpr (!std::same_as<Index, int64_t>) {
+    } else if constexpr (!std::same_as<word, int64_t>) {
         if (!checks || (keeps_range && all_within(indices, count, {0, size}))) {
             convert_strip<int64_t, Index>(nullptr, keys, &erased, count);
             return {keys, false};

@@ -51,10 +51,21 @@ concept picks_slices_by = node_of<Node, kind::gather, kind::scatter> && I == 1 &
 template <class Node>
 concept may_broadcast = node_of<Node, kind::map> || requires { requires decltype(Node::op_type::rule)::broadcasts; };
 
+template <class Node>
+inline constexpr int stored_operands = node_of<Node, kind::memory> && Node::rank > 0 ? 1 : 0;
+template <class Op, class First, class... Rest>
+inline constexpr int stored_operands<term<Op, First, Rest...>> = (stored_operands<First> + ... + stored_operands<Rest>);
+
+/// A list that is computed from several costs a lookup in each for every pick.
+template <class Node, size_t I, class Child = child_t<I, Node>>
+concept is_computed_table = node_of<Node, kind::gather> && I == 0 && Child::rank == 1 && has_kind<Child, kind::map> &&
+                            !has_kind<Child, kind::choice> && (stored_operands<Child> > 1);
+
 /// Whether child `I` is such a value.
 template <class Node, size_t I, class Child = child_t<I, Node>>
-concept is_row_value = (picks_slices_by<Node, I> || (may_broadcast<Node> && is_column<Child> && !is_column<Node>)) &&
-                       (Child::rank > 0) && stops_fusing<Child>;
+concept is_row_value = is_computed_table<Node, I> ||
+                       ((picks_slices_by<Node, I> || (may_broadcast<Node> && is_column<Child> && !is_column<Node>)) &&
+                        (Child::rank > 0) && stops_fusing<Child>);
 
 /// Whether some elements of child `I` may never be asked for, so that an error in those is none.
 template <class Node, size_t I>
@@ -105,7 +116,11 @@ private:
             if constexpr (picks_slices_by<Node, I> && is_position<child_t<I, Node>>)
                 if (may_be_linear<child_t<I, Node>> && size / 2 < child<0>(node).shape[node.op.addressing.axis()])
                     return false;
-            return size <= points / tuning::fewest_reads_of_a_row_value && (!InPart || plan.speculates);
+            if constexpr (is_computed_table<Node, I>)
+                return size <= size_of(child<1>(node).shape) / tuning::picks_of_each_to_store &&
+                       size_of(child<1>(node).shape) <= points && plan.speculates;
+            else
+                return size <= points / tuning::fewest_reads_of_a_row_value && (!InPart || plan.speculates);
         } else {
             return are_worth_storing<(InPart || reads_in_part<Node, I>)>(child<I>(node));
         }
@@ -114,7 +129,7 @@ private:
     template <bool InPart, size_t I, class Node>
     [[nodiscard]] GATHERFUSE_INLINE decltype(auto) stored_child(const Node& node) const {
         if constexpr (is_row_value<Node, I>)
-            return leaf_for(child<I>(node), InPart);
+            return leaf_for(child<I>(node), InPart || reads_in_part<Node, I>);
         else
             return stored<(InPart || reads_in_part<Node, I>)>(child<I>(node));
     }
