@@ -486,3 +486,52 @@ TEMPLATE_TEST_CASE("rows of results share a large factor, whichever way it lies"
         check(gf::matmul(gf::transpose<1, 2>(turned_a), b));
     }
 }
+
+TEMPLATE_TEST_CASE("a fused loop converts its results", "", std::int8_t, std::int32_t, double) {
+    ref::generator random(155);
+    for (const int64_t width : {5, 48, 256, 601}) {
+        INFO(width);
+        auto x = random.reals({9, width}, -90, 90).template as<float, 2>();
+        x(3, 2) = std::numeric_limits<float>::quiet_NaN();
+        x(8, width - 1) = 1e20F;
+        const auto scale = random.reals({width}).template as<float, 1>();
+        const auto rows = random.indices({40}, 9).template as<int, 1>();
+        const auto product = gf::index_select<0>(x, rows) * scale + 3;
+        const tensor<TestType, 2> expected = gf::cast<TestType>(gf::eval(product));
+        // The column beside the destination must stay as it is.
+        tensor<TestType, 2> wider = gf::full(TestType{7}, 40, width + 1);
+        gf::assign(gf::slice<1>(wider, 0, width), gf::cast<TestType>(product));
+        CHECK_SAME(gf::slice<1>(wider, 0, width), expected);
+        CHECK(gf::item(gf::all(gf::select<1>(wider, width) == 7)));
+        CHECK(contains(gf::explain(gf::cast<TestType>(product)), "strips") == (width < 48));
+    }
+}
+
+TEMPLATE_TEST_CASE("integer terms join a loop of floats", "", std::uint8_t, std::int16_t, std::int32_t) {
+    ref::generator random(156);
+    for (const int64_t width : {16, 37}) {
+        auto codes = random.values({30, width}, 0, 255).template as<TestType, 2>();
+        codes(4, width - 1) = std::numeric_limits<TestType>::lowest() / 2;
+        const auto zero = random.values({30}, 0, 255).template as<TestType, 1>();
+        const auto scale = random.values({width}).template as<float, 1>();
+        const auto centred = gf::cast<int>(codes) - gf::unsqueeze<1>(zero);
+        const ref::array differences =
+            ref::map(codes, ref::array(gf::expand(gf::unsqueeze<1>(zero), -1, width)), std::minus<>());
+        CHECK_SAME(centred, differences);
+        const auto e = gf::cast<float>(centred) * scale;
+        CHECK_SAME(e, gf::lazy(differences.template as<float, 2>()) * scale);
+        CHECK_FALSE(contains(gf::explain(e), "strips"));
+    }
+}
+
+TEST_CASE("a copy is whole wherever its destination lies in a page") {
+    constexpr int64_t count = 3001;
+    tensor<std::int8_t, 1> bytes = gf::zeros<std::int8_t>(3 * 4096);
+    for (const int64_t lead : {0, 1, 16, 31, 32}) {
+        gf::assign(bytes, gf::cast<std::int8_t>(gf::arange(3 * 4096) % 101));
+        const auto copy = gf::slice<0>(bytes, 4096 + lead, 4096 + lead + count);
+        gf::assign(copy, gf::slice<0>(bytes, 0, count));
+        CHECK_SAME(copy, gf::arange(count) % 101);
+        CHECK(bytes(4096 + lead + count) == (4096 + lead + count) % 101);
+    }
+}

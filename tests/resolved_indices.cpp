@@ -46,6 +46,21 @@ TEMPLATE_TEST_CASE("one index out of range is found wherever it is among many", 
     }
 }
 
+TEMPLATE_TEST_CASE("an unsigned index never counts from the end", "", std::uint32_t, uint64_t) {
+    constexpr int64_t size = 37;
+    const ivec x = gf::arange(size);
+    tensor<TestType, 2> pairs = gf::cast<TestType>(gf::expand(gf::unsqueeze<1>(gf::arange(300) % size), -1, 2));
+    const auto index = gf::select<1>(pairs, 0);
+    CHECK_SAME(gf::gather<0>(x, index), gf::arange(300) % size);
+    for (const TestType odd : {TestType{size}, std::numeric_limits<TestType>::max()}) {
+        pairs(150, 0) = odd;
+        CHECK(contains(INDEX_ERROR(gf::eval(gf::gather<0>(x, index))), "index " + std::to_string(odd) + " at [150]"));
+        CHECK(contains(INDEX_ERROR(gf::eval(gf::gather<0>(x, index, gf::wrap))), "at [150]"));
+        CHECK(gf::eval(gf::gather<0>(x, index, gf::clamp))(150) == size - 1);
+        CHECK(gf::eval(gf::gather<0>(x, index, gf::periodic))(150) == static_cast<int64_t>(odd % size));
+    }
+}
+
 TEST_CASE("several indices name positions on either side of 32 bits") {
     for (const int64_t side : {46'340, 46'341, 100'000}) {
         INFO("a side of " << side);

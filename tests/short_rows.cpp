@@ -278,7 +278,8 @@ TEST_CASE("running sums along short rows, and their gradients") {
     }
 }
 
-TEMPLATE_TEST_CASE("many integers are divided exactly as one is", "", std::int8_t, std::int32_t, int64_t, uint64_t) {
+TEMPLATE_TEST_CASE("many integers are divided exactly as one is", "", std::int8_t, std::int32_t, std::uint32_t, int64_t,
+                   uint64_t) {
     using T = TestType;
     using limits = std::numeric_limits<T>;
     std::mt19937_64 bits(73);
@@ -287,17 +288,21 @@ TEMPLATE_TEST_CASE("many integers are divided exactly as one is", "", std::int8_
         const int digits = 1 + trial % limits::digits;
         T divisor = draw(1 + static_cast<int>(bits() % static_cast<unsigned>(digits)));
         if (divisor == 0 || divisor == static_cast<T>(-1)) divisor = 1;
+        if (trial % 4 == 1) divisor = static_cast<T>(std::bit_floor(static_cast<std::make_unsigned_t<T>>(divisor)));
+        tensor<T, 1> divisors = gf::zeros<T>(300) + divisor;
+        if (trial % 4 == 2)
+            for (T& own : divisors) own = std::max<T>(1, draw(digits));
         auto x = tensor<T, 1>::from_shape({300});
         // Multiples and their neighbours are the closest calls.
         for (size_t i = 0; i < x.size(); ++i)
-            x(i) = static_cast<T>(static_cast<uint64_t>(draw(digits) / divisor * divisor) + i % 3 - 1);
-        const tensor<T, 1> divisors = gf::zeros<T>(300) + divisor;
+            x(i) = static_cast<T>(static_cast<uint64_t>(draw(digits) / divisors(i) * divisors(i)) + i % 3 - 1);
         const tensor<T, 1> quotients = gf::lazy(x) / divisors;
         const tensor<T, 1> rests = gf::lazy(x) % divisors;
         const tensor<T, 1> floors = gf::floor_divide(x, divisors);
         const tensor<T, 1> remainders = gf::remainder(x, divisors);
         int wrong = 0;
         for (size_t i = 0; i < x.size(); ++i) {
+            divisor = divisors(i);
             const auto rest = static_cast<T>(x(i) % divisor);
             const bool crosses = rest != 0 && (rest > 0) != (divisor > 0);
             wrong += quotients(i) != x(i) / divisor || rests(i) != rest || floors(i) != x(i) / divisor - crosses ||

@@ -1,0 +1,108 @@
+// Indices, columns and lists that are stored for a loop give what they would if they were computed in it.
+
+#include "support/reference.hpp"
+
+namespace {
+
+template <class E>
+bool is_fused(const E& e) {
+    const std::string plan = gf::explain(e);
+    return !contains(plan.substr(plan.rfind("loop: ")), "strips");
+}
+
+}  // namespace
+
+TEST_CASE("a computed index leaves a loop of long rows fused") {
+    ref::generator random(151);
+    for (const int64_t width : {3, 16, 70}) {
+        INFO(width);
+        const auto x = random.values({50, width}).as<float, 2>();
+        const auto ids = random.values({2100}, 0, 100'000).as<int64_t, 1>();
+        const auto hashed = gf::lazy(ids) % 50;
+        const ivec stored = hashed;
+        const auto picked = gf::index_select<0>(x, hashed) * 2;
+        const ref::array expected = gf::index_select<0>(x, stored) * 2;
+        CHECK_SAME(picked, expected);
+        CHECK_SAME(gf::sum<1>(picked), ref::reduce(expected, 1, ref::reduction::sum));
+        CHECK_SAME(gf::gather<0>(x, gf::expand(gf::unsqueeze<1>(hashed), -1, width)) * 2, expected);
+        const auto rows = expected.as<float, 2>();
+        const auto added = gf::index_add<0>(x, hashed, rows);
+        CHECK_SAME(added, ref::index_put(x, 0, stored, rows, ref::reduction::sum));
+        CHECK(is_fused(picked) == (width >= 16));
+        CHECK(is_fused(added) == (width >= 16));
+
+        const auto repeated = gf::index_select<0>(x, gf::arange(2100) / 42) + 1;
+        CHECK_SAME(repeated, gf::index_select<0>(x, gf::eval(gf::arange(2100) / 42)) + 1);
+        CHECK(is_fused(repeated) == (width >= 16));
+    }
+}
+
+TEST_CASE("a computed column leaves a loop of long rows fused") {
+    ref::generator random(152);
+    const auto x = random.values({900, 40}).as<float, 2>();
+    const auto counts = random.values({900}, 0, 3).as<int64_t, 1>();
+    const auto e =
+        gf::where(gf::unsqueeze<1>(gf::lazy(counts) != 0), x * gf::cast<float>(gf::unsqueeze<1>(counts)), -1);
+    CHECK_SAME(e, ref::map(x, ref::array(gf::expand(gf::unsqueeze<1>(counts), -1, 40)),
+                           [](double value, double count) { return count != 0 ? value * count : -1; }));
+    CHECK(is_fused(e));
+
+    const auto share = gf::unsqueeze<1>(gf::select<1>(x, 0) / 4);
+    const tensor<float, 2> stored = share;
+    CHECK_SAME(x * share + (1 - share), gf::lazy(x) * stored + (1 - gf::lazy(stored)));
+}
+
+TEST_CASE("a stored row value keeps its errors, and adds none") {
+    const tensor<float, 2> x = gf::full(1.0F, 50, 32);
+    ivec ids = gf::arange(3000) % 100;
+    ids(1700) = ids(2900) = 100;
+    const auto halves = gf::lazy(ids) / 2;
+    const ivec stored = halves;
+    CHECK(INDEX_ERROR(gf::eval(gf::index_select<0>(x, halves) + 1)) ==
+          INDEX_ERROR(gf::eval(gf::index_select<0>(x, stored) + 1)));
+    tensor<float, 2> kept = x;
+    const tensor<float, 2> rows = gf::full(1.0F, 3000, 32);
+    CHECK(contains(INDEX_ERROR(gf::index_add_<0>(kept, halves, rows)), "index 50 at [1700]"));
+    CHECK((kept == x));
+
+    // Row 0 would be divided by zero, but it is never read.
+    const ivec divisors = gf::arange(3000);
+    const auto scaled = rows * gf::unsqueeze<1>(gf::cast<float>(3000 / gf::lazy(divisors)));
+    CHECK_THROWS_AS(gf::eval(scaled), std::domain_error);
+    CHECK(gf::eval(gf::slice<0>(scaled, 1, 3000) + 1)(0, 0) == 3001);
+    CHECK(gf::eval(gf::index_select<0>(scaled, ivec(gf::arange(2999) + 1)))(1, 0) == 1500);
+}
+
+TEST_CASE("a stored index is read before its source is overwritten") {
+    imat table = gf::reshape(gf::arange(2000 * 16), 2000, 16);
+    const auto e = gf::index_select<0>(table, (gf::select<1>(table, 0) + 7) % 2000) + 1;
+    const imat expected = gf::index_select<0>(table, gf::eval((gf::select<1>(table, 0) + 7) % 2000)) + 1;
+    gf::assign(table, e);
+    CHECK((table == expected));
+}
+
+TEST_CASE("a list that is computed from several is stored if it is picked from many times") {
+    ref::generator random(153);
+    const auto rank = random.values({500}).as<int, 1>();
+    auto degree = random.values({500}, 1, 3).as<int, 1>();
+    degree(499) = 0;
+    for (const int64_t picks : {300, 20'000}) {
+        const auto from = random.indices({picks}, 499).as<int, 1>();
+        const auto products = gf::gather<0>(gf::lazy(rank) * degree, from);
+        CHECK_SAME(products, gf::gather<0>(rank, from) * gf::gather<0>(degree, from));
+        CHECK(contains(gf::explain(products), "temporary") == (picks > 300));
+        CHECK_SAME(gf::gather<0>(gf::lazy(rank) / degree, from),
+                   gf::gather<0>(rank, from) / gf::gather<0>(degree, from));
+    }
+}
+
+TEST_CASE("a gradient flows past a stored index and a stored column") {
+    ref::generator random(154);
+    const auto x = random.values({50, 24}).as<double, 2>();
+    const auto ids = random.values({1500}, 0, 100'000).as<int64_t, 1>();
+    const auto gradient_by = [&](const auto& index, const auto& weights) {
+        return gf::grad([&](auto v) { return gf::sum(gf::index_select<0>(v, index) * gf::unsqueeze<1>(weights)); }, x);
+    };
+    const auto weights = gf::cast<double>(gf::lazy(ids) % 3);
+    CHECK_SAME(gradient_by(gf::lazy(ids) % 50, weights), gradient_by(gf::eval(gf::lazy(ids) % 50), gf::eval(weights)));
+}
