@@ -529,7 +529,7 @@ TEST_CASE("a copy is whole wherever its destination lies in a page") {
     tensor<std::int8_t, 1> bytes = gf::zeros<std::int8_t>(3 * 4096);
     for (const int64_t lead : {0, 1, 16, 31, 32}) {
         gf::assign(bytes, gf::cast<std::int8_t>(gf::arange(3 * 4096) % 101));
-        const auto copy = gf::slice<0>(bytes, 4096 + lead, 4096 + lead + count);
+        auto copy = gf::slice<0>(bytes, 4096 + lead, 4096 + lead + count);
         gf::assign(copy, gf::slice<0>(bytes, 0, count));
         CHECK_SAME(copy, gf::arange(count) % 101);
         CHECK(bytes(4096 + lead + count) == (4096 + lead + count) % 101);

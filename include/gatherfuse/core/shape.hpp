@@ -27,7 +27,7 @@ using extents = std::array<int64_t, N>;
 template <size_t I, class T, size_t N>
 GATHERFUSE_INLINE T nth_of(const std::array<T, N>& values) {
     static_assert(I < N && sizeof values == N * sizeof(T));
-    return static_cast<const T*>(static_cast<const void*>(&values))[I];
+    return reinterpret_cast<const T*>(&values)[I];
 }
 
 template <class Positions>
