@@ -535,3 +535,15 @@ TEST_CASE("a copy is whole wherever its destination lies in a page") {
         CHECK(bytes(4096 + lead + count) == (4096 + lead + count) % 101);
     }
 }
+
+TEMPLATE_TEST_CASE("a one_hot joins a fused loop", "", float, double) {
+    ref::generator random(157);
+    const auto x = random.values({30, 37}).template as<TestType, 2>();
+    auto labels = random.indices({30}, 37).template as<int, 1>();
+    labels(4) = -100;
+    const auto hot = gf::one_hot<TestType>(labels, 37, gf::ignore(-100));
+    CHECK_SAME(x - hot * 2, x - gf::lazy(gf::eval(hot)) * 2);
+    CHECK_FALSE(contains(gf::explain(x - hot * 2), "strips"));
+    labels(9) = 37;
+    CHECK(contains(INDEX_ERROR(gf::eval(x - hot * 2)), "one_hot: index 37 at [9]"));
+}

@@ -37,7 +37,7 @@ TEST_CASE("a computed index leaves a loop of long rows fused") {
     }
 }
 
-TEST_CASE("a computed column leaves a loop of long rows fused") {
+TEST_CASE("a computed column or row leaves a loop of long rows fused") {
     ref::generator random(152);
     const auto x = random.values({900, 40}).as<float, 2>();
     const auto counts = random.values({900}, 0, 3).as<int64_t, 1>();
@@ -46,6 +46,11 @@ TEST_CASE("a computed column leaves a loop of long rows fused") {
     CHECK_SAME(e, ref::map(x, ref::array(gf::expand(gf::unsqueeze<1>(counts), -1, 40)),
                            [](double value, double count) { return count != 0 ? value * count : -1; }));
     CHECK(is_fused(e));
+
+    const ivec sizes = gf::arange(40) + 1;
+    const auto averages = gf::lazy(x) / gf::cast<float>(sizes) + x;
+    CHECK_SAME(averages, gf::lazy(x) / gf::eval(gf::cast<float>(sizes)) + x);
+    CHECK(is_fused(averages));
 
     const auto share = gf::unsqueeze<1>(gf::select<1>(x, 0) / 4);
     const tensor<float, 2> stored = share;

@@ -71,7 +71,7 @@ template <class Op, class... Children>
 inline constexpr bool needs_no_cut<term<Op, Children...>> =
     (needs_no_cut<Children> && ...) && !barrier_node<term<Op, Children...>> && !read_once_node<term<Op, Children...>> &&
     !is_costly<term<Op, Children...>> && !node_of<term<Op, Children...>, kind::reshape> &&
-    !marked_as<term<Op, Children...>, named_mark>;
+    !marked_as<term<Op, Children...>, named_mark> && !one_hot_node<term<Op, Children...>>;
 
 /// `Shared` lists the named parts that are to be computed once.
 template <class Recorder = no_gradients, class Shared = part_list<>>
@@ -99,6 +99,10 @@ struct cutter {
             return stored(node, reason_for<Node>(Use));
         } else if constexpr (Use != use::gathered && fuses_as_square<Node>()) {
             return fused_square<Use>(node);
+        } else if constexpr (one_hot_node<Node> && simd_float<value_t<Node>>) {
+            // As a comparison with a ramp it can join a fused loop.
+            return converted<value_t<Node>>(make_map(node.op.name, fn::integer_comparison<std::equal_to<>>{},
+                                                     fused<Use>(child<0>(node)), child<1>(node)));
         } else if constexpr (node_of<Node, kind::choice>) {
             return node;
         } else if constexpr (node_of<Node, kind::gather>) {

@@ -1,8 +1,9 @@
 #pragma once
 
-// A *row value* serves many elements of a loop: the index of a slice, or a column that is broadcast along the rows. If
-// its arithmetic cannot be fused, as a quotient of integers or a cast cannot, it would put the whole loop on strips.
-// Where the rows are long it gets a step of its own instead, and the loop is that of stored indices and weights.
+// A *row value* serves many elements of a loop: the index of a slice, or a column or a row that is broadcast. If its
+// arithmetic cannot be fused, as a quotient of integers or a cast cannot, it would put the whole loop on strips. In a
+// large loop it gets a step of its own instead, and the loop is that of stored indices and weights. So does a computed
+// list that is picked from many times.
 
 #include "gatherfuse/plan/steps.hpp"
 #include "gatherfuse/rewrite/narrow.hpp"
@@ -48,8 +49,13 @@ template <class Node, size_t I>
 concept picks_slices_by = node_of<Node, kind::gather, kind::scatter> && I == 1 && (child_t<0, Node>::rank > 1) &&
                           decltype(Node::op_type::addressing)::slices;
 
-template <class Node>
-concept may_broadcast = node_of<Node, kind::map> || requires { requires decltype(Node::op_type::rule)::broadcasts; };
+template <class Node, class Child>
+concept spreads_column = is_column<Child> && !is_column<Node> &&
+                         (node_of<Node, kind::map> || requires { requires decltype(Node::op_type::rule)::broadcasts; });
+
+/// Stored values that vary along a row suit a fused loop only if they are floating.
+template <class Node, class Child>
+concept repeats_row = node_of<Node, kind::map> && Child::rank < Node::rank && simd_float<value_t<Child>>;
 
 template <class Node>
 inline constexpr int stored_operands = node_of<Node, kind::memory> && Node::rank > 0 ? 1 : 0;
@@ -64,7 +70,7 @@ concept is_computed_table = node_of<Node, kind::gather> && I == 0 && Child::rank
 /// Whether child `I` is such a value.
 template <class Node, size_t I, class Child = child_t<I, Node>>
 concept is_row_value = is_computed_table<Node, I> ||
-                       ((picks_slices_by<Node, I> || (may_broadcast<Node> && is_column<Child> && !is_column<Node>)) &&
+                       ((picks_slices_by<Node, I> || spreads_column<Node, Child> || repeats_row<Node, Child>) &&
                         (Child::rank > 0) && stops_fusing<Child>);
 
 /// Whether some elements of child `I` may never be asked for, so that an error in those is none.
@@ -136,7 +142,7 @@ private:
 
     template <class Tree>
     [[nodiscard, GATHERFUSE_COLD]] auto leaf_for(const Tree& tree, bool speculative) const {
-        const value_view value = temporary_for(tree, plan, "expression", "each element serves a whole row or slice");
+        const value_view value = temporary_for(tree, plan, "expression", "each element is read many times");
         add_store<order::rows>(tree, plan, value.value).speculative = speculative;
         return leaf_in_place_of<Tree>(value);
     }
