@@ -34,7 +34,7 @@ groups = {
   'values': [['elementwise', 'errors', 'vocabulary', 'xtensor_forms', 'interop', 'readers', 'properties'], []],
   'planning': [['fusion', 'programs', 'differential'], []],
   'gradients': [['gradient_rules', 'gradient_indexing', 'large_gradients', 'one_value'], []],
-  'data': [['halves', 'masks', 'shapes', 'reshaped_gathers', 'linear_indices', 'in_place', 'resolved_indices', 'row_values'], []],
+  'data': [['halves', 'masks', 'shapes', 'reshaped_gathers', 'linear_indices', 'in_place', 'resolved_indices', 'row_values', 'windows'], []],
   'kernels': [['functions', 'loops', 'layouts', 'short_rows', 'tiles'], optimised],
 }
 foreach group, parts : groups

@@ -177,6 +177,8 @@ inline constexpr int64_t fewest_tiled_columns = 4, smallest_tiled_table = 24, sh
 inline constexpr int64_t shortest_converted_row = 48, converted_piece = 256;
 /// A fused reduction also needs this many terms in all for each call of its loop.
 inline constexpr int64_t fewest_fused_terms = 256;
+/// A loop of this many points looks windows up by their starts, if they have the second figure of elements.
+inline constexpr int64_t fewest_points_for_windows = 4096, shortest_window = 2;
 /// A loop of this many points pays for planning the pieces in which its picks are views.
 inline constexpr int64_t fewest_points_for_pieces = 2 * task_work;
 /// Its interior must keep this much of each counter that is cut, and one point in the second figure.

@@ -106,6 +106,8 @@ inline constexpr unsigned memory = 1U << 11U;
 inline constexpr unsigned settled_counters = 1U << 12U;
 /// Has a gather whose index is made of `arange`s alone.
 inline constexpr unsigned generated_index = 1U << 13U;
+/// Has one whose index is made of `arange`s and of stored values.
+inline constexpr unsigned windowed_index = 1U << 14U;
 }  // namespace has
 
 template <class Kernel>

@@ -52,9 +52,13 @@ struct pick_kernel {
     static constexpr variable_set uses = Index::uses | (Body::uses & ~bit(Slot));
     /// Strips would evaluate the body at some other position in place of a dropped one, and it might fail there.
     static constexpr bool by_points = Bounds::drops && contains<Body>(has::observable | has::risky_lookup);
-    static constexpr bool is_generated = contains<Index>(has::affine) && !contains<Index>(has::memory);
-    static constexpr unsigned traits = has::lookup | (Index::traits & ~has::arithmetic) | Body::traits |
-                                       (is_generated ? has::generated_index : 0U) | (by_points ? has::pointwise : 0U) |
+    /// An `arange` that is picked from gives the position, which is no ramp unless its index was.
+    static constexpr unsigned body_traits = Body::traits & ~(Body::uses == bit(Slot) ? has::affine : 0U);
+    static constexpr unsigned index_kind = !contains<Index>(has::affine)  ? 0U
+                                           : contains<Index>(has::memory) ? has::windowed_index
+                                                                          : has::generated_index;
+    static constexpr unsigned traits = has::lookup | (Index::traits & ~has::arithmetic) | body_traits | index_kind |
+                                       (by_points ? has::pointwise : 0U) |
                                        (Bounds::drops && !Bounds::fails ? 0U : has::risky_lookup);
     static constexpr size_t nodes = Index::nodes + Body::nodes + 2;
     static constexpr size_t leaves = Index::leaves + Body::leaves;
@@ -69,6 +73,8 @@ struct pick_kernel {
         index.survey(found, {true, through.picked_extent, through.index_uses});
         found.add_resolve(resolve_strip<Bounds, value_t<Index>>, &bounds, std::is_empty_v<Bounds> ? 0 : sizeof bounds,
                           size, Slot, Bounds::drops);
+        if constexpr (std::same_as<Bounds, checked_bounds> || std::same_as<Bounds, unchecked_bounds>)
+            found.next_node[-1].passes = passing::only_in_range;
         if constexpr (std::derived_from<Bounds, periodic_bounds>) found.next_node[-1].passes = passing::one_period;
         if constexpr (requires { bounds.ignored; }) found.next_node[-1].passes = passing::nothing;
     }

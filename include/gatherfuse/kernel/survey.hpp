@@ -83,6 +83,8 @@ enum class passing : std::uint8_t {
     nothing,
     /// Those that a gather picks among.
     in_range,
+    /// The same, where any other is an error.
+    only_in_range,
     /// Those from one multiple of a gather's size, or of the second operand, to the next.
     one_period,
     /// Those between what it makes of the least and of the greatest.

@@ -14,6 +14,7 @@
 #include "gatherfuse/runtime/scatter_loop.hpp"
 #include "gatherfuse/runtime/total_loop.hpp"
 #include "gatherfuse/runtime/whole_loop.hpp"
+#include "gatherfuse/runtime/windows.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
@@ -86,6 +87,15 @@ concept may_pick_linearly = contains<Kernel>(has::generated_index);
 template <class Loop, class Kernel>
 using loop_for = std::conditional_t<may_pick_linearly<Kernel>, loop_with_linear_picks<Loop>, Loop>;
 
+/// The nest of a store or a reduction. A fold's kernel has one more counter, which runs over its `terms`.
+template <class Kernel, size_t V>
+GATHERFUSE_INLINE nest reading_nest(const Kernel& kernel, const point<V>& loops, program& plan,
+                                    [[maybe_unused]] int64_t terms = window_picks::no_terms) {
+    nest made = nest_of(kernel, loops, plan);
+    if constexpr (contains<Kernel>(has::windowed_index)) window_picks::fold_into_strides(made, terms);
+    return made;
+}
+
 // A kernel may point into its tree, at a user's function, so each of these has the program keep the tree first.
 
 template <order Order, class Tree>
@@ -94,7 +104,7 @@ template <order Order, class Tree>
     const Tree& tree = plan.make<Tree>(given);
     auto kernel = stored_kernel<counters<Tree::rank>>(lower_loop<Order>(tree));
     auto& work = plan.make<loop_for<store_loop, decltype(kernel)>>(
-        nest_of(kernel, loop_extents<Order>(tree.shape), plan), int64_t{sizeof(value_t<Tree>)},
+        reading_nest(kernel, loop_extents<Order>(tree.shape), plan), int64_t{sizeof(value_t<Tree>)},
         store_functions_for<counters<Tree::rank>, decltype(kernel)>);
     if constexpr (may_pick_linearly<decltype(kernel)>)
         work.view_functions =
@@ -121,9 +131,9 @@ template <class Reducer, class Tree>
     constexpr size_t V = counters<Tree::rank>;
     // A piece would count its positions from its own corner.
     using Loop = std::conditional_t<requires { typename Reducer::extreme; }, total_loop, loop_for<total_loop, Kernel>>;
-    auto& work =
-        plan.make<Loop>(nest_of(kernel, loop_extents<order::rows>(tree.shape), plan), int64_t{sizeof(value_t<Reducer>)},
-                        reducer_functions_for<Reducer>, total_functions_for<Reducer, V, Kernel>, name);
+    auto& work = plan.make<Loop>(reading_nest(kernel, loop_extents<order::rows>(tree.shape), plan),
+                                 int64_t{sizeof(value_t<Reducer>)}, reducer_functions_for<Reducer>,
+                                 total_functions_for<Reducer, V, Kernel>, name);
     if constexpr (!std::same_as<Loop, total_loop>)
         work.view_functions = &total_functions_for<Reducer, V, with_views_t<Kernel, bit(V) - 1>>;
     plan.add_step(step::role::compute, work, result, counters_of_dimensions<order::rows, 0>, check_of(tree));
@@ -147,8 +157,8 @@ template <class Reducer, class Axis, class Tree>
         bool terms_are_inner = false;
         for (size_t d = 0; d < dim(); ++d) terms_are_inner = terms_are_inner || shape[d] > 1;
         auto& work = plan.make<loop_for<fold_loop, Kernel>>(
-            nest_of(kernel, loop_extents<order::rows>(shape), plan), int64_t{sizeof(value_t<Reducer>)},
-            reducer_functions_for<Reducer>, table_functions_for<Reducer>,
+            reading_nest(kernel, loop_extents<order::rows>(shape), plan, tree.shape[dim()]),
+            int64_t{sizeof(value_t<Reducer>)}, reducer_functions_for<Reducer>, table_functions_for<Reducer>,
             fold_functions_for<Reducer, direction, counters<last>, Kernel>, name, tree.shape[dim()], terms_are_inner);
         // Windows overlap, so a few terms of neighbouring results share their lines whichever dimension is reduced.
         if constexpr (may_pick_linearly<Kernel>)

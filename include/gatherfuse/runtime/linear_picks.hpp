@@ -16,6 +16,18 @@ struct linear_position {
     any_extents steps;
 };
 
+/// A few values of a node: as many as it takes to tell a linear function of the counters.
+using sample_list = std::array<int64_t, max_rank + 1>;
+
+/// Gives false if the constant is too large. Those of a narrower one lie side by side, as its conversion will read
+/// them.
+inline bool repeat_constant(const node_entry& node, sample_list& samples) {
+    if (sizeof(int64_t) % node.element_size != 0) return false;
+    for (size_t at = 0; at < sizeof samples; at += node.element_size)
+        std::memcpy(&bytes_of(samples)[at], node.state, node.element_size);
+    return true;
+}
+
 /// One walk over the nodes of a nest, which finds the gathers with such an index.
 class linear_picks {
     using role = node_entry::role;
@@ -56,8 +68,6 @@ private:
         return (shape.traits & (has::lookup | has::pointwise)) == has::lookup && size_of(extents) > 0;
     }
 
-    using sample_list = std::array<int64_t, max_rank + 1>;
-
     /// The result of a node.
     struct result {
         bool is_linear;
@@ -85,7 +95,7 @@ private:
             result made{false, node.arity > 0 ? operands[0].first_node : count, {}, interior_};
             kept[count++] = node;
             if (node.does == role::constant) {
-                made.is_linear = repeat_constant(node, made);
+                made.is_linear = repeat_constant(node, made.samples);
             } else if (node.does == role::leaf) {
                 made.is_linear = fold_leaf(node, made);
             } else if (node.does == role::apply) {
@@ -107,14 +117,6 @@ private:
         if (wanted != task::rewrites) return;
         shape.nodes = {kept.begin(), count};
         shape.traits |= has::strips_only;
-    }
-
-    /// The samples of a narrower constant lie side by side, as its conversion will read them.
-    static bool repeat_constant(const node_entry& node, result& made) {
-        if (sizeof(int64_t) % node.element_size != 0) return false;
-        for (size_t at = 0; at < sizeof made.samples; at += node.element_size)
-            std::memcpy(&bytes_of(made.samples)[at], node.state, node.element_size);
-        return true;
     }
 
     /// The samples of a linear function of linear operands are that function of their samples. Some other functions

@@ -1,0 +1,77 @@
+// A gather through stored starts plus `arange`s looks up only the starts. It must pick, and refuse, as any other does.
+
+#include "support/reference.hpp"
+
+namespace {
+
+/// Compares a pick through `index`, and reductions of it, with those through its stored values.
+template <class X, class Index>
+void check_like_stored(const X& x, const Index& index) {
+    const auto stored = gf::eval(index);
+    const ref::array expected = ref::index_select(x, 0, stored);
+    const auto picked = gf::index_select<0>(x, index);
+    CHECK_SAME(picked, expected);
+    CHECK_SAME(gf::sum<1>(picked), ref::reduce(expected, 1, ref::reduction::sum));
+    CHECK_SAME(gf::amax<0>(picked), ref::reduce(expected, 0, ref::reduction::amax));
+    CHECK(gf::item(gf::sum(picked)) == gf::item(gf::sum(gf::index_select<0>(x, stored))));
+}
+
+}  // namespace
+
+TEST_CASE("windows at stored starts are picked as by a stored index") {
+    ref::generator random(161);
+    const auto x = random.values({5000}).as<double, 1>();
+    for (const int64_t width : {1, 2, 3, 17, 130}) {
+        INFO(width);
+        const int64_t count = 9000 / width;
+        auto starts = random.indices({count}, 800).as<int, 1>();
+        starts(0) = 0;
+        const auto first = gf::unsqueeze<1>(starts);
+        for (const int64_t step : {1, 3, -1}) check_like_stored(x, first * 3 + 200 + gf::arange(width) * step);
+        // Here the starts and the `arange` vary along the same dimension.
+        const auto each = random.indices({count, width}, 800).as<int, 2>();
+        check_like_stored(x, each + gf::arange(width));
+        check_like_stored(x, first * gf::arange(width) % 5000);
+    }
+}
+
+TEST_CASE("a window may end where its table does, and no later") {
+    const ivec x = gf::arange(1000);
+    ivec starts = gf::arange(700);
+    const auto index = gf::unsqueeze<1>(starts) + gf::arange(8);
+    starts(300) = 992;
+    CHECK_SAME(gf::index_select<0>(x, index), index);
+    CHECK(contains(gf::explain(gf::index_select<0>(x, index)), "strips"));
+    starts(300) = 994;
+    CHECK(contains(INDEX_ERROR(gf::eval(gf::index_select<0>(x, index))), "index 1000 at [300, 6]"));
+    CHECK_SAME(gf::index_select<0>(x, index, gf::clamp), gf::minimum(index, 999));
+    starts(300) = -1;
+    CHECK(contains(INDEX_ERROR(gf::eval(gf::index_select<0>(x, index))), "index -1 at [300, 0]"));
+    CHECK_SAME(gf::index_select<0>(x, index, gf::wrap), gf::remainder(index, 1000));
+    CHECK(contains(INDEX_ERROR(gf::eval(gf::index_select<0>(gf::slice<0>(x, 0, 7), index))), "index 7 at [0, 7]"));
+}
+
+TEST_CASE("patches at stored corners are checked along each dimension") {
+    ref::generator random(162);
+    const auto image = random.values({40, 50, 3}, 0, 1000).as<float, 3>();
+    auto top = random.indices({300, 1, 1}, 36).as<int, 3>();
+    auto left = random.indices({300, 1, 1}, 44).as<int, 3>();
+    const auto rows = top + gf::unsqueeze<1>(gf::arange(5));
+    const auto columns = left + gf::arange(7);
+    const auto patches = gf::gather_nd(image, gf::at(rows, columns));
+    CHECK_SAME(patches, gf::gather_nd(image, gf::at(gf::eval(rows), gf::eval(columns))));
+    const auto turned = gf::transpose<0, 1>(gf::select<2>(image, 1));
+    CHECK_SAME(gf::gather_nd(turned, gf::at(columns, rows)), gf::select<3>(patches, 1));
+    left(100, 0, 0) = 44;
+    CHECK(contains(INDEX_ERROR(gf::eval(patches)), "index 50 at [100, 0, 6]"));
+}
+
+TEST_CASE("windows may overwrite the table that they come from") {
+    ref::generator random(163);
+    auto x = random.values({600, 64}, 0, 1000).as<float, 2>();
+    const auto starts = random.indices({600}, 599 * 64).as<int, 1>();
+    const auto e = gf::take(x, gf::unsqueeze<1>(starts) + gf::arange(64));
+    const tensor<float, 2> expected = gf::take(x, gf::eval(gf::unsqueeze<1>(starts) + gf::arange(64)));
+    gf::assign(x, e);
+    CHECK((x == expected));
+}
