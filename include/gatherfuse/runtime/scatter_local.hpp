@@ -64,6 +64,12 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
     if (plan.buckets < 2 || plan.keys_in_a_range() <= keys_in_a_line ||
         !has_crowded_range(plan, entries, threads, entry_reader{job}))
         return scatter_by_partition(job, entries, plan, threads, scratch);
+    // Crowded elements are mostly cached, so one plain loop is quicker than a partition on a few threads.
+    if (!job.wide && job.places == 0 && threads < tuning::fewest_narrow_owners) {
+        any_box part = whole(job.shape.loops);
+        part[job.shape.lead()] = positions;
+        return scatter_zones(job, part, {0, key_zones::count});
+    }
     plan.deal(static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(plan.buckets))), keys_in_a_line);
     plan.sorts_buckets = false;
     scatter_by_partition(listed, entries, plan, threads, scratch);
