@@ -67,8 +67,7 @@ public:
         };
         const auto sample = [&](int64_t block) { return note_reach(read, {block, block + 1}, 0); };
         if (too_wide(sample(blocks_ / 3)) && too_wide(sample(2 * blocks_ / 3))) return false;
-        parallel_for(stretches_, static_cast<int>(owners_),
-                     [&](int64_t stretch, int /*slot*/) { note_reach(read, blocks_of(stretch), stretch); });
+        parallel_for(stretches_, [&](int64_t stretch, int /*slot*/) { note_reach(read, blocks_of(stretch), stretch); });
         const int64_t reached = std::accumulate(sizes_.data(), sizes_.data() + stretches_, int64_t{0});
         return !too_wide(reached / stretches_) && 4 * longest_share() * owners_ <= quarters * stretches_;
     }
