@@ -122,6 +122,7 @@ private:
             });
         });
         if (!are_local) return false;
+        // An owner holds one block at a time, and not a wave of them.
         layout_.held_rows = layout_.block_rows;
         const buffer room = room_for_threads();
         guard();
