@@ -70,7 +70,10 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
         part[job.shape.lead()] = positions;
         return scatter_zones(job, part, {0, key_zones::count});
     }
-    plan.deal(static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(plan.buckets))), keys_in_a_line);
+    // Each bucket skips about in the source, which costs a few threads more than uneven shares do.
+    const auto buckets = std::bit_floor(static_cast<uint64_t>(plan.buckets));
+    const auto few = std::min(buckets, std::bit_ceil(static_cast<uint64_t>(threads)));
+    plan.deal(static_cast<int64_t>(threads < tuning::fewest_partitioning_threads ? few : buckets), keys_in_a_line);
     plan.sorts_buckets = false;
     scatter_by_partition(listed, entries, plan, threads, scratch);
 }

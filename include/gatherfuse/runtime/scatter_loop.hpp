@@ -368,6 +368,9 @@ private:
         if (chosen.how == how::grouped)
             return scatter_grouped(job, {0, shape.loops[shape.lead()]}, chosen.grouping, static_cast<int>(chosen.tasks),
                                    scratch.as<std::byte>());
+        // One range would get most of the entries, and be slower for leaving out the rest.
+        if (chosen.how == how::ranges && !job.wide && has_crowded_keys(job, static_cast<int>(chosen.tasks)))
+            return scatter_box(job, chosen, whole(shape.loops));
         const bool splits = chosen.how == how::split;
         parallel_for(chosen.tasks, shape.threads(chosen.tasks), [&](int64_t task, int /*slot*/) {
             any_box part = whole(shape.loops);
@@ -385,6 +388,11 @@ private:
         guard();
         if (panels_.bytes > 0) return for_each_row_panel(job, panels_, panel.as<std::byte>(), apply);
         apply(job, {0, shape.loops[shape.inner()]});
+    }
+
+    [[nodiscard, GATHERFUSE_COLD]] bool has_crowded_keys(const scatter_job& job, int threads) const {
+        const partition_plan ranges = partition_of(job, facts_, 1, threads);
+        return ranges.slab > 0 && has_crowded_range(ranges, {0, job.entries()}, threads, entry_reader{job});
     }
 
     [[GATHERFUSE_COLD]] void run_private_copies(const scatter_job& job, const scatter_strategy& chosen,
