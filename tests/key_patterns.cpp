@@ -73,7 +73,14 @@ TEST_CASE("local keys are scattered by their owners, and crowded ones are dealt 
     }
 }
 
-TEST_CASE("they keep the NaNs of the sorted buckets that one thread takes") {
+TEST_CASE("crowded elements of a large destination give the same bits on a few threads") {
+    constexpr int64_t size = 2'200'000, count = 200'000;
+    const auto keys = crowded(count, size);
+    const auto values = ref::generator(52).reals({count}).as<float, 1>();
+    last_tasks_of(gf::scatter_add<0>(gf::zeros<float>(size), keys, values));
+}
+
+TEST_CASE("local and crowded keys keep the NaNs of the sorted buckets that one thread takes") {
     constexpr int64_t size = 33'000, count = 2 * size, width = 71;
     const auto table = distinct_nans(count, width);
     const tensor<int, 1> picks = gf::cast<int>(gf::arange(count) * 7919 % count);

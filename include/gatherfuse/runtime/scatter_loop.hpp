@@ -279,8 +279,8 @@ private:
     /// The direct loops prefetch nothing, and take every key.
     [[nodiscard, GATHERFUSE_APART]] bool goes_directly(const scatter_strategy& chosen) const {
         const bool keeps_nans = !chosen.may_be_shared || (setup_.wide && setup_.fuses_lists && setup_.loops_agree());
-        const bool shares_keys = chosen.grouping.slab > 0 || (chosen.how == how::ranges && chosen.tasks > 1);
-        return setup_.fuses_directly && !setup_.follows_runs && keeps_nans && !shares_keys && !needs_prefetches();
+        return setup_.fuses_directly && !setup_.follows_runs && keeps_nans && !chosen.shares_keys() &&
+               !needs_prefetches();
     }
 
     /// Short wide rows overlap their own misses, as long as the last cache has them.
@@ -300,7 +300,7 @@ private:
         const strip_layout layout{
             .counters = shape.counters, .loops = shape.loops, .key_counters = setup_.key_counters()};
         if (!planned && planned_.plan != nullptr) point_leaf(shape.leaves[0], displaced(keys_of(*planned_.plan), 0));
-        if (!planned && (lists || scans_keys || facts_.excludes_self || chosen.grouping.slab > 0))
+        if (!planned && (lists || scans_keys || facts_.excludes_self || chosen.shares_keys()))
             setup_.key_strips = compile_strips(shape, layout, results::keys, [&](strip_layout& strip, int64_t points) {
                 strip.cover(points, layout.key_counters);
             });

@@ -60,6 +60,9 @@ struct scatter_strategy {
     /// This strategy does not use the direct loops, or one that more threads would pick does not. NaNs must then come
     /// out the same, so neither uses them.
     bool may_be_shared = false;
+
+    /// Whether threads may divide the keys between them.
+    [[nodiscard]] bool shares_keys() const { return grouping.slab > 0 || (how == kind::ranges && tasks > 1); }
 };
 
 /// The counters outside the entries'.
