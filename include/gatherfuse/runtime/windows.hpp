@@ -4,6 +4,7 @@
 // and the unknowns of a node are. Its `arange`s are turned into strides, so that only each start is checked and looked
 // up. A start is in range if its whole window is.
 
+#include "gatherfuse/expr/reindex.hpp"
 #include "gatherfuse/runtime/linear_picks.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
