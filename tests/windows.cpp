@@ -69,7 +69,7 @@ TEST_CASE("patches at stored corners are checked along each dimension") {
 TEST_CASE("windows may overwrite the table that they come from") {
     ref::generator random(163);
     auto x = random.values({600, 64}, 0, 1000).as<float, 2>();
-    const auto starts = random.indices({600}, 599 * 64).as<int, 1>();
+    const auto starts = random.indices({600}, int64_t{599} * 64).as<int, 1>();
     const auto e = gf::take(x, gf::unsqueeze<1>(starts) + gf::arange(64));
     const tensor<float, 2> expected = gf::take(x, gf::eval(gf::unsqueeze<1>(starts) + gf::arange(64)));
     gf::assign(x, e);
