@@ -1,27 +1,28 @@
 #pragma once
 
-// A loop is fused only if every reader in it is inlined, whatever the compiler's size limits say.
 // gatherfuse.hpp undefines these macros at its end.
-#ifdef __OPTIMIZE__
-#define GATHERFUSE_INLINE_LAMBDA __attribute__((always_inline))
-#else
-#define GATHERFUSE_INLINE_LAMBDA
-#endif
-#define GATHERFUSE_INLINE GATHERFUSE_INLINE_LAMBDA inline
 
 // Every user's file compiles our loops and our planner, so GCC's passes that gain them nothing are turned off. The
 // loops are written in the shape that they should run in, and keep the passes that vectorise, unroll and thread
-// branches. Planning runs once for each evaluation, and loses those too. Before version 12, naming any option here
-// would reset the rest of the user's.
+// branches. Planning runs once for each evaluation, and keeps little but inlining and register allocation. Before
+// version 12, naming any option here would reset the rest of the user's.
 #if defined(__OPTIMIZE__) && !defined(__clang__) && __GNUC__ >= 12 && __has_cpp_attribute(gnu::optimize)
 #define GATHERFUSE_IDLE_PASSES                                                                                  \
     "no-tree-vrp,no-tree-pre,no-code-hoisting,no-tree-tail-merge,no-tree-sink,no-tree-reassoc,no-tree-bit-ccp", \
         "no-store-merging,no-gcse,no-rerun-cse-after-loop,no-crossjumping,no-schedule-insns2,no-ipa-icf",       \
         "no-ipa-cp,no-ipa-bit-cp,no-ipa-vrp,no-ipa-sra,no-ipa-modref,no-partial-inlining"
-#define GATHERFUSE_FEW_PASSES                                                                                     \
-    gnu::optimize(GATHERFUSE_IDLE_PASSES, "no-tree-pta,no-tree-dominator-opts,no-thread-jumps,no-tree-copy-prop", \
-                  "no-tree-loop-optimize,no-tree-slp-vectorize,no-expensive-optimizations,no-dse,no-peephole2",   \
-                  "no-forward-propagate,no-if-conversion,no-if-conversion2,no-cprop-registers")
+#define GATHERFUSE_FEW_PASSES                                                                                   \
+    gnu::optimize(                                                                                              \
+        GATHERFUSE_IDLE_PASSES, "no-tree-pta,no-tree-dominator-opts,no-thread-jumps,no-tree-copy-prop",         \
+        "no-tree-loop-optimize,no-tree-slp-vectorize,no-expensive-optimizations,no-dse,no-peephole2",           \
+        "no-forward-propagate,no-if-conversion,no-if-conversion2,no-cprop-registers,no-tree-fre",               \
+        "no-tree-dse,no-tree-ccp,no-tree-forwprop,no-ssa-phiopt,no-tree-phiprop,no-ssa-backprop,no-tree-slsr",  \
+        "no-tree-ch,no-optimize-strlen,no-ipa-pure-const,no-move-loop-invariants,no-shrink-wrap,no-ree,no-dce", \
+        "no-cse-follow-jumps,no-caller-saves,no-ipa-ra,no-lra-remat,no-compare-elim,no-split-wide-types")
+// The passes that an always-inlined function would get by itself, and then again in each that it is inlined into.
+#define GATHERFUSE_REPEATED_PASSES                                                   \
+    "no-tree-vrp,no-tree-pta,no-tree-fre,no-tree-dse,no-thread-jumps,no-ssa-phiopt", \
+        "no-ipa-modref,no-ipa-pure-const,no-ipa-sra,no-partial-inlining"
 // What such a function calls is compiled with all the passes, unless it is inlined there.
 #define GATHERFUSE_FLAT gnu::flatten
 #else
@@ -29,12 +30,29 @@
 #define GATHERFUSE_FLAT
 #endif
 
+// A loop is fused only if every reader in it is inlined, whatever the compiler's size limits say.
+#if defined(GATHERFUSE_REPEATED_PASSES)
+#define GATHERFUSE_INLINE_LAMBDA __attribute__((always_inline, optimize(GATHERFUSE_REPEATED_PASSES)))
+#elif defined(__OPTIMIZE__)
+#define GATHERFUSE_INLINE_LAMBDA __attribute__((always_inline))
+#else
+#define GATHERFUSE_INLINE_LAMBDA
+#endif
+#define GATHERFUSE_INLINE GATHERFUSE_INLINE_LAMBDA inline
+
 // For a loop, or whatever else runs often and is compiled by itself, inside an attribute list. Only x86 has been
 // measured without those passes, and other processors may need their instructions scheduled.
 #if defined(GATHERFUSE_IDLE_PASSES) && defined(__x86_64__)
 #define GATHERFUSE_APART gnu::noinline, gnu::optimize(GATHERFUSE_IDLE_PASSES)
+// A tile's loop is written in whole batches, and keeps them in registers.
+#define GATHERFUSE_TILE             \
+    gnu::noinline,                  \
+        gnu::optimize(              \
+            GATHERFUSE_IDLE_PASSES, \
+            "no-thread-jumps,no-tree-dominator-opts,no-tree-pta,no-tree-slp-vectorize,no-tree-loop-vectorize")
 #else
 #define GATHERFUSE_APART gnu::noinline
+#define GATHERFUSE_TILE gnu::noinline
 #endif
 
 // For planning and for errors, inside an attribute list.
