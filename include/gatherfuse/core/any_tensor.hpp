@@ -52,11 +52,16 @@ struct any_tensor {
     [[nodiscard, GATHERFUSE_APART]] int64_t size() const { return size_of(shape); }
 
     [[nodiscard, GATHERFUSE_APART]] byte_range memory() const {
-        if (data == nullptr || size() == 0) return {};
-        const byte_range elements = strided<std::byte, max_rank>{nullptr, shape, strides}.memory();
+        if (data == nullptr) return {};
         const auto start = reinterpret_cast<std::uintptr_t>(data);
-        const auto size = static_cast<std::uintptr_t>(element_size);
-        return {start + elements.begin * size, start + elements.end * size};
+        byte_range range{start, start + static_cast<std::uintptr_t>(element_size)};
+        for (size_t d = 0; d != max_rank; ++d) {
+            if (shape[d] == 1) continue;
+            if (shape[d] == 0) return {};
+            const int64_t reach = (shape[d] - 1) * strides[d] * element_size;
+            (reach < 0 ? range.begin : range.end) += static_cast<std::uintptr_t>(reach);
+        }
+        return range;
     }
 
     /// Whether the elements are evenly spaced in row-major order, with no gaps.

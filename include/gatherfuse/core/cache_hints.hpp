@@ -91,8 +91,8 @@ GATHERFUSE_INLINE void stream(T* destination, const batch<T>& values) {
 #endif
 }
 
-/// `memcpy` between tensors. On AMD's processors that is ten times slower if the destination lies just a little further
-/// into its page than the source does, as the second of two like allocations often will.
+/// `memcpy` between tensors. That of glibc 2.36, on Zen 3, is ten times slower if the destination lies just a little
+/// further into its page than the source does, as the second of two like allocations often will.
 [[GATHERFUSE_APART]] inline void copy_bytes(std::byte* to, const std::byte* from, int64_t bytes) {
     constexpr int64_t piece = 32;
     constexpr std::uintptr_t page = 4096;

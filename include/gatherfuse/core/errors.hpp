@@ -94,7 +94,7 @@ template <class... Parts>
 
 /// Throws `error`. Where exceptions are turned off, prints its message and aborts.
 template <class Error>
-[[noreturn, GATHERFUSE_COLD, gnu::noinline]] void raise_error(const Error& error) {
+[[GATHERFUSE_FAILS]] void raise_error(const Error& error) {
 #ifdef __cpp_exceptions
     throw error;
 #else
@@ -104,15 +104,15 @@ template <class Error>
 }
 
 template <class Error>
-[[noreturn, GATHERFUSE_COLD, gnu::noinline]] void fail_with(const char* operation, const part_appender* appenders,
-                                                            std::initializer_list<const void*> parts) {
+[[GATHERFUSE_FAILS]] void fail_with(const char* operation, const part_appender* appenders,
+                                    std::initializer_list<const void*> parts) {
     raise_error(Error(message(operation, ": ", joined(appenders, parts))));
 }
 
 // Parts are taken by value, so that a check costs its caller no stores until it fails.
 template <class Error = shape_error, class... Parts>
 // NOLINTNEXTLINE(performance-unnecessary-value-param)
-[[noreturn, GATHERFUSE_COLD, gnu::noinline]] void fail(const char* operation, Parts... parts) {
+[[GATHERFUSE_FAILS]] void fail(const char* operation, Parts... parts) {
     fail_with<Error>(operation, appenders_for<Parts...>, {static_cast<const void*>(&parts)...});
 }
 
@@ -130,7 +130,7 @@ inline constexpr bool has_exceptions = false;
 /// With no exceptions a loop cannot be left, so the thread that meets a bad index calls this to name it.
 inline thread_local const function_ref<void()>* bad_index_namer = nullptr;
 
-[[noreturn, GATHERFUSE_COLD, gnu::noinline]] inline void signal_bad_index() {
+[[GATHERFUSE_FAILS]] inline void signal_bad_index() {
     if constexpr (!has_exceptions)
         if (const auto* const name = std::exchange(bad_index_namer, nullptr)) (*name)();
     raise_error(bad_index_signal());

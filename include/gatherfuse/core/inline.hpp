@@ -55,8 +55,16 @@
 #define GATHERFUSE_TILE gnu::noinline
 #endif
 
-// For planning and for errors, inside an attribute list.
-#define GATHERFUSE_COLD gnu::cold, GATHERFUSE_FEW_PASSES
+// For planning, inside an attribute list. Where passes can be left out, it is not compiled for size as well: GCC would
+// copy each struct with a string instruction, which is slow to start.
+#ifdef GATHERFUSE_IDLE_PASSES
+#define GATHERFUSE_COLD GATHERFUSE_FEW_PASSES
+#else
+#define GATHERFUSE_COLD gnu::cold
+#endif
+
+// For what raises an error, inside an attribute list.
+#define GATHERFUSE_FAILS noreturn, gnu::noinline, gnu::cold, GATHERFUSE_FEW_PASSES
 
 // GCC takes all that follows the call of a cold function to be cold too, and would stop vectorising the user's own
 // loops there. So what the user's code calls directly is not cold, and is marked with this, which keeps GCC from

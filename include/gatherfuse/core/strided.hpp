@@ -78,7 +78,7 @@ std::optional<strided<T, M>> reshaped(const strided<T, N>& tensor, const extents
     return result;
 }
 
-[[noreturn, GATHERFUSE_COLD]] inline void fail_overlapping(const char* operation) {
+[[GATHERFUSE_FAILS]] inline void fail_overlapping(const char* operation) {
     fail(operation, "elements of the destination overlap in memory; write to a tensor of its own");
 }
 

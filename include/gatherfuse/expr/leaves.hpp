@@ -131,8 +131,7 @@ inline auto borrowed_plan(const Node& node) {
     return term<plan_op<Node::rank, const plan_data<Node::rank>*>>{{{}, &*node.op.plan}, {}, node.shape};
 }
 
-[[noreturn, GATHERFUSE_COLD, gnu::noinline]] inline void fail_plan_size(const char* operation, int64_t planned,
-                                                                        size_t dim, int64_t size) {
+[[GATHERFUSE_FAILS]] inline void fail_plan_size(const char* operation, int64_t planned, size_t dim, int64_t size) {
     fail(operation, "the plan was built for size ", planned, ", but dimension ", dim, " has size ", size);
 }
 

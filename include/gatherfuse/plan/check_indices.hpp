@@ -57,8 +57,7 @@ struct index_description {
 };
 
 /// For a bad index at a row-major position.
-[[noreturn, gnu::noinline, GATHERFUSE_COLD]] inline void fail_at(const index_description& about,
-                                                                 const std::string& value, int64_t flat) {
+[[GATHERFUSE_FAILS]] inline void fail_at(const index_description& about, const std::string& value, int64_t flat) {
     any_extents shape = filled<max_rank>(1);
     std::copy(about.shape.begin(), about.shape.end(), shape.begin());
     const any_extents position = unravel(flat, shape);

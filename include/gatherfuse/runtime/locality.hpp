@@ -43,9 +43,13 @@ inline int64_t stored_position(const leaf_entry& index, size_t v, int64_t steps)
         shape.loops[v] < tuning::fewest_listed_updates || shape.points() == 0)
         return false;
     int64_t changes = 0;
-    for (int64_t i = shape.loops[v] / 2; i < shape.loops[v] / 2 + tuning::sampled_keys; ++i)
-        changes += stored_position(shape.leaves[0], v, i) != stored_position(shape.leaves[0], v, i + 1) ? 1 : 0;
-    return changes * tuning::shortest_tiled_run <= tuning::sampled_keys;
+    int64_t key = stored_position(shape.leaves[0], v, shape.loops[v] / 2);
+    for (int64_t i = 1; i <= tuning::sampled_keys; ++i) {
+        const int64_t next = stored_position(shape.leaves[0], v, shape.loops[v] / 2 + i);
+        changes += next != std::exchange(key, next) ? 1 : 0;
+        if (changes * tuning::shortest_tiled_run > tuning::sampled_keys) return false;
+    }
+    return true;
 }
 
 /// How far apart the positions are that neighbouring entries pick.
