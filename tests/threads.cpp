@@ -203,7 +203,15 @@ TEST_CASE("no team starts inside a region of one thread") {
 #pragma omp parallel num_threads(1)
     largest = gf::item(gf::amax(team_size));
     CHECK(largest == 1);
-    CHECK(gf::item(gf::amax(team_size)) == 4);
+    CHECK(gf::item(gf::amax(team_size)) == std::min(4, gf::detail::tuning::processors()));
+}
+
+TEST_CASE("a team has no more threads than the machine has processors") {
+    const int processors = gf::detail::tuning::processors();
+    const thread_count use(processors + 7);
+    const auto team_size = gf::eval(gf::map([](int64_t) { return omp_get_num_threads(); }, gf::arange(4'000'000)));
+    CHECK(gf::item(gf::amax(team_size)) <= processors);
+    CHECK(gf::item(gf::amin(team_size)) >= std::min(2, processors));
 }
 #endif
 

@@ -361,7 +361,15 @@ inline constexpr int64_t dealt_bytes = 16 * cache_line;
 /// block.
 inline constexpr int64_t least_owned_bytes = 2 * dealt_bytes, most_owners = 16;
 
-// The machine's own caches
+// The machine's own processors and caches
+
+/// How many processors it has, or any number if that cannot be found.
+inline int processors() {
+#ifdef _SC_NPROCESSORS_ONLN
+    if (const auto count = sysconf(_SC_NPROCESSORS_ONLN); count > 0) return static_cast<int>(count);
+#endif
+    return INT32_MAX;
+}
 
 /// The size of the last cache, or a large one's if it cannot be found.
 inline int64_t last_cache_bytes() {

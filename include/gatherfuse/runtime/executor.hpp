@@ -209,6 +209,18 @@ private:
     std::exception_ptr failure_;
 };
 
+#ifdef _OPENMP
+/// The size of OpenMP's team for that many `threads`. GCC's OpenMP ends those that a team leaves out, and a later loop
+/// would have to start them again, so all that have a core join in, if only to wait. More threads than the machine has
+/// processors would only take turns, and each loop would wait for all of them to be woken.
+inline int team_for(int threads) {
+    // OpenMP may count only the cores that this thread is bound to.
+    static const int own_cores = omp_get_num_procs();
+    static const int processors = std::max(own_cores, tuning::processors());
+    return std::min(processors, std::max(threads, std::min(num_threads(), own_cores)));
+}
+#endif
+
 /// Runs each task, on no more threads than `threads_for` gave, and rethrows what the earliest failing one threw.
 /// Results repeat because tasks are cut by size alone, and all run the same machine code.
 [[GATHERFUSE_APART]] inline void parallel_for(int64_t tasks, int threads, task_body body) {
@@ -238,10 +250,7 @@ private:
         }
     } else {
 #ifdef _OPENMP
-        // GCC's OpenMP ends the threads that a team leaves out, and a later loop would have to start them again. So all
-        // that have a core join in, if only to wait.
-        static const int cores = omp_get_num_procs();
-#pragma omp parallel num_threads(std::max(threads, std::min(num_threads(), cores)))
+#pragma omp parallel num_threads(team_for(threads))
         if (const int slot = omp_get_thread_num(); slot < threads) job.take_tasks(slot);
 #endif
     }
