@@ -158,6 +158,15 @@ GATHERFUSE_INLINE batch<Lane> load_widened(const T* data, partial_batch at) {
 #endif
 }
 
+/// A whole or a partial batch, widened if need be.
+template <class Lane, class T, class Position>
+GATHERFUSE_INLINE batch<Lane> load_as(const T* data, Position at) {
+    if constexpr (std::same_as<Lane, T>)
+        return load_at(data, at);
+    else
+        return load_widened<Lane>(data, at);
+}
+
 template <half_precision Half, class Lane>
 GATHERFUSE_INLINE void store_narrowed(Half* out, const batch<Lane>& values) {
     constexpr size_t count = batch<Lane>::size;

@@ -233,6 +233,8 @@ inline constexpr int64_t sampled_for_panels = 4096, fewest_distinct_for_panels =
 inline constexpr int64_t shortest_followed_group = 6;
 /// With no plan, equal keys are combined in a register if the first few of a strip repeat this often on average.
 inline constexpr int64_t sampled_keys = 64, shortest_held_run = 16;
+/// Several columns of a column-major destination are updated at once if each reaches no more than this.
+inline constexpr int64_t grouped_column_bytes = 3 * first_cache_bytes / 4;
 /// Wide rows are combined in tiles from this average length of run on.
 inline constexpr int64_t shortest_tiled_run = 3;
 /// Fewer updates than this are not worth listing or prefetching.

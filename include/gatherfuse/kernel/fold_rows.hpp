@@ -3,6 +3,8 @@
 // The fused loops of reductions along one dimension. A kernel has the `V` counters of the results, and then one for the
 // terms.
 
+#include "gatherfuse/kernel/apply.hpp"
+#include "gatherfuse/kernel/reduce_strips.hpp"
 #include "gatherfuse/kernel/tiles.hpp"
 #include "gatherfuse/kernel/walk.hpp"
 
@@ -120,7 +122,17 @@ struct fold_functions {
     loops_of_tiles<fold_tile_loop> across{};
     /// Those of the other direction, for operands that turn out to lie that way. Null if they are not compiled.
     const fold_functions* turned = nullptr;
+    /// For a kernel that only widens a leaf, if that turns out to lie across the results.
+    stored_rows_loop widened_rows = nullptr;
 };
+
+template <class Monoid, class Kernel>
+inline constexpr stored_rows_loop widened_rows_of = nullptr;
+template <class Monoid, class T, widens_to<T> Stored, size_t V, variable_set Uses>
+    requires(!std::same_as<Stored, bool>)
+inline constexpr stored_rows_loop widened_rows_of<
+    Monoid, apply_kernel<in_type<fn::identity, T>, T, std::index_sequence<0>, load_kernel<Stored, V, Uses>>> =
+    total_stored_rows<Monoid, T, Stored>;
 
 template <class Reducer, fold_direction Direction, size_t V, class Kernel>
 constexpr fold_functions fused_folds(const fold_functions* turned) {
@@ -138,7 +150,8 @@ constexpr fold_functions fused_folds(const fold_functions* turned) {
                 longest_totalled_row<value_t<Kernel>>,
                 fold_along<monoid, V, Kernel>,
                 {},
-                turned};
+                turned,
+                widened_rows_of<monoid, Kernel>};
     else
         return {.direction = Direction, .turned = turned};
 }

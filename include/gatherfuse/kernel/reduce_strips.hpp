@@ -143,11 +143,11 @@ template <class Monoid, class T>
 inline constexpr int64_t rows_totalled_at_once = 4;
 
 /// Writes the totals down the columns of a stored table that has a row every `step` elements. A few rows are read side
-/// by side, so that the totals are loaded and stored once for them all.
-template <class Monoid, class T>
+/// by side, so that the totals are loaded and stored once for them all. They are widened if they are `Stored` narrower.
+template <class Monoid, class T, class Stored = T>
 [[GATHERFUSE_APART]] void total_stored_rows(void* totals, const void* erased, int64_t terms, int64_t step,
                                             int64_t columns) {
-    const auto* const table = static_cast<const T*>(erased);
+    const auto* const table = static_cast<const Stored*>(erased);
     auto* const out = static_cast<T*>(totals);
     const partial_batch rest{columns & -width<T>, columns % width<T>};
     batch<T> total_of_rest(Monoid::template identity<T>);
@@ -161,13 +161,15 @@ template <class Monoid, class T>
     int64_t term = 0;
     for (; term + rows_totalled_at_once <= terms; term += rows_totalled_at_once)
         take([&, row = table + term * step](auto place) GATHERFUSE_INLINE_LAMBDA {
-            return Monoid::simd(Monoid::simd(load_at(row, place), load_at(row + step, place)),
-                                Monoid::simd(load_at(row + 2 * step, place), load_at(row + 3 * step, place)));
+            return Monoid::simd(Monoid::simd(load_as<T>(row, place), load_as<T>(row + step, place)),
+                                Monoid::simd(load_as<T>(row + 2 * step, place), load_as<T>(row + 3 * step, place)));
         });
     for (; term < terms; ++term, keep_scalar())
-        take([&](auto place) GATHERFUSE_INLINE_LAMBDA { return load_at(table + term * step, place); });
+        take([&](auto place) GATHERFUSE_INLINE_LAMBDA { return load_as<T>(table + term * step, place); });
     if (rest.count > 0) store_first(out + rest.first, total_of_rest, rest.count);
 }
+
+using stored_rows_loop = void (*)(void* totals, const void* values, int64_t terms, int64_t step, int64_t columns);
 
 template <class Monoid, class T>
 [[GATHERFUSE_APART]] void combine_strips(const void* /*state*/, void* out, const void* const* operands, int64_t count) {
@@ -235,7 +237,7 @@ struct table_functions {
     void (*short_rows)(void* out, const void* values, int64_t rows, int64_t length) = nullptr;
     void (*small_tables)(void* totals, const void* values, int64_t rows, int64_t terms, int64_t columns,
                          bool prefetches) = nullptr;
-    void (*stored_rows)(void* totals, const void* values, int64_t terms, int64_t step, int64_t columns) = nullptr;
+    stored_rows_loop stored_rows = nullptr;
 };
 
 template <class Reducer, class T = typename Reducer::input>

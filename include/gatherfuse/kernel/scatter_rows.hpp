@@ -127,7 +127,7 @@ template <class Kernel>
 /// The typed parts of a scatter.
 struct scatter_functions {
     void (*by_keys)(const void* reduction, const keyed_updates& updates);
-    /// Null unless it moves rows. It takes a multiple of `narrow_columns`.
+    /// Null unless it moves rows. It takes `narrow_columns` columns.
     void (*columns_by_keys)(const void* reduction, const keyed_updates& updates);
     void (*by_runs)(const void* reduction, const run_updates& updates);
     /// Null if the reduction has no identity.
@@ -149,6 +149,8 @@ struct scatter_functions {
     bool lists_pairs;
     /// No value is NaN, whose sign may differ from one loop to another.
     bool is_integral;
+    /// The loops that update single elements by their keys all keep the same NaNs.
+    bool elements_agree;
     /// The tiles and the listed loop keep the same NaNs in rows of any multiple of this many columns. 0 if in none.
     int64_t agreeing_columns;
     /// The lanes that are combined at once, in a row of the destination.
@@ -176,6 +178,7 @@ inline constexpr scatter_functions scatter_functions_for = [] {
     if constexpr (has_identity<Reduction, T>) functions.monoid = &monoid_functions_for<T, Reduction>;
     functions.moves_rows = Kernel::moves_rows;
     functions.is_integral = std::integral<T>;
+    functions.elements_agree = updates_in_order<Reduction, T>;
     if constexpr (std::integral<T> || (combines_in_order<Reduction, T> && !contains<Source>(has::arithmetic)))
         functions.agreeing_columns = ends_rows_in_order<Reduction, T> || !combines_batches<Reduction, T> ? 1 : width<T>;
     functions.simd_width = combines_batches<Reduction, T> ? width<T> : 1;

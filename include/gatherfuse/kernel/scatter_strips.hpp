@@ -154,6 +154,10 @@ GATHERFUSE_INLINE void update_element(const Reduction& reduction, T& place, cons
     }
 }
 
+/// Whether `update_element` keeps the same NaN in every loop.
+template <class Reduction, class T>
+concept updates_in_order = std::integral<T> || combines_in_order<Reduction, T> || selects<Reduction, T>;
+
 /// Whether few of the first keys differ from the one before, as in a sorted index with large groups.
 [[GATHERFUSE_APART]] inline bool starts_with_runs(const int64_t* keys, int64_t count) {
     if (count <= tuning::sampled_keys) return false;
@@ -230,7 +234,7 @@ template <size_t Columns, class T, class Reduction>
     const std::byte* next = rows.values;
     std::byte* out = rows.out;
     if constexpr (Columns == 1)
-        if (std::integral<T> || combines_in_order<Reduction, T> || selects<Reduction, T> || !rows.may_be_shared) {
+        if (updates_in_order<Reduction, T> || !rows.may_be_shared) {
             if (rows.is_plain) return update_plain_elements<T>(reduction, rows);
             if (!tuning::prefetches_next_updates && rows.prefetches && rows.are_adjacent(sizeof(T)) &&
                 rows.key_bytes == sizeof(T))
@@ -271,23 +275,20 @@ void update_rows_by_keys(const void* reduction, const keyed_updates& rows) {
     update_by_keys<any_columns, T, Reduction>(reduction, rows);
 }
 
-/// For a destination that lies by columns, and unshared updates whose values do: `rows.count` for each column in turn.
-/// Updates of one place wait for each other, so several columns go at once.
+/// For a destination that lies by columns, and plain updates whose values do: `value_step` is from one column of those
+/// to the next. Updates of one place wait for each other, so `narrow_columns` columns go at once.
 template <class T, class Reduction>
 [[GATHERFUSE_APART]] void update_columns_by_keys(const void* erased, const keyed_updates& given) {
     const auto& reduction = *static_cast<const Reduction*>(erased);
     const keyed_updates rows = given;
-    for (int64_t first = 0; first < rows.columns; first += narrow_columns) {
-        std::byte* const out = rows.out + first * rows.step * int64_t{sizeof(T)};
-        const T* const values = reinterpret_cast<const T*>(rows.values) + first * rows.count;
-        for_each_scalar({0, rows.count}, [&](int64_t i) GATHERFUSE_INLINE_LAMBDA {
-            std::array<T, narrow_columns> row;
-            unrolled<narrow_columns>(
-                [&](size_t c) GATHERFUSE_INLINE_LAMBDA { row[c] = values[static_cast<int64_t>(c) * rows.count + i]; });
-            combine_columns<narrow_columns>(reduction, reinterpret_cast<T*>(out + rows.keys[i] * rows.key_bytes),
-                                            rows.step, row.data(), 1, 0);
-        });
-    }
+    const std::byte* values = rows.values;
+    for_each_scalar({0, rows.count}, [&](int64_t i) GATHERFUSE_INLINE_LAMBDA {
+        T* const place = reinterpret_cast<T*>(rows.out + rows.keys[i] * rows.key_bytes);
+#pragma GCC unroll 4
+        for (int64_t c = 0; c < narrow_columns; ++c)
+            update_element(reduction, place[c * rows.step], *reinterpret_cast<const T*>(values + c * rows.value_step));
+        values += sizeof(T);
+    });
 }
 
 /// Each place is finished in registers before the next is touched.

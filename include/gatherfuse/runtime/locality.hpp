@@ -55,16 +55,17 @@ inline int64_t stored_position(const leaf_entry& index, size_t v, int64_t steps)
 /// How far apart the positions are that neighbouring entries pick.
 enum class pick_order : std::uint8_t { unknown, close, scattered };
 
-/// That of the indices among `leaves` that the user stored, from their start along counter `v`: scattered if any is.
+/// That of the indices among `leaves` that the user stored, from their start along counter `v`: scattered if any
+/// reaches further than `cached` bytes.
 [[gnu::noinline, GATHERFUSE_COLD]] inline pick_order order_of_picks(const nest& shape, span<const leaf_entry> leaves,
-                                                                    size_t v, int64_t scale) {
+                                                                    size_t v, int64_t scale,
+                                                                    int64_t cached = tuning::least_scattered_bytes) {
     pick_order found = pick_order::unknown;
     if (shape.loops[v] < tuning::strip_points || shape.points() == 0) return found;
     for (const leaf_entry& index : leaves) {
         if (!is_stored_index(shape, index)) continue;
         const auto position = [&](int64_t i) { return stored_position(index, v, i); };
-        if (lie_far_apart(tuning::strip_points, scale, tuning::least_scattered_bytes, position))
-            return pick_order::scattered;
+        if (lie_far_apart(tuning::strip_points, scale, cached, position)) return pick_order::scattered;
         found = pick_order::close;
     }
     return found;

@@ -48,7 +48,9 @@ public:
             reads_along = false;
         order_ = reads_along ? term_order::innermost : term_order::outermost;
         ahead_ = shape.looks_past_cache() ? shape.rows_ahead(along() ? terms_ : shape.loops[shape.inner()]) : 0;
-        if (shaped_for_fused_loop() || shaped_for_stored_rows()) return;
+        const bool is_fused = shaped_for_fused_loop();
+        reads_stored_rows_ = !is_fused && shaped_for_stored_rows();
+        if (is_fused || reads_stored_rows_) return;
         const int64_t round = along() ? 0 : term_rounds::terms_in_each(shape, terms_, reducer_.state_size);
         terms_are_inner_ = terms_are_inner_ && round == 0;
         plan_strips(inner);
@@ -82,8 +84,10 @@ protected:
 
     [[nodiscard]] dimension_set results() const { return (1U << shape.counters) - 1; }
 
-    /// A lone leaf has no fused loop, so with no strips either it is read where it lies.
-    [[nodiscard]] bool reads_stored_rows() const { return strips_ == nullptr && functions_->fits == nullptr; }
+    /// The loop for a leaf that is read where it lies, unless its reducer wants many terms.
+    [[nodiscard]] stored_rows_loop stored_rows() const {
+        return shape.nodes.size() == 1 ? tables_.stored_rows : functions_->widened_rows;
+    }
 
     /// Such rows go from a strip straight to their results, with no states between.
     [[nodiscard]] bool reduces_short_rows() const {
@@ -112,6 +116,7 @@ protected:
     bool terms_are_inner_;
     /// A call takes several rows of results, which share the terms of a large operand while those are cached.
     bool shares_terms_ = false;
+    bool reads_stored_rows_ = false;
     term_order order_ = term_order::outermost;
     /// The terms that one call of a loop takes, unless it runs by strips.
     int64_t most_terms_ = 0;
@@ -189,7 +194,7 @@ private:
     /// Sets the results that one call takes, if it suits to reduce the rows of a lone leaf where they lie.
     [[GATHERFUSE_COLD]] bool shaped_for_stored_rows() {
         const int64_t row = shape.loops[shape.inner()];
-        if (along() || (tables_.stored_rows == nullptr && !tables_.wants_many_terms) || shape.nodes.size() != 1 ||
+        if (along() || (stored_rows() == nullptr && !(tables_.wants_many_terms && shape.nodes.size() == 1)) ||
             shape.nodes[0].does != node_entry::role::leaf || shape.leaves[0].data == nullptr ||
             has_small_tables(shape.inner()))
             return false;

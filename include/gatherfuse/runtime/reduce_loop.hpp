@@ -114,7 +114,7 @@ private:
                     if (has_states) reducer_.start(states, count_of(strip));
                     if (strips != nullptr)
                         fold_strips(*strips, strip, terms, states, totals);
-                    else if (reads_stored_rows())
+                    else if (reads_stored_rows_)
                         fold_stored_rows(kernel, strip, terms, states, totals);
                     else
                         fold_fused(kernel, part, strip, terms, states, totals);
@@ -164,7 +164,7 @@ private:
                 tables_.across(states, rows, count, step, columns, first);
                 continue;
             }
-            tables_.stored_rows(totals, rows, count, step, columns);
+            stored_rows()(totals, rows, count, step, columns);
             if (states != nullptr) tables_.across(states, totals, 1, 0, columns, 0);
         }
     }

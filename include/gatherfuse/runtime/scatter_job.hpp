@@ -30,6 +30,8 @@ struct scatter_setup {
     bool by_columns = false;
     /// The same holds for the entries of its source, or of the table that those are picked from.
     bool source_by_columns = false;
+    /// Those columns are updated `narrow_columns` at a time.
+    bool groups_columns = false;
     /// The destination is too large for the caches, and so is a table that the source looks things up in.
     bool exceeds_cache = false;
     bool source_exceeds_cache = false;
@@ -118,26 +120,34 @@ template <size_t Bytes>
     return static_cast<int64_t>(count);
 }
 
-/// Applies the whole groups of `narrow_columns` in a strip that lies by columns, if it has one list of entries. Gives
-/// how many columns that was.
-inline int64_t scatter_column_groups(const scatter_job& job, const strip_evaluator& strips, const any_box& strip) {
+/// Applies a strip that has one list of entries, whose values lie by columns as its destination does.
+inline void scatter_columns(const scatter_job& job, const strip_evaluator& strips, const any_box& strip, interval owned,
+                            bool may_be_shared) {
     const int64_t entries = strip[job.entry].size();
-    const int64_t columns = strip[job.shape.inner()].size();
-    if (columns < narrow_columns || strips.count() != entries * columns) return 0;
-    const int64_t grouped = columns - columns % narrow_columns;
-    job.functions.columns_by_keys(job.reduction, {job.place_of(first_point(strip)),
-                                                  0,
-                                                  strips.keys(),
-                                                  1,
-                                                  job.key_bytes(),
-                                                  strips.values(),
-                                                  job.element_size,
-                                                  entries,
-                                                  grouped,
-                                                  {0, job.keys},
-                                                  false,
-                                                  job.step()});
-    return grouped;
+    const int64_t column_bytes = strips.row_step(entries * job.element_size);
+    keyed_updates rows{.out = job.place_of(first_point(strip)),
+                       .out_step = 0,
+                       .keys = strips.keys(),
+                       .key_step = 1,
+                       .key_bytes = job.key_bytes(),
+                       .values = strips.values(),
+                       .value_step = 0,
+                       .count = entries,
+                       .columns = 1,
+                       .owned = owned,
+                       .prefetches = false,
+                       .step = job.step(),
+                       .is_plain = owned.size() == job.keys && !strips.drops(),
+                       .may_be_shared = may_be_shared};
+    const bool may_group = rows.is_plain && (job.functions.elements_agree || !may_be_shared);
+    for (int64_t left = strip[job.shape.inner()].size(); left > 0;) {
+        const int64_t columns = may_group && left >= narrow_columns ? narrow_columns : 1;
+        rows.value_step = columns > 1 ? column_bytes : job.element_size;
+        (columns > 1 ? job.functions.columns_by_keys : job.functions.by_keys)(job.reduction, rows);
+        rows.out = displaced(rows.out, columns * job.step() * job.element_size);
+        rows.values = displaced(rows.values, columns * column_bytes);
+        left -= columns;
+    }
 }
 
 /// Applies the points of `part` whose keys are `owned`.
@@ -150,28 +160,23 @@ inline int64_t scatter_column_groups(const scatter_job& job, const strip_evaluat
         __builtin_alloca(shares ? static_cast<size_t>(layout.points() * (8 + job.element_size) + 8) : 1));
     auto* const own_values = reinterpret_cast<std::byte*>(own_keys + (shares ? ceil_div(layout.points(), 2) * 2 : 0));
     evaluate_strips(*job.pair_strips, job.kernel, part, [&](const strip_evaluator& strips, const any_box& strip) {
+        if (job.groups_columns) return scatter_columns(job, strips, strip, owned, may_be_shared);
         // The columns of a row that has gaps are left to the update's own loop.
         const size_t inner = job.shape.inner();
         const bool has_gaps = job.functions.moves_rows && !job.by_columns && job.step() != 1 && job.step() != 0 &&
                               strip[inner].size() > narrow_columns;
         const bool is_plain = !shares && !job.exceeds_cache && !strips.drops();
-        const int64_t done =
-            job.by_columns && is_plain && !may_be_shared ? scatter_column_groups(job, strips, strip) : 0;
-        if (done == strip[inner].size()) return;
-        const std::byte* const values = strips.values() + done * strip[job.entry].size() * job.element_size;
-        any_box rest = strip;
-        rest[inner].begin += done;
         move_shape move;
-        shape_move(move, layout, rest, ~0U, job.out.strides.data(), job.element_size, keyed,
+        shape_move(move, layout, strip, ~0U, job.out.strides.data(), job.element_size, keyed,
                    move_shape::freedom::keeps_order, has_gaps);
-        std::byte* const origin = job.place_of(first_point(rest));
+        std::byte* const origin = job.place_of(first_point(strip));
         move.for_each_row([&](int64_t buffered, int64_t spread, int64_t list) {
             keyed_updates rows{origin + spread,
                                move.row.spread,
                                strips.keys() + list,
                                move.row.list,
                                job.key_bytes(),
-                               values + buffered,
+                               strips.values() + buffered,
                                move.row.buffered,
                                move.row.extent,
                                move.run,

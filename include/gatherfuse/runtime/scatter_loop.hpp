@@ -214,6 +214,7 @@ private:
                                (key_bytes >= tuning::narrowest_fused_row_bytes
                                     ? bytes > tuning::private_cache_bytes
                                     : bytes > tuning::shared_cache_bytes && (functions.moves_rows || step == 0));
+        setup_.groups_columns = setup_.by_columns && suits_column_groups();
         if (setup_.wide && setup_.exceeds_cache) facts_.source_order = order_of_source(shape, setup_.entry);
         const bool rows_fit = step == 1 && row_bytes >= tuning::narrowest_fused_row_bytes;
         const bool elements_fit = step == 0 && key_stride == 1 && shape.loops[inner] >= tuning::fewest_fused_picks;
@@ -240,6 +241,17 @@ private:
         if (!setup_.wide || !setup_.fuses_lists || facts_.has_plan) return;
         setup_.follows_runs = keys_come_in_runs(shape, setup_.entry);
         if (!setup_.is_one_list) join_lists();
+    }
+
+    /// Columns that are taken together share the work on their keys, but what a strip reaches of them must stay cached.
+    [[nodiscard, GATHERFUSE_COLD]] bool suits_column_groups() const {
+        constexpr int64_t cached = tuning::grouped_column_bytes;
+        const int64_t key_bytes = key_stride * element_size;
+        if (setup_.exceeds_cache || shape.loops[setup_.entry] * setup_.columns() != shape.points()) return false;
+        if (!setup_.source_by_columns || setup_.keys * std::abs(key_bytes) <= cached) return true;
+        if (facts_.has_plan) return facts_.is_sorted;
+        return order_of_picks(shape, {shape.leaves.begin(), shape.key_leaves}, setup_.entry, key_bytes, cached) ==
+               pick_order::close;
     }
 
     /// Lets a list run on from one plane into the next, if one counter still tells where each entry's source is. It
@@ -309,10 +321,8 @@ private:
                 if (!setup_.by_columns)
                     return strip.cover(
                         std::max(points, std::min(setup_.columns(), tuning::narrowest_fused_row_bytes / element_size)));
-                // Columns that are taken together share the work on their keys, but must all stay in the cache.
-                const bool several_fit = narrow_columns * setup_.keys * element_size <= tuning::first_cache_bytes;
                 const int64_t together = !setup_.source_by_columns ? tuning::cache_line / element_size
-                                         : several_fit             ? narrow_columns
+                                         : setup_.groups_columns   ? narrow_columns
                                                                    : 1;
                 strip.cover(std::min(points, together), ~layout.key_counters);
                 strip.cover(points / strip.extents[shape.inner()], layout.key_counters);
@@ -321,6 +331,7 @@ private:
                 strip.cover(std::max(strip.extents[shape.inner()], room - room % narrow_columns), ~layout.key_counters);
             };
             strip_layout pairs = layout;
+            pairs.borrows_values = setup_.groups_columns;
             // One key serves all the rows of an entry, which then are one longer row wherever they adjoin.
             if (setup_.functions.moves_rows && !setup_.by_columns) pairs.key_counters &= (2U << setup_.entry) - 1;
             for (size_t v = 0; setup_.by_columns && v < shape.counters; ++v)

@@ -123,6 +123,9 @@ struct scatter_strategy {
     }
     length = std::max(length, cut == inner && !job.source_by_columns ? tuning::cache_line / job.element_size : 1);
     if (cut == inner && length >= loops[cut]) return {};
+    if (cut == inner && job.groups_columns && job.functions.elements_agree &&
+        ceil_div(loops[cut], narrow_columns) >= job.shape.threads(loops[cut]))
+        length = ceil_div(length, narrow_columns) * narrow_columns;
     return scatter_strategy{scatter_strategy::kind::split, ceil_div(loops[cut], length), 0, cut, length};
 }
 

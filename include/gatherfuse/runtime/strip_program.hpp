@@ -71,6 +71,8 @@ struct strip_layout {
     any_extents extents = filled<max_rank>(1);
     /// A scatter's keys are given along these, even where they do not vary.
     dimension_set key_counters = 0;
+    /// The rows of the values may be left where they lie.
+    bool borrows_values = false;
 
     /// Gives a strip up to `points` points, in whole inner counters and a part of one more, out of those `among`.
     [[gnu::noinline, GATHERFUSE_COLD]] void cover(int64_t points, dimension_set among = ~0U) {
@@ -355,8 +357,8 @@ private:
     [[GATHERFUSE_COLD]] void find_lenders() {
         for (int i = 0; i < static_cast<int>(code.size()); ++i) {
             strip_instruction& next = code[static_cast<size_t>(i)];
-            next.may_lend_rows =
-                next.does == kind::load && next.operands.empty() && !next.kept && i != keys && i != values;
+            next.may_lend_rows = next.does == kind::load && next.operands.empty() && !next.kept && i != keys &&
+                                 (i != values || layout.borrows_values);
             if (next.does == kind::apply && next.width == 1 && !next.node->is_costly) continue;
             for (const int operand : next.operands) code[static_cast<size_t>(operand)].may_lend_rows = false;
         }

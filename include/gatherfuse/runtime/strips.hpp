@@ -97,6 +97,11 @@ public:
     }
 
     [[nodiscard]] const std::byte* values() const { return states_[program_.values].data; }
+    /// The bytes from one row of those to the next: `packed`, unless the layout lets them lie elsewhere.
+    [[nodiscard]] int64_t row_step(int64_t packed) const {
+        const state& own = states_[program_.values];
+        return own.lends_rows ? own.move.row.spread : packed;
+    }
     /// Whether those are an operand's own memory, and so outlast the next strip.
     [[nodiscard]] bool values_last() const {
         return program_[program_.values].does == kind::load && states_[program_.values].move.is_one_run();
