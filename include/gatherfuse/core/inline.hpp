@@ -1,6 +1,13 @@
 #pragma once
 
+// A loop is fused only if every reader in it is inlined, whatever the compiler's size limits say.
 // gatherfuse.hpp undefines these macros at its end.
+#ifdef __OPTIMIZE__
+#define GATHERFUSE_INLINE_LAMBDA __attribute__((always_inline))
+#else
+#define GATHERFUSE_INLINE_LAMBDA
+#endif
+#define GATHERFUSE_INLINE GATHERFUSE_INLINE_LAMBDA inline
 
 // Every user's file compiles our loops and our planner, so GCC's passes that gain them nothing are turned off. The
 // loops are written in the shape that they should run in, and keep the passes that vectorise, unroll and thread
@@ -19,26 +26,12 @@
         "no-tree-dse,no-tree-ccp,no-tree-forwprop,no-ssa-phiopt,no-tree-phiprop,no-ssa-backprop,no-tree-slsr",  \
         "no-tree-ch,no-optimize-strlen,no-ipa-pure-const,no-move-loop-invariants,no-shrink-wrap,no-ree,no-dce", \
         "no-cse-follow-jumps,no-caller-saves,no-ipa-ra,no-lra-remat,no-compare-elim,no-split-wide-types")
-// The passes that an always-inlined function would get by itself, and then again in each that it is inlined into.
-#define GATHERFUSE_REPEATED_PASSES                                                   \
-    "no-tree-vrp,no-tree-pta,no-tree-fre,no-tree-dse,no-thread-jumps,no-ssa-phiopt", \
-        "no-ipa-modref,no-ipa-pure-const,no-ipa-sra,no-partial-inlining"
-// What such a function calls is compiled with all the passes, unless it is inlined there.
+// What a planning function calls is compiled with all the passes, unless it is inlined there.
 #define GATHERFUSE_FLAT gnu::flatten
 #else
 #define GATHERFUSE_FEW_PASSES
 #define GATHERFUSE_FLAT
 #endif
-
-// A loop is fused only if every reader in it is inlined, whatever the compiler's size limits say.
-#if defined(GATHERFUSE_REPEATED_PASSES)
-#define GATHERFUSE_INLINE_LAMBDA __attribute__((always_inline, optimize(GATHERFUSE_REPEATED_PASSES)))
-#elif defined(__OPTIMIZE__)
-#define GATHERFUSE_INLINE_LAMBDA __attribute__((always_inline))
-#else
-#define GATHERFUSE_INLINE_LAMBDA
-#endif
-#define GATHERFUSE_INLINE GATHERFUSE_INLINE_LAMBDA inline
 
 // For a loop, or whatever else runs often and is compiled by itself, inside an attribute list. Only x86 has been
 // measured without those passes, and other processors may need their instructions scheduled.

@@ -23,14 +23,15 @@ GATHERFUSE_INLINE void divide_by_power_of_two(T* out, int64_t count, const T* di
     });
 }
 
-/// A `double` must hold the dividends with room to spare. `ratio(x, j)` is `x` over divisor `j`, nearly.
-template <class Function, integer T>
+/// A `double` must hold the dividends with room to spare, and so must a `Whole`, through which they are converted.
+/// `ratio(x, j)` is `x` over divisor `j`, nearly.
+template <class Function, integer Whole, integer T>
 GATHERFUSE_INLINE void divide_as_doubles(T* out, int64_t count, const T* dividends, const T* divisors,
                                          const auto& ratio) {
     for_each_independent({0, count}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
         // The half keeps the exact quotient further from any whole number than rounding can move it.
-        const auto dividend = static_cast<double>(dividends[j]);
-        const auto quotient = static_cast<T>(ratio(dividend + std::copysign(0.5, dividend), j));
+        const auto dividend = static_cast<double>(static_cast<Whole>(dividends[j]));
+        const auto quotient = static_cast<T>(static_cast<Whole>(ratio(dividend + std::copysign(0.5, dividend), j)));
         const T divisor = divisors[j];
         out[j] = Function::of(fn::division<T>{quotient, static_cast<T>(dividends[j] - quotient * divisor), divisor});
     });
@@ -39,33 +40,38 @@ GATHERFUSE_INLINE void divide_as_doubles(T* out, int64_t count, const T* dividen
 /// Gives false, having written nothing, if the values allow neither.
 template <class Function, integer T>
 GATHERFUSE_INLINE bool divided_in_batches(T* out, int64_t count, const T* dividends, const T* divisors) {
-    constexpr uint64_t limit = uint64_t{1} << 48;
+    constexpr bool is_long = sizeof(T) == sizeof(int64_t);
     using bits = std::make_unsigned_t<T>;
     if (count < tuning::strip_alignment) return false;
     const T first = divisors[0];
     bits differences = 0;
+    // The bits of the dividends' magnitudes if those are long, and else whether a divisor is below 1.
     bits misfits = 0;
-    for_each_independent({0, count}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
+    for_each_independent<4 * tuning::strip_alignment>({0, count}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
         differences |= static_cast<bits>(divisors[j] ^ first);
-        if constexpr (sizeof(T) == sizeof limit)
-            misfits |= (static_cast<bits>(dividends[j]) + (std::is_signed_v<T> ? limit / 2 : 0)) / limit;
+        if constexpr (is_long)
+            misfits |= static_cast<bits>(std::cmp_less(dividends[j], 0) ? ~dividends[j] : dividends[j]);
         else
             misfits |= static_cast<bits>(divisors[j] < 1);
     });
     if (first < 1) return false;
     if (differences == 0 && std::has_single_bit(static_cast<bits>(first)))
         return divide_by_power_of_two<Function>(out, count, dividends, first), true;
-    if (misfits != 0) return false;
+    if (uint64_t{misfits} >> (is_long ? 47U : 0U) != 0) return false;
     if (differences == 0) {
-        divide_as_doubles<Function>(out, count, dividends, divisors,
-                                    [inverse = 1 / static_cast<double>(first)](double x, int64_t /*j*/)
-                                        GATHERFUSE_INLINE_LAMBDA { return x * inverse; });
-    } else if constexpr (sizeof(T) < sizeof limit) {
-        divide_as_doubles<Function>(out, count, dividends, divisors, [=](double x, int64_t j) GATHERFUSE_INLINE_LAMBDA {
-            return x / static_cast<double>(divisors[j]);
-        });
+        const auto ratio = [inverse = 1 / static_cast<double>(first)](double x, int64_t /*j*/)
+                               GATHERFUSE_INLINE_LAMBDA { return x * inverse; };
+        // Only AVX-512 converts batches of 64-bit integers.
+        if constexpr (is_long && !tuning::has_avx512)
+            if (misfits < uint64_t{1} << 30U)
+                return divide_as_doubles<Function, std::int32_t>(out, count, dividends, divisors, ratio), true;
+        divide_as_doubles<Function, T>(out, count, dividends, divisors, ratio);
+    } else if constexpr (!is_long) {
+        divide_as_doubles<Function, T>(out, count, dividends, divisors,
+                                       [=](double x, int64_t j)
+                                           GATHERFUSE_INLINE_LAMBDA { return x / static_cast<double>(divisors[j]); });
     }
-    return differences == 0 || sizeof(T) < sizeof limit;
+    return differences == 0 || !is_long;
 }
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail
