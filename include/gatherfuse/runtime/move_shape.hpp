@@ -80,6 +80,16 @@ public:
         return max_rank;
     }
 
+    /// The columns, if the move picks rows of words that lie close together but have gaps. Otherwise null.
+    [[nodiscard]] const move_dimension* spaced_columns(int64_t element_size) const {
+        const move_dimension& columns = outer_[0];
+        const bool picks_rows = count_ == 1 && run == 1 && row.list == 1 && row.spread == 0 && columns.list == 0;
+        return picks_rows && (element_size == 4 || element_size == 8) && columns.buffered == element_size &&
+                       std::abs(columns.spread) < tuning::cache_line
+                   ? &columns
+                   : nullptr;
+    }
+
     /// Takes an outer dimension out.
     move_dimension take(size_t d) {
         const move_dimension taken = outer_[d];

@@ -94,6 +94,30 @@ template <int64_t Bytes>
     for (int64_t j = 0; j < left; ++j) std::memcpy(to + j * Bytes, from + list[j] * Bytes, Bytes);
 }
 
+/// For picked rows whose `columns` have gaps between them. Each position is looked up once for four columns.
+template <class Word>
+[[GATHERFUSE_APART]] void pick_spaced_words(std::byte* to, const std::byte* from, const run_move& given,
+                                            const move_dimension& columns) {
+    constexpr int64_t size = sizeof(Word);
+    constexpr int64_t distance = tuning::element_prefetch_distance;
+    const run_move move = given;
+    const int64_t step = columns.spread;
+    const int64_t prefetched_until = move.prefetches ? move.count - distance : 0;
+    for (int64_t left = columns.extent; left > 0; left -= 4, to += 4 * size, from = displaced(from, 4 * step)) {
+        const int64_t last = (std::min<int64_t>(left, 4) - 1) * step;
+        for_each_scalar({0, move.count}, [&](int64_t i) GATHERFUSE_INLINE_LAMBDA {
+            if (i < prefetched_until) {
+                const int64_t later = move.list[i + distance] * move.scale;
+                prefetch_line(displaced(from, later)), prefetch_line(displaced(from, later + last));
+            }
+            const std::byte* const row = displaced(from, move.list[i] * move.scale);
+#pragma GCC unroll 4
+            for (int64_t c = 0; c < 4; ++c)
+                if (c == 0 || c < left) std::memcpy(to + i * move.to_step + c * size, row + c * step, size);
+        });
+    }
+}
+
 /// For single words whose source goes backwards.
 template <class Word>
 [[GATHERFUSE_APART]] void reverse_words(std::byte* to, const std::byte* from, const run_move& move) {
@@ -239,6 +263,9 @@ private:
                            lie_far_apart(list.count, list.scale,
                                          move.bytes < 16 ? tuning::least_scattered_bytes : tuning::private_cache_bytes,
                                          [&](int64_t i) { return list.positions[i]; }));
+    if (const move_dimension* const columns = shape.spaced_columns(element_size); columns != nullptr && lists_runs)
+        return (element_size == 4 ? pick_spaced_words<std::uint32_t> : pick_spaced_words<uint64_t>)(to, from, move,
+                                                                                                    *columns);
     row_mover mover(shape.repeats ? repeater_for(element_size, move.bytes)
                     : lists_runs  ? mover_for<true>(move)
                                   : mover_for<false>(move),
