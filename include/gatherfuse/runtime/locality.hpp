@@ -37,8 +37,9 @@ inline int64_t stored_position(const leaf_entry& index, size_t v, int64_t steps)
     return index.element_size == 4 ? read(std::int32_t{}) : read(int64_t{});
 }
 
-/// Whether a scatter's keys are one stored index that comes in runs along counter `v`, as a sorted list of edges does.
-[[gnu::noinline, GATHERFUSE_COLD]] inline bool keys_come_in_runs(const nest& shape, size_t v) {
+/// Whether a scatter's keys are one stored index that comes in runs of that average `length` along counter `v`, as a
+/// sorted list of edges does.
+[[gnu::noinline, GATHERFUSE_COLD]] inline bool keys_come_in_runs(const nest& shape, size_t v, int64_t length) {
     if (shape.key_leaves != 1 || !is_stored_index(shape, shape.leaves[0]) ||
         shape.loops[v] < tuning::fewest_listed_updates || shape.points() == 0)
         return false;
@@ -47,7 +48,7 @@ inline int64_t stored_position(const leaf_entry& index, size_t v, int64_t steps)
     for (int64_t i = 1; i <= tuning::sampled_keys; ++i) {
         const int64_t next = stored_position(shape.leaves[0], v, shape.loops[v] / 2 + i);
         changes += next != std::exchange(key, next) ? 1 : 0;
-        if (changes * tuning::shortest_tiled_run > tuning::sampled_keys) return false;
+        if (changes * length > tuning::sampled_keys) return false;
     }
     return true;
 }

@@ -239,7 +239,9 @@ private:
         setup_.fuses_directly =
             functions.direct != nullptr && (functions.moves_rows ? rows_fit || batch_fits : elements_fit);
         if (!setup_.wide || !setup_.fuses_lists || facts_.has_plan) return;
-        setup_.follows_runs = keys_come_in_runs(shape, setup_.entry);
+        setup_.follows_runs = keys_come_in_runs(
+            shape, setup_.entry,
+            setup_.source_exceeds_cache ? tuning::shortest_tiled_run : tuning::shortest_followed_group);
         if (!setup_.is_one_list) join_lists();
     }
 
@@ -298,7 +300,8 @@ private:
     /// Short wide rows overlap their own misses, as long as the last cache has them.
     [[nodiscard]] bool needs_prefetches() const {
         if (!setup_.wide) return setup_.exceeds_cache;
-        if (setup_.entry_bytes() > tuning::longest_overlapping_row_bytes)
+        if (setup_.entry_bytes() > tuning::longest_overlapping_row_bytes &&
+            (setup_.source_exceeds_cache || tuning::prefetches_cached_rows))
             return setup_.exceeds_cache || setup_.source_exceeds_cache;
         return setup_.keys * setup_.entry_bytes() > tuning::shared_cache_bytes ||
                shape.looks_past_cache(tuning::shared_cache_bytes);
