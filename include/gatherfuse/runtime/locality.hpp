@@ -83,6 +83,16 @@ enum class pick_order : std::uint8_t { unknown, close, scattered };
     });
 }
 
+/// Whether the rows that a store picks follow each other closely enough for the hardware, as those of a sorted index
+/// may.
+[[gnu::noinline, GATHERFUSE_COLD]] inline bool picks_rows_in_order(const nest& shape) {
+    const auto is_unknown = [&](const leaf_entry& leaf) {
+        return is_picked_by_element(shape, leaf) || (leaf.through.as_index && !is_stored_index(shape, leaf));
+    };
+    return !any_leaf(shape.leaves, is_unknown) &&
+           order_of_picks(shape, shape.leaves, shape.inner() - 1, 1, tuning::strip_points) == pick_order::close;
+}
+
 /// The order in which a scatter's source picks rows, as counter `entry` goes on. Unknown unless its table is large.
 [[gnu::noinline, GATHERFUSE_COLD]] inline pick_order order_of_source(const nest& shape, size_t entry) {
     const leaf_entry* const table = shape.main_leaf(1);

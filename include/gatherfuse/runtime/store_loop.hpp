@@ -22,7 +22,8 @@ public:
     [[GATHERFUSE_COLD]] void simplify() override {
         shape.order_by(out.strides.data(), out.strides);
         loop::simplify();
-        prefetches_ = shape.looks_past_cache();
+        prefetches_ = shape.looks_past_cache(tuning::shared_cache_bytes) ||
+                      (shape.looks_past_cache() && !picks_rows_in_order(shape));
         panels_ = plan_panels(shape);
         const int64_t length = shape.loops[shape.inner()];
         const bool long_enough = functions_->picks_elements ? length >= tuning::fewest_fused_picks
