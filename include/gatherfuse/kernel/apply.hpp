@@ -29,9 +29,9 @@ struct apply_reader<Function, T, std::index_sequence<I...>, Readers...> {
     const Function* function;
     reader_list<Readers...> children;
 
-    template <bool Dense, class... Picked>
+    template <class... Picked>
     [[nodiscard]] GATHERFUSE_INLINE T at(int64_t j, Picked... picked) const {
-        return (*function)(nth<I>(children).template at<Dense>(j, picked...)...);
+        return (*function)(nth<I>(children).at(j, picked...)...);
     }
 
     template <class Lane, class... Picked>

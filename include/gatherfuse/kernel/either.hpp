@@ -16,9 +16,9 @@ struct row_or_filler {
     Row row{};
     uniform_reader<value_type> filler{};
 
-    template <bool Dense, class... Picked>
+    template <class... Picked>
     [[nodiscard]] GATHERFUSE_INLINE value_type at(int64_t j, Picked... picked) const {
-        return is_dropped ? filler.value : row.template at<Dense>(j, picked...);
+        return is_dropped ? filler.value : row.at(j, picked...);
     }
     template <class Lane, class... Picked>
     [[nodiscard]] GATHERFUSE_INLINE batch<Lane> simd(auto j, const Picked&... picked) const {

@@ -20,6 +20,7 @@
 
 #include "gatherfuse/core/any_tensor.hpp"
 #include "gatherfuse/core/cache_hints.hpp"
+#include "gatherfuse/core/conversions.hpp"
 #include "gatherfuse/core/element.hpp"
 #include "gatherfuse/expr/leaves.hpp"
 
@@ -147,7 +148,7 @@ struct uniform_reader {
     static constexpr bool native = !std::same_as<T, bool>;
     T value;
 
-    template <bool Dense, class... Picked>
+    template <class... Picked>
     [[nodiscard]] GATHERFUSE_INLINE T at(int64_t /*j*/, Picked... /*picked*/) const {
         return value;
     }
@@ -197,6 +198,19 @@ template <class T, class Lane>
 concept is_word_in_float =
     std::same_as<T, std::int32_t> && std::same_as<Lane, float> && simd_element<T> && simd_float<Lane>;
 
+/// So can `float`s in a loop of `double`s, in half of their lanes, where part of a batch is quick to load.
+template <class T, class Lane>
+concept is_float_in_double = std::same_as<T, float> && std::same_as<Lane, double> && has_narrow_batches;
+
+/// The lanes of a batch of `Lane` that exist.
+template <class Lane, class Position>
+GATHERFUSE_INLINE auto as_partial(Position at) {
+    if constexpr (std::integral<Position>)
+        return partial_batch{at, width<Lane>};
+    else
+        return at;
+}
+
 /// Elements `j` onwards as a batch of `Lane`: by SIMD where the reader can, else lane by lane. `j` may be a
 /// `partial_batch`.
 template <class Lane, class Reader, class Position, class... Picked>
@@ -205,9 +219,12 @@ GATHERFUSE_INLINE batch<Lane> load_batch(const Reader& reader, Position j, const
         return decltype(batch<Lane>::data)(__builtin_convertvector(
             vector_t<value_t<Reader>, batch<Lane>::size>(load_batch<value_t<Reader>>(reader, j, picked...).data),
             vector_t<Lane, batch<Lane>::size>));
+    else if constexpr (!Reader::template native<Lane> && is_float_in_double<value_t<Reader>, Lane> &&
+                       sizeof...(Picked) == 0)
+        return load_widened<Lane>(lanes_of(load_batch<value_t<Reader>>(reader, as_partial<Lane>(j))).data(), 0);
     else if constexpr (!Reader::template native<Lane>)
         return lane_by_lane<Lane>(j, [&](int64_t k, [[maybe_unused]] size_t lane) GATHERFUSE_INLINE_LAMBDA {
-            return convert<Lane>(reader.template at<true>(k, picked[lane]...));
+            return convert<Lane>(reader.at(k, picked[lane]...));
         });
     else if constexpr (std::same_as<value_t<Reader>, bool>)
         return select_lanes(reader.template simd<Lane>(j, picked...), batch<Lane>(1), batch<Lane>(0));
@@ -222,7 +239,7 @@ GATHERFUSE_INLINE xsimd::batch_bool<Lane> load_mask(const Reader& reader, Positi
     else
         return batch<Lane>(0) !=
                lane_by_lane<Lane>(j, [&](int64_t k, [[maybe_unused]] size_t lane) GATHERFUSE_INLINE_LAMBDA {
-                   return convert<Lane>(convert<bool>(reader.template at<true>(k, picked[lane]...)));
+                   return convert<Lane>(convert<bool>(reader.at(k, picked[lane]...)));
                });
 }
 

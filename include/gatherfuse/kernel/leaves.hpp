@@ -77,9 +77,9 @@ struct row_offset {
         }(std::make_index_sequence<static_cast<size_t>(std::popcount(picked_variables))>{});
     }
 
-    template <bool UnitStep, class... Picked>
+    template <class... Picked>
     [[nodiscard]] GATHERFUSE_INLINE int64_t at(int64_t j, Picked... picked) const {
-        const int64_t offset = !steps ? 0 : UnitStep || unit ? j : j * step;
+        const int64_t offset = !steps ? 0 : unit ? j : j * step;
         if constexpr (picks)
             return offset + picked_part<0>(picked...);
         else
@@ -106,9 +106,9 @@ struct affine_reader {
     int64_t origin;
     Offset offset;
 
-    template <bool Dense, class... Picked>
+    template <class... Picked>
     [[nodiscard]] GATHERFUSE_INLINE int64_t at(int64_t j, Picked... picked) const {
-        return origin + offset.template at<false>(j, picked...);
+        return origin + offset.at(j, picked...);
     }
     static void prefetch(int64_t /*j*/, int64_t /*count*/) {}
 };
@@ -148,10 +148,7 @@ struct slot_reader {
     template <class Lane>
     static constexpr bool native = false;
 
-    template <bool Dense>
-    [[nodiscard]] GATHERFUSE_INLINE static int64_t at(int64_t /*j*/, int64_t position) {
-        return position;
-    }
+    [[nodiscard]] GATHERFUSE_INLINE static int64_t at(int64_t /*j*/, int64_t position) { return position; }
 };
 
 /// The position that the only gather above it picked: a scatter's key.
@@ -174,11 +171,8 @@ struct slot_kernel {
     }
 };
 
-/// A floating operand that broadcasts at run time, such as weights of shape [n, 1], keeps its loop on SIMD at
-/// the price of a branch. Integers are mostly indices, read lane by lane, where a known step matters more.
-template <class T>
-inline constexpr bool may_repeat = simd_float<T>;
-
+/// An operand that broadcasts at run time, such as weights of shape [n, 1], keeps its loop on SIMD at the price of a
+/// branch.
 template <class T, class Offset>
 struct load_reader {
     using value_type = T;
@@ -188,15 +182,15 @@ struct load_reader {
     const T* data;
     Offset offset;
 
-    template <bool Dense, class... Picked>
+    template <class... Picked>
     [[nodiscard]] GATHERFUSE_INLINE T at(int64_t j, Picked... picked) const {
-        return data[offset.template at<(Dense && !Offset::picks && !may_repeat<T>)>(j, picked...)];
+        return data[offset.at(j, picked...)];
     }
     template <class Lane, class... Picked>
     [[nodiscard]] GATHERFUSE_INLINE batch<Lane> simd(auto j, const Picked&... /*picked*/) const {
-        if constexpr (may_repeat<T> && !Offset::unit)
+        if constexpr (!Offset::unit)
             if (offset.step == 0) [[unlikely]]
-                return batch<Lane>(*data);
+                return batch<Lane>(convert<Lane>(*data));
         if constexpr (std::same_as<Lane, T>)
             return load_at(data, j);
         else
@@ -240,7 +234,7 @@ struct load_kernel {
     [[nodiscard]] GATHERFUSE_INLINE bool dense() const {
         using offset = row_offset<Inner, Varying, Uses>;
         if constexpr (offset::unit) return nth_of<nth_variable<(Uses & Varying), 0>>(strides) == 1;
-        return offset::picks || nth_of<Inner>(strides) == 1 || (may_repeat<T> && nth_of<Inner>(strides) == 0);
+        return offset::picks || nth_of<Inner>(strides) == 1 || nth_of<Inner>(strides) == 0;
     }
 
     template <size_t Inner, prefetch_request Request>
@@ -252,7 +246,7 @@ struct load_kernel {
             const std::byte* const row =
                 displaced(data, static_cast<int64_t>(dot<(Uses & ~bit(Inner)), uint64_t>(at, strides) * sizeof(T)));
             // Weights of shape [n, 1] would ask for their neighbours' lines too. A picked row is seldom like that.
-            [[maybe_unused]] constexpr bool is_unit = Request.dense && (!may_repeat<T> || (Uses & Request.picked) != 0);
+            [[maybe_unused]] constexpr bool is_unit = Request.dense && (Uses & Request.picked) != 0;
             if constexpr (!is_row)
                 prefetch_line(row);
             else if (Request.shuffled && nth_of<Inner>(strides) == 1)

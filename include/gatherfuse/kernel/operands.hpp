@@ -49,6 +49,7 @@ template <class Kernel, class Lane>
 concept gives_lanes =
     std::same_as<typename lanes_of_kernel<Kernel>::type, Lane> || Kernel::uses == 0 ||
     is_word_in_float<value_t<Kernel>, Lane> ||
+    (is_float_in_double<value_t<Kernel>, Lane> && !contains<Kernel>(has::costly)) ||
     (widens_to<value_t<Kernel>, Lane> && !std::same_as<value_t<Kernel>, bool> && !contains<Kernel>(has::arithmetic));
 
 /// `&&`, `||` or `!` of flags has no lanes of its own. Its operands must give those of the function that takes it.
@@ -65,10 +66,9 @@ struct mask_reader {
     static constexpr bool native = true;
     reader_list<Readers...> children;
 
-    template <bool Dense, class... Picked>
+    template <class... Picked>
     [[nodiscard]] GATHERFUSE_INLINE bool at(int64_t j, Picked... picked) const {
-        return joined([&](const auto& child)
-                          GATHERFUSE_INLINE_LAMBDA { return child.template at<Dense>(j, picked...); }) != 0;
+        return joined([&](const auto& child) GATHERFUSE_INLINE_LAMBDA { return child.at(j, picked...); }) != 0;
     }
     template <class Lane, class... Picked>
     [[nodiscard]] GATHERFUSE_INLINE xsimd::batch_bool<Lane> simd(auto j, const Picked&... picked) const {
@@ -85,11 +85,31 @@ private:
     }
 };
 
+/// Stored integers that floating lanes cannot load, such as 64-bit degrees or lengths, often have the shape [n, 1].
+/// Only their strides can tell.
+template <class Kernel, class Lane>
+concept may_be_column =
+    simd_float<Lane> && integer<value_t<Kernel>> && !gives_lanes<Kernel, Lane> && !std::has_single_bit(Kernel::uses) &&
+    (Kernel::traits & ~(has::lookup | has::risky_lookup)) == has::memory;
+
+/// Whether they do: each leaf of such a kernel stands still along variable `Inner`.
+template <size_t Inner, class Kernel>
+GATHERFUSE_INLINE bool stands_still(const Kernel& kernel) {
+    if constexpr (!depends_on<Kernel>(bit(Inner)))
+        return true;
+    else if constexpr (requires { kernel.strides; })
+        return nth_of<Inner>(kernel.strides) == 0;
+    else if constexpr (requires { kernel.index; })
+        return stands_still<Inner>(kernel.index) && stands_still<Inner>(kernel.body);
+    else
+        return false;
+}
+
 /// An operand of any other type, such as a mask, suits a fused loop if it is the same all along a row. The types tell
 /// only whether it may be: whether it lacks one of the variables that its function `Uses`. So does a ramp.
 template <class Kernel, class Lane, variable_set Uses>
-inline constexpr bool may_give_lanes =
-    gives_lanes<Kernel, Lane> || Kernel::uses != Uses || gives_ramp<Kernel, Lane, std::bit_floor(Uses)>;
+inline constexpr bool may_give_lanes = gives_lanes<Kernel, Lane> || Kernel::uses != Uses ||
+                                       may_be_column<Kernel, Lane> || gives_ramp<Kernel, Lane, std::bit_floor(Uses)>;
 template <class Function, class Positions, class... Children, class Lane, variable_set Uses>
     requires joins_masks<Function, Children...>
 inline constexpr bool may_give_lanes<apply_kernel<Function, bool, Positions, Children...>, Lane, Uses> =
@@ -99,6 +119,8 @@ template <class Lane, size_t Inner, variable_set Varying, class Kernel>
 GATHERFUSE_INLINE bool is_dense_operand(const Kernel& kernel) {
     if constexpr (gives_lanes<Kernel, Lane>)
         return is_dense<Inner, Varying>(kernel);
+    else if constexpr (may_be_column<Kernel, Lane>)
+        return !depends_on<Kernel>(Varying & ~bit(Inner)) && stands_still<Inner>(kernel);
     else
         return !depends_on<Kernel>(Varying) || gives_ramp < Kernel, Lane, Varying & ~unit_steps > ;
 }
@@ -115,6 +137,8 @@ GATHERFUSE_INLINE auto read_operand(const Kernel& kernel, const point<V>& at, in
     if constexpr (gives_ramp < Kernel, Lane, Varying & ~unit_steps >)
         return ramp_reader<decltype(read<Inner, Varying>(kernel, at, run)),
                            typename relation_of_kernel<Kernel>::type>::of(read<Inner, Varying>(kernel, at, run), run);
+    else if constexpr (may_be_column<Kernel, Lane>)
+        return uniform_reader<value_t<Kernel>>{kernel.value(at)};
     else
         return read<Inner, Varying>(kernel, at, run);
 }

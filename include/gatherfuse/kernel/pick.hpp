@@ -18,18 +18,18 @@ struct pick_reader {
     Index index;
     Body body;
 
-    template <bool Dense, class... Picked>
+    template <class... Picked>
     [[nodiscard]] GATHERFUSE_INLINE value_type at(int64_t j, Picked... picked) const {
-        const int64_t position = bounds.resolve(index.template at<Dense>(j, picked...), size);
+        const int64_t position = bounds.resolve(index.at(j, picked...), size);
         if (Bounds::drops && position < 0) return filler;
-        return body.template at<Dense>(j, picked..., position);
+        return body.at(j, picked..., position);
     }
 
     template <class Lane, class... Picked>
     [[nodiscard]] GATHERFUSE_INLINE auto simd(auto j, const Picked&... picked) const {
         lanes<Lane, int64_t> positions{};
         const auto resolve = [&](int64_t k, size_t lane) GATHERFUSE_INLINE_LAMBDA {
-            positions[lane] = bounds.resolve(index.template at<true>(k, picked[lane]...), size);
+            positions[lane] = bounds.resolve(index.at(k, picked[lane]...), size);
         };
         if constexpr (std::same_as<decltype(j), partial_batch>) {
 #pragma GCC unroll 1

@@ -62,8 +62,8 @@ struct ramp {
     int64_t step;
 
     GATHERFUSE_INLINE static ramp of(const auto& reader, int64_t start) {
-        const int64_t first = reader.template at<true>(start);
-        const int64_t second = reader.template at<true>(start + 1);
+        const int64_t first = reader.at(start);
+        const int64_t second = reader.at(start + 1);
         return {first, static_cast<int64_t>(wrapping(second) - wrapping(first))};
     }
 
@@ -107,10 +107,7 @@ struct ramp_reader {
                 static_cast<std::uint32_t>(line.step)};
     }
 
-    template <bool Dense>
-    [[nodiscard]] GATHERFUSE_INLINE value_type at(int64_t j) const {
-        return row.template at<Dense>(j);
-    }
+    [[nodiscard]] GATHERFUSE_INLINE value_type at(int64_t j) const { return row.at(j); }
     template <class Lane>
     [[nodiscard]] GATHERFUSE_INLINE auto simd(partial_batch j) const {
         return simd<Lane>(j.first);
@@ -143,7 +140,7 @@ private:
     [[nodiscard]] GATHERFUSE_INLINE batch<Lane> one_by_one(int64_t j) const {
         return lane_by_lane<Lane>(partial_batch{j, width<Lane>},
                                   [&](int64_t k, size_t /*lane*/)
-                                      GATHERFUSE_INLINE_LAMBDA { return convert<Lane>(row.template at<true>(k)); });
+                                      GATHERFUSE_INLINE_LAMBDA { return convert<Lane>(row.at(k)); });
     }
 };
 

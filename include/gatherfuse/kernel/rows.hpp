@@ -39,8 +39,7 @@ GATHERFUSE_INLINE void write_row(T* out, const Reader& row, interval run, bool s
         }
     }
     if constexpr (Tail == tail::scalar)
-        for_each_scalar({j, run.end},
-                        [&](int64_t k) GATHERFUSE_INLINE_LAMBDA { out[k - run.begin] = row.template at<true>(k); });
+        for_each_scalar({j, run.end}, [&](int64_t k) GATHERFUSE_INLINE_LAMBDA { out[k - run.begin] = row.at(k); });
     else if (j < run.end)
         write_first(out + (j - run.begin), load_batch<T>(row, partial_batch{j, run.end - j}), run.end - j, streams);
 }

@@ -72,9 +72,9 @@ template <class Kernel>
         auto values = read<V - 1, unit_row<V - 1>>(kernel.source, at, run);
         T* const out = rows.row(at);
         const auto put = [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
-            const int64_t key = keys.template at<true>(j);
+            const int64_t key = keys.at(j);
             if (!decltype(kernel.key.bounds)::drops || key >= 0)
-                out[key] = combine(*kernel.reduction, out[key], values.template at<true>(j));
+                out[key] = combine(*kernel.reduction, out[key], values.at(j));
         };
         int64_t j = run.begin;
         row_sweep sweep(destination.sweep, at, part);
@@ -119,7 +119,7 @@ template <class Kernel>
         values.prefetch(j + tuning::sequential_prefetch_distance, 1);
         T total = start != nullptr ? *static_cast<const T*>(start) : *out;
 #pragma GCC unroll 1
-        for (; j < end; ++j, keep_scalar()) total = combine(*kernel.reduction, total, values.template at<true>(j));
+        for (; j < end; ++j, keep_scalar()) total = combine(*kernel.reduction, total, values.at(j));
         *out = total;
     }
 }

@@ -95,7 +95,7 @@ GATHERFUSE_INLINE void store_few_rows(const Kernel& kernel, T* out, const point<
             auto row = read<V - 1, unit_row<V - 1>>(kernel, at, run);
             T* const first = out + dot<bit(V - 1) - 1>(at, strides);
 #pragma GCC unroll 2
-            for (int64_t j = 0; j < run.end; ++j) first[j] = row.template at<true>(j);
+            for (int64_t j = 0; j < run.end; ++j) first[j] = row.at(j);
         });
     } else {
         store_rows<V, Kernel>(&kernel, target_at(out, strides), whole(loops), {});
