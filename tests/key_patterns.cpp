@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <bit>
-#include <cstring>
 
 #include "support/backwards_pool.hpp"
 #include "support/reference.hpp"
@@ -10,11 +9,6 @@
 namespace {
 
 constexpr int workers = 8;
-
-template <class Tensor>
-bool same_bits(const Tensor& a, const Tensor& b) {
-    return std::memcmp(a.data(), b.data(), a.size() * sizeof(typename Tensor::value_type)) == 0;
-}
 
 /// Checks `e` on several numbers of threads against one. Gives the tasks of its last loop on all the workers.
 template <class E>

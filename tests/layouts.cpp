@@ -3,6 +3,7 @@
 #include <random>
 
 #include "support/loops_run.hpp"
+#include "support/reference.hpp"
 
 namespace {
 
@@ -168,6 +169,70 @@ TEST_CASE("a short index updates several columns at once, in its own order") {
         gf::index_copy_<0>(last, keys, source.view());
         CHECK((sums == expected_sums));
         CHECK((last == expected_last));
+    }
+}
+
+TEST_CASE("groups of columns keep their order and their NaNs, with dropped keys and on any number of threads") {
+    using columns = xt::xtensor<float, 2, xt::layout_type::column_major>;
+    std::mt19937 bits(65);
+    for (int trial = 0; trial < 16; ++trial) {
+        const int64_t width = one_of(bits, {4, 6, 13, 35});
+        const int64_t count = one_of(bits, {700, 9'000});
+        const int64_t size = one_of(bits, {2'000, 20'000});
+        INFO("trial " << trial << ": " << count << " rows of " << width << " into " << size);
+        const ivec keys = draw_keys(bits, count, size + trial % 2 * 50, trial % 4 < 2);
+        matrix<float> source(bits, count, width);
+        columns expected = gf::zeros<float>(size, width);
+        source.each([&](int64_t r, int64_t c) {
+            if (keys(r) < size) expected(keys(r), c) += source(r, c);
+        });
+        const auto sums_on = [&](int threads) {
+            const gf::scoped_threads use(threads);
+            columns sums = gf::zeros<float>(size, width);
+            gf::index_add_<0>(sums, keys, source.view(), gf::skip);
+            return sums;
+        };
+        CHECK((sums_on(1) == expected && sums_on(8) == expected));
+        for (float& value : source.storage) value = std::copysign(NAN, value);
+        CHECK((same_bits(sums_on(2), sums_on(1)) && same_bits(sums_on(8), sums_on(1))));
+    }
+}
+
+TEMPLATE_TEST_CASE("narrow values are widened and totalled where their columns lie", "", std::int32_t, std::uint8_t) {
+    std::mt19937 bits(66);
+    for (const int64_t width : {4, 7, 150}) {
+        for (const int64_t count : {3, 601, 2'051}) {
+            INFO(count << " rows of " << width);
+            auto x = xt::xtensor<TestType, 2, xt::layout_type::column_major>::from_shape(
+                {static_cast<size_t>(count), static_cast<size_t>(width)});
+            for (TestType& value : x.storage()) value = static_cast<TestType>(bits());
+            ivec sums = gf::zeros<int64_t>(count);
+            for (int64_t r = 0; r < count; ++r)
+                for (int64_t c = 0; c < width; ++c) sums(r) += x(r, c);
+            CHECK_SAME(gf::sum<1>(x), sums);
+            if constexpr (sizeof(TestType) == 1) {
+                const auto totals = gf::sum<1>(gf::cast<float>(x));
+                CHECK_SAME(totals, sums);
+                if (count > 600) CHECK(!contains(gf::explain(totals), "strips"));
+            }
+        }
+    }
+}
+
+TEMPLATE_TEST_CASE("rows with gaps in either direction are picked whole", "", float, double) {
+    std::mt19937 bits(67);
+    for (const int64_t rows : {40, 200'000}) {
+        const tensor<TestType, 2> table = gf::cast<TestType>(gf::reshape(gf::arange(rows * 27), rows, 27));
+        const ivec keys = draw_keys(bits, 1'000, rows, false);
+        for (const int64_t width : {2, 3, 4, 5, 9}) {
+            for (const int64_t step : {3, -2}) {
+                INFO(width << " columns of " << rows << " rows, by steps of " << step);
+                const int64_t first = step > 0 ? 0 : 26;
+                const auto spaced = gf::view(table.data() + first, {rows, width}, {27, step});
+                CHECK_SAME(gf::index_select<0>(spaced, keys),
+                           gf::unsqueeze<1>(keys) * 27 + gf::arange(width) * step + first);
+            }
+        }
     }
 }
 

@@ -57,6 +57,53 @@ TEST_CASE("a computed column or row leaves a loop of long rows fused") {
     CHECK_SAME(x * share + (1 - share), gf::lazy(x) * stored + (1 - gf::lazy(stored)));
 }
 
+TEMPLATE_TEST_CASE("a stored column of any type leaves a loop of long rows fused", "", std::uint8_t, std::int32_t,
+                   int64_t, gf::half) {
+    ref::generator random(155);
+    const auto x = random.values({30, 43}).as<float, 2>();
+    auto ids = random.indices({70}, 30).as<int64_t, 1>();
+    for (const int64_t width : {1, 43}) {
+        INFO(width);
+        const tensor<float, 2> floats = random.values({30, width}, 1, 9).as<float, 2>();
+        const tensor<TestType, 2> scales = gf::cast<TestType>(floats);
+        const auto rows = gf::index_select<0>(x, ids) * gf::cast<float>(gf::index_select<0>(scales, ids));
+        const tensor<float, 2> products = gf::lazy(x) * floats;
+        const tensor<float, 2> expected = gf::index_select<0>(products, ids);
+        CHECK_SAME(gf::lazy(x) * gf::cast<float>(scales), products);
+        CHECK_SAME(rows, expected);
+        CHECK_SAME(gf::sum<0>(rows), gf::sum<0>(expected));
+        CHECK_SAME(gf::sum<1>(rows), gf::sum<1>(expected));
+        CHECK_SAME(gf::index_add<0>(x, ids, rows), gf::index_add<0>(x, ids, expected));
+        // Each element of a row then comes from another row of the scales.
+        const auto columns = random.indices({30, 43}, 30).as<int64_t, 2>();
+        CHECK_SAME(gf::gather<0>(gf::lazy(x) * gf::cast<float>(scales), columns), gf::gather<0>(products, columns));
+        if (width == 1 && (gf::detail::converts_ieee_halves || !std::same_as<TestType, gf::half>))
+            CHECK((is_fused(rows) && is_fused(gf::index_add<0>(x, ids, rows))));
+    }
+    const tensor<TestType, 2> few = gf::cast<TestType>(gf::full(1, 20, 1));
+    ids(50) = 25;
+    CHECK(contains(INDEX_ERROR(gf::eval(gf::index_select<0>(x, ids) * gf::cast<float>(gf::index_select<0>(few, ids)))),
+                   "of size 20"));
+}
+
+TEST_CASE("products of floats are rounded as floats in a loop of doubles") {
+    for (const int64_t width : {3, 8, 21, 70}) {
+        INFO(width);
+        const tensor<float, 2> x = gf::cast<float>(gf::reshape(gf::arange(40 * width), 40, width)) / 7 + 1;
+        const tensor<float, 1> w = 1 / gf::cast<float>(gf::arange(300) + 3);
+        const ivec ids = gf::arange(300) * 7 % 40;
+        const auto rows = gf::index_select<0>(x, ids) * gf::unsqueeze<1>(w);
+        const tensor<double, 2> stored = gf::eval(rows);
+        const tensor<double, 2> self = gf::full(1.0, 40, width);
+        CHECK((gf::eval(rows + stored) == gf::eval(gf::lazy(stored) * 2)));
+        CHECK((gf::eval(gf::index_add<0>(self, ids, rows)) == gf::eval(gf::index_add<0>(self, ids, stored))));
+        CHECK(ref::near(gf::sum<1>(rows * stored), gf::sum<1>(gf::lazy(stored) * stored), 1e-13));
+        const gf::index_plan plan(ids, 40);
+        CHECK((gf::eval(gf::index_add<0>(self, plan, rows)) == gf::eval(gf::index_add<0>(self, plan, stored))));
+        if (gf::detail::has_narrow_batches && width >= 8) CHECK(is_fused(gf::index_add<0>(self, ids, rows)));
+    }
+}
+
 TEST_CASE("a stored row value keeps its errors, and adds none") {
     const tensor<float, 2> x = gf::full(1.0F, 50, 32);
     ivec ids = gf::arange(3000) % 100;

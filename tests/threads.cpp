@@ -28,7 +28,7 @@ void check_repeats(const E& e, const ref::array& expected, const std::string& st
         if (threads == 1) first = result;
         if (gf::num_threads() == (strategy == "grouped by destination" ? 8 : 2))
             CHECK(contains(gf::explain(e), strategy));
-        CHECK(std::memcmp(result.data(), first.data(), first.size() * sizeof(float)) == 0);
+        CHECK(same_bits(result, first));
     }
     CHECK(ref::near(first, expected, 1e-4));
 }
@@ -274,7 +274,7 @@ std::string check_scatter_in_pass(const E& e, const ref::array& expected) {
     const gf::scoped_executor use(pool);
     for (const int threads : {2, 3, 4, 8}) {
         const gf::scoped_threads limit(threads);
-        CHECK(std::memcmp(gf::eval(e).data(), first.data(), first.size() * sizeof(float)) == 0);
+        CHECK(same_bits(gf::eval(e), first));
     }
     const std::string plan = gf::explain(e);
     CHECK(contains(plan, "pass: "));
@@ -324,7 +324,7 @@ TEST_CASE("the NaN that a sum keeps does not depend on the threads") {
         CHECK(std::isnan(alone(7)));
         for (const int threads : {2, 8}) {
             const gf::scoped_threads more(threads);
-            CHECK(std::memcmp(gf::eval(e).data(), alone.data(), alone.size() * sizeof(float)) == 0);
+            CHECK(same_bits(gf::eval(e), alone));
         }
     };
     check(gf::index_add<0>(gf::zeros<float>(70'001), keys, nans));
@@ -365,7 +365,7 @@ TEST_CASE("the running sums of a few long lines are shared between threads") {
             for (const int threads : {2, 8}) {
                 const gf::scoped_threads more(threads);
                 const tensor<double, 2> shared = compute();
-                CHECK(std::memcmp(shared.data(), alone.data(), alone.size() * sizeof(double)) == 0);
+                CHECK(same_bits(shared, alone));
             }
             return alone;
         };
@@ -454,7 +454,7 @@ TEST_CASE("wide entries carry their small operands through a partition, and are 
             const gf::scoped_threads use(threads);
             const auto e = gf::index_reduce<0>(x, to, source, reduction, gf::skip);
             CHECK(contains(gf::explain(e), "grouped by destination"));
-            CHECK(std::memcmp(gf::eval(e).data(), expected.data(), expected.size() * sizeof(float)) == 0);
+            CHECK(same_bits(gf::eval(e), expected));
         }
     };
     const auto each = [](const auto& list) { return gf::reshape(list, count, 1, 1); };
@@ -557,7 +557,7 @@ TEST_CASE("threads that sort the rows of a scatter keep the NaNs that one thread
             CHECK(std::isnan(alone(0, 0)));
             for (const int threads : {2, 8}) {
                 const gf::scoped_threads more(threads);
-                CHECK(std::memcmp(gf::eval(e).data(), alone.data(), alone.size() * sizeof(float)) == 0);
+                CHECK(same_bits(gf::eval(e), alone));
             }
         };
         check(gf::reduce::sum);

@@ -60,6 +60,10 @@ public:
 protected:
     loop(const loop&) = default;
     ~loop() = default;
+
+    /// The counters of its kernel, and their extents. A fold hides these, since it has one more than its nest.
+    [[nodiscard]] size_t all_counters() const { return shape.counters; }
+    [[nodiscard]] any_extents all_extents() const { return shape.loops; }
 };
 
 /// What a plan may ask of a scatter, besides what it asks of any loop.

@@ -1,6 +1,7 @@
 #pragma once
 
-// A scatter's part in `local_owners`. Its entries must be sortable, and its keys and values have their strips.
+// Sharing a scatter in the way that suits its keys, which may be local or crowded. Its entries must be sortable, and
+// its keys and values have their strips.
 
 #include "gatherfuse/runtime/local_owners.hpp"
 #include "gatherfuse/runtime/scatter_buckets.hpp"
@@ -48,6 +49,11 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
     return true;
 }
 
+/// Crowded elements are mostly cached, and one of a few threads would get most of them. One plain loop is then quicker.
+inline bool leaves_crowds_unshared(const scatter_job& job, int threads) {
+    return !job.wide && job.places == 0 && threads < tuning::fewest_narrow_owners;
+}
+
 /// Applies the entries at some `positions` of the lead counter, in the way that suits their keys: by local owners, or
 /// through a partition into ranges, or through one that deals out single lines.
 [[gnu::noinline, GATHERFUSE_COLD]] inline void scatter_grouped(const scatter_job& job, interval positions,
@@ -64,8 +70,7 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
     if (plan.buckets < 2 || plan.keys_in_a_range() <= keys_in_a_line ||
         !has_crowded_range(plan, entries, threads, entry_reader{job}))
         return scatter_by_partition(job, entries, plan, threads, scratch);
-    // Crowded elements are mostly cached, so one plain loop is quicker than a partition on a few threads.
-    if (!job.wide && job.places == 0 && threads < tuning::fewest_narrow_owners) {
+    if (leaves_crowds_unshared(job, threads)) {
         any_box part = whole(job.shape.loops);
         part[job.shape.lead()] = positions;
         return scatter_zones(job, part, {0, key_zones::count});

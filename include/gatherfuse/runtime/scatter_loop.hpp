@@ -382,8 +382,8 @@ private:
         if (chosen.how == how::grouped)
             return scatter_grouped(job, {0, shape.loops[shape.lead()]}, chosen.grouping, static_cast<int>(chosen.tasks),
                                    scratch.as<std::byte>());
-        // One range would get most of the entries, and be slower for leaving out the rest.
-        if (chosen.how == how::ranges && !job.wide && has_crowded_keys(job, static_cast<int>(chosen.tasks)))
+        if (const auto threads = static_cast<int>(chosen.tasks);
+            chosen.how == how::ranges && leaves_crowds_unshared(job, threads) && has_crowded_keys(job, threads))
             return scatter_box(job, chosen, whole(shape.loops));
         const bool splits = chosen.how == how::split;
         parallel_for(chosen.tasks, shape.threads(chosen.tasks), [&](int64_t task, int /*slot*/) {

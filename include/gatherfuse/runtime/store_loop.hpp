@@ -89,9 +89,6 @@ public:
     }
 
 protected:
-    [[nodiscard]] size_t all_counters() const { return shape.counters; }
-    [[nodiscard]] any_extents all_extents() const { return shape.loops; }
-
     const store_functions* functions_;
 
 private:

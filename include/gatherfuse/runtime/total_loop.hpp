@@ -79,9 +79,6 @@ public:
     }
 
 protected:
-    [[nodiscard]] size_t all_counters() const { return shape.counters; }
-    [[nodiscard]] any_extents all_extents() const { return shape.loops; }
-
     const total_functions* functions_;
 
 private:
