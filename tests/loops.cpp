@@ -163,7 +163,6 @@ TEST_CASE("operands of other types stay in a row's fused loop") {
         CHECK_SAME(masked, ref::reduce(product(picked, ref::unsqueeze(keep, 2)), 1, ref::reduction::sum));
         CHECK_SAME(rows * scale, product(picked, scale));
         if (x.shape()[1] >= 16) CHECK(!contains(gf::explain(masked) + gf::explain(rows * scale), "strips"));
-        // A mask that changes along the row runs by strips.
         const auto columns = random.indices({static_cast<int64_t>(x.shape()[1])}, 2).as<bool, 1>();
         CHECK_SAME(rows * columns, product(picked, columns));
     });

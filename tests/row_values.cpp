@@ -58,7 +58,7 @@ TEST_CASE("a computed column or row leaves a loop of long rows fused") {
 }
 
 TEMPLATE_TEST_CASE("a stored column of any type leaves a loop of long rows fused", "", std::uint8_t, std::int32_t,
-                   int64_t, gf::half) {
+                   int64_t, double, gf::half) {
     ref::generator random(155);
     const auto x = random.values({30, 43}).as<float, 2>();
     auto ids = random.indices({70}, 30).as<int64_t, 1>();
@@ -84,6 +84,34 @@ TEMPLATE_TEST_CASE("a stored column of any type leaves a loop of long rows fused
     ids(50) = 25;
     CHECK(contains(INDEX_ERROR(gf::eval(gf::index_select<0>(x, ids) * gf::cast<float>(gf::index_select<0>(few, ids)))),
                    "of size 20"));
+}
+
+TEMPLATE_TEST_CASE("stored masks leave a loop of long rows fused", "", float, double) {
+    using numbers = tensor<TestType, 2>;
+    ref::generator random(156);
+    const auto ids = random.indices({70}, 33).as<int64_t, 1>();
+    for (const int64_t width : {2, 3, 16, 17, 19, 31, 70}) {
+        for (const int64_t flags : {int64_t{1}, width}) {
+            INFO(flags << " flags for " << width << " columns");
+            const numbers x = random.values({30, width}).as<TestType, 2>();
+            const auto keep = random.indices({30, flags}, 2).as<bool, 2>();
+            const auto other = random.indices({30, width}, 2).as<bool, 2>();
+            const numbers factors = keep;
+            const numbers kept = gf::lazy(x) * factors;
+            CHECK_SAME(gf::where(keep, x, 0), kept);
+            CHECK_SAME(gf::where(gf::lazy(keep) && !gf::lazy(other), x, 0),
+                       gf::lazy(kept) * (1 - gf::lazy(numbers(other))));
+            CHECK_SAME(gf::sum<0>(gf::lazy(x) * keep), gf::sum<0>(kept));
+            CHECK_SAME(gf::sum<1>(gf::lazy(x) * keep), gf::sum<1>(kept));
+            // A dropped row of the mask is all true.
+            const auto rows =
+                gf::where(gf::index_select<0>(keep, ids, gf::fill(true)), gf::index_select<0>(x, ids, gf::fill(5)), 0);
+            const numbers picked = gf::index_select<0>(kept, ids, gf::fill(5));
+            CHECK_SAME(rows, picked);
+            CHECK_SAME(gf::index_add<0>(x, ids, rows, gf::skip), gf::index_add<0>(x, ids, picked, gf::skip));
+            if (width >= 16) CHECK((is_fused(gf::where(keep, x, 0)) && is_fused(rows)));
+        }
+    }
 }
 
 TEST_CASE("products of floats are rounded as floats in a loop of doubles") {

@@ -80,8 +80,9 @@ GATHERFUSE_INLINE batch<Lane> load_doubled(const T* data) {
 
 /// One `bool` for each lane of a batch.
 template <simd_element Lane>
-GATHERFUSE_INLINE xsimd::batch_bool<Lane> load_flags(const bool* flags) {
+GATHERFUSE_INLINE xsimd::batch_bool<Lane> load_flags(const bool* data, int64_t first) {
     constexpr size_t count = batch<Lane>::size;
+    const bool* const flags = data + first;
     using word = std::conditional_t<sizeof(Lane) == 4, std::int32_t, int64_t>;
     vector_t<word, count> words;
     if constexpr (sizeof(Lane) == 4) {
@@ -132,6 +133,16 @@ GATHERFUSE_INLINE vector_t<uint64_t, 2> load_first_bytes(const T* data, int64_t 
                                      load_vector<uint64_t>(bytes + count - 8) >> 8 * (16 - count)};
     return vector_t<uint64_t, 2>{count >= 4 ? word(0) | word(count - 4) : byte(0) | byte(count / 2) | byte(count - 1),
                                  0};
+}
+
+/// Stored flags serve a loop of floating lanes as its masks.
+template <class T, class Lane>
+concept loads_flags = std::same_as<T, bool> && simd_float<Lane>;
+
+template <simd_element Lane>
+GATHERFUSE_INLINE xsimd::batch_bool<Lane> load_flags(const bool* flags, partial_batch at) {
+    const auto bytes = load_first_bytes(flags + at.first, at.count);
+    return load_flags<Lane>(reinterpret_cast<const bool*>(&bytes), 0);
 }
 
 template <class Lane, widens_to<Lane> T>

@@ -134,7 +134,7 @@ struct apply_kernel<Function, T, std::index_sequence<I...>, Children...> {
     }();
     static constexpr unsigned traits =
         ((traits_of_function<Function, T>() | has::arithmetic | (fuses ? 0U : has::strips_only)) | ... |
-         Children::traits);
+         traits_of_operand<Children, lane, uses>);
     template <size_t Position, class Child>
     using operand_t = typename taken_as<Function, Position, value_t<Child>>::type;
     static constexpr size_t nodes =

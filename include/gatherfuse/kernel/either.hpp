@@ -11,7 +11,7 @@ struct row_or_filler {
     using value_type = value_t<Row>;
     template <class Lane>
     static constexpr bool native =
-        std::same_as<Lane, value_type> || (widens_to<value_type, Lane> && !std::same_as<value_type, bool>);
+        std::same_as<Lane, value_type> || widens_to<value_type, Lane> || loads_flags<value_type, Lane>;
     bool is_dropped = false;
     Row row{};
     uniform_reader<value_type> filler{};
@@ -21,8 +21,11 @@ struct row_or_filler {
         return is_dropped ? filler.value : row.at(j, picked...);
     }
     template <class Lane, class... Picked>
-    [[nodiscard]] GATHERFUSE_INLINE batch<Lane> simd(auto j, const Picked&... picked) const {
-        return is_dropped ? load_batch<Lane>(filler, j) : load_batch<Lane>(row, j, picked...);
+    [[nodiscard]] GATHERFUSE_INLINE auto simd(auto j, const Picked&... picked) const {
+        if constexpr (std::same_as<value_type, bool>)
+            return is_dropped ? load_mask<Lane>(filler, j) : load_mask<Lane>(row, j, picked...);
+        else
+            return is_dropped ? load_batch<Lane>(filler, j) : load_batch<Lane>(row, j, picked...);
     }
     GATHERFUSE_INLINE void prefetch(int64_t j, int64_t count) const {
         if (!is_dropped) row.prefetch(j, count);

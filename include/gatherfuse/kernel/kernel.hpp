@@ -109,6 +109,8 @@ inline constexpr unsigned settled_counters = 1U << 12U;
 inline constexpr unsigned generated_index = 1U << 13U;
 /// Has one whose index is made of `arange`s and of stored values.
 inline constexpr unsigned windowed_index = 1U << 14U;
+/// Has an operand that a fused loop takes only if it turns out to be a column; and one that it loads in batches.
+inline constexpr unsigned column = 1U << 15U, batches = 1U << 16U;
 }  // namespace has
 
 template <class Kernel>
@@ -116,9 +118,14 @@ constexpr bool contains(unsigned trait) {
     return (Kernel::traits & trait) != 0;
 }
 
+/// What may be a column hardly ever is one, unless another operand varies along the row.
+template <class Kernel>
+concept needs_strips =
+    contains<Kernel>(has::strips_only) || (contains<Kernel>(has::column) && !contains<Kernel>(has::batches));
+
 template <class Kernel>
 inline constexpr bool has_fused_loops =
-    simd_element<value_t<Kernel>> && !contains<Kernel>(has::strips_only | has::series);
+    simd_element<value_t<Kernel>> && !needs_strips<Kernel> && !contains<Kernel>(has::series);
 
 template <class Kernel>
 constexpr bool depends_on(variable_set variables) {

@@ -178,7 +178,7 @@ struct load_reader {
     using value_type = T;
     template <class Lane>
     static constexpr bool native =
-        (std::same_as<Lane, T> || (widens_to<T, Lane> && !std::same_as<T, bool>)) && !Offset::picks;
+        (std::same_as<Lane, T> || widens_to<T, Lane> || loads_flags<T, Lane>) && !Offset::picks;
     const T* data;
     Offset offset;
 
@@ -187,6 +187,13 @@ struct load_reader {
         return data[offset.at(j, picked...)];
     }
     template <class Lane, class... Picked>
+        requires std::same_as<T, bool>
+    [[nodiscard]] GATHERFUSE_INLINE xsimd::batch_bool<Lane> simd(auto j, const Picked&... /*picked*/) const {
+        return !Offset::unit && offset.step == 0 ? batch<Lane>(convert<Lane>(*data)) != batch<Lane>(0)
+                                                 : load_flags<Lane>(data, j);
+    }
+    template <class Lane, class... Picked>
+        requires(!std::same_as<T, bool>)
     [[nodiscard]] GATHERFUSE_INLINE batch<Lane> simd(auto j, const Picked&... /*picked*/) const {
         if constexpr (!Offset::unit)
             if (offset.step == 0) [[unlikely]]

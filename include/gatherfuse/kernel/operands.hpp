@@ -44,11 +44,15 @@ struct lanes_of_kernel<Kernel> {
     using type = typename Kernel::lane;
 };
 
+/// It only reads stored elements, perhaps through a stored index.
+template <class Kernel>
+concept only_reads = (Kernel::traits & ~(has::lookup | has::risky_lookup)) == has::memory;
+
 /// Whether a fused loop gets batches of `Lane` from a kernel without putting them together lane by lane.
 template <class Kernel, class Lane>
 concept gives_lanes =
     std::same_as<typename lanes_of_kernel<Kernel>::type, Lane> || Kernel::uses == 0 ||
-    is_word_in_float<value_t<Kernel>, Lane> ||
+    (loads_flags<value_t<Kernel>, Lane> && only_reads<Kernel>) || is_word_in_float<value_t<Kernel>, Lane> ||
     (is_float_in_double<value_t<Kernel>, Lane> && !contains<Kernel>(has::costly)) ||
     (widens_to<value_t<Kernel>, Lane> && !std::same_as<value_t<Kernel>, bool> && !contains<Kernel>(has::arithmetic));
 
@@ -85,14 +89,20 @@ private:
     }
 };
 
-/// Stored integers that floating lanes cannot load, such as 64-bit degrees or lengths, often have the shape [n, 1].
-/// Only their strides can tell.
+/// Stored numbers that floating lanes cannot load, such as 64-bit degrees or weights, often have the shape [n, 1]. Only
+/// their strides can tell.
 template <class Kernel, class Lane>
-concept may_be_column =
-    simd_float<Lane> && integer<value_t<Kernel>> && !gives_lanes<Kernel, Lane> && !std::has_single_bit(Kernel::uses) &&
-    (Kernel::traits & ~(has::lookup | has::risky_lookup)) == has::memory;
+concept may_be_column = simd_float<Lane> && std::is_arithmetic_v<value_t<Kernel>> && only_reads<Kernel> &&
+                        !gives_lanes<Kernel, Lane> && !std::has_single_bit(Kernel::uses);
 
-/// Whether they do: each leaf of such a kernel stands still along variable `Inner`.
+/// What an operand adds to the traits of a function that `Uses` those variables.
+template <class Kernel, class Lane, variable_set Uses>
+inline constexpr unsigned traits_of_operand =
+    Kernel::traits | (may_be_column<Kernel, Lane>                                                      ? has::column
+                      : !contains<Kernel>(has::arithmetic) && depends_on<Kernel>(std::bit_floor(Uses)) ? has::batches
+                                                                                                       : 0U);
+
+/// Whether each leaf of such a kernel stands still along variable `Inner`.
 template <size_t Inner, class Kernel>
 GATHERFUSE_INLINE bool stands_still(const Kernel& kernel) {
     if constexpr (!depends_on<Kernel>(bit(Inner)))
@@ -105,7 +115,7 @@ GATHERFUSE_INLINE bool stands_still(const Kernel& kernel) {
         return false;
 }
 
-/// An operand of any other type, such as a mask, suits a fused loop if it is the same all along a row. The types tell
+/// An operand of any other type suits a fused loop if it is the same all along a row. The types tell
 /// only whether it may be: whether it lacks one of the variables that its function `Uses`. So does a ramp.
 template <class Kernel, class Lane, variable_set Uses>
 inline constexpr bool may_give_lanes = gives_lanes<Kernel, Lane> || Kernel::uses != Uses ||

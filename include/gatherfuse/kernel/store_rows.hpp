@@ -21,9 +21,9 @@ inline constexpr variable_set stored_row = picks_along<Kernel, V - 1, V> ? unit_
 
 /// A lone leaf has nothing to fuse, nor has a kernel that is the same all along a row.
 template <class Kernel, size_t V>
-concept has_fused_store = simd_element<value_t<Kernel>> &&
-                          (has_fused_loops<Kernel> || !contains<Kernel>(has::strips_only | has::lookup)) &&
-                          Kernel::nodes > 1 && depends_on<Kernel>(bit(V - 1));
+concept has_fused_store = simd_element<value_t<Kernel>> && !needs_strips<Kernel> &&
+                          (has_fused_loops<Kernel> || !contains<Kernel>(has::lookup)) && Kernel::nodes > 1 &&
+                          depends_on<Kernel>(bit(V - 1));
 
 /// Stores that straddle two cache lines are slow, so a long row starts with these elements, which come before its first
 /// whole line.

@@ -57,7 +57,7 @@ GATHERFUSE_INLINE int64_t select_batches([[maybe_unused]] T* out, [[maybe_unused
     int64_t j = 0;
     if constexpr (simd_element<T>)
         for (; j + width<T> <= count; j += width<T>)
-            select_lanes(load_flags<T>(conditions + j), load_at(chosen, j), load_at(otherwise, j))
+            select_lanes(load_flags<T>(conditions, j), load_at(chosen, j), load_at(otherwise, j))
                 .store_unaligned(out + j);
     return j;
 }

@@ -37,6 +37,8 @@ struct scatter_setup {
     bool source_exceeds_cache = false;
     /// That table is too large for the last cache too.
     bool source_is_in_memory = false;
+    /// The source has a stored row for each entry, and more of those than the caches hold.
+    bool reads_rows_past_cache = false;
     int64_t distance = 0;
     /// If this is not 0, equal keys of narrow entries may name different places, as those in different columns do. A
     /// partition then sorts by each place's offset in the destination, which is below this.

@@ -201,6 +201,10 @@ private:
         if (!setup_.wide && before_start_ == 0 && needs_places()) setup_.places = span_ / element_size;
         setup_.source_exceeds_cache = shape.looks_past_cache();
         setup_.source_is_in_memory = shape.looks_past_cache(tuning::kept_table_bytes());
+        setup_.reads_rows_past_cache = any_leaf(shape.leaves, [&](const leaf_entry& leaf) {
+            return leaf.strides != nullptr && leaf.strides[setup_.entry] != 0 && leaf.strides[inner] != 0 &&
+                   leaf.origin.memory.size() > tuning::shared_cache_bytes;
+        });
         const auto parts_planes = [&](const leaf_entry& leaf) {
             return leaf.strides != nullptr && leaf.strides[inner] != 0 && leaf.strides[inner - 1] != shape.loops[inner];
         };

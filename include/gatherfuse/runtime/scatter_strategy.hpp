@@ -90,6 +90,10 @@ struct scatter_strategy {
     if (may_use_keys && !facts.is_sorted && !job.fuses_lists &&
         (job.by_columns || has_short_groups || job.keys * spill <= tuning::shared_cache_bytes))
         return {};
+    // The same holds for wide rows that are not picked, if private copies can share so small a destination.
+    if (job.wide && facts.has_keys && !facts.is_sorted && !job.source_exceeds_cache &&
+        job.keys * spill <= tuning::copied_bytes_of_a_thread && job.reads_rows_past_cache)
+        return {};
     const int64_t affordable = std::max<int64_t>(2, tuning::spill_bytes / spill);
     const int64_t worthwhile = job.shape.points() / planes / ceil_div(tuning::task_work, job.shape.work());
     scatter_strategy chosen{scatter_strategy::kind::planned};
