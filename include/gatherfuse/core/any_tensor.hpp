@@ -54,12 +54,13 @@ struct any_tensor {
     [[nodiscard, GATHERFUSE_APART]] byte_range memory() const {
         if (data == nullptr) return {};
         const auto start = reinterpret_cast<std::uintptr_t>(data);
-        byte_range range{start, start + static_cast<std::uintptr_t>(element_size)};
+        const auto size = static_cast<std::uintptr_t>(element_size);
+        byte_range range{start, start + size};
         for (size_t d = 0; d != max_rank; ++d) {
             if (shape[d] == 1) continue;
             if (shape[d] == 0) return {};
-            const int64_t reach = (shape[d] - 1) * strides[d] * element_size;
-            (reach < 0 ? range.begin : range.end) += static_cast<std::uintptr_t>(reach);
+            (strides[d] < 0 ? range.begin : range.end) +=
+                static_cast<std::uintptr_t>(shape[d] - 1) * static_cast<std::uintptr_t>(strides[d]) * size;
         }
         return range;
     }

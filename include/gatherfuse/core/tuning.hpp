@@ -43,7 +43,7 @@ inline constexpr bool waits_for_many_lines = true;
 inline constexpr bool waits_for_many_lines = false;
 #endif
 inline constexpr bool has_avx512 = waits_for_few_lines || waits_for_many_lines;
-/// Without AVX-512, longer rows are updated sooner with no prefetches too, unless their source is picked.
+/// Without AVX-512, stored rows of any length are added sooner with no prefetches, if the last cache has their places.
 inline constexpr bool prefetches_cached_rows = has_avx512;
 /// The level of cache that prefetches fill. Zen 4, which lacks Zen 5's VP2INTERSECT, waits for those lines only in its
 /// second level: asking the first for them makes lookups in main memory up to twice as slow.
@@ -238,7 +238,7 @@ inline constexpr int64_t sampled_keys = 64, shortest_held_run = 16;
 /// Several columns of a column-major destination are updated at once if each reaches no more than this.
 inline constexpr int64_t grouped_column_bytes = 3 * first_cache_bytes / 4;
 /// Wide rows that are picked from a large table are combined in tiles from this average length of run on. Others need
-/// runs as long as the groups above.
+/// runs of `shortest_followed_group`.
 inline constexpr int64_t shortest_tiled_run = 3;
 /// Fewer updates than this are not worth listing or prefetching.
 inline constexpr int64_t fewest_listed_updates = 256;

@@ -227,7 +227,7 @@ GATHERFUSE_INLINE batch<Lane> load_batch(const Reader& reader, Position j, const
             vector_t<value_t<Reader>, batch<Lane>::size>(load_batch<value_t<Reader>>(reader, j, picked...).data),
             vector_t<Lane, batch<Lane>::size>));
     else if constexpr (!Reader::template native<Lane> && is_float_in_double<value_t<Reader>, Lane> &&
-                       sizeof...(Picked) == 0)
+                       Reader::template native<value_t<Reader>> && sizeof...(Picked) == 0)
         return load_widened<Lane>(lanes_of(load_batch<value_t<Reader>>(reader, as_partial<Lane>(j))).data(), 0);
     else if constexpr (!Reader::template native<Lane>)
         return lane_by_lane<Lane>(j, [&](int64_t k, [[maybe_unused]] size_t lane) GATHERFUSE_INLINE_LAMBDA {

@@ -3,6 +3,7 @@
 // How the operands of a function reach the lanes that it computes in, in a fused loop.
 
 #include "gatherfuse/kernel/ramps.hpp"
+#include "gatherfuse/kernel/walk.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
@@ -48,12 +49,17 @@ struct lanes_of_kernel<Kernel> {
 template <class Kernel>
 concept only_reads = (Kernel::traits & ~(has::lookup | has::risky_lookup)) == has::memory;
 
+/// Costly work cannot spare half its lanes, and part of a batch is slow to look up element by element.
+template <class Kernel, auto Variables = static_cast<size_t>(std::bit_width(Kernel::uses | 1U))>
+inline constexpr bool suits_half_batches =
+    !contains<Kernel>(has::costly) && !picks_along<Kernel, Variables - 1, Variables>;
+
 /// Whether a fused loop gets batches of `Lane` from a kernel without putting them together lane by lane.
 template <class Kernel, class Lane>
 concept gives_lanes =
     std::same_as<typename lanes_of_kernel<Kernel>::type, Lane> || Kernel::uses == 0 ||
     (loads_flags<value_t<Kernel>, Lane> && only_reads<Kernel>) || is_word_in_float<value_t<Kernel>, Lane> ||
-    (is_float_in_double<value_t<Kernel>, Lane> && !contains<Kernel>(has::costly)) ||
+    (is_float_in_double<value_t<Kernel>, Lane> && suits_half_batches<Kernel>) ||
     (widens_to<value_t<Kernel>, Lane> && !std::same_as<value_t<Kernel>, bool> && !contains<Kernel>(has::arithmetic));
 
 /// `&&`, `||` or `!` of flags has no lanes of its own. Its operands must give those of the function that takes it.
@@ -97,12 +103,13 @@ concept may_be_column = simd_float<Lane> && std::is_arithmetic_v<value_t<Kernel>
 
 /// What an operand adds to the traits of a function that `Uses` those variables.
 template <class Kernel, class Lane, variable_set Uses>
-inline constexpr unsigned traits_of_operand =
-    Kernel::traits | (may_be_column<Kernel, Lane>                                                      ? has::column
-                      : !contains<Kernel>(has::arithmetic) && depends_on<Kernel>(std::bit_floor(Uses)) ? has::batches
-                                                                                                       : 0U);
+inline constexpr unsigned traits_of_operand = [] {
+    if (may_be_column<Kernel, Lane>) return Kernel::traits | has::column;
+    const bool is_loaded = !contains<Kernel>(has::arithmetic) && depends_on<Kernel>(std::bit_floor(Uses));
+    return Kernel::traits | (is_loaded ? has::batches : 0U);
+}();
 
-/// Whether each leaf of such a kernel stands still along variable `Inner`.
+/// Whether each leaf of a kernel that only reads stands still along variable `Inner`.
 template <size_t Inner, class Kernel>
 GATHERFUSE_INLINE bool stands_still(const Kernel& kernel) {
     if constexpr (!depends_on<Kernel>(bit(Inner)))
@@ -115,8 +122,8 @@ GATHERFUSE_INLINE bool stands_still(const Kernel& kernel) {
         return false;
 }
 
-/// An operand of any other type suits a fused loop if it is the same all along a row. The types tell
-/// only whether it may be: whether it lacks one of the variables that its function `Uses`. So does a ramp.
+/// An operand of any other type suits a fused loop if it is the same all along a row. The types tell only whether it
+/// may be: whether it lacks one of the variables that its function `Uses`. So does a ramp.
 template <class Kernel, class Lane, variable_set Uses>
 inline constexpr bool may_give_lanes = gives_lanes<Kernel, Lane> || Kernel::uses != Uses ||
                                        may_be_column<Kernel, Lane> || gives_ramp<Kernel, Lane, std::bit_floor(Uses)>;
