@@ -180,7 +180,7 @@ TEST_CASE("groups of columns keep their order and their NaNs, with dropped keys 
         const int64_t count = one_of(bits, {700, 9'000});
         const int64_t size = one_of(bits, {2'000, 20'000});
         INFO("trial " << trial << ": " << count << " rows of " << width << " into " << size);
-        const ivec keys = draw_keys(bits, count, size + trial % 2 * 50, trial % 4 < 2);
+        const ivec keys = draw_keys(bits, count, size + trial % 2 * int64_t{50}, trial % 4 < 2);
         matrix<float> source(bits, count, width);
         columns expected = gf::zeros<float>(size, width);
         source.each([&](int64_t r, int64_t c) {

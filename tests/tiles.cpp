@@ -128,17 +128,17 @@ TEST_CASE("quantised rows take their scale and bias from fields with any strides
 
 TEST_CASE("an unsorted plan is set aside for many stored rows that go to few places") {
     constexpr int64_t count = 140'000;
-    constexpr int64_t groups = 60;
+    constexpr int64_t places = 60;
     const tensor<float, 2> x = gf::cast<float>(gf::reshape(gf::arange(count * 17) % 11 - 20, count, 17));
     const ivec keys = gf::arange(count) * 7919 % 53 * 2 - 1;
-    const gf::index_plan plan(keys, groups, gf::skip);
+    const gf::index_plan plan(keys, places, gf::skip);
     for (const int threads : {1, 8}) {
         const gf::scoped_threads use(threads);
-        const auto sums = gf::segment_reduce<0>(x, plan, groups, gf::reduce::sum);
-        const auto most = gf::segment_reduce<0>(x, plan, groups, gf::reduce::amax);
+        const auto sums = gf::segment_reduce<0>(x, plan, places, gf::reduce::sum);
+        const auto most = gf::segment_reduce<0>(x, plan, places, gf::reduce::amax);
         CHECK(!contains(gf::explain(sums) + gf::explain(most), "through a plan"));
-        CHECK((gf::eval(sums) == gf::eval(gf::segment_reduce<0>(x, keys, groups, gf::reduce::sum, gf::skip))));
-        CHECK((gf::eval(most) == gf::eval(gf::segment_reduce<0>(x, keys, groups, gf::reduce::amax, gf::skip))));
+        CHECK((gf::eval(sums) == gf::eval(gf::segment_reduce<0>(x, keys, places, gf::reduce::sum, gf::skip))));
+        CHECK((gf::eval(most) == gf::eval(gf::segment_reduce<0>(x, keys, places, gf::reduce::amax, gf::skip))));
     }
 }
 
