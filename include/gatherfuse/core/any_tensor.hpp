@@ -52,17 +52,8 @@ struct any_tensor {
     [[nodiscard, GATHERFUSE_APART]] int64_t size() const { return size_of(shape); }
 
     [[nodiscard, GATHERFUSE_APART]] byte_range memory() const {
-        if (data == nullptr) return {};
-        const auto start = reinterpret_cast<std::uintptr_t>(data);
-        const auto size = static_cast<std::uintptr_t>(element_size);
-        byte_range range{start, start + size};
-        for (size_t d = 0; d != max_rank; ++d) {
-            if (shape[d] == 1) continue;
-            if (shape[d] == 0) return {};
-            (strides[d] < 0 ? range.begin : range.end) +=
-                static_cast<std::uintptr_t>(shape[d] - 1) * static_cast<std::uintptr_t>(strides[d]) * size;
-        }
-        return range;
+        return data == nullptr ? byte_range{}
+                               : bytes_spanned(data, static_cast<std::uintptr_t>(element_size), shape, strides);
     }
 
     /// Whether the elements are evenly spaced in row-major order, with no gaps.

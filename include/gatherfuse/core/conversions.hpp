@@ -23,7 +23,7 @@ inline constexpr bool converts_ieee_halves = false;
 template <class T, class Lane>
 concept widens_to_float =
     std::same_as<Lane, float> && simd_float<Lane> &&
-    ((std::integral<T> && sizeof(T) <= 2) || std::same_as<T, std::int32_t> || format_of<T> == half_format::brain ||
+    ((integer<T> && sizeof(T) <= 2) || std::same_as<T, std::int32_t> || format_of<T> == half_format::brain ||
      (format_of<T> == half_format::ieee && converts_ieee_halves));
 
 /// Those; and shorter integers in 32-bit lanes, and 32-bit types in 64-bit ones, that hold all their values.
@@ -169,13 +169,24 @@ GATHERFUSE_INLINE batch<Lane> load_widened(const T* data, partial_batch at) {
 #endif
 }
 
-/// A whole or a partial batch, widened if need be.
+/// A whole or a partial batch, widened if need be. Flags give a mask.
 template <class Lane, class T, class Position>
-GATHERFUSE_INLINE batch<Lane> load_as(const T* data, Position at) {
+GATHERFUSE_INLINE auto load_as(const T* data, Position at) {
     if constexpr (std::same_as<Lane, T>)
         return load_at(data, at);
+    else if constexpr (loads_flags<T, Lane>)
+        return load_flags<Lane>(data, at);
     else
         return load_widened<Lane>(data, at);
+}
+
+/// The same for one value in every lane.
+template <class Lane, class T>
+GATHERFUSE_INLINE auto repeated(T value) {
+    if constexpr (loads_flags<T, Lane>)
+        return batch<Lane>(convert<Lane>(value)) != batch<Lane>(0);
+    else
+        return batch<Lane>(convert<Lane>(value));
 }
 
 template <half_precision Half, class Lane>

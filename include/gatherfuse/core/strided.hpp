@@ -18,6 +18,21 @@ struct byte_range {
     [[nodiscard]] bool overlaps(const byte_range& other) const { return begin < other.end && other.begin < end; }
 };
 
+/// Empty if the tensor is. The sums wrap round, since the other extents of an empty one may be of any size.
+template <size_t N>
+GATHERFUSE_INLINE byte_range bytes_spanned(const void* data, std::uintptr_t element_size, const extents<N>& shape,
+                                           const extents<N>& strides) {
+    const auto start = reinterpret_cast<std::uintptr_t>(data);
+    byte_range range{start, start + element_size};
+    for (size_t d = 0; d != N; ++d) {
+        if (shape[d] == 1) continue;
+        if (shape[d] == 0) return {};
+        (strides[d] < 0 ? range.begin : range.end) +=
+            static_cast<std::uintptr_t>(shape[d] - 1) * static_cast<std::uintptr_t>(strides[d]) * element_size;
+    }
+    return range;
+}
+
 /// Elements in memory: what every container, view and adaptor comes down to. Strides count elements.
 template <class T, size_t N>
 struct strided {
@@ -30,19 +45,7 @@ struct strided {
 
     [[nodiscard]] strided<const T, N> as_const() const { return {data, shape, strides}; }
 
-    /// Meaningless for an empty tensor, which nothing reads.
-    [[nodiscard]] byte_range memory() const {
-        int64_t lowest = 0;
-        int64_t highest = 0;
-        for (size_t d = 0; d != N; ++d) {
-            const int64_t reach = (shape[d] - 1) * strides[d];
-            lowest += std::min<int64_t>(reach, 0);
-            highest += std::max<int64_t>(reach, 0);
-        }
-        const auto start = reinterpret_cast<std::uintptr_t>(data);
-        return {start + static_cast<std::uintptr_t>(lowest) * sizeof(T),
-                start + static_cast<std::uintptr_t>(highest + 1) * sizeof(T)};
-    }
+    [[nodiscard]] byte_range memory() const { return bytes_spanned(data, sizeof(T), shape, strides); }
 
     [[nodiscard]] int64_t offset_of(const extents<N>& position) const {
         int64_t offset = 0;

@@ -129,7 +129,6 @@ struct fold_functions {
 template <class Monoid, class Kernel>
 inline constexpr stored_rows_loop widened_rows_of = nullptr;
 template <class Monoid, class T, widens_to<T> Stored, size_t V, variable_set Uses>
-    requires(!std::same_as<Stored, bool>)
 inline constexpr stored_rows_loop widened_rows_of<
     Monoid, apply_kernel<in_type<fn::identity, T>, T, std::index_sequence<0>, load_kernel<Stored, V, Uses>>> =
     total_stored_rows<Monoid, T, Stored>;

@@ -187,21 +187,11 @@ struct load_reader {
         return data[offset.at(j, picked...)];
     }
     template <class Lane, class... Picked>
-        requires std::same_as<T, bool>
-    [[nodiscard]] GATHERFUSE_INLINE xsimd::batch_bool<Lane> simd(auto j, const Picked&... /*picked*/) const {
-        return !Offset::unit && offset.step == 0 ? batch<Lane>(convert<Lane>(*data)) != batch<Lane>(0)
-                                                 : load_flags<Lane>(data, j);
-    }
-    template <class Lane, class... Picked>
-        requires(!std::same_as<T, bool>)
-    [[nodiscard]] GATHERFUSE_INLINE batch<Lane> simd(auto j, const Picked&... /*picked*/) const {
+    [[nodiscard]] GATHERFUSE_INLINE auto simd(auto j, const Picked&... /*picked*/) const {
         if constexpr (!Offset::unit)
             if (offset.step == 0) [[unlikely]]
-                return batch<Lane>(convert<Lane>(*data));
-        if constexpr (std::same_as<Lane, T>)
-            return load_at(data, j);
-        else
-            return load_widened<Lane>(data, j);
+                return repeated<Lane>(*data);
+        return load_as<Lane>(data, j);
     }
     GATHERFUSE_INLINE void prefetch([[maybe_unused]] int64_t j, [[maybe_unused]] int64_t count) const {
         if constexpr (!Offset::picks) {

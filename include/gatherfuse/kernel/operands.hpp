@@ -60,7 +60,7 @@ concept gives_lanes =
     std::same_as<typename lanes_of_kernel<Kernel>::type, Lane> || Kernel::uses == 0 ||
     (loads_flags<value_t<Kernel>, Lane> && only_reads<Kernel>) || is_word_in_float<value_t<Kernel>, Lane> ||
     (is_float_in_double<value_t<Kernel>, Lane> && suits_half_batches<Kernel>) ||
-    (widens_to<value_t<Kernel>, Lane> && !std::same_as<value_t<Kernel>, bool> && !contains<Kernel>(has::arithmetic));
+    (widens_to<value_t<Kernel>, Lane> && !contains<Kernel>(has::arithmetic));
 
 /// `&&`, `||` or `!` of flags has no lanes of its own. Its operands must give those of the function that takes it.
 template <class Function, class... Children>
@@ -111,15 +111,16 @@ inline constexpr unsigned traits_of_operand = [] {
 
 /// Whether each leaf of a kernel that only reads stands still along variable `Inner`.
 template <size_t Inner, class Kernel>
-GATHERFUSE_INLINE bool stands_still(const Kernel& kernel) {
-    if constexpr (!depends_on<Kernel>(bit(Inner)))
-        return true;
-    else if constexpr (requires { kernel.strides; })
-        return nth_of<Inner>(kernel.strides) == 0;
-    else if constexpr (requires { kernel.index; })
-        return stands_still<Inner>(kernel.index) && stands_still<Inner>(kernel.body);
-    else
-        return false;
+GATHERFUSE_INLINE bool stands_still(const Kernel& /*kernel*/) {
+    return !depends_on<Kernel>(bit(Inner));
+}
+template <size_t Inner, class T, size_t V, variable_set Uses>
+GATHERFUSE_INLINE bool stands_still(const load_kernel<T, V, Uses>& kernel) {
+    return (Uses & bit(Inner)) == 0 || nth_of<Inner>(kernel.strides) == 0;
+}
+template <size_t Inner, size_t Slot, class Bounds, class Index, class Body>
+GATHERFUSE_INLINE bool stands_still(const pick_kernel<Slot, Bounds, Index, Body>& kernel) {
+    return stands_still<Inner>(kernel.index) && stands_still<Inner>(kernel.body);
 }
 
 /// An operand of any other type suits a fused loop if it is the same all along a row. The types tell only whether it

@@ -45,25 +45,26 @@ GATHERFUSE_INLINE bool divided_in_batches(T* out, int64_t count, const T* divide
     if (count < tuning::strip_alignment) return false;
     const T first = divisors[0];
     bits differences = 0;
-    // The bits of the dividends' magnitudes if those are long, and else whether a divisor is below 1.
-    bits misfits = 0;
+    // Long values need small dividends and one divisor, and others only positive divisors.
+    bits magnitudes = 0;
+    bits below_one = 0;
     for_each_independent<4 * tuning::strip_alignment>({0, count}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
         differences |= static_cast<bits>(divisors[j] ^ first);
         if constexpr (is_long)
-            misfits |= static_cast<bits>(std::cmp_less(dividends[j], 0) ? ~dividends[j] : dividends[j]);
+            magnitudes |= static_cast<bits>(std::cmp_less(dividends[j], 0) ? ~dividends[j] : dividends[j]);
         else
-            misfits |= static_cast<bits>(divisors[j] < 1);
+            below_one |= static_cast<bits>(divisors[j] < 1);
     });
     if (first < 1) return false;
     if (differences == 0 && std::has_single_bit(static_cast<bits>(first)))
         return divide_by_power_of_two<Function>(out, count, dividends, first), true;
-    if (uint64_t{misfits} >> (is_long ? 47U : 0U) != 0) return false;
+    if (below_one != 0 || uint64_t{magnitudes} >> 47U != 0) return false;
     if (differences == 0) {
         const auto ratio = [inverse = 1 / static_cast<double>(first)](double x, int64_t /*j*/)
                                GATHERFUSE_INLINE_LAMBDA { return x * inverse; };
         // Only AVX-512 converts batches of 64-bit integers.
         if constexpr (is_long && !tuning::has_avx512)
-            if (misfits < uint64_t{1} << 30U)
+            if (magnitudes < uint64_t{1} << 30U)
                 return divide_as_doubles<Function, std::int32_t>(out, count, dividends, divisors, ratio), true;
         divide_as_doubles<Function, T>(out, count, dividends, divisors, ratio);
     } else if constexpr (!is_long) {

@@ -124,6 +124,16 @@ template <class Kernel>
     }
 }
 
+/// Where two NaNs meet, loops may keep different ones. The number of threads may choose only among loops that agree.
+struct nan_agreement {
+    /// No value is NaN.
+    bool everywhere;
+    /// Those that update single elements by their keys do.
+    bool on_elements;
+    /// The tiles and the listed loop do, in rows of any multiple of this many columns. 0 if in none.
+    int64_t on_columns;
+};
+
 /// The typed parts of a scatter.
 struct scatter_functions {
     void (*by_keys)(const void* reduction, const keyed_updates& updates);
@@ -147,12 +157,7 @@ struct scatter_functions {
     bool picks_planned_rows;
     /// Its listed loops, other than the joined tile, take pairs.
     bool lists_pairs;
-    /// No value is NaN, whose sign may differ from one loop to another.
-    bool is_integral;
-    /// The loops that update single elements by their keys all keep the same NaNs.
-    bool elements_agree;
-    /// The tiles and the listed loop keep the same NaNs in rows of any multiple of this many columns. 0 if in none.
-    int64_t agreeing_columns;
+    nan_agreement agree;
     /// The lanes that are combined at once, in a row of the destination.
     int64_t simd_width;
 };
@@ -177,10 +182,9 @@ inline constexpr scatter_functions scatter_functions_for = [] {
     }
     if constexpr (has_identity<Reduction, T>) functions.monoid = &monoid_functions_for<T, Reduction>;
     functions.moves_rows = Kernel::moves_rows;
-    functions.is_integral = std::integral<T>;
-    functions.elements_agree = updates_in_order<Reduction, T>;
+    functions.agree = {std::integral<T>, updates_in_order<Reduction, T>, 0};
     if constexpr (std::integral<T> || (combines_in_order<Reduction, T> && !contains<Source>(has::arithmetic)))
-        functions.agreeing_columns = ends_rows_in_order<Reduction, T> || !combines_batches<Reduction, T> ? 1 : width<T>;
+        functions.agree.on_columns = ends_rows_in_order<Reduction, T> || !combines_batches<Reduction, T> ? 1 : width<T>;
     functions.simd_width = combines_batches<Reduction, T> ? width<T> : 1;
     if constexpr (fuses && Kernel::moves_rows && combines_batches<Reduction, T> &&
                   !picks_along<Source, inner, inner + 1>) {

@@ -37,8 +37,6 @@ struct scatter_setup {
     bool source_exceeds_cache = false;
     /// That table is too large for the last cache too.
     bool source_is_in_memory = false;
-    /// The source has a stored row for each entry, and more of those than the caches hold.
-    bool reads_rows_past_cache = false;
     int64_t distance = 0;
     /// If this is not 0, equal keys of narrow entries may name different places, as those in different columns do. A
     /// partition then sorts by each place's offset in the destination, which is below this.
@@ -76,7 +74,7 @@ struct scatter_setup {
 
     /// Whether the fused loops of wide rows all keep the same NaNs.
     [[nodiscard]] bool loops_agree() const {
-        return functions.agreeing_columns > 0 && columns() % functions.agreeing_columns == 0;
+        return functions.agree.on_columns > 0 && columns() % functions.agree.on_columns == 0;
     }
 
     /// The counters that keys span.
@@ -141,7 +139,7 @@ inline void scatter_columns(const scatter_job& job, const strip_evaluator& strip
                        .step = job.step(),
                        .is_plain = owned.size() == job.keys && !strips.drops(),
                        .may_be_shared = may_be_shared};
-    const bool may_group = rows.is_plain && (job.functions.elements_agree || !may_be_shared);
+    const bool may_group = rows.is_plain && (job.functions.agree.on_elements || !may_be_shared);
     for (int64_t left = strip[job.shape.inner()].size(); left > 0;) {
         const int64_t columns = may_group && left >= narrow_columns ? narrow_columns : 1;
         rows.value_step = columns > 1 ? column_bytes : job.element_size;

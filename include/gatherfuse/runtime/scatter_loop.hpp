@@ -201,10 +201,6 @@ private:
         if (!setup_.wide && before_start_ == 0 && needs_places()) setup_.places = span_ / element_size;
         setup_.source_exceeds_cache = shape.looks_past_cache();
         setup_.source_is_in_memory = shape.looks_past_cache(tuning::kept_table_bytes());
-        setup_.reads_rows_past_cache = any_leaf(shape.leaves, [&](const leaf_entry& leaf) {
-            return leaf.strides != nullptr && leaf.strides[setup_.entry] != 0 && leaf.strides[inner] != 0 &&
-                   leaf.origin.memory.size() > tuning::shared_cache_bytes;
-        });
         const auto parts_planes = [&](const leaf_entry& leaf) {
             return leaf.strides != nullptr && leaf.strides[inner] != 0 && leaf.strides[inner - 1] != shape.loops[inner];
         };
@@ -301,7 +297,8 @@ private:
                !needs_prefetches();
     }
 
-    /// Short wide rows overlap their own misses, as long as the last cache has them.
+    /// Wide rows overlap their own misses as long as the last cache has them, if they are short. So do long ones that
+    /// are not picked from a large table, on some processors.
     [[nodiscard]] bool needs_prefetches() const {
         if (!setup_.wide) return setup_.exceeds_cache;
         if (setup_.entry_bytes() > tuning::longest_overlapping_row_bytes &&

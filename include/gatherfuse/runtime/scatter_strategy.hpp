@@ -72,6 +72,21 @@ struct scatter_strategy {
     return planes;
 }
 
+/// Whether the keys of an unsorted plan are a quicker way than its groups. Following its order would miss the cache for
+/// each stored value, where following the keys hits a small destination.
+[[GATHERFUSE_COLD]] inline bool keys_beat_groups(const scatter_job& job, bool is_narrow, bool has_short_groups) {
+    const int64_t bytes = job.keys * job.entry_bytes();
+    // Short groups would not make up for it even with a large destination.
+    if (is_narrow && !job.fuses_lists) return job.by_columns || has_short_groups || bytes <= tuning::shared_cache_bytes;
+    // Wide rows need a destination so small that threads can each have a copy of it.
+    const auto has_uncached_rows = [&](const leaf_entry& leaf) {
+        return leaf.strides != nullptr && leaf.strides[job.entry] != 0 && leaf.strides[job.shape.inner()] != 0 &&
+               leaf.origin.memory.size() > tuning::shared_cache_bytes;
+    };
+    return job.wide && !job.source_exceeds_cache && bytes <= tuning::copied_bytes_of_a_thread &&
+           any_leaf(job.shape.leaves, has_uncached_rows);
+}
+
 /// Tasks take equal shares of the entries, whatever the groups' sizes, in each plane.
 [[gnu::noinline, GATHERFUSE_COLD]] inline scatter_strategy through_plan(const scatter_job& job,
                                                                         const scatter_facts& facts) {
@@ -84,16 +99,8 @@ struct scatter_strategy {
     const int64_t spill = job.entry_bytes();
     const bool is_narrow = spill < tuning::narrowest_fused_row_bytes || job.by_columns || std::abs(job.step()) > 1;
     const bool may_use_keys = is_narrow && facts.has_keys && !facts.excludes_self;
-    // Following the plan's order would miss the cache for each value, where following the keys hits a small
-    // destination. Short groups would not make up for it even with a large one.
     const bool has_short_groups = facts.index_size < tuning::shortest_followed_group * job.keys;
-    if (may_use_keys && !facts.is_sorted && !job.fuses_lists &&
-        (job.by_columns || has_short_groups || job.keys * spill <= tuning::shared_cache_bytes))
-        return {};
-    // The same holds for wide rows that are not picked, if private copies can share so small a destination.
-    if (job.wide && facts.has_keys && !facts.is_sorted && !job.source_exceeds_cache &&
-        job.keys * spill <= tuning::copied_bytes_of_a_thread && job.reads_rows_past_cache)
-        return {};
+    if (facts.has_keys && !facts.is_sorted && keys_beat_groups(job, may_use_keys, has_short_groups)) return {};
     const int64_t affordable = std::max<int64_t>(2, tuning::spill_bytes / spill);
     const int64_t worthwhile = job.shape.points() / planes / ceil_div(tuning::task_work, job.shape.work());
     scatter_strategy chosen{scatter_strategy::kind::planned};
@@ -127,9 +134,11 @@ struct scatter_strategy {
     }
     length = std::max(length, cut == inner && !job.source_by_columns ? tuning::cache_line / job.element_size : 1);
     if (cut == inner && length >= loops[cut]) return {};
-    if (cut == inner && job.groups_columns && job.functions.elements_agree &&
-        ceil_div(loops[cut], narrow_columns) >= job.shape.threads(loops[cut]))
-        length = ceil_div(length, narrow_columns) * narrow_columns;
+    // Whole groups of columns, unless that would leave a thread idle.
+    if (const int64_t whole_groups = ceil_div(length, narrow_columns) * narrow_columns;
+        cut == inner && job.groups_columns && job.functions.agree.on_elements &&
+        ceil_div(loops[cut], whole_groups) >= job.shape.threads(ceil_div(loops[cut], length)))
+        length = whole_groups;
     return scatter_strategy{scatter_strategy::kind::split, ceil_div(loops[cut], length), 0, cut, length};
 }
 
@@ -173,7 +182,7 @@ inline scatter_strategy by_partition(const partition_plan& grouping, int threads
     if (job.fuses_directly && !job.functions.moves_rows) return split;
     const int threads = job.shape.threads(job.shape.points() / tuning::task_work);
     const partition_plan grouping = partition_of(job, facts, 1, threads);
-    split.may_be_shared = grouping.slab > 0 && !job.functions.is_integral;
+    split.may_be_shared = grouping.slab > 0 && !job.functions.agree.everywhere;
     return grouping.slab > 0 && threads >= tuning::fewest_partitioning_threads * split.tasks
                ? by_partition(grouping, threads)
                : split;
@@ -211,7 +220,7 @@ inline scatter_strategy by_partition(const partition_plan& grouping, int threads
     const int threads = job.shape.threads(tuning::max_tasks);
     const partition_plan grouping = partition_of(job, facts, copies, threads);
     const bool partitions = grouping.slab > 0 && threads >= tuning::fewest_partitioning_threads * copies;
-    chosen.may_be_shared = partitions || (grouping.slab > 0 && !job.functions.is_integral);
+    chosen.may_be_shared = partitions || (grouping.slab > 0 && !job.functions.agree.everywhere);
     if (partitions) {
         chosen.grouping = grouping;
         chosen.copies.round = 1;
@@ -257,7 +266,7 @@ inline scatter_strategy by_partition(const partition_plan& grouping, int threads
     const int threads = job.shape.threads(job.shape.points() / tuning::task_work);
     partition_plan grouping = partition_of(job, facts, 1, threads);
     if (grouping.slab == 0) return chosen;
-    chosen.may_be_shared = chosen.may_be_shared || !job.functions.is_integral;
+    chosen.may_be_shared = chosen.may_be_shared || !job.functions.agree.everywhere;
     const bool meet = rows_meet_often(job, facts);
     const bool always_groups = meet && grouping_saves_misses(job, facts, false);
     // Sorted buckets have a loop of their own, so the threads may decide on them only if it gives the same NaNs.
@@ -281,7 +290,7 @@ inline scatter_strategy by_partition(const partition_plan& grouping, int threads
     if (std::min(most, job.keys) < 2 || chosen.grouping.slab == 0) return {};
     // A block's operands are still cached when its buckets are read, so they need no records.
     if (job.wide) chosen.grouping.value_bytes = 0;
-    chosen.may_be_shared = !job.functions.is_integral;
+    chosen.may_be_shared = !job.functions.agree.everywhere;
     if (threads < (job.wide || job.exceeds_cache ? 2 : tuning::fewest_narrow_owners))
         return {.may_be_shared = chosen.may_be_shared};
     chosen.how = scatter_strategy::kind::grouped;
