@@ -132,6 +132,33 @@ TEST_CASE("products of floats are rounded as floats in a loop of doubles") {
     }
 }
 
+TEST_CASE("products of doubles are rounded once in a loop of floats") {
+    for (const int64_t width : {3, 8, 17, 21, 28, 70}) {
+        INFO(width);
+        const tensor<float, 2> x = gf::cast<float>(gf::reshape(gf::arange(40 * width), 40, width)) / 7 + 1;
+        const tensor<double, 1> w = 1 / gf::cast<double>(gf::arange(300) + 3);
+        const ivec ids = gf::arange(300) * 7 % 40;
+        const auto rows = gf::index_select<0>(x, ids) * gf::unsqueeze<1>(w);
+        const tensor<double, 2> exact = rows;
+        const tensor<float, 2> stored = xt::cast<float>(exact);
+        CHECK((gf::eval(gf::cast<float>(rows) * stored) == gf::eval(gf::lazy(stored) * stored)));
+        CHECK((gf::eval(gf::index_add<0>(x, ids, rows)) == gf::eval(gf::index_add<0>(x, ids, stored))));
+        CHECK((gf::eval(gf::amax<0>(gf::cast<float>(exact))) == gf::eval(gf::amax<0>(stored))));
+        CHECK((gf::eval(gf::amax<1>(gf::cast<float>(exact))) == gf::eval(gf::amax<1>(stored))));
+        if (gf::detail::has_narrow_batches && width >= 16) CHECK(is_fused(gf::index_add<0>(x, ids, rows)));
+    }
+}
+
+TEST_CASE("floats that are picked one by one join doubles, and doubles floats") {
+    const tensor<double, 1> doubles = 1 / gf::cast<double>(gf::arange(50) + 3);
+    const tensor<float, 1> floats = xt::cast<float>(doubles);
+    const ivec ids = gf::arange(1003) * 7 % 50;
+    const tensor<float, 1> picked = gf::gather<0>(floats, ids);
+    const tensor<double, 1> widened = xt::cast<double>(picked);
+    CHECK((gf::eval(gf::gather<0>(floats, ids) * 2 + widened) == gf::eval(gf::lazy(widened) * 3)));
+    CHECK((gf::eval(gf::cast<float>(gf::gather<0>(doubles, ids)) + picked) == gf::eval(gf::lazy(picked) * 2)));
+}
+
 TEST_CASE("a stored row value keeps its errors, and adds none") {
     const tensor<float, 2> x = gf::full(1.0F, 50, 32);
     ivec ids = gf::arange(3000) % 100;

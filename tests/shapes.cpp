@@ -84,3 +84,13 @@ TEST_CASE("visit_rank, an empty plan and mixed integers") {
     CHECK(plan.counts() == ivec{0, 2});
     CHECK(gf::view(dynamic.data(), {size_t{2}, 2}, {1, int64_t{2}})(0, 1) == 3);
 }
+
+TEST_CASE("an empty tensor spans no memory, however large its other extents are") {
+    constexpr int64_t huge = int64_t{1} << 62;
+    float element = 0;
+    const gf::detail::strided<float, 3> empty{&element, {huge, 0, huge}, {huge, 1, -huge}};
+    CHECK(empty.memory().size() == 0);
+    CHECK(erased(empty).memory().size() == 0);
+    const gf::detail::strided<float, 2> reversed{&element, {3, 2}, {-4, 1}};
+    CHECK(erased(reversed).memory().size() == 10 * int64_t{sizeof element});
+}

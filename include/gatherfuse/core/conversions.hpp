@@ -78,6 +78,17 @@ GATHERFUSE_INLINE batch<Lane> load_doubled(const T* data) {
         __builtin_convertvector(load_vector<vector_t<T, count>>(data), vector_t<Lane, count>));
 }
 
+/// The values of two batches, in one of a type that is half as wide.
+template <class Lane, class T>
+GATHERFUSE_INLINE batch<Lane> joined_as(const batch<T>& low, const batch<T>& high) {
+    constexpr size_t half = batch<T>::size;
+    const auto first = __builtin_convertvector(vector_t<T, half>(low.data), vector_t<Lane, half>);
+    const auto second = __builtin_convertvector(vector_t<T, half>(high.data), vector_t<Lane, half>);
+    return [&]<size_t... L>(std::index_sequence<L...>) GATHERFUSE_INLINE_LAMBDA {
+        return decltype(batch<Lane>::data)(__builtin_shufflevector(first, second, L...));
+    }(std::make_index_sequence<2 * half>{});
+}
+
 /// One `bool` for each lane of a batch.
 template <simd_element Lane>
 GATHERFUSE_INLINE xsimd::batch_bool<Lane> load_flags(const bool* data, int64_t first) {
@@ -266,6 +277,9 @@ GATHERFUSE_INLINE int64_t convert_batches([[maybe_unused]] To* out, [[maybe_unus
     int64_t j = 0;
     if constexpr (widens_to<From, To>) {
         for (; j + width<To> <= count; j += width<To>) load_widened<To>(values, j).store_unaligned(out + j);
+    } else if constexpr (loads_flags<From, To>) {
+        for (; j + width<To> <= count; j += width<To>)
+            select_lanes(load_flags<To>(values, j), batch<To>(1), batch<To>(0)).store_unaligned(out + j);
     } else if constexpr (half_precision<To> && widens_to<To, From>) {
         for (; j + width<From> <= count; j += width<From>) store_narrowed<To, From>(out + j, load_at(values, j));
     } else if constexpr (integer<To> && simd_float<From>) {

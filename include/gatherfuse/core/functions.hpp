@@ -44,6 +44,10 @@ struct logic {
     GATHERFUSE_INLINE T operator()(T first, Rest... rest) const {
         return static_cast<T>(Operator{}(first, rest...));
     }
+    template <integer T>
+    GATHERFUSE_INLINE static batch<T> simd(const batch<T>& a, const batch<T>& b) {
+        return Operator{}(a, b);
+    }
 };
 
 struct complement {

@@ -34,6 +34,8 @@ struct monoid_reducer {
     GATHERFUSE_INLINE static T finish_alone(T total, int64_t /*count*/) {
         return std::same_as<Monoid, sum_reduction> ? Monoid{}(T{}, total) : total;
     }
+    /// The same for a batch of totals that began from `start`.
+    GATHERFUSE_INLINE static auto finish_lanes(const auto& totals, int64_t /*count*/) { return totals; }
 };
 
 /// A sum of flags, which it reads as they are: each would take eight times the room as a count.
@@ -71,6 +73,41 @@ struct mean_reducer : monoid_reducer<sum_reduction, floating_t<T>> {
     }
     GATHERFUSE_INLINE static floating_t<T> finish_alone(floating_t<T> total, int64_t count) {
         return (floating_t<T>{} + total) / static_cast<real_t<floating_t<T>>>(count);
+    }
+    template <class Batch>
+    GATHERFUSE_INLINE static Batch finish_lanes(const Batch& totals, int64_t count) {
+        return exact_quotient(totals, Batch(static_cast<floating_t<T>>(count)));
+    }
+};
+
+template <>
+struct mean_reducer<bool> : count_reducer {
+    using value_type = floating_t<bool>;
+    GATHERFUSE_INLINE static value_type finish(state total, int64_t count) {
+        return static_cast<value_type>(total) / static_cast<value_type>(count);
+    }
+};
+
+/// A `Reducer` of flags that adds them up in the floating lanes in which they were compared. No total that it keeps in
+/// those is too large to be exact.
+template <class Reducer, class Lane>
+struct counted_in_lanes : monoid_reducer<sum_reduction, Lane> {
+    using value_type = typename Reducer::value_type;
+
+    GATHERFUSE_INLINE static value_type finish(double total, int64_t count) {
+        return from_count(static_cast<int64_t>(total), count);
+    }
+    GATHERFUSE_INLINE static value_type finish_alone(Lane total, int64_t count) {
+        return from_count(static_cast<std::int32_t>(total), count);
+    }
+    static void finish_lanes() = delete;
+
+private:
+    GATHERFUSE_INLINE static value_type from_count(int64_t flags, int64_t count) {
+        if constexpr (std::derived_from<Reducer, count_reducer>)
+            return Reducer::finish(flags, count);
+        else
+            return std::same_as<Reducer, all_reducer<bool>> ? flags == count : flags > 0;
     }
 };
 

@@ -82,6 +82,8 @@ inline constexpr std::size_t prefetched_while_picked = prefetches_next_updates ?
 inline constexpr int64_t index_lead = 128, indices_in_a_line = cache_line / 8;
 /// A loop that reads in order, but in short steps, asks for the elements this far on.
 inline constexpr int64_t sequential_prefetch_distance = 512;
+/// One that reads a narrow row at a time asks this far on.
+inline constexpr int64_t narrow_ahead_bytes = 2048;
 
 /// A store that straddles two lines is slow unless both have arrived, so the destination is requested this far on.
 /// Fewer of AVX2's stores do, and there asking costs more than it saves.
@@ -172,8 +174,8 @@ inline constexpr int64_t permuted_ahead_bytes = 4096;
 inline constexpr int64_t transposed_columns = 64;
 /// Fused loops take rows from this size on, or with this many lookups. Strips are quicker on narrower ones.
 inline constexpr int64_t narrowest_fused_row_bytes = cache_line, fewest_fused_picks = 8;
-/// Narrower rows that are looked up still gain from tiles: in a reduction, with this many columns and this many
-/// elements for each row of results; and through a sorted plan, with groups of this average length.
+/// Narrower rows still gain from tiles: in a reduction of picks or of few terms, with this many columns and this many
+/// elements for each row of results; and if picked through a sorted plan, with groups of this average length.
 inline constexpr int64_t fewest_tiled_columns = 4, smallest_tiled_table = 24, shortest_tiled_group = 2;
 /// A fused store whose result is converted needs rows of this many elements, and takes the second figure at a time.
 inline constexpr int64_t shortest_converted_row = 48, converted_piece = 256;
@@ -194,6 +196,8 @@ inline constexpr int64_t terms_per_lane = 32;
 inline constexpr int64_t batches_for_a_fused_total = 4, fused_total_points = 4 * strip_points;
 /// Rows with fewer terms are reduced without SIMD.
 inline constexpr int64_t fewest_batched_terms = 8;
+/// A fused loop takes up to this many terms one by one, or the second figure if it could not take them in batches.
+inline constexpr int64_t few_terms = 8, most_narrow_terms = 2 * terms_per_lane;
 /// `argmax` and `logsumexp` turn rows up to this long into columns.
 inline constexpr int64_t longest_turned_row = 32;
 /// Small tables that are totalled down their columns are requested this far ahead: past the one that is being read.

@@ -4,6 +4,7 @@
 // terms.
 
 #include "gatherfuse/kernel/apply.hpp"
+#include "gatherfuse/kernel/fold_narrow.hpp"
 #include "gatherfuse/kernel/reduce_strips.hpp"
 #include "gatherfuse/kernel/tiles.hpp"
 #include "gatherfuse/kernel/walk.hpp"
@@ -37,6 +38,13 @@ struct fold_job {
     int64_t rows_of_index_lead;
 };
 
+/// As `Varying`. An operand may turn out to be a column, as a stored mean of each row does. Products of matrices and of
+/// picked rows hardly ever have one, and are spared the branch.
+template <class Kernel, size_t V>
+inline constexpr variable_set row_of_terms =
+    contains<Kernel>(has::lookup) || leaves_along<Kernel, V - 1> < leaves_along<Kernel, V> ? unit_row<V>
+                                                                                           : dense_row<Kernel, V>;
+
 template <class Monoid, size_t V, class Kernel>
 [[GATHERFUSE_APART]] void fold_along(const void* erased, const fold_job& job, void* totals) {
     using T = value_t<Kernel>;
@@ -63,7 +71,7 @@ template <class Monoid, size_t V, class Kernel>
                     kernel.template prefetch<V, prefetch_request{.jumping = bit(V - 1), .dense = true}>(
                         later, {j, j + 2 * width<T>});
             };
-            *next++ = lane_totals<Monoid, T>(read<V, unit_row<V>>(kernel, here, terms), terms, prefetch);
+            *next++ = lane_totals<Monoid, T>(read<V, row_of_terms<Kernel, V>>(kernel, here, terms), terms, prefetch);
             if (next != held.data() + width<T>) [[likely]]
                 continue;
             write_totals<Monoid>(std::exchange(out, out + width<T>), next = held.data(), width<T>);
@@ -124,6 +132,7 @@ struct fold_functions {
     const fold_functions* turned = nullptr;
     /// For a kernel that only widens a leaf, if that turns out to lie across the results.
     stored_rows_loop widened_rows = nullptr;
+    narrow_fold narrow{};
 };
 
 template <class Monoid, class Kernel>
@@ -136,23 +145,25 @@ inline constexpr stored_rows_loop widened_rows_of<
 template <class Reducer, fold_direction Direction, size_t V, class Kernel>
 constexpr fold_functions fused_folds(const fold_functions* turned) {
     using monoid = typename Reducer::monoid;
-    if constexpr (Direction == fold_direction::across && !picks_along<Kernel, V - 1, V + 1>)
-        return {Direction,
-                fits_rows<V - 1, dense_row<Kernel, V - 1>, Kernel>,
-                tuning::terms_per_lane,
-                nullptr,
-                fold_tiles<monoid, V, Kernel>,
-                turned};
-    else if constexpr (Direction == fold_direction::along && !picks_along<Kernel, V, V + 1>)
-        return {Direction,
-                fits_rows<V, unit_row<V>, Kernel>,
-                longest_totalled_row<value_t<Kernel>>,
-                fold_along<monoid, V, Kernel>,
-                {},
-                turned,
-                widened_rows_of<monoid, Kernel>};
-    else
-        return {.direction = Direction, .turned = turned};
+    fold_functions functions{.direction = Direction, .turned = turned};
+    if constexpr (Direction == fold_direction::along) {
+        if constexpr (!contains<Kernel>(has::costly))
+            functions.narrow = {fits_rows<V, unit_row<V>, Kernel>, fold_few_terms<Reducer, V, Kernel>};
+        if constexpr (!picks_along<Kernel, V, V + 1>) {
+            functions.fits = fits_rows<V, row_of_terms<Kernel, V>, Kernel>;
+            functions.most_terms = longest_totalled_row<value_t<Kernel>>;
+            functions.along = fold_along<monoid, V, Kernel>;
+            functions.widened_rows = widened_rows_of<monoid, Kernel>;
+        }
+    } else if constexpr (!picks_along<Kernel, V - 1, V + 1>) {
+        functions.fits = fits_rows<V - 1, dense_row<Kernel, V - 1>, Kernel>;
+        functions.most_terms = tuning::terms_per_lane;
+        functions.across = fold_tiles<monoid, V, Kernel>;
+        if constexpr (has_narrow_batches && !contains<Kernel>(has::costly) &&
+                      requires(batch<value_t<Kernel>> totals) { Reducer::finish_lanes(totals, 1); })
+            functions.narrow = {functions.fits, fold_narrow_rows<Reducer, V, Kernel>};
+    }
+    return functions;
 }
 
 template <class Reducer, fold_direction Direction, size_t V, class Kernel>

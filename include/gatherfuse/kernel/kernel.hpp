@@ -146,6 +146,8 @@ struct prefetch_request {
     bool dense = false;
     /// If this is not 0, the run is a tile of at most this many columns.
     int64_t tile_columns = 0;
+    /// Only what lies some way after each row that is not picked.
+    bool streams = false;
 };
 
 template <class T>
@@ -209,6 +211,10 @@ concept is_word_in_float =
 template <class T, class Lane>
 concept is_float_in_double = std::same_as<T, float> && std::same_as<Lane, double> && has_narrow_batches;
 
+/// And `double`s can join a loop of `float`s, two batches at a time.
+template <class T, class Lane>
+concept is_double_in_float = is_float_in_double<Lane, T>;
+
 /// The lanes of a batch of `Lane` that exist.
 template <class Lane, class Position>
 GATHERFUSE_INLINE auto as_partial(Position at) {
@@ -216,6 +222,18 @@ GATHERFUSE_INLINE auto as_partial(Position at) {
         return partial_batch{at, width<Lane>};
     else
         return at;
+}
+
+/// A batch of `float`s from `doubles_at` each of its halves.
+template <class Lane, class Load>
+GATHERFUSE_INLINE batch<Lane> narrowed_halves(const Load& doubles_at, int64_t first) {
+    return joined_as<Lane>(doubles_at(first), doubles_at(first + width<Lane> / 2));
+}
+template <class Lane, class Load>
+GATHERFUSE_INLINE batch<Lane> narrowed_halves(const Load& doubles_at, partial_batch at) {
+    constexpr int64_t half = width<Lane> / 2;
+    const auto low = doubles_at(partial_batch{at.first, std::min(at.count, half)});
+    return joined_as<Lane>(low, at.count > half ? doubles_at(partial_batch{at.first + half, at.count - half}) : low);
 }
 
 /// Elements `j` onwards as a batch of `Lane`: by SIMD where the reader can, else lane by lane. `j` may be a
@@ -229,6 +247,10 @@ GATHERFUSE_INLINE batch<Lane> load_batch(const Reader& reader, Position j, const
     else if constexpr (!Reader::template native<Lane> && is_float_in_double<value_t<Reader>, Lane> &&
                        Reader::template native<value_t<Reader>> && sizeof...(Picked) == 0)
         return load_widened<Lane>(lanes_of(load_batch<value_t<Reader>>(reader, as_partial<Lane>(j))).data(), 0);
+    else if constexpr (!Reader::template native<Lane> && is_double_in_float<value_t<Reader>, Lane> &&
+                       Reader::template native<value_t<Reader>> && sizeof...(Picked) == 0)
+        return narrowed_halves<Lane>(
+            [&](auto at) GATHERFUSE_INLINE_LAMBDA { return load_batch<value_t<Reader>>(reader, at); }, j);
     else if constexpr (!Reader::template native<Lane>)
         return lane_by_lane<Lane>(j, [&](int64_t k, [[maybe_unused]] size_t lane) GATHERFUSE_INLINE_LAMBDA {
             return convert<Lane>(reader.at(k, picked[lane]...));

@@ -238,7 +238,10 @@ struct load_kernel {
     GATHERFUSE_INLINE void prefetch(const point<V>& at, interval run) const {
         constexpr bool is_row = (Uses & bit(Inner)) != 0;
         constexpr bool jumps = (Uses & Request.jumping) != 0;
-        if constexpr (Request.addresses ? jumps && !is_row : (jumps && is_row) || (Uses & Request.picked) != 0) {
+        if constexpr (Request.streams) {
+            if constexpr (is_row && !std::has_single_bit(Uses))
+                prefetch_line(displaced(data + dot<(Uses & ~bit(Inner))>(at, strides), tuning::narrow_ahead_bytes));
+        } else if constexpr (Request.addresses ? jumps && !is_row : (jumps && is_row) || (Uses & Request.picked) != 0) {
             [[maybe_unused]] constexpr int64_t size = sizeof(T);
             const std::byte* const row =
                 displaced(data, static_cast<int64_t>(dot<(Uses & ~bit(Inner)), uint64_t>(at, strides) * sizeof(T)));

@@ -133,7 +133,7 @@ struct pick_kernel {
 
     template <size_t Inner, prefetch_request Request>
     GATHERFUSE_INLINE void prefetch(point<Slot> at, interval run) const {
-        if constexpr (Request.addresses) {
+        if constexpr (Request.addresses || Request.streams) {
             index.template prefetch<Inner, Request>(at, run);
         } else if constexpr (!depends_on<Index>(bit(Inner))) {
             prefetch_picked<Inner, Request>(at, run);

@@ -77,7 +77,7 @@ template <class Reducer>
     using T = typename Reducer::input;
     const auto finish_each = [&](const auto& finish) GATHERFUSE_INLINE_LAMBDA {
         for_each_independent({0, count}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
-            static_cast<T*>(out)[j] = finish(static_cast<const T*>(erased)[j]);
+            static_cast<value_t<Reducer>*>(out)[j] = finish(static_cast<const T*>(erased)[j]);
         });
     };
     // A product is quicker than a quotient, and for a power of two it is the same.
@@ -97,7 +97,7 @@ void reduce_short_rows(void* out, const void* erased, int64_t rows, int64_t leng
     const auto reduce = [&](int64_t row, auto terms) GATHERFUSE_INLINE_LAMBDA {
         T total = values[row * terms];
         for (int64_t j = 1; j < terms; ++j) total = typename Reducer::monoid{}(total, values[row * terms + j]);
-        static_cast<T*>(out)[row] = Reducer::finish_alone(total, terms);
+        static_cast<value_t<Reducer>*>(out)[row] = Reducer::finish_alone(total, terms);
     };
     // With a fixed length, the compiler works on several rows at once.
     const auto fixed = [&](auto terms) GATHERFUSE_INLINE_LAMBDA {

@@ -125,9 +125,7 @@ template <size_t V, class Kernel>
     Kernel kernel = *static_cast<const Kernel*>(erased);
     target<T, V> out(destination);
     for_each_row(leading<V>(erased_part), [&](const point<V>& at, interval run) GATHERFUSE_INLINE_LAMBDA {
-        store_narrow(out.row(at) + run.begin,
-                     load_batch<T>(read_row<V - 1>(kernel, at, run), narrow_batch{{run.begin, run.size()}}),
-                     run.size());
+        store_narrow(out.row(at) + run.begin, load_narrow_row<V - 1>(kernel, at, run), run.size());
     });
 }
 

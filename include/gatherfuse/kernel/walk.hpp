@@ -140,6 +140,14 @@ GATHERFUSE_INLINE auto read_row(const Kernel& kernel, const point<V>& at, interv
     return read<Inner, dense_row<Kernel, Inner>>(kernel, at, run);
 }
 
+/// A whole row of up to `narrow_lanes` elements. The hardware does not follow masked loads, so this asks for what comes
+/// later in each operand.
+template <size_t Inner, class Kernel, size_t V>
+GATHERFUSE_INLINE batch<value_t<Kernel>> load_narrow_row(const Kernel& kernel, const point<V>& at, interval run) {
+    kernel.template prefetch<Inner, prefetch_request{.streams = true}>(at, run);
+    return load_batch<value_t<Kernel>>(read_row<Inner>(kernel, at, run), narrow_batch{{run.begin, run.size()}});
+}
+
 /// Whether a kernel's strides are those that a fused loop was compiled for.
 using fit_test = bool (*)(const void* kernel);
 

@@ -5,6 +5,7 @@
 // leaf is then a whole temporary or only a block at a time is for `schedule` to say.
 
 #include "gatherfuse/expr/reduce.hpp"
+#include "gatherfuse/plan/counted_masks.hpp"
 #include "gatherfuse/plan/draws.hpp"
 #include "gatherfuse/plan/merged_terms.hpp"
 #include "gatherfuse/plan/row_values.hpp"
@@ -314,10 +315,10 @@ private:
 
     template <order Order, node_of<kind::reduce, kind::total> Node>
     [[GATHERFUSE_COLD]] value_view add_barrier(const Node& node, const char* reason) const {
-        using Reducer = typename Node::op_type::reducer;
         const auto tree = with_children(node, operand_of<Node>(child<0>(node)));
         const value_view result = temporary_for(node, plan, node.op.name, reason);
-        with_loop_tree(child<0>(tree), plan, [&](const auto& source) {
+        with_loop_tree(child<0>(tree), plan, [&]<class Source>(const Source& source) {
+            using Reducer = typename loop_reducer<typename Node::op_type::reducer, Source>::type;
             if constexpr (node_of<Node, kind::total>)
                 add_total<Reducer>(node.op.name, source, plan, result.value);
             else

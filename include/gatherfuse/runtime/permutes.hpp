@@ -3,8 +3,7 @@
 // Short runs that lie close together are moved several at a time, by one permutation of a register. That serves
 // stepped slices, members of structs, and values that are repeated along a narrow row.
 
-#include "gatherfuse/core/any_tensor.hpp"
-#include "gatherfuse/core/cache_hints.hpp"
+#include "gatherfuse/kernel/kernel.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
@@ -139,8 +138,10 @@ private:
 /// Whether a move repeats each of many adjacent elements a few times, into adjacent places. Runs of whole
 /// registers need no permutation.
 inline bool spreads_adjacent(const run_move& move, int64_t element_size) {
-    return (element_size == 4 || element_size == 8) && move.from_step == element_size && move.to_step == move.bytes &&
-           move.bytes < tuning::cache_line && move.bytes % int64_t{sizeof(batch<float>)} != 0 &&
+    const bool is_short = element_size < word_bytes
+                              ? move.bytes < int64_t{sizeof(__m128i)} && move.count >= 8 * tuning::fewest_permuted_runs
+                              : move.bytes < tuning::cache_line && move.bytes % int64_t{sizeof(batch<float>)} != 0;
+    return is_short && move.from_step == element_size && move.to_step == move.bytes &&
            move.count >= tuning::fewest_permuted_runs;
 }
 
@@ -169,6 +170,27 @@ inline bool spreads_adjacent(const run_move& move, int64_t element_size) {
     }
 }
 
+/// The same for elements of one or two bytes, which move only within half a register.
+[[GATHERFUSE_APART]] inline void spread_adjacent_bytes(std::byte* to, const std::byte* from, const run_move& move) {
+    constexpr int64_t size = sizeof(__m128i);
+    const int64_t copies = move.bytes / move.from_step;
+    alignas(size) std::array<std::uint8_t, size * size> sources;
+    std::uint8_t* next = sources.data();
+    for (int64_t first = 0; first < size; first += move.from_step)
+        for_each_scalar({0, move.bytes}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
+            *next++ = static_cast<std::uint8_t>(first + (j & (move.from_step - 1)));
+        });
+    const std::byte* const end = to + move.count * move.bytes;
+    for (int64_t first = 0, count = move.count * move.from_step; first < count; first += size) {
+        const __m128i given = first + size <= count ? load_vector<__m128i>(from + first)
+                                                    : __m128i(load_first_bytes(from + first, count - first));
+#pragma GCC unroll 1
+        for (int64_t copy = 0; copy < copies && to < end; ++copy, to += size)
+            _mm_storeu_si128(reinterpret_cast<__m128i*>(to),
+                             _mm_shuffle_epi8(given, load_vector<__m128i>(sources.data() + copy * size)));
+    }
+}
+
 #endif
 
 /// The quickest way to make each row of a move: a permutation, or else a plain mover.
@@ -180,7 +202,7 @@ public:
         : plain_(plain) {
 #ifdef __AVX2__
         if (read_bytes < move.bytes && spreads_adjacent(move, read_bytes)) {
-            plain_ = spread_adjacent;
+            plain_ = read_bytes < word_bytes ? spread_adjacent_bytes : spread_adjacent;
         } else if (run_permutation::pays(move, read_bytes, rows)) {
             permutation_ = run_permutation(move, read_bytes);
             permutes_ = true;

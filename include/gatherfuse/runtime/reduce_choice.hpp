@@ -35,6 +35,7 @@ public:
         if (reads_along && strides != nullptr && strides[inner] == 0 && most_read->through.picked_extent > 0 &&
             shape.loops[inner] >= tuning::strip_alignment)
             reads_along = std::abs(strides[term]) <= most_read->picked_stride();
+        if (takes_narrow_loop(functions_) || takes_narrow_loop(functions_->turned)) return;
         if (const fold_functions* const turned = functions_->turned;
             turned != nullptr && !shape.fuses(functions_->fits) && shape.fuses(turned->fits)) {
             const bool turns_along = turned->direction == fold_direction::along;
@@ -117,6 +118,7 @@ protected:
     /// A call takes several rows of results, which share the terms of a large operand while those are cached.
     bool shares_terms_ = false;
     bool reads_stored_rows_ = false;
+    bool is_narrow_ = false;
     term_order order_ = term_order::outermost;
     /// The terms that one call of a loop takes, unless it runs by strips.
     int64_t most_terms_ = 0;
@@ -131,6 +133,37 @@ protected:
     const strip_program* strips_ = nullptr;
 
 private:
+    /// Chooses the loop for small tables among some `functions`, if there is one that suits. Unlike the others, it does
+    /// not prefetch what it picks.
+    [[GATHERFUSE_COLD]] bool takes_narrow_loop(const fold_functions* functions) {
+        if (functions == nullptr || terms_ < 2 || shape.points() == 0 || !has_small_tables_for(*functions) ||
+            !shape.fuses(functions->narrow.fits))
+            return false;
+        nest with_terms = shape;
+        with_terms.counters = all_counters();
+        if (shape.looks_past_cache(tuning::shared_cache_bytes) &&
+            order_of_picks(with_terms, shape.leaves, shape.lead(), tuning::cache_line) != pick_order::close)
+            return false;
+        functions_ = functions;
+        layout_.cover(std::max(tuning::strip_points / terms_, 2 * narrow_lanes), results());
+        return is_narrow_ = true;
+    }
+
+    [[nodiscard, GATHERFUSE_COLD]] bool has_small_tables_for(const fold_functions& functions) const {
+        const size_t inner = shape.inner();
+        if (functions.direction == fold_direction::across)
+            return terms_ <= tuning::most_narrow_terms && out.strides[inner] == 1 && shape.loops[inner] > 1 &&
+                   shape.loops[inner] <= 2 * narrow_lanes &&
+                   shape.loops[inner] * reducer_.input_size < tuning::narrowest_fused_row_bytes;
+        // Strips take the shortest rows several at a time, and so are quicker if they need not move anything first.
+        const auto must_be_moved = [&](const leaf_entry& leaf) {
+            return leaf.strides == nullptr || leaf.through.picked_extent > 0 || leaf.strides[inner] != terms_ ||
+                   leaf.strides[shape.counters] != 1;
+        };
+        return terms_ <= (functions.along != nullptr ? tuning::few_terms : tuning::most_narrow_terms) &&
+               (terms_ > narrow_lanes || any_leaf(shape.leaves, must_be_moved));
+    }
+
     /// Sets the results that one call of the fused loop takes, if that loop suits.
     [[GATHERFUSE_COLD]] bool shaped_for_fused_loop() {
         const int64_t row = shape.loops[shape.inner()];
@@ -146,11 +179,11 @@ private:
                 ? std::min(shape.loops[outer], tuning::strip_points / std::clamp<int64_t>(row, 1, longest_run))
                 : 1;
         const bool is_wide = (along() ? terms_ : row) * reducer_.input_size >= tuning::narrowest_fused_row_bytes;
-        // Strips would pass over picked rows twice, so tiles take narrower ones of those.
-        const bool picks_enough = !along() && (shape.traits & has::lookup) != 0 &&
-                                  row >= tuning::fewest_tiled_columns && row * terms_ >= tuning::smallest_tiled_table;
+        // Strips would pass over picked rows twice, and over small tables, so tiles take narrower rows of those.
+        const bool tiles_gain = !along() && ((shape.traits & has::lookup) != 0 || (one_call && terms_are_inner_)) &&
+                                row >= tuning::fewest_tiled_columns && row * terms_ >= tuning::smallest_tiled_table;
         if (along() != (functions_->direction == fold_direction::along) || !shape.fuses(functions_->fits) ||
-            !(is_wide || picks_enough) || rows * row * terms_ < tuning::fewest_fused_terms)
+            !(is_wide || tiles_gain) || rows * row * terms_ < tuning::fewest_fused_terms)
             return false;
         layout_.extents[shape.inner()] = std::min(row, longest_run);
         layout_.extents[outer] = rows;

@@ -47,6 +47,7 @@ public:
 
     [[GATHERFUSE_APART]] void run_block(const void* kernel, std::byte* data, const any_box& part,
                                         int64_t /*task*/) const override {
+        if (is_narrow_) return fold_small_tables(kernel, {data, out.strides}, part);
         auto* const finished =
             static_cast<std::byte*>(__builtin_alloca(static_cast<size_t>(layout_.points(results()) * element_size)));
         strip_writer writer(layout_, {data, out.strides}, element_size, results());
@@ -96,6 +97,22 @@ private:
         const int64_t worthwhile =
             std::min(elements() / (tuning::reduction_part_work / shape.work()), terms_ / (2 * tuning::terms_per_lane));
         return std::max<int64_t>(1, std::min(worthwhile, tuning::max_tasks / 2 / result_tasks(true).count()));
+    }
+
+    /// Rows of results that are too long for the loop go by halves, a strip at a time so that their terms stay cached.
+    void fold_small_tables(const void* kernel, const any_target& results_at, const any_box& part) const {
+        const size_t inner = shape.inner();
+        if (functions_->direction == fold_direction::along || part[inner].size() <= narrow_lanes)
+            return functions_->narrow.loop(kernel, results_at, part, terms_);
+        for_each_strip(
+            layout_, part,
+            [&](any_box strip) {
+                for (const int64_t half : {0, 1}) {
+                    strip[inner] = share_of(shape.loops[inner], 2, half);
+                    functions_->narrow.loop(kernel, results_at, strip, terms_);
+                }
+            },
+            results());
     }
 
     /// Calls `visit` with the states, or else the totals, of each strip of the results in `part`, over these `terms`.

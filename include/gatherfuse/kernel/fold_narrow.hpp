@@ -1,0 +1,64 @@
+#pragma once
+
+// The fused loops of reductions over small tables, such as the vectors and matrices of a mesh's elements. Their speed
+// follows the instructions spent on each table, so they keep no states and write each result straight to its place.
+
+#include "gatherfuse/kernel/rows.hpp"
+#include "gatherfuse/kernel/walk.hpp"
+
+namespace gf::inline GATHERFUSE_BUILD::detail {
+
+/// Both functions are null if a fold has no such loop. It needs at least 2 terms.
+struct narrow_fold {
+    fit_test fits = nullptr;
+    void (*loop)(const void* kernel, const any_target& out, const any_box& part, int64_t terms) = nullptr;
+};
+
+/// For rows of 2 to `narrow_lanes` adjacent results: one batch each.
+template <class Reducer, size_t V, class Kernel>
+[[GATHERFUSE_TILE]] void fold_narrow_rows(const void* erased, const any_target& destination, const any_box& erased_part,
+                                          int64_t terms) {
+    using T = value_t<Kernel>;
+    Kernel kernel = *static_cast<const Kernel*>(erased);
+    target<T, V> out(destination);
+    for_each_row(leading<V>(erased_part), [&](const point<V>& at, interval run) GATHERFUSE_INLINE_LAMBDA {
+        batch<T> total(convert<T>(Reducer::start()));
+        int64_t term = 0;
+        do total = Reducer::monoid::simd(total, load_narrow_row<V - 1>(kernel, with(at, term), run));
+        while (++term != terms);
+        store_narrow(out.row(at) + run.begin, Reducer::finish_lanes(total, terms), run.size());
+    });
+}
+
+/// The commonest numbers of terms need no loop, whose start would cost as much as they do.
+template <class Monoid, class Reader>
+GATHERFUSE_INLINE value_t<Reader> total_in_order(const Reader& row, int64_t terms) {
+    value_t<Reader> total = row.at(0);
+#pragma GCC unroll 3
+    for (int64_t j = 1; j < 4; ++j) {
+        total = Monoid{}(total, row.at(j));
+        if (j + 1 == terms) return total;
+    }
+#pragma GCC unroll 2
+    for (int64_t j = 4; j != terms; ++j) total = Monoid{}(total, row.at(j));
+    return total;
+}
+
+/// For terms that are too few to pay for combining the lanes of a batch, or that are looked up one by one anyway.
+template <class Reducer, size_t V, class Kernel>
+[[GATHERFUSE_TILE]] void fold_few_terms(const void* erased, const any_target& destination, const any_box& erased_part,
+                                        int64_t terms) {
+    Kernel kernel = *static_cast<const Kernel*>(erased);
+    target<value_t<Reducer>, V> out(destination);
+    for_each_row(leading<V>(erased_part), [&](const point<V>& at, interval run) GATHERFUSE_INLINE_LAMBDA {
+        point<V + 1> here = with(at, 0);
+        auto* const results = out.row(at);
+        for (here[V - 1] = run.begin; here[V - 1] != run.end; ++here[V - 1]) {
+            auto row = read<V, unit_row<V>>(kernel, here, {0, terms});
+            results[here[V - 1] * out.step()] =
+                Reducer::finish_alone(total_in_order<typename Reducer::monoid>(row, terms), terms);
+        }
+    });
+}
+
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

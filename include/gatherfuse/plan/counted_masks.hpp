@@ -1,0 +1,41 @@
+#pragma once
+
+// A fused loop can compare only in the lanes of what it compares. So `sum`, `mean`, `any` and `all` of such a mask
+// count it in those lanes too.
+
+#include "gatherfuse/plan/steps.hpp"
+
+namespace gf::inline GATHERFUSE_BUILD::detail {
+
+template <class Mask, class Lane>
+inline constexpr bool compares_in = false;
+template <class Relation, class Lane, class Positions, class... Children>
+inline constexpr bool
+    compares_in<apply_kernel<in_type<fn::comparison<Relation>, Lane>, bool, Positions, Children...>, Lane> = true;
+template <class Function, class Positions, class... Children, class Lane>
+    requires joins_masks<Function, Children...>
+inline constexpr bool compares_in<apply_kernel<Function, bool, Positions, Children...>, Lane> =
+    (compares_in<Children, Lane> || ...);
+
+/// Strips are no slower on a mask that looks things up.
+template <class Mask, class Lane>
+concept is_counted_in =
+    compares_in<Mask, Lane> && !contains<Mask>(has::lookup) && has_fused_loops<conversion_kernel<Lane, Mask>>;
+
+/// What a loop reduces `Tree` with, in place of `Reducer`.
+template <class Reducer, class Tree>
+struct loop_reducer {
+    using type = Reducer;
+};
+template <class Reducer, class Tree>
+    requires std::same_as<value_t<Tree>, bool> &&
+             (std::derived_from<Reducer, count_reducer> || std::same_as<Reducer, any_reducer<bool>> ||
+              std::same_as<Reducer, all_reducer<bool>>)
+struct loop_reducer<Reducer, Tree> {
+    using mask = decltype(lower_loop<order::rows>(std::declval<const Tree&>()));
+    using type =
+        std::conditional_t<is_counted_in<mask, float>, counted_in_lanes<Reducer, float>,
+                           std::conditional_t<is_counted_in<mask, double>, counted_in_lanes<Reducer, double>, Reducer>>;
+};
+
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

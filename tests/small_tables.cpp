@@ -1,0 +1,133 @@
+// Reductions over the small vectors and matrices of each element of a mesh, and of masks that are counted as they are
+// compared.
+
+#include "support/loops_run.hpp"
+#include "support/reference.hpp"
+
+TEMPLATE_TEST_CASE("small tables are reduced down their columns", "", float, double) {
+    ref::generator random(120);
+    for (int round = 0; round < 160; ++round) {
+        const int64_t count = random.between(1, round % 16 == 0 ? 1500 : 120);
+        const int64_t terms = round % 5 == 0 ? random.between(60, 66) : random.between(1, 9);
+        const int64_t width = random.between(1, 13);
+        INFO(count << " tables of " << terms << " by " << width);
+        const auto x = random.values({40, width}).as<TestType, 2>();
+        const auto nodes = random.indices({count, terms}, 40).as<int, 2>();
+        const auto w = random.values({count, terms}).as<TestType, 2>();
+        const auto terms_of = gf::index_select<0>(x, nodes) * gf::unsqueeze<2>(w);
+        const ref::array products = ref::map(ref::index_select(x, 0, nodes), ref::unsqueeze(w, 2), std::multiplies<>{});
+        tensor<TestType, 2> padded = gf::full(TestType{0.5}, count, width + 1);
+        gf::assign(gf::slice<1>(padded, 0, width), gf::sum<1>(terms_of));
+        CHECK_SAME(gf::slice<1>(padded, 0, width), ref::reduce(products, 1, ref::reduction::sum));
+        CHECK(std::count(padded.begin(), padded.end(), TestType{0.5}) == count);
+        CHECK_SAME(gf::amin<1>(terms_of), ref::reduce(products, 1, ref::reduction::amin));
+        CHECK(ref::near(gf::mean<1>(terms_of), ref::reduce(products, 1, ref::reduction::mean), 1e-6));
+    }
+}
+
+TEMPLATE_TEST_CASE("small matrices are multiplied, whichever is transposed", "", float, double) {
+    ref::generator random(121);
+    for (int round = 0; round < 100; ++round) {
+        const int64_t count = random.between(1, 400);
+        const int64_t rows = random.between(1, 5);
+        const int64_t terms = random.between(1, 10);
+        const int64_t columns = random.between(1, 9);
+        INFO(count << " of " << rows << " by " << terms << " by " << columns);
+        const auto a = random.values({count, rows, terms}).as<TestType, 3>();
+        const auto b = random.values({round % 3 == 0 ? 1 : count, terms, columns}).template as<TestType, 3>();
+        const tensor<TestType, 3> turned = gf::transpose<1, 2>(b);
+        const ref::array expected = ref::reduce(
+            ref::map(ref::unsqueeze(a, 3), ref::unsqueeze(b, 1), std::multiplies<>{}), 2, ref::reduction::sum);
+        CHECK_SAME(gf::matmul(a, b), expected);
+        CHECK_SAME(gf::matmul(a, gf::transpose<1, 2>(turned)), expected);
+    }
+}
+
+TEMPLATE_TEST_CASE("terms that are each looked up are reduced in one loop", "", float, int64_t) {
+    ref::generator random(122);
+    const auto x = random.values({300}, -9, 9).as<TestType, 1>();
+    for (const int64_t terms : {1, 2, 3, 4, 5, 6, 9, 27, 64, 65}) {
+        INFO(terms << " terms");
+        auto columns = random.indices({700, terms}, 300).as<int, 2>();
+        const auto w = random.values({700, terms}).as<TestType, 2>();
+        const auto products = gf::index_select<0>(x, columns) * w;
+        const ref::array expected = ref::map(ref::index_select(x, 0, columns), w, std::multiplies<>{});
+        tensor<TestType, 1> sums;
+        const std::string loops = loops_run([&] { sums = gf::sum<1>(products); });
+        CHECK_SAME(sums, ref::reduce(expected, 1, ref::reduction::sum));
+        CHECK_SAME(gf::amax<1>(products), ref::reduce(expected, 1, ref::reduction::amax));
+        if (terms > 1 && terms <= 64 && gf::detail::simd_element<TestType>) CHECK(!contains(loops, "by strips"));
+
+        columns(699, terms - 1) = 300;
+        const tensor<TestType, 1> before = sums;
+        sums.fill(5);
+        CHECK_THROWS_AS(sums += gf::sum<1>(products), gf::index_error);
+        CHECK(std::count(sums.begin(), sums.end(), TestType{5}) == 700);
+        CHECK_SAME(gf::slice<0>(gf::eval(gf::sum<1>(gf::index_select<0>(x, columns, gf::skip) * w)), 0, 699),
+                   gf::slice<0>(before, 0, 699));
+    }
+}
+
+TEST_CASE("small tables keep NaNs, and sum negative zeros to a positive one") {
+    const tensor<float, 2> x = {{-0.0F, NAN, 1}, {-0.0F, 2, NAN}};
+    const tensor<int, 2> nodes = gf::expand(gf::cast<int>(gf::arange(2)), 200, 2);
+    const tensor<float, 2> sums = gf::sum<1>(gf::index_select<0>(x, nodes));
+    const tensor<float, 2> tops = gf::amax<1>(gf::index_select<0>(x, nodes));
+    CHECK((!std::signbit(sums(199, 0)) && std::isnan(tops(199, 1)) && std::isnan(tops(199, 2))));
+    const auto along = [&](int column) { return gf::index_select<0>(gf::eval(gf::select<1>(x, column)), nodes); };
+    CHECK(!std::signbit(gf::eval(gf::sum<1>(along(0)))(199)));
+    CHECK((std::isnan(gf::eval(gf::amin<1>(along(1)))(199)) && std::isnan(gf::eval(gf::amin<1>(along(2)))(199))));
+}
+
+TEMPLATE_TEST_CASE("comparisons are counted along any dimension", "", float, double) {
+    ref::generator random(123);
+    for (const int64_t rows : {0, 1, 3, 70, 1100}) {
+        for (const int64_t columns : {0, 1, 3, 7, 16, 45, 700}) {
+            if (rows * columns > 60000) continue;
+            INFO(rows << " by " << columns);
+            // Most lines are all inside the band, so that `all` has both answers.
+            const auto x = random.values({rows, columns}, 0, 2 * std::max(rows, columns)).template as<TestType, 2>();
+            const auto low = random.values({rows, 1}, -1, 0).as<TestType, 2>();
+            const auto inside = gf::lazy(x) > low && gf::lazy(x) != 5;
+            const ref::array flags = ref::map(x, low, [](double a, double b) { return a > b && a != 5 ? 1 : 0; });
+            const auto check = [&](auto dim, int64_t terms) {
+                const ref::array counts = ref::reduce(flags, static_cast<size_t>(int{dim}), ref::reduction::sum);
+                const auto all = static_cast<double>(terms);
+                CHECK_SAME(gf::sum(inside, dim), counts);
+                CHECK_SAME(gf::mean(inside, dim), ref::map(counts, [=](double n) { return n / all; }));
+                CHECK_SAME(gf::all(inside, dim), ref::map(counts, [=](double n) { return n == all ? 1 : 0; }));
+                CHECK_SAME(gf::any(!inside, dim), ref::map(counts, [=](double n) { return n < all ? 1 : 0; }));
+            };
+            check(0, rows);
+            check(1, columns);
+            CHECK(gf::item(gf::sum(inside)) == std::count(flags.data.begin(), flags.data.end(), 1));
+        }
+    }
+}
+
+TEST_CASE("a count of comparisons is exact where a float would not be") {
+    const tensor<float, 1> x = gf::full(1.0F, 4099);
+    const auto everywhere = gf::expand(x, 4099, 4099) > 0.0F;
+    CHECK(gf::item(gf::sum(everywhere)) == 4099 * 4099);
+    CHECK(gf::item(gf::all(everywhere)));
+}
+
+TEST_CASE("the mean of stored flags is their share") {
+    const tensor<bool, 2> flags = gf::reshape(gf::arange(1200) % 4 == 0, 3, 400);
+    CHECK(gf::item(gf::mean(flags)) == 0.25);
+    CHECK_SAME(gf::mean<1>(flags), gf::full(0.25, 3));
+    CHECK_SAME(gf::mean<0>(flags), gf::select<0>(flags, 0));
+    CHECK(std::isnan(gf::item(gf::mean(gf::slice<1>(flags, 0, 0)))));
+}
+
+TEMPLATE_TEST_CASE("small integers are repeated along short rows", "", std::uint8_t, std::int16_t) {
+    ref::generator random(124);
+    for (const int64_t count : {255, 256, 1003}) {
+        const auto x = random.values({count, 1}, 0, 127).as<TestType, 2>();
+        for (int64_t width = 2; width <= 17; ++width) {
+            INFO(count << " rows of " << width);
+            const auto y = random.values({count, width}, 0, 127).as<TestType, 2>();
+            CHECK_SAME(gf::maximum(x, y), ref::map(x, y, [](double a, double b) { return std::max(a, b); }));
+        }
+    }
+}
