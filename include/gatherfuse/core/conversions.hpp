@@ -194,7 +194,7 @@ GATHERFUSE_INLINE auto load_as(const T* data, Position at) {
 /// The same for one value in every lane.
 template <class Lane, class T>
 GATHERFUSE_INLINE auto repeated(T value) {
-    if constexpr (loads_flags<T, Lane>)
+    if constexpr (std::same_as<T, bool>)
         return batch<Lane>(convert<Lane>(value)) != batch<Lane>(0);
     else
         return batch<Lane>(convert<Lane>(value));

@@ -170,6 +170,10 @@ inline constexpr int64_t costly_piece = 128, streamed_ahead_bytes = 131072;
 inline constexpr int64_t fewest_permuted_runs = 32;
 /// It takes so many steps for each line that the hardware does not fetch far enough ahead by itself.
 inline constexpr int64_t permuted_ahead_bytes = 4096;
+/// Strips are quick to move elements that lie up to this many bytes apart. A fused loop takes operands with wider gaps
+/// one element at a time, if it has no more than the second figure of nodes for each.
+inline constexpr int64_t widest_permuted_step = 8;
+inline constexpr std::size_t nodes_for_a_spaced_operand = 5;
 /// A strip that is read down its columns and written along its rows has this many columns.
 inline constexpr int64_t transposed_columns = 64;
 /// Fused loops take rows from this size on, or with this many lookups. Strips are quicker on narrower ones.

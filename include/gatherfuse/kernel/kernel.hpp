@@ -154,7 +154,7 @@ template <class T>
 struct uniform_reader {
     using value_type = T;
     template <class Lane>
-    static constexpr bool native = !std::same_as<T, bool>;
+    static constexpr bool native = true;
     T value;
 
     template <class... Picked>
@@ -162,8 +162,8 @@ struct uniform_reader {
         return value;
     }
     template <class Lane, class... Picked>
-    [[nodiscard]] GATHERFUSE_INLINE batch<Lane> simd(auto /*j*/, const Picked&... /*picked*/) const {
-        return batch<Lane>(convert<Lane>(value));
+    [[nodiscard]] GATHERFUSE_INLINE auto simd(auto /*j*/, const Picked&... /*picked*/) const {
+        return repeated<Lane>(value);
     }
     static void prefetch(int64_t /*j*/, int64_t /*count*/) {}
 };

@@ -129,6 +129,24 @@ template <size_t V, class Kernel>
     });
 }
 
+/// For a loop along one counter, whose elements have gaps between them, as the members of structs and the components of
+/// vectors do. Strips would pass over the same cache lines once for each operand.
+template <size_t Along, size_t V, class Kernel>
+[[GATHERFUSE_TILE]] void store_spaced_line(const void* erased, const any_target& destination, const any_box& part,
+                                           const store_mode& /*how*/) {
+    const interval run = part[Along];
+    auto line = read<Along>(*static_cast<const Kernel*>(erased), point<V>{}, run);
+    auto* const out = reinterpret_cast<value_t<Kernel>*>(destination.data);
+    const int64_t step = destination.strides[Along];
+    for_each_scalar(run, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA { out[j * step] = line.at(j); });
+}
+
+/// A column is most often a part of a `stack`, whose result has gaps. Any other line needs several operands to gain.
+template <class Kernel, size_t V>
+concept has_spaced_store =
+    std::has_single_bit(Kernel::uses) && simd_element<value_t<Kernel>> && !needs_strips<Kernel> &&
+    !contains<Kernel>(has::lookup | has::costly | has::affine) && Kernel::nodes > 1 && leaves_along<Kernel, V - 1> != 1;
+
 using rows_loop = void (*)(const void* kernel, const any_target& out, const any_box& part, const store_mode& mode);
 
 /// The typed parts of a store. The functions are null if it has no fused loop.
@@ -136,6 +154,9 @@ struct store_functions {
     fit_test fits = nullptr;
     rows_loop rows = nullptr;
     rows_loop narrow_rows = nullptr;
+    rows_loop spaced_line = nullptr;
+    /// The counter that it runs along.
+    size_t line_counter = 0;
     /// The lanes that the fused loop computes at once, and those of a batch of the result's type.
     int64_t simd_width = 1;
     int64_t batch_width = 1;
@@ -156,6 +177,10 @@ inline constexpr store_functions store_functions_for = [] {
         if constexpr (has_narrow_batches && simd_width_of<T, V - 1, Kernel, V> > 1 && !contains<Kernel>(has::costly) &&
                       depends_on<Kernel>(bit(V - 2)) && !picks_along<Kernel, V - 1, V>)
             functions.narrow_rows = store_narrow_rows<V, Kernel>;
+    }
+    if constexpr (has_spaced_store<Kernel, V>) {
+        functions.line_counter = nth_variable<Kernel::uses, 0>;
+        functions.spaced_line = store_spaced_line<nth_variable<Kernel::uses, 0>, V, Kernel>;
     }
     return functions;
 }();

@@ -34,6 +34,8 @@ public:
                 rows_ = functions_->rows;
             else if (suits_narrow_rows())
                 rows_ = functions_->narrow_rows;
+        } else if (suits_spaced_line()) {
+            rows_ = functions_->spaced_line;
         }
         if (rows_ != nullptr) return;
         strips_ =
@@ -76,6 +78,7 @@ public:
     [[nodiscard]] bool runs_in_blocks() const override { return panels_.columns == 0; }
 
     [[nodiscard]] loop_report report_in_blocks(int /*threads*/) const override {
+        if (rows_ != nullptr && rows_ == functions_->spaced_line) return {name_, elements()};
         const bool computes = (shape.traits & (has::arithmetic | has::observable)) == has::arithmetic;
         return {name_, elements(),
                 0,     strips_ == nullptr ? functions_->simd_width : computes ? functions_->batch_width : 1,
@@ -114,6 +117,20 @@ private:
         return shape.loops[inner] > 1 && shape.loops[inner] <= narrow_lanes &&
                shape.loops[inner - 1] >= tuning::fewest_fused_picks && panels_.columns == 0 &&
                !any_leaf(shape.leaves, waits);
+    }
+
+    /// Elements are then computed one by one, which pays if much of the work is to move them.
+    [[nodiscard, GATHERFUSE_COLD]] bool suits_spaced_line() const {
+        const size_t along = functions_->line_counter;
+        if (functions_->spaced_line == nullptr || shape.loops[along] != shape.points() ||
+            (shape.traits & (has::strips_only | has::reordered)) != 0)
+            return false;
+        size_t spaced = out.strides[along] != 1 ? 1 : 0;
+        for (const leaf_entry& leaf : shape.leaves)
+            if (leaf.data != nullptr &&
+                std::abs(leaf.strides[along]) * leaf.element_size > tuning::widest_permuted_step)
+                ++spaced;
+        return shape.nodes.size() <= tuning::nodes_for_a_spaced_operand * spaced;
     }
 
     /// Whether a series may be taken of an operand that is broadcast. Strips would work it out once for all its uses.
