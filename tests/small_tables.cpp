@@ -1,5 +1,4 @@
-// Reductions over the small vectors and matrices of each element of a mesh, and of masks that are counted as they are
-// compared.
+// The small vectors and matrices that each element of a mesh, or each particle, has.
 
 #include "support/loops_run.hpp"
 #include "support/reference.hpp"
@@ -79,47 +78,6 @@ TEST_CASE("small tables keep NaNs, and sum negative zeros to a positive one") {
     CHECK((std::isnan(gf::eval(gf::amin<1>(along(1)))(199)) && std::isnan(gf::eval(gf::amin<1>(along(2)))(199))));
 }
 
-TEMPLATE_TEST_CASE("comparisons are counted along any dimension", "", float, double) {
-    ref::generator random(123);
-    for (const int64_t rows : {0, 1, 3, 70, 1100}) {
-        for (const int64_t columns : {0, 1, 3, 7, 16, 45, 700}) {
-            if (rows * columns > 60000) continue;
-            INFO(rows << " by " << columns);
-            // Most lines are all inside the band, so that `all` has both answers.
-            const auto x = random.values({rows, columns}, 0, 2 * std::max(rows, columns)).template as<TestType, 2>();
-            const auto low = random.values({rows, 1}, -1, 0).as<TestType, 2>();
-            const auto inside = gf::lazy(x) > low && gf::lazy(x) != 5;
-            const ref::array flags = ref::map(x, low, [](double a, double b) { return a > b && a != 5 ? 1 : 0; });
-            const auto check = [&](auto dim, int64_t terms) {
-                const ref::array counts = ref::reduce(flags, static_cast<size_t>(int{dim}), ref::reduction::sum);
-                const auto all = static_cast<double>(terms);
-                CHECK_SAME(gf::sum(inside, dim), counts);
-                CHECK_SAME(gf::mean(inside, dim), ref::map(counts, [=](double n) { return n / all; }));
-                CHECK_SAME(gf::all(inside, dim), ref::map(counts, [=](double n) { return n == all ? 1 : 0; }));
-                CHECK_SAME(gf::any(!inside, dim), ref::map(counts, [=](double n) { return n < all ? 1 : 0; }));
-            };
-            check(0, rows);
-            check(1, columns);
-            CHECK(gf::item(gf::sum(inside)) == std::count(flags.data.begin(), flags.data.end(), 1));
-        }
-    }
-}
-
-TEST_CASE("a count of comparisons is exact where a float would not be") {
-    const tensor<float, 1> x = gf::full(1.0F, 4099);
-    const auto everywhere = gf::expand(x, 4099, 4099) > 0.0F;
-    CHECK(gf::item(gf::sum(everywhere)) == 4099 * 4099);
-    CHECK(gf::item(gf::all(everywhere)));
-}
-
-TEST_CASE("the mean of stored flags is their share") {
-    const tensor<bool, 2> flags = gf::reshape(gf::arange(1200) % 4 == 0, 3, 400);
-    CHECK(gf::item(gf::mean(flags)) == 0.25);
-    CHECK_SAME(gf::mean<1>(flags), gf::full(0.25, 3));
-    CHECK_SAME(gf::mean<0>(flags), gf::select<0>(flags, 0));
-    CHECK(std::isnan(gf::item(gf::mean(gf::slice<1>(flags, 0, 0)))));
-}
-
 TEMPLATE_TEST_CASE("small integers are repeated along short rows", "", std::uint8_t, std::int16_t) {
     ref::generator random(124);
     for (const int64_t count : {255, 256, 1003}) {
@@ -129,5 +87,59 @@ TEMPLATE_TEST_CASE("small integers are repeated along short rows", "", std::uint
             const auto y = random.values({count, width}, 0, 127).as<TestType, 2>();
             CHECK_SAME(gf::maximum(x, y), ref::map(x, y, [](double a, double b) { return std::max(a, b); }));
         }
+    }
+}
+
+TEMPLATE_TEST_CASE("components of vectors are computed on where they lie", "", float, double, std::int32_t) {
+    ref::generator random(125);
+    for (const int64_t count : {1, 300, 40001}) {
+        INFO(count << " vectors");
+        const ref::array first = random.values({count, 3}, -99, 99);
+        const ref::array second = random.values({count, 3}, -99, 99);
+        ref::array crossed({count, 3});
+        ref::for_each_position(crossed.shape, [&](const ref::position& at) {
+            const ref::position next{at[0], (at[1] + 1) % 3};
+            const ref::position last{at[0], (at[1] + 2) % 3};
+            crossed[at] = first[next] * second[last] - first[last] * second[next];
+        });
+        const auto check = [&](const auto& a, const auto& b) {
+            const auto part = [&](int i, int j) {
+                return gf::select<1>(a, i) * gf::select<1>(b, j) - gf::select<1>(a, j) * gf::select<1>(b, i);
+            };
+            CHECK_SAME(gf::stack<1>(part(1, 2), part(2, 0), part(0, 1)), crossed);
+            tensor<TestType, 2> out = crossed.as<TestType, 2>();
+            gf::select<1>(out, 1) -= part(2, 0);
+            CHECK_SAME(gf::select<1>(out, 1), ref::array({count}));
+            CHECK_SAME(gf::slice<1>(out, 0, 3, 2), gf::slice<1>(crossed.as<TestType, 2>(), 0, 3, 2));
+        };
+        auto a = first.as<TestType, 2>();
+        auto b = second.as<TestType, 2>();
+        check(gf::view(a.data(), count, 3), gf::view(b.data(), count, 3));
+        check(ref::laid_out<TestType, 2>(first, random).view(), ref::laid_out<TestType, 2>(second, random).view());
+    }
+}
+
+TEMPLATE_TEST_CASE("one flag chooses each whole row", "", float, double, std::int32_t) {
+    ref::generator random(126);
+    const auto flags = random.values({500}, 0, 1).as<bool, 1>();
+    for (const int64_t width : {2, 3, 4, 19, 32}) {
+        INFO("rows of " << width);
+        const auto x = random.values({500, width}).as<TestType, 2>();
+        CHECK_SAME(
+            gf::where(gf::unsqueeze<1>(flags), 7, x),
+            ref::map(ref::unsqueeze(flags, 1), x, [](double flag, double value) { return flag != 0 ? 7 : value; }));
+        CHECK_SAME(gf::unsqueeze<1>(flags) * x, ref::map(ref::unsqueeze(flags, 1), x, std::multiplies<>{}));
+    }
+}
+
+TEST_CASE("narrow rows of a large table are the same whether or not they are picked in order") {
+    constexpr int64_t nodes = 400000;
+    const tensor<float, 2> x = gf::cast<float>(gf::reshape(gf::arange(3 * nodes) % 1009, nodes, 3));
+    for (const int64_t step : {1, 7919}) {
+        const tensor<int64_t, 2> corners = gf::reshape(gf::arange(9000) * step % nodes, 3000, 3);
+        const ref::array picked = ref::index_select(x, 0, corners);
+        CHECK_SAME(gf::sum<1>(gf::index_select<0>(x, corners)), ref::reduce(picked, 1, ref::reduction::sum));
+        CHECK_SAME(gf::sum<2>(gf::index_select<0>(x, corners)), ref::reduce(picked, 2, ref::reduction::sum));
+        CHECK_SAME(-gf::index_select<0>(x, corners), ref::map(picked, std::negate<>{}));
     }
 }

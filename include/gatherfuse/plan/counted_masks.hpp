@@ -17,10 +17,10 @@ template <class Function, class Positions, class... Children, class Lane>
 inline constexpr bool compares_in<apply_kernel<Function, bool, Positions, Children...>, Lane> =
     (compares_in<Children, Lane> || ...);
 
-/// Strips are no slower on a mask that looks things up.
-template <class Mask, class Lane>
+/// A mask over `V` counters that picks single elements would take strips all the same.
+template <class Mask, size_t V, class Lane>
 concept is_counted_in =
-    compares_in<Mask, Lane> && !contains<Mask>(has::lookup) && has_fused_loops<conversion_kernel<Lane, Mask>>;
+    compares_in<Mask, Lane> && !picks_along<Mask, V - 1, V> && has_fused_loops<conversion_kernel<Lane, Mask>>;
 
 /// What a loop reduces `Tree` with, in place of `Reducer`.
 template <class Reducer, class Tree>
@@ -33,9 +33,9 @@ template <class Reducer, class Tree>
               std::same_as<Reducer, all_reducer<bool>>)
 struct loop_reducer<Reducer, Tree> {
     using mask = decltype(lower_loop<order::rows>(std::declval<const Tree&>()));
-    using type =
-        std::conditional_t<is_counted_in<mask, float>, counted_in_lanes<Reducer, float>,
-                           std::conditional_t<is_counted_in<mask, double>, counted_in_lanes<Reducer, double>, Reducer>>;
+    using type = std::conditional_t<is_counted_in<mask, counters<Tree::rank>, float>, counted_in_lanes<Reducer, float>,
+                                    std::conditional_t<is_counted_in<mask, counters<Tree::rank>, double>,
+                                                       counted_in_lanes<Reducer, double>, Reducer>>;
 };
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -93,6 +93,12 @@ enum class pick_order : std::uint8_t { unknown, close, scattered };
            order_of_picks(shape, shape.leaves, shape.inner() - 1, 1, tuning::strip_points) == pick_order::close;
 }
 
+/// Whether a loop over narrow rows, which prefetches none, would wait for those that it picks as counter `v` goes on.
+[[gnu::noinline, GATHERFUSE_COLD]] inline bool waits_for_narrow_rows(const nest& shape, size_t v) {
+    return shape.looks_past_cache(tuning::least_scattered_bytes) &&
+           order_of_picks(shape, shape.leaves, v, tuning::cache_line) != pick_order::close;
+}
+
 /// The order in which a scatter's source picks rows, as counter `entry` goes on. Unknown unless its table is large.
 [[gnu::noinline, GATHERFUSE_COLD]] inline pick_order order_of_source(const nest& shape, size_t entry) {
     const leaf_entry* const table = shape.main_leaf(1);

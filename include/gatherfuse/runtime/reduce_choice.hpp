@@ -141,9 +141,7 @@ private:
             return false;
         nest with_terms = shape;
         with_terms.counters = all_counters();
-        if (shape.looks_past_cache(tuning::shared_cache_bytes) &&
-            order_of_picks(with_terms, shape.leaves, shape.lead(), tuning::cache_line) != pick_order::close)
-            return false;
+        if (waits_for_narrow_rows(with_terms, shape.lead())) return false;
         functions_ = functions;
         layout_.cover(std::max(tuning::strip_points / terms_, 2 * narrow_lanes), results());
         return is_narrow_ = true;

@@ -101,9 +101,8 @@ private:
     [[nodiscard, GATHERFUSE_COLD]] bool suits_narrow_rows() const {
         const size_t inner = shape.inner();
         const auto waits = [&](const leaf_entry& leaf) {
-            if (leaf.through.picked_extent > 0) return leaf.origin.memory.size() > tuning::least_scattered_bytes;
-            return leaf.data != nullptr && leaf.address() == out.data && out.data != nullptr &&
-                   out.strides[inner - 1] < narrow_lanes;
+            return leaf.through.picked_extent == 0 && leaf.data != nullptr && leaf.address() == out.data &&
+                   out.data != nullptr && out.strides[inner - 1] < narrow_lanes;
         };
         const auto has_gaps = [&](const int64_t* strides) {
             return strides[inner - 1] != 0 && (strides[inner] != 1 || strides[inner - 1] != shape.loops[inner]);
@@ -116,7 +115,7 @@ private:
             return false;
         return shape.loops[inner] > 1 && shape.loops[inner] <= narrow_lanes &&
                shape.loops[inner - 1] >= tuning::fewest_fused_picks && panels_.columns == 0 &&
-               !any_leaf(shape.leaves, waits);
+               !any_leaf(shape.leaves, waits) && !waits_for_narrow_rows(shape, shape.lead());
     }
 
     /// Elements are then computed one by one, which pays if much of the work is to move them.
