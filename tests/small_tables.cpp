@@ -143,3 +143,19 @@ TEST_CASE("narrow rows of a large table are the same whether or not they are pic
         CHECK_SAME(-gf::index_select<0>(x, corners), ref::map(picked, std::negate<>{}));
     }
 }
+
+TEMPLATE_TEST_CASE("narrow rows whose keys come in runs are combined in order", "", float, double) {
+    ref::generator random(127);
+    const tensor<int, 1> keys = gf::cast<int>(gf::arange(3001) / 37 % 50);
+    for (const int64_t width : {2, 3, 4, 5}) {
+        INFO("rows of " << width);
+        const auto rows = random.reals({3001, width}, -1, 1).template as<TestType, 2>();
+        const auto self = random.reals({50, width}).template as<TestType, 2>();
+        auto sums = self;
+        for (int64_t entry = 0; entry < 3001; ++entry)
+            for (int64_t column = 0; column < width; ++column) sums(keys(entry), column) += rows(entry, column);
+        CHECK((gf::eval(gf::index_add<0>(self, keys, rows)) == sums));
+        CHECK_SAME(gf::index_reduce<0>(self, keys, rows, gf::reduce::amin),
+                   ref::index_put(self, 0, keys, rows, ref::reduction::amin));
+    }
+}

@@ -59,10 +59,9 @@ struct run_updates {
 /// Narrow rows are combined this many columns at a time, which compilers make one short vector.
 inline constexpr int64_t narrow_columns = 4;
 
-/// Compilers vectorise a short sum by themselves, but make a branch of each comparison in an extreme.
+/// Compilers would make a branch of each comparison in an extreme, and put the operands of a sum in either order.
 template <class Reduction, class T>
-concept combines_by_pieces =
-    simd_float<T> && (std::same_as<Reduction, amax_reduction> || std::same_as<Reduction, amin_reduction>);
+concept combines_by_pieces = simd_float<T> && combines_in_order<Reduction, T> && !std::same_as<Reduction, overwrite>;
 
 /// Combines the rows `values`, which are `stride` apart, into `Columns` elements that are `step` apart.
 template <size_t Columns, class T, class Reduction>
@@ -73,7 +72,7 @@ GATHERFUSE_INLINE void combine_columns(const Reduction& reduction, T* out, int64
         if (Columns == 1 || step == 1) {
             batch<T> held = load_piece<piece>(out);
             for (int64_t row = 0; row < rows; ++row)
-                held = Reduction::simd(held, load_piece<piece>(values + row * stride));
+                held = combine_whole_batches<Reduction>(held, load_piece<piece>(values + row * stride));
             std::memcpy(out, &held.data, piece * sizeof(T));
             if constexpr (Columns > piece)
                 combine_columns<Columns - piece>(reduction, out + piece, 1, values + piece, rows, stride);
@@ -180,6 +179,21 @@ GATHERFUSE_INLINE void update_runs_of_keys(const Reduction& reduction, const key
     }
 }
 
+/// The same for narrow rows, each of which is one batch.
+template <size_t Columns, class T, class Reduction>
+GATHERFUSE_INLINE void update_runs_of_rows(const keyed_updates& rows) {
+    constexpr narrow_batch row{{0, Columns}};
+    const auto* const values = reinterpret_cast<const T*>(rows.values);
+    for (int64_t i = 0; i < rows.count;) {
+        const int64_t key = rows.keys[i];
+        T* const place = reinterpret_cast<T*>(rows.out + key * rows.key_bytes);
+        batch<T> held = load_at(place, row);
+        do held = combine_whole_batches<Reduction>(held, load_at(values + i * int64_t{Columns}, row));
+        while (++i < rows.count && rows.keys[i] == key);
+        store_narrow(place, held, Columns);
+    }
+}
+
 /// For plain updates of single elements.
 template <class T, class Reduction>
 GATHERFUSE_INLINE void update_plain_elements(const Reduction& reduction, const keyed_updates& rows) {
@@ -240,6 +254,9 @@ template <size_t Columns, class T, class Reduction>
                 rows.key_bytes == sizeof(T))
                 return update_uncached_elements<T>(reduction, rows);
         }
+    if constexpr (Columns > 1 && Columns <= narrow_lanes && has_narrow_batches && combines_by_pieces<Reduction, T>)
+        if (rows.is_plain && rows.are_adjacent(Columns * sizeof(T)) && starts_with_runs(key, rows.count))
+            return update_runs_of_rows<Columns, T, Reduction>(rows);
     const int64_t last_to_prefetch = rows.prefetches ? distance : rows.count;
 #pragma GCC unroll 1
     for (int64_t left = rows.count; left > 0;

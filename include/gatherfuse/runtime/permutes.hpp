@@ -156,18 +156,25 @@ inline bool spreads_adjacent(const run_move& move, int64_t element_size) {
     for (int copy = 0, inverse = (65536 + run_words - 1) / run_words; copy < copies; ++copy, lane += register_words)
         sources[copy] = (lane * inverse >> 16) * element_words + (lane & (element_words - 1));
     const auto* const values = reinterpret_cast<const std::int32_t*>(from);
-    const std::byte* const end = to + move.count * move.bytes;
-    for (int64_t first = 0, count = move.count * element_words; first < count; first += register_words) {
-        const batch<std::int32_t> given = first + register_words <= count
-                                              ? load_at(values, first)
-                                              : load_at(values, partial_batch{first, count - first});
-        const int64_t wanted = std::min<int64_t>(copies, ceil_div(end - to, sizeof given));
+    const int64_t count = move.count * element_words;
+    const int64_t whole = count & -int64_t{register_words};
+    const auto write = [&](word_register given, word_register lanes) GATHERFUSE_INLINE_LAMBDA {
+        const word_register made = permuted(given, lanes);
+        std::memcpy(std::exchange(to, to + sizeof made), &made, sizeof made);
+    };
+    const word_register first_lanes = sources[0];
+    const word_register second_lanes = sources[1];
+    for (int64_t first = 0; first < whole; first += register_words) {
+        const auto given = word_register(load_at(values, first).data);
+        write(given, first_lanes), write(given, second_lanes);
+        if (copies > 2) write(given, sources[2]);
+        if (copies > 3) write(given, sources[3]);
 #pragma GCC unroll 1
-        for (int copy = 0; copy < wanted; ++copy, to += sizeof given) {
-            const word_register made = permuted(word_register(given.data), sources[copy]);
-            std::memcpy(to, &made, sizeof made);
-        }
+        for (int copy = 4; copy < copies; ++copy) write(given, sources[copy]);
     }
+    const auto rest = word_register(load_at(values, partial_batch{whole, count - whole}).data);
+    for_each_scalar({0, ceil_div((count - whole) * copies, register_words)},
+                    [&](int64_t copy) GATHERFUSE_INLINE_LAMBDA { write(rest, sources[copy]); });
 }
 
 /// The same for elements of one or two bytes, which move only within half a register.
