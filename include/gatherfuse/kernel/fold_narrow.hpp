@@ -8,6 +8,14 @@
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
+/// Which way a fold's SIMD lanes lie.
+enum class fold_direction : std::uint8_t {
+    /// Along the reduced dimension: each result is one row's total.
+    along,
+    /// Along the results: whole rows are combined.
+    across
+};
+
 /// Both functions are null if a fold has no such loop. It needs at least 2 terms.
 struct narrow_fold {
     fit_test fits = nullptr;
@@ -60,5 +68,20 @@ template <class Reducer, size_t V, class Kernel>
         }
     });
 }
+
+/// Costly work cannot afford idle lanes.
+template <class Reducer, fold_direction Direction, size_t V, class Kernel>
+inline constexpr narrow_fold narrow_fold_for = [] {
+    if constexpr (contains<Kernel>(has::costly))
+        return narrow_fold{};
+    else if constexpr (Direction == fold_direction::along && Kernel::nodes > 1)
+        return narrow_fold{fits_rows<V, unit_row<V>, Kernel>, fold_few_terms<Reducer, V, Kernel>};
+    else if constexpr (Direction == fold_direction::across && has_narrow_batches &&
+                       !picks_along<Kernel, V - 1, V + 1> &&
+                       requires(batch<value_t<Kernel>> totals) { Reducer::finish_lanes(totals, 1); })
+        return narrow_fold{fits_rows<V - 1, dense_row<Kernel, V - 1>, Kernel>, fold_narrow_rows<Reducer, V, Kernel>};
+    else
+        return narrow_fold{};
+}();
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

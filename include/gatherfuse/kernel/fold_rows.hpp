@@ -11,14 +11,6 @@
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
-/// Which way a fold's SIMD lanes lie.
-enum class fold_direction : std::uint8_t {
-    /// Along the reduced dimension: each result is one row's total.
-    along,
-    /// Along the results: whole rows are combined.
-    across
-};
-
 /// One call of a fold: a `run` of results in some `rows` from `at` on, over a few `terms`.
 struct fold_job {
     any_extents at;
@@ -145,23 +137,19 @@ inline constexpr stored_rows_loop widened_rows_of<
 template <class Reducer, fold_direction Direction, size_t V, class Kernel>
 constexpr fold_functions fused_folds(const fold_functions* turned) {
     using monoid = typename Reducer::monoid;
-    fold_functions functions{.direction = Direction, .turned = turned};
-    if constexpr (Direction == fold_direction::along) {
-        if constexpr (!contains<Kernel>(has::costly))
-            functions.narrow = {fits_rows<V, unit_row<V>, Kernel>, fold_few_terms<Reducer, V, Kernel>};
-        if constexpr (!picks_along<Kernel, V, V + 1>) {
-            functions.fits = fits_rows<V, row_of_terms<Kernel, V>, Kernel>;
-            functions.most_terms = longest_totalled_row<value_t<Kernel>>;
-            functions.along = fold_along<monoid, V, Kernel>;
-            functions.widened_rows = widened_rows_of<monoid, Kernel>;
-        }
-    } else if constexpr (!picks_along<Kernel, V - 1, V + 1>) {
+    fold_functions functions{
+        .direction = Direction, .turned = turned, .narrow = narrow_fold_for<Reducer, Direction, V, Kernel>};
+    // A lone leaf has nothing to fuse: strips read its long rows where they lie.
+    if constexpr (Kernel::nodes > 1 && Direction == fold_direction::along && !picks_along<Kernel, V, V + 1>) {
+        functions.fits = fits_rows<V, row_of_terms<Kernel, V>, Kernel>;
+        functions.most_terms = longest_totalled_row<value_t<Kernel>>;
+        functions.along = fold_along<monoid, V, Kernel>;
+        functions.widened_rows = widened_rows_of<monoid, Kernel>;
+    } else if constexpr (Kernel::nodes > 1 && Direction == fold_direction::across &&
+                         !picks_along<Kernel, V - 1, V + 1>) {
         functions.fits = fits_rows<V - 1, dense_row<Kernel, V - 1>, Kernel>;
         functions.most_terms = tuning::terms_per_lane;
         functions.across = fold_tiles<monoid, V, Kernel>;
-        if constexpr (has_narrow_batches && !contains<Kernel>(has::costly) &&
-                      requires(batch<value_t<Kernel>> totals) { Reducer::finish_lanes(totals, 1); })
-            functions.narrow = {functions.fits, fold_narrow_rows<Reducer, V, Kernel>};
     }
     return functions;
 }
@@ -179,10 +167,9 @@ concept may_be_turned = leaves_along<Kernel, V - 1> < leaves_along<Kernel, V> &&
 
 template <class Reducer, fold_direction Direction, size_t V, class Kernel>
 inline constexpr fold_functions fold_functions_for = [] {
-    // A lone leaf has nothing to fuse: strips read it where it lies.
-    if constexpr (!reduces_batches<Reducer> || !has_fused_loops<Kernel> || Kernel::nodes == 1)
+    if constexpr (!reduces_batches<Reducer> || !has_fused_loops<Kernel>)
         return fold_functions{Direction};
-    else if constexpr (may_be_turned<Kernel, Direction, V>)
+    else if constexpr (Kernel::nodes > 1 && may_be_turned<Kernel, Direction, V>)
         return fused_folds<Reducer, Direction, V, Kernel>(&turned_folds<Reducer, Direction, V, Kernel>);
     else
         return fused_folds<Reducer, Direction, V, Kernel>(nullptr);

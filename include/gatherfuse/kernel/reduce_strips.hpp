@@ -123,8 +123,8 @@ template <class Monoid, class T>
         const std::byte* later = displaced(table, tuning::totalled_ahead_bytes);
         const auto total_at = [&](auto place) GATHERFUSE_INLINE_LAMBDA {
             const auto load = [&](int64_t term) GATHERFUSE_INLINE_LAMBDA {
-                if (std::integral<decltype(place)> && prefetches)
-                    prefetch_line(std::exchange(later, displaced(later, sizeof(batch<T>))));
+                const int64_t read = std::integral<decltype(place)> ? width<T> : columns - whole;
+                if (prefetches) prefetch_line(std::exchange(later, displaced(later, read * int64_t{sizeof(T)})));
                 return load_at(table + term * columns, place);
             };
             batch<T> total = load(0);

@@ -173,9 +173,13 @@ template <integer Index>
         if (xsimd::any(signs < batch<Index>(0))) return false;
     }
     bits farthest = 0;
-    for_each_independent({j, count}, [&](int64_t k) GATHERFUSE_INLINE_LAMBDA {
+    const auto measure = [&](int64_t k) GATHERFUSE_INLINE_LAMBDA {
         farthest = std::max(farthest, static_cast<bits>(static_cast<bits>(indices[k]) - first));
-    });
+    };
+    // The lanes are combined after each piece, which for narrow indices costs more than reading a short one.
+    if constexpr (constexpr int64_t piece = 256; sizeof(Index) < 4)
+        for (; j + piece <= count; j += piece) for_each_independent<piece>({j, j + piece}, measure);
+    for_each_independent({j, count}, measure);
     return farthest <= static_cast<bits>(last - first);
 }
 

@@ -151,7 +151,7 @@ private:
         const size_t inner = shape.inner();
         if (functions.direction == fold_direction::across)
             return terms_ <= tuning::most_narrow_terms && out.strides[inner] == 1 && shape.loops[inner] > 1 &&
-                   shape.loops[inner] <= 2 * narrow_lanes &&
+                   shape.loops[inner] <= (shape.nodes.size() > 1 ? 2 : 1) * narrow_lanes &&
                    shape.loops[inner] * reducer_.input_size < tuning::narrowest_fused_row_bytes;
         // Strips take the shortest rows several at a time, and so are quicker if they need not move anything first.
         const auto must_be_moved = [&](const leaf_entry& leaf) {
