@@ -278,6 +278,29 @@ const add_case triangles("job/triangle_products", [](const contest& timer) {
     timer.run(out, 0, 0, {{"plain", loop}, {"gatherfuse", [&] { gf::index_add_<0>(out, corners, products); }}});
 });
 
+const add_case deformation("job/element_gradients", [](const contest& timer) {
+    const int64_t nodes = scaled(200'000);
+    const int64_t count = 2 * nodes;
+    const auto moved = values<double>(nodes, 3);
+    const auto slopes = values<double>(count, 4, 3);
+    const tensor<int64_t, 2> corners = (gf::unsqueeze<1>(gf::arange(count) / 2) + gf::arange(4) * 450) % nodes;
+    auto out = values<double>(count, 3, 3);
+    const auto loop = [&] {
+        for (int64_t e = 0; e < count; ++e) {
+            std::array<double, 9> sums{};
+            for (int64_t a = 0; a < 4; ++a) {
+                const double* const node = moved.data() + 3 * corners.data()[4 * e + a];
+                const double* const slope = slopes.data() + 12 * e + 3 * a;
+                for (int i = 0; i < 3; ++i)
+                    for (int j = 0; j < 3; ++j) sums.data()[3 * i + j] += node[i] * slope[j];
+            }
+            std::copy(sums.begin(), sums.end(), out.data() + 9 * e);
+        }
+    };
+    const auto gradients = gf::matmul(gf::transpose<1, 2>(gf::index_select<0>(moved, corners)), slopes);
+    timer.run(out, 0, 0, {{"plain", loop}, {"gatherfuse", [&] { gf::assign(out, gradients); }}});
+});
+
 /// The sum of `count` runs of `width` adjacent values.
 void add_runs(double* sums, const double* x, int64_t count, int64_t width) {
     std::fill_n(sums, width, 0);

@@ -159,3 +159,16 @@ TEMPLATE_TEST_CASE("narrow rows whose keys come in runs are combined in order", 
                    ref::index_put(self, 0, keys, rows, ref::reduction::amin));
     }
 }
+
+TEST_CASE("a few small tables are reduced in a pass that takes one result at a time") {
+    ref::generator random(128);
+    const auto x = random.values({4, 64, 3}).as<float, 3>();
+    const auto wide = random.values({4, 3, 40000}).as<float, 3>();
+    const ref::array expected = ref::reduce(x, 1, ref::reduction::sum);
+    const auto moved = gf::unsqueeze<2>(gf::sum<1>(x)) + wide;
+    CHECK_SAME(moved, ref::map(ref::unsqueeze(expected, 2), wide, std::plus<>{}));
+    // The loop for narrow rows would write over the next result, which another thread may be reading.
+    const std::string plan = gf::explain(moved);
+    CHECK(contains(plan, "1 of 12 rows"));
+    CHECK(contains(plan.substr(0, plan.find("loop: store")), "by strips"));
+}

@@ -149,10 +149,14 @@ private:
 
     [[nodiscard, GATHERFUSE_COLD]] bool has_small_tables_for(const fold_functions& functions) const {
         const size_t inner = shape.inner();
-        if (functions.direction == fold_direction::across)
-            return terms_ <= tuning::most_narrow_terms && out.strides[inner] == 1 && shape.loops[inner] > 1 &&
-                   shape.loops[inner] <= (shape.nodes.size() > 1 ? 2 : 1) * narrow_lanes &&
-                   shape.loops[inner] * reducer_.input_size < tuning::narrowest_fused_row_bytes;
+        if (functions.direction == fold_direction::across) {
+            const int64_t row = shape.loops[inner];
+            // The loop needs whole rows, and a pass would cut through them if there were only a few.
+            return terms_ <= tuning::most_narrow_terms && out.strides[inner] == 1 && row > 1 &&
+                   shape.points() >= tuning::fewest_pass_rows * row &&
+                   row <= (shape.nodes.size() > 1 ? 2 : 1) * narrow_lanes &&
+                   row * reducer_.input_size < tuning::narrowest_fused_row_bytes;
+        }
         // Strips take the shortest rows several at a time, and so are quicker if they need not move anything first.
         const auto must_be_moved = [&](const leaf_entry& leaf) {
             return leaf.strides == nullptr || leaf.through.picked_extent > 0 || leaf.strides[inner] != terms_ ||
