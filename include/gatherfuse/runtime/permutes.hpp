@@ -191,8 +191,7 @@ inline bool spreads_adjacent(const run_move& move, int64_t element_size) {
     for (int64_t first = 0, count = move.count * move.from_step; first < count; first += size) {
         const __m128i given = first + size <= count ? load_vector<__m128i>(from + first)
                                                     : __m128i(load_first_bytes(from + first, count - first));
-#pragma GCC unroll 1
-        for (int64_t copy = 0; copy < copies && to < end; ++copy, to += size)
+        for (int64_t copy = 0; copy < copies && to < end; ++copy, to += size, keep_scalar())
             _mm_storeu_si128(reinterpret_cast<__m128i*>(to),
                              _mm_shuffle_epi8(given, load_vector<__m128i>(sources.data() + copy * size)));
     }

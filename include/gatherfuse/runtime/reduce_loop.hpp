@@ -29,7 +29,7 @@ public:
         return {name_,
                 elements(),
                 count > 1 ? count * tasks.count() * state_bytes(tasks[0]) : 0,
-                reducer_.simd_width,
+                is_narrow_ && functions_->direction == fold_direction::along ? 1 : reducer_.simd_width,
                 shape.threads(count * tasks.count()),
                 strips_ != nullptr};
     }

@@ -83,8 +83,11 @@ template <class From, class T>
     using reducer = sum_reducer<From>;
     std::array<running_sum<From>, tuning::strip_points> storage;
     auto* const totals = storage.data();
-    const auto for_each_line = [&](const auto& body)
-                                   GATHERFUSE_INLINE_LAMBDA { for_each_independent({0, lines.count}, body); };
+    const int64_t whole = lines.count & -tuning::strip_alignment;
+    const auto for_each_line = [&](const auto& body) GATHERFUSE_INLINE_LAMBDA {
+        for_each_independent({0, whole}, body);
+        for_each_independent<narrow_lanes>({whole, lines.count}, body);
+    };
     std::fill_n(totals, lines.count, reducer::start());
     for (int64_t i = 0, at = 0; i < lines.length; ++i, at += lines.step) {
         const auto add = [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
