@@ -75,3 +75,29 @@ TEST_CASE("windows may overwrite the table that they come from") {
     gf::assign(x, e);
     CHECK((x == expected));
 }
+
+TEMPLATE_TEST_CASE("windows that overlap are scattered as their stored index is", "", float, double) {
+    ref::generator random(164);
+    for (const int64_t width : {3, 16, 37, 300}) {
+        INFO("windows of " << width);
+        const int64_t count = 300000 / width;
+        const int64_t size = width == 37 ? 3000000 : 40000;
+        const auto self = random.reals({size}).template as<TestType, 1>();
+        const auto values = random.reals({count, width}).template as<TestType, 2>();
+        // Some start before the destination does, and some end after it.
+        const auto starts = random.values({count}, -width, size).template as<int, 1>();
+        const auto index = gf::unsqueeze<1>(starts) + gf::arange(width);
+        const tensor<int64_t, 2> stored = index;
+        for (const int threads : {1, 3}) {
+            const gf::scoped_threads scope(threads);
+            const auto check = [&](auto reduction) {
+                CHECK((gf::eval(gf::index_reduce<0>(self, index, values, reduction, gf::skip)) ==
+                       gf::eval(gf::index_reduce<0>(self, stored, values, reduction, gf::skip))));
+            };
+            check(gf::reduce::sum);
+            check(gf::reduce::amax);
+            CHECK((gf::eval(gf::index_copy<0>(self, index, values, gf::periodic)) ==
+                   gf::eval(gf::index_copy<0>(self, stored, values, gf::periodic))));
+        }
+    }
+}

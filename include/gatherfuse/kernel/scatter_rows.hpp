@@ -4,6 +4,7 @@
 // *direct* loop works out each key and applies its update at once.
 
 #include "gatherfuse/kernel/scatter_listed.hpp"
+#include "gatherfuse/kernel/scatter_windows.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
@@ -177,7 +178,10 @@ inline constexpr scatter_functions scatter_functions_for = [] {
         functions.columns_by_keys = update_columns_by_keys<T, Reduction>;
         functions.by_runs = update_rows_by_runs<T, Reduction>;
     } else {
-        functions.by_keys = update_by_keys<1, T, Reduction>;
+        if constexpr (contains<typename Kernel::key_type>(has::windowed_index) && updates_windows<Reduction, T>)
+            functions.by_keys = update_by_windows<T, Reduction>;
+        else
+            functions.by_keys = update_by_keys<1, T, Reduction>;
         if constexpr (Planned) functions.by_runs = update_by_runs<1, T, Reduction>;
     }
     if constexpr (has_identity<Reduction, T>) functions.monoid = &monoid_functions_for<T, Reduction>;

@@ -208,7 +208,8 @@ GATHERFUSE_INLINE void update_plain_elements(const Reduction& reduction, const k
                            *reinterpret_cast<const T*>(next));
         return;
     }
-    if (starts_with_runs(key, rows.count)) return update_runs_of_keys<T>(reduction, rows);
+    if constexpr (!std::same_as<Reduction, overwrite>)
+        if (starts_with_runs(key, rows.count)) return update_runs_of_keys<T>(reduction, rows);
     const auto* const values = reinterpret_cast<const T*>(rows.values);
     const auto update = [&](int64_t i) GATHERFUSE_INLINE_LAMBDA {
         update_element(reduction, *reinterpret_cast<T*>(rows.out + key[i] * rows.key_bytes), values[i]);
