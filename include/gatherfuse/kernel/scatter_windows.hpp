@@ -12,12 +12,12 @@ template <class Reduction, class T>
 concept updates_windows = simd_float<T> && simd_element<int64_t> && combines_in_order<Reduction, T>;
 
 /// Whether each of the keys of a batch of `T` is one more than the last.
-template <class T>
-GATHERFUSE_INLINE bool count_up(const int64_t* keys) {
-    batch<int64_t> differences(0);
-    for (int64_t j = 0; j < width<T>; j += width<int64_t>)
-        differences |= load_at(keys, j) ^ (lane_numbers<int64_t>() + batch<int64_t>(keys[0] + j));
-    return xsimd::all(differences == batch<int64_t>(0));
+template <class T, simd_element Key>
+GATHERFUSE_INLINE bool count_up(const Key* keys) {
+    batch<Key> differences(0);
+    for (int64_t j = 0; j < width<T>; j += width<Key>)
+        differences |= load_at(keys, j) ^ (lane_numbers<Key>() + batch<Key>(keys[0] + j));
+    return xsimd::all(differences == batch<Key>(0));
 }
 
 /// In place of `update_by_keys` for single elements.
