@@ -31,7 +31,7 @@ TEMPLATE_TEST_CASE("comparisons are counted along any dimension", "", float, dou
 TEST_CASE("a count of comparisons is exact where a float would not be") {
     const tensor<float, 1> x = gf::full(1.0F, 4099);
     const auto everywhere = gf::expand(x, 4099, 4099) > 0.0F;
-    CHECK(gf::item(gf::sum(everywhere)) == 4099 * 4099);
+    CHECK(gf::item(gf::sum(everywhere)) == int64_t{4099} * 4099);
     CHECK(gf::item(gf::all(everywhere)));
 }
 

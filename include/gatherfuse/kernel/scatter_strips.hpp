@@ -188,8 +188,8 @@ GATHERFUSE_INLINE void update_runs_of_rows(const keyed_updates& rows) {
         const int64_t key = rows.keys[i];
         T* const place = reinterpret_cast<T*>(rows.out + key * rows.key_bytes);
         batch<T> held = load_at(place, row);
-        do held = combine_whole_batches<Reduction>(held, load_at(values + i * int64_t{Columns}, row));
-        while (++i < rows.count && rows.keys[i] == key);
+        do held = combine_whole_batches<Reduction>(held, load_at(values + i++ * int64_t{Columns}, row));
+        while (i < rows.count && rows.keys[i] == key);
         store_narrow(place, held, Columns);
     }
 }
