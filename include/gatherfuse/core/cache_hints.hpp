@@ -46,17 +46,16 @@ GATHERFUSE_INLINE void prefetch_row(const void* start, int64_t bytes) {
     if (bytes > int64_t{sizeof(double)}) prefetch_line(first + bytes - 1);
 }
 
-/// Asks for up to `Most` bytes, without a branch. If that is over two lines, there must be more than half as many.
+/// Asks for up to `Most` bytes, with no loop.
 template <int64_t Most>
 GATHERFUSE_INLINE void prefetch_tile(const void* start, int64_t bytes) {
-    using tuning::cache_line;
-    constexpr int64_t lines = ceil_div(Most, cache_line) + 1;
     const auto* first = static_cast<const char*>(start);
 #pragma GCC unroll 32
-    for (int64_t line = 0; line < lines; ++line) {
-        const int64_t from_end = bytes - 1 - (lines - 1 - line) * cache_line;
-        prefetch_line(first + (lines == 3 && line == 1 ? bytes / 2 : 2 * line < lines ? line * cache_line : from_end));
+    for (int64_t offset = 0; offset < Most; offset += tuning::cache_line) {
+        if (offset > 0 && offset >= bytes) break;
+        prefetch_line(first + offset);
     }
+    prefetch_line(first + bytes - 1);
 }
 
 inline constexpr int64_t stream_alignment = 16;

@@ -109,8 +109,7 @@ using fold_tile_loop = void (*)(const void* kernel, const fold_job& job, int64_t
 template <class Monoid, size_t V, class Kernel>
 inline constexpr loops_of_tiles<fold_tile_loop> fold_tiles{
     fold_tile<tile_kind::partial, Monoid, V, Kernel>, fold_tile<tile_kind::two_batches, Monoid, V, Kernel>,
-    fold_tile<tile_kind::four_batches, Monoid, V, Kernel>, fold_tile<tile_kind::eight_batches, Monoid, V, Kernel>,
-    fold_tile<tile_kind::full, Monoid, V, Kernel>};
+    fold_tile<tile_kind::more_batches, Monoid, V, Kernel>, fold_tile<tile_kind::full, Monoid, V, Kernel>};
 
 /// The typed parts of a fold. The functions are null if it has no fused loop.
 struct fold_functions {

@@ -225,13 +225,12 @@ template <class Kernel>
 
 using grouped_tile_loop = void (*)(const void* kernel, const update_list& list, const listed_tile& tile);
 
-/// Each loop costs compile time. An unsorted plan waits on memory, so there eight batches serve for a full tile too.
+/// Each loop costs compile time. An unsorted plan waits on memory, so there `more_batches` serves for a full tile too.
 template <list_kind List, class Kernel,
-          tile_kind Full = List == list_kind::plan ? tile_kind::eight_batches : tile_kind::full>
+          tile_kind Full = List == list_kind::plan ? tile_kind::more_batches : tile_kind::full>
 inline constexpr loops_of_tiles<grouped_tile_loop> grouped_tiles{
     scatter_grouped_tile<tile_kind::partial, List, Kernel>, scatter_grouped_tile<tile_kind::two_batches, List, Kernel>,
-    scatter_grouped_tile<tile_kind::four_batches, List, Kernel>,
-    scatter_grouped_tile<tile_kind::eight_batches, List, Kernel>, scatter_grouped_tile<Full, List, Kernel>};
+    scatter_grouped_tile<tile_kind::more_batches, List, Kernel>, scatter_grouped_tile<Full, List, Kernel>};
 
 /// Null where the entries are to be listed after all. Narrow tiles gain much from order only if they pick their rows.
 template <class Kernel>
@@ -241,7 +240,7 @@ inline constexpr loops_of_tiles<grouped_tile_loop> tiles_in_order = [] {
     if constexpr (contains<typename Kernel::source_type>(has::lookup))
         return grouped_tiles<list, Kernel>;
     else
-        return loops{nullptr, nullptr, nullptr, nullptr, scatter_grouped_tile<tile_kind::full, list, Kernel>};
+        return loops{nullptr, nullptr, nullptr, scatter_grouped_tile<tile_kind::full, list, Kernel>};
 }();
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

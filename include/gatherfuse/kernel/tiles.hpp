@@ -11,11 +11,14 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 inline constexpr int64_t most_batches = 8;
 
 /// Each kind of tile has a loop of its own. A `partial` one takes any part of one batch, and a `full` one takes
-/// `most_batches` whole. The others need more columns than half their batches hold. The later half moves back to end
-/// where the columns do, and so may overlap the earlier. A column that both hold comes out the same in each.
-enum class tile_kind : std::uint8_t { partial, two_batches, four_batches, eight_batches, full };
+/// `most_batches` whole. In the others the last batch moves back to end where the columns do, and so may overlap the
+/// one before. A column that both hold comes out the same in each.
+enum class tile_kind : std::uint8_t { partial, two_batches, more_batches, full };
 
-constexpr int64_t batches_of(tile_kind kind) { return std::min(most_batches, int64_t{1} << static_cast<int>(kind)); }
+/// At most.
+constexpr int64_t batches_of(tile_kind kind) {
+    return kind == tile_kind::partial ? 1 : kind == tile_kind::two_batches ? 2 : most_batches;
+}
 
 /// Batches do not overlap in a kernel with `traits` by which computing a column twice would be noticed, or be slow.
 constexpr bool may_overlap(unsigned traits) { return (traits & (has::observable | has::costly)) == 0; }
@@ -48,16 +51,18 @@ public:
             for (int64_t b = 0; b < batches; ++b) held_[b] = batch<T>(*start);
         } else {
 #pragma GCC unroll 8
-            for (int64_t b = 0; b < batches; ++b) held_[b] = load_at(out, position(b));
+            for (int64_t b = 0; b < batches; ++b) held_[b] = needs(b) ? load_at(out, position(b)) : held_[0];
         }
     }
 
     template <class Reader>
     GATHERFUSE_INLINE void combine(const Reader& row) {
-        if constexpr (overlaps && batches > 2) hide_value(columns_);
+        if constexpr (Kind == tile_kind::more_batches) hide_value(columns_);
 #pragma GCC unroll 8
-        for (int64_t b = 0; b < batches; ++b)
-            if (needs(b)) held_[b] = combine_whole_batches<Reduction>(held_[b], load_batch<T>(row, position(b)));
+        for (int64_t b = 0; b < batches; ++b) {
+            if (!needs(b)) break;
+            held_[b] = combine_whole_batches<Reduction>(held_[b], load_batch<T>(row, position(b)));
+        }
     }
 
     GATHERFUSE_INLINE void store(T* out) const {
@@ -65,23 +70,22 @@ public:
             columns_ == lanes ? held_[0].store_unaligned(out) : store_first(out, held_[0], columns_);
         } else {
 #pragma GCC unroll 8
-            for (int64_t b = 0; b < batches; ++b)
-                if (needs(b)) held_[b].store_unaligned(out + position(b));
+            for (int64_t b = 0; b < batches; ++b) {
+                if (!needs(b)) break;
+                held_[b].store_unaligned(out + position(b));
+            }
         }
     }
 
 private:
-    /// Two of eight batches may lie wholly in the overlap. A branch costs less than computing those.
-    [[nodiscard]] GATHERFUSE_INLINE bool needs([[maybe_unused]] int64_t b) const {
-        if constexpr (Kind == tile_kind::eight_batches) return b < 4 || b >= 6 || columns_ > 6 * lanes;
-        return true;
-    }
+    [[nodiscard]] GATHERFUSE_INLINE bool needs(int64_t b) const { return !overlaps || b < 3 || b * lanes < columns_; }
 
+    /// The batch that moves back is held second, so that all others have fixed positions.
     [[nodiscard]] GATHERFUSE_INLINE auto position([[maybe_unused]] int64_t b) const {
         if constexpr (Kind == tile_kind::partial)
             return partial_batch{0, columns_};
         else
-            return overlaps && b >= batches / 2 ? columns_ - (batches - b) * lanes : b * lanes;
+            return !overlaps || b == 0 ? b * lanes : b == 1 ? columns_ - lanes : (b - 1) * lanes;
     }
 
     int64_t columns_;

@@ -14,13 +14,13 @@ struct column_tile {
 
     /// For batches of that many `lanes`, and a kernel with those `traits`.
     column_tile(interval left, int64_t lanes, unsigned traits) : columns(left) {
-        if (left.size() < most_batches * lanes) {
-            const int64_t most_lanes = may_overlap(traits) ? 2 * left.size() - 1 : left.size();
-            kind = tile_kind::partial;
-            for (int64_t next = 2 * lanes; next <= most_lanes; next *= 2)
-                kind = static_cast<tile_kind>(static_cast<int>(kind) + 1);
-        }
-        columns.end = std::min(left.end, left.begin + batches_of(kind) * lanes);
+        int64_t taken = std::min(left.size(), most_batches * lanes);
+        if (taken > lanes && !may_overlap(traits)) taken -= taken % lanes;
+        if (taken <= 2 * lanes)
+            kind = taken <= lanes ? tile_kind::partial : tile_kind::two_batches;
+        else if (taken < most_batches * lanes)
+            kind = tile_kind::more_batches;
+        columns.end = left.begin + taken;
     }
 
     template <class Loop>
