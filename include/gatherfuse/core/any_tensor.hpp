@@ -15,10 +15,10 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 using any_extents = extents<max_rank>;
 
 // Overloads for all `max_rank` dimensions are kept out of line. Each caller would get its own unrolled copy.
-[[GATHERFUSE_APART]] inline any_extents row_major_strides(const any_extents& shape) {
+[[GATHERFUSE_LEAN]] inline any_extents row_major_strides(const any_extents& shape) {
     return row_major_strides<max_rank>(shape);
 }
-[[GATHERFUSE_APART]] inline any_extents unravel(int64_t flat, const any_extents& shape) {
+[[GATHERFUSE_LEAN]] inline any_extents unravel(int64_t flat, const any_extents& shape) {
     return unravel<max_rank>(flat, shape);
 }
 
@@ -49,17 +49,17 @@ struct any_tensor {
     any_extents shape{};
     any_extents strides{};
 
-    [[nodiscard, GATHERFUSE_APART]] int64_t size() const { return size_of(shape); }
+    [[nodiscard, GATHERFUSE_LEAN]] int64_t size() const { return size_of(shape); }
 
-    [[nodiscard, GATHERFUSE_APART]] byte_range memory() const {
+    [[nodiscard, GATHERFUSE_LEAN]] byte_range memory() const {
         return data == nullptr ? byte_range{}
                                : bytes_spanned(data, static_cast<std::uintptr_t>(element_size), shape, strides);
     }
 
     /// Whether the elements are evenly spaced in row-major order, with no gaps.
-    [[nodiscard, GATHERFUSE_APART]] bool is_row_major() const { return has_strides(row_major_strides(shape)); }
+    [[nodiscard, GATHERFUSE_LEAN]] bool is_row_major() const { return has_strides(row_major_strides(shape)); }
 
-    [[nodiscard, GATHERFUSE_APART]] bool has_strides(const any_extents& other) const {
+    [[nodiscard, GATHERFUSE_LEAN]] bool has_strides(const any_extents& other) const {
         for (size_t d = 0; d != max_rank; ++d)
             if (shape[d] > 1 && strides[d] != other[d]) return false;
         return true;
@@ -90,8 +90,8 @@ template <class T, size_t N>
 }
 
 /// Elements with no gaps between them.
-[[GATHERFUSE_APART]] inline any_tensor packed(void* data, int64_t element_size, const any_extents& shape,
-                                              bool by_columns) {
+[[GATHERFUSE_LEAN]] inline any_tensor packed(void* data, int64_t element_size, const any_extents& shape,
+                                             bool by_columns) {
     any_tensor tensor{static_cast<std::byte*>(data), element_size, shape, {}};
     int64_t stride = 1;
     for (size_t i = 0; i != max_rank; ++i) {
@@ -156,6 +156,6 @@ inline any_box whole(const extents<V>& loops) {
     return all;
 }
 
-[[GATHERFUSE_APART]] inline any_box whole(const any_extents& loops) { return whole<max_rank>(loops); }
+[[GATHERFUSE_LEAN]] inline any_box whole(const any_extents& loops) { return whole<max_rank>(loops); }
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

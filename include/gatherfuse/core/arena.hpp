@@ -22,11 +22,11 @@ public:
     arena(void* room, std::size_t bytes) : next_(room), left_(bytes), block_bytes_(bytes) {}
     arena(const arena&) = delete;
     arena& operator=(const arena&) = delete;
-    [[GATHERFUSE_APART]] ~arena() {
+    [[GATHERFUSE_LEAN]] ~arena() {
         while (newest_ != nullptr) ::operator delete(std::exchange(newest_, newest_->earlier));
     }
 
-    [[nodiscard, GATHERFUSE_APART]] void* allocate(std::size_t bytes, std::size_t alignment) {
+    [[nodiscard, GATHERFUSE_LEAN]] void* allocate(std::size_t bytes, std::size_t alignment) {
         while (next_ == nullptr || std::align(alignment, bytes, next_, left_) == nullptr) add_block(bytes + alignment);
         left_ -= bytes;
         return std::exchange(next_, static_cast<std::byte*>(next_) + bytes);

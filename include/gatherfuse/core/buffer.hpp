@@ -15,7 +15,7 @@
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// Huge pages spare large fresh storage most of its page faults and TLB misses. Only advice: it may be refused.
-[[GATHERFUSE_APART]] inline void advise_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] size_t bytes) {
+[[GATHERFUSE_LEAN]] inline void advise_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] size_t bytes) {
 #ifdef MADV_HUGEPAGE
     constexpr size_t huge_page = size_t{1} << 21U;
     if (bytes >= 2 * huge_page && std::align(huge_page, huge_page, start, bytes) != nullptr)
@@ -25,7 +25,7 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// The bytes of `count` elements.
 /// @throws std::bad_alloc if no object can be that large.
-[[GATHERFUSE_APART]] inline size_t allocation_bytes(int64_t count, size_t element_size) {
+[[GATHERFUSE_LEAN]] inline size_t allocation_bytes(int64_t count, size_t element_size) {
     std::ptrdiff_t bytes = 0;
     if (count < 0 || __builtin_mul_overflow(count, element_size, &bytes)) raise_error(std::bad_alloc());
     return static_cast<size_t>(bytes);
@@ -46,7 +46,7 @@ public:
     }
     ~buffer() { ::operator delete(block_); }
 
-    [[GATHERFUSE_APART]] buffer(int64_t count, size_t element_size, pages size = pages::huge) {
+    [[GATHERFUSE_LEAN]] buffer(int64_t count, size_t element_size, pages size = pages::huge) {
         constexpr size_t line = tuning::cache_line;
         const size_t bytes = allocation_bytes(count, element_size);
         // Small ones stay exact, so that scratch never outgrows a small index by its padding.

@@ -92,7 +92,7 @@ GATHERFUSE_INLINE void stream(T* destination, const batch<T>& values) {
 
 /// `memcpy` between tensors. That of glibc 2.36, on Zen 3, is ten times slower if the destination lies just a little
 /// further into its page than the source does, as the second of two like allocations often will.
-[[GATHERFUSE_APART]] inline void copy_bytes(std::byte* to, const std::byte* from, int64_t bytes) {
+[[GATHERFUSE_LEAN]] inline void copy_bytes(std::byte* to, const std::byte* from, int64_t bytes) {
     constexpr int64_t piece = 32;
     constexpr std::uintptr_t page = 4096;
     const std::uintptr_t lead = (reinterpret_cast<std::uintptr_t>(to) - reinterpret_cast<std::uintptr_t>(from)) % page;
@@ -103,7 +103,7 @@ GATHERFUSE_INLINE void stream(T* destination, const batch<T>& values) {
 }
 
 /// `memcpy`, past the cache.
-[[GATHERFUSE_APART]] inline void stream_bytes(std::byte* to, const std::byte* from, int64_t bytes) {
+[[GATHERFUSE_LEAN]] inline void stream_bytes(std::byte* to, const std::byte* from, int64_t bytes) {
     int64_t done = 0;
 #ifdef __SSE2__
     done = std::min(bytes, static_cast<int64_t>(-reinterpret_cast<std::uintptr_t>(to) % stream_alignment));

@@ -24,7 +24,7 @@ struct narrow_fold {
 
 /// For rows of 2 to `narrow_lanes` adjacent results: one batch each.
 template <class Reducer, size_t V, class Kernel>
-[[GATHERFUSE_TILE]] void fold_narrow_rows(const void* erased, const any_target& destination, const any_box& erased_part,
+[[GATHERFUSE_LEAN]] void fold_narrow_rows(const void* erased, const any_target& destination, const any_box& erased_part,
                                           int64_t terms) {
     using T = value_t<Kernel>;
     Kernel kernel = *static_cast<const Kernel*>(erased);
@@ -54,7 +54,7 @@ GATHERFUSE_INLINE value_t<Reader> total_in_order(const Reader& row, int64_t term
 
 /// For terms that are too few to pay for combining the lanes of a batch, or that are looked up one by one anyway.
 template <class Reducer, size_t V, class Kernel>
-[[GATHERFUSE_TILE]] void fold_few_terms(const void* erased, const any_target& destination, const any_box& erased_part,
+[[GATHERFUSE_LEAN]] void fold_few_terms(const void* erased, const any_target& destination, const any_box& erased_part,
                                         int64_t terms) {
     Kernel kernel = *static_cast<const Kernel*>(erased);
     target<value_t<Reducer>, V> out(destination);

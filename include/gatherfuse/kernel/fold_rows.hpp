@@ -74,7 +74,7 @@ template <class Monoid, size_t V, class Kernel>
 
 /// One tile of a fold across, which takes at most `tuning::terms_per_lane` terms for each row.
 template <tile_kind Kind, class Monoid, size_t V, class Kernel>
-[[GATHERFUSE_TILE]] void fold_tile(const void* erased, const fold_job& job, int64_t columns, void* totals) {
+[[GATHERFUSE_LEAN]] void fold_tile(const void* erased, const fold_job& job, int64_t columns, void* totals) {
     using tile = held_tile<Kind, Monoid, value_t<Kernel>>;
     auto kernel = *static_cast<const Kernel*>(erased);
     const interval terms = job.terms;

@@ -177,6 +177,29 @@ template <class Monoid, class T>
                     static_cast<const T*>(operands[1]));
 }
 
+template <class Reducer>
+[[GATHERFUSE_APART]] void start_states(void* states, int64_t count) {
+    for_each_independent({0, count}, [&](int64_t i) GATHERFUSE_INLINE_LAMBDA {
+        static_cast<typename Reducer::state*>(states)[i] = Reducer::start();
+    });
+}
+
+template <class Reducer>
+[[GATHERFUSE_LEAN]] void merge_each_state(void* states, const void* later, int64_t count) {
+    auto* const earlier = static_cast<typename Reducer::state*>(states);
+    for_each_scalar({0, count}, [&](int64_t i) GATHERFUSE_INLINE_LAMBDA {
+        earlier[i] = Reducer::merge(earlier[i], static_cast<const typename Reducer::state*>(later)[i]);
+    });
+}
+
+template <class Reducer>
+[[GATHERFUSE_APART]] void finish_states(const void* states, int64_t count, int64_t terms, void* out) {
+    for_each_independent({0, count}, [&](int64_t i) GATHERFUSE_INLINE_LAMBDA {
+        static_cast<value_t<Reducer>*>(out)[i] =
+            Reducer::finish(static_cast<const typename Reducer::state*>(states)[i], terms);
+    });
+}
+
 struct reducer_functions {
     int64_t state_size;
     int64_t input_size;
@@ -202,21 +225,9 @@ constexpr reducer_functions make_reducer_functions() {
     functions.input_size = sizeof(T);
     functions.simd_width = width<T>;
     functions.positional = requires { typename Reducer::extreme; };
-    functions.start = [](void* states, int64_t count) {
-        for_each_independent(
-            {0, count}, [&](int64_t i) GATHERFUSE_INLINE_LAMBDA { static_cast<State*>(states)[i] = Reducer::start(); });
-    };
-    functions.merge = [](void* states, const void* later, int64_t count) {
-        auto* const earlier = static_cast<State*>(states);
-        for_each_scalar({0, count}, [&](int64_t i) {
-            earlier[i] = Reducer::merge(earlier[i], static_cast<const State*>(later)[i]);
-        });
-    };
-    functions.finish = [](const void* states, int64_t count, int64_t terms, void* out) {
-        for_each_independent({0, count}, [&](int64_t i) GATHERFUSE_INLINE_LAMBDA {
-            static_cast<value_t<Reducer>*>(out)[i] = Reducer::finish(static_cast<const State*>(states)[i], terms);
-        });
-    };
+    functions.start = start_states<typename Reducer::before_finish>;
+    functions.merge = merge_each_state<typename Reducer::before_finish>;
+    functions.finish = finish_states<Reducer>;
     functions.along = reduce_along<typename Reducer::before_finish>;
     return functions;
 }

@@ -130,7 +130,7 @@ enum class list_kind : std::uint8_t {
 /// of their own, which step through the indices. Those also take it that their gathers share one index, and
 /// that the indices have been prefetched.
 template <tile_kind Kind, list_kind List, class Kernel>
-[[GATHERFUSE_TILE]] void scatter_grouped_tile(const void* erased, const update_list& list, const listed_tile& given) {
+[[GATHERFUSE_LEAN]] void scatter_grouped_tile(const void* erased, const update_list& list, const listed_tile& given) {
     using T = value_t<Kernel>;
     constexpr size_t V = Kernel::counters;
     auto source = static_cast<const Kernel*>(erased)->source;

@@ -282,7 +282,7 @@ template <size_t Columns, class T, class Reduction>
 }
 
 template <class T, class Reduction>
-void update_rows_by_keys(const void* reduction, const keyed_updates& rows) {
+[[GATHERFUSE_LEAN]] void update_rows_by_keys(const void* reduction, const keyed_updates& rows) {
     if (rows.columns == 1) return update_by_keys<1, T, Reduction>(reduction, rows);
     if (rows.step != 1) return update_by_keys<spaced_columns, T, Reduction>(reduction, rows);
     if (rows.columns == 2) return update_by_keys<2, T, Reduction>(reduction, rows);
@@ -331,7 +331,7 @@ template <size_t Columns, class T, class Reduction>
 }
 
 template <class T, class Reduction>
-void update_rows_by_runs(const void* reduction, const run_updates& rows) {
+[[GATHERFUSE_LEAN]] void update_rows_by_runs(const void* reduction, const run_updates& rows) {
     if (rows.columns == 1) return update_by_runs<1, T, Reduction>(reduction, rows);
     if (rows.step == 1 && rows.columns == 2) return update_by_runs<2, T, Reduction>(reduction, rows);
     if (rows.step == 1 && rows.columns == 3) return update_by_runs<3, T, Reduction>(reduction, rows);
@@ -353,27 +353,33 @@ struct monoid_functions {
 };
 
 template <class T, class Reduction>
-inline constexpr monoid_functions monoid_functions_for{
-    [](void* out, int64_t step, int64_t count) {
-        if (step == 1)
-            return for_each_independent({0, count}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
-                static_cast<T*>(out)[j] = Reduction::template identity<T>;
+[[GATHERFUSE_APART]] void clear_places(void* out, int64_t step, int64_t count) {
+    if (step == 1)
+        return for_each_independent({0, count}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
+            static_cast<T*>(out)[j] = Reduction::template identity<T>;
+        });
+    for (int64_t j = 0; j < count; ++j, keep_scalar()) static_cast<T*>(out)[j * step] = Reduction::template identity<T>;
+}
+
+template <class T, class Reduction>
+[[GATHERFUSE_LEAN]] void forget_places(const keyed_updates& given) {
+    const keyed_updates rows = given;
+    for (int64_t i = 0; i < rows.count; ++i)
+        if (const int64_t key = rows.keys[i * rows.key_step]; key >= 0)
+            for_each_scalar({0, rows.columns}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
+                reinterpret_cast<T*>(rows.out + i * rows.out_step + key * rows.key_bytes)[j * rows.step] =
+                    Reduction::template identity<T>;
             });
-        for (int64_t j = 0; j < count; ++j, keep_scalar())
-            static_cast<T*>(out)[j * step] = Reduction::template identity<T>;
-    },
-    [](const keyed_updates& given) {
-        const keyed_updates rows = given;
-        for (int64_t i = 0; i < rows.count; ++i)
-            if (const int64_t key = rows.keys[i * rows.key_step]; key >= 0)
-                for_each_scalar({0, rows.columns}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
-                    reinterpret_cast<T*>(rows.out + i * rows.out_step + key * rows.key_bytes)[j * rows.step] =
-                        Reduction::template identity<T>;
-                });
-    },
-    [](void* out, int64_t step, const void* values, int64_t count) {
-        combine_rows(Reduction{}, static_cast<T*>(out), step, static_cast<const T*>(values), 1, count);
-    },
+}
+
+template <class T, class Reduction>
+[[GATHERFUSE_LEAN]] void merge_into_places(void* out, int64_t step, const void* values, int64_t count) {
+    combine_rows(Reduction{}, static_cast<T*>(out), step, static_cast<const T*>(values), 1, count);
+}
+
+template <class T, class Reduction>
+inline constexpr monoid_functions monoid_functions_for{
+    clear_places<T, Reduction>, forget_places<T, Reduction>, merge_into_places<T, Reduction>,
     &Reduction::template identity<T>, std::derived_from<Reduction, builtin_reduction>};
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -132,7 +132,7 @@ template <size_t V, class Kernel>
 /// For a loop along one counter, whose elements have gaps between them, as the members of structs and the components of
 /// vectors do. Strips would pass over the same cache lines once for each operand.
 template <size_t Along, size_t V, class Kernel>
-[[GATHERFUSE_TILE]] void store_spaced_line(const void* erased, const any_target& destination, const any_box& part,
+[[GATHERFUSE_LEAN]] void store_spaced_line(const void* erased, const any_target& destination, const any_box& part,
                                            const store_mode& /*how*/) {
     const interval run = part[Along];
     auto line = read<Along>(*static_cast<const Kernel*>(erased), point<V>{}, run);

@@ -152,7 +152,7 @@ GATHERFUSE_INLINE batch<value_t<Kernel>> load_narrow_row(const Kernel& kernel, c
 using fit_test = bool (*)(const void* kernel);
 
 template <size_t Inner, variable_set Varying, class Kernel>
-bool fits_rows(const void* kernel) {
+[[GATHERFUSE_COLD]] bool fits_rows(const void* kernel) {
     return is_dense<Inner, Varying>(*static_cast<const Kernel*>(kernel));
 }
 

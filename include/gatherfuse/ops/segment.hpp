@@ -11,8 +11,8 @@ namespace detail {
 
 /// The shape of `source` with one slice for each group.
 template <size_t N>
-[[GATHERFUSE_APART]] extents<N> shape_of_groups(const char* name, extents<N> source, size_t dim, extents<1> index,
-                                                int64_t groups) {
+[[GATHERFUSE_LEAN]] extents<N> shape_of_groups(const char* name, extents<N> source, size_t dim, extents<1> index,
+                                               int64_t groups) {
     if (index[0] != source[dim])
         fail(name, "index ", index, " must have one entry for each of the ", source[dim], " positions along dimension ",
              dim, " of src ", source);

@@ -47,7 +47,7 @@ GATHERFUSE_INLINE bool comes_before(T left, T right_side) {
 /// A value that at least `kept` of a line reach, and usually few more: that many groups of its values each have one
 /// that does. A group that has a NaN is not counted.
 template <bool Largest, simd_element T>
-T value_reached_by(const T* line, int64_t length, int64_t kept) {
+[[GATHERFUSE_LEAN]] T value_reached_by(const T* line, int64_t length, int64_t kept) {
     using extreme = std::conditional_t<Largest, amax_reduction, amin_reduction>;
     const batch<T> nothing(extreme::template identity<T>);
     const int64_t groups = ceil_div(2 * kept, width<T>) * width<T>;
@@ -77,7 +77,8 @@ T value_reached_by(const T* line, int64_t length, int64_t kept) {
 /// no two are equal, and each round finds the least key after that of the round before.
 template <class T>
     requires(sizeof(T) < sizeof(uint64_t))
-void select_by_rounds(const T* line, int64_t length, int64_t kept, bool largest, int64_t* positions) {
+[[GATHERFUSE_APART]] void select_by_rounds(const T* line, int64_t length, int64_t kept, bool largest,
+                                           int64_t* positions) {
     constexpr int64_t longest = tuning::longest_line_for_rounds;
     std::array<uint64_t, longest> storage;
     uint64_t* const keys = storage.data();
@@ -98,7 +99,7 @@ void select_by_rounds(const T* line, int64_t length, int64_t kept, bool largest,
 
 /// Writes the positions of the first `kept` of a line. Most values are passed over a batch at a time.
 template <bool Largest, class T>
-void select_first(const T* line, int64_t length, int64_t step, int64_t kept, int64_t* positions) {
+[[GATHERFUSE_LEAN]] void select_first(const T* line, int64_t length, int64_t step, int64_t kept, int64_t* positions) {
     if constexpr (sizeof(T) < sizeof(uint64_t))
         if (step == 1 && length <= tuning::longest_line_for_rounds)
             return select_by_rounds(line, length, kept, Largest, positions);
@@ -152,7 +153,8 @@ template <class T>
 /// The first `kept` of each line of a row-major tensor in stable order, with NaN as the largest value. There are no
 /// values unless `WithValues`.
 template <bool WithValues = true, class T, size_t N>
-topk_result<T, N> sort_lines(const strided<const T, N>& source, size_t dim, int64_t kept, sort_order direction) {
+GATHERFUSE_ENTRANCE topk_result<T, N> sort_lines(const strided<const T, N>& source, size_t dim, int64_t kept,
+                                                 sort_order direction) {
     static_assert(
         is_ordered<T>,
         "gatherfuse: only real numbers have an order; sort by one member or by abs, and pick with the indices");

@@ -9,7 +9,7 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// Whether the first `count` indices are all below `size`, and all differ. Each marks a byte, and those are counted.
 template <class Index>
-[[GATHERFUSE_APART]] bool are_distinct(const std::byte* indices, int64_t count, int64_t size) {
+[[GATHERFUSE_LEAN]] bool are_distinct(const std::byte* indices, int64_t count, int64_t size) {
     const buffer storage(size + 1, 1);
     auto* const marks = storage.as<bool>();
     in_shares(size, [=](interval some) { std::fill_n(marks + some.begin, some.size(), false); });

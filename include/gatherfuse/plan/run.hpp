@@ -9,7 +9,7 @@
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// Points the leaves that read a temporary at its memory.
-[[GATHERFUSE_APART]] inline void resolve_leaves(span<const leaf_entry> leaves) {
+[[GATHERFUSE_LEAN]] inline void resolve_leaves(span<const leaf_entry> leaves) {
     for (const leaf_entry& leaf : leaves)
         if (const planned_value* value = leaf.origin.value;
             value != nullptr && value->where != planned_value::place::outside)

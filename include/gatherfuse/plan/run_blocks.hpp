@@ -204,7 +204,7 @@ private:
     }
 
     /// Runs the steps that are `late`, or the others, on one block.
-    [[GATHERFUSE_APART]] void run_steps(bool late, int64_t block, held_blocks held, const turn& mine) const {
+    [[GATHERFUSE_LEAN]] void run_steps(bool late, int64_t block, held_blocks held, const turn& mine) const {
         const interval rows = rows_of(block);
         for_each_kernel(late, held, [&](const step& next, const void* kernel, std::byte* out) {
             const loop& work = *next.work;
@@ -218,7 +218,7 @@ private:
     }
 
     /// Visits those steps, each with a kernel that reads the `held` blocks, and with where its row 0 would be written.
-    [[GATHERFUSE_APART]] void for_each_kernel(
+    [[GATHERFUSE_LEAN]] void for_each_kernel(
         bool late, held_blocks held, function_ref<void(const step&, const void* kernel, std::byte* out)> visit) const {
         std::array<std::pair<const planned_value*, std::byte*>, tuning::max_pass_loops> origins;
         auto* end = origins.data();

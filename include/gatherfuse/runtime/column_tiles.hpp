@@ -30,8 +30,8 @@ struct column_tile {
 };
 
 /// Visits each tile of some `columns`, with a version of `kernel` whose innermost counter starts at that tile.
-[[GATHERFUSE_APART]] inline void for_each_tile(const nest& shape, const void* kernel, interval columns, int64_t lanes,
-                                               function_ref<void(const void* kernel, const column_tile&)> visit) {
+[[GATHERFUSE_LEAN]] inline void for_each_tile(const nest& shape, const void* kernel, interval columns, int64_t lanes,
+                                              function_ref<void(const void* kernel, const column_tile&)> visit) {
     const auto take_tile = [&](const void* moved) GATHERFUSE_INLINE_LAMBDA {
         const column_tile tile(columns, lanes, shape.traits);
         visit(moved, tile);

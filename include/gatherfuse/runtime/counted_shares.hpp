@@ -12,7 +12,7 @@ constexpr int64_t capped_sum(int64_t a, int64_t b) { return a + std::min(b, INT6
 
 class counted_shares {
 public:
-    [[GATHERFUSE_APART]] counted_shares(int64_t items, function_ref<int64_t(interval items)> count)
+    [[GATHERFUSE_LEAN]] counted_shares(int64_t items, function_ref<int64_t(interval items)> count)
         : items_(items), tasks_(tasks_for(items)) {
         int64_t* const starts = starts_.data();
         parallel_for(tasks_,
@@ -22,7 +22,7 @@ public:
 
     [[nodiscard]] int64_t total() const { return starts_[static_cast<size_t>(tasks_)]; }
 
-    [[GATHERFUSE_APART]] void for_each(function_ref<void(interval items, interval places)> visit) const {
+    [[GATHERFUSE_LEAN]] void for_each(function_ref<void(interval items, interval places)> visit) const {
         const int64_t* const starts = starts_.data();
         parallel_for(tasks_, [&](int64_t task, int /*slot*/) {
             visit(share_of(items_, tasks_, task), {starts[task], starts[task + 1]});

@@ -121,7 +121,7 @@ inline void set_num_threads(int count) {
 namespace detail {
 
 /// The threads for that many tasks. Inside a parallel region the cores are taken already, even if it has one thread.
-[[GATHERFUSE_APART]] inline int threads_for(int64_t tasks) {
+[[GATHERFUSE_LEAN]] inline int threads_for(int64_t tasks) {
     if (tasks <= 1 || shared_detail::current_scope.in_task) return 1;
 #ifdef _OPENMP
     if (shared_detail::current_scope.executor == nullptr && omp_get_level() > 0) return 1;
@@ -187,7 +187,7 @@ private:
     }
 
     /// Tasks before a failed one still run, so the failure that is reported does not depend on timing.
-    [[GATHERFUSE_APART]] void attempt(int64_t task, int slot) noexcept {
+    [[GATHERFUSE_LEAN]] void attempt(int64_t task, int slot) noexcept {
         if (task > failed_task_.load(std::memory_order_relaxed)) return;
         if constexpr (!has_exceptions) bad_index_namer = namer_;
         GATHERFUSE_TRY { body_(task, slot); }
@@ -223,7 +223,7 @@ inline int team_for(int threads) {
 
 /// Runs each task, on no more threads than `threads_for` gave, and rethrows what the earliest failing one threw.
 /// Results repeat because tasks are cut by size alone, and all run the same machine code.
-[[GATHERFUSE_APART]] inline void parallel_for(int64_t tasks, int threads, task_body body) {
+[[GATHERFUSE_LEAN]] inline void parallel_for(int64_t tasks, int threads, task_body body) {
     threads = static_cast<int>(std::min<int64_t>(threads, tasks));
     if (threads <= 1) {
         for (int64_t task = 0; task < tasks; ++task) body(task, 0);
@@ -260,7 +260,7 @@ inline int team_for(int threads) {
 inline void parallel_for(int64_t tasks, task_body body) { parallel_for(tasks, threads_for(tasks), body); }
 
 /// Shares out that many items of plain work.
-[[GATHERFUSE_APART]] inline void in_shares(int64_t items, function_ref<void(interval)> visit) {
+[[GATHERFUSE_LEAN]] inline void in_shares(int64_t items, function_ref<void(interval)> visit) {
     const int64_t tasks = tasks_for(items);
     parallel_for(tasks, [&](int64_t task, int /*slot*/) { visit(share_of(items, tasks, task)); });
 }

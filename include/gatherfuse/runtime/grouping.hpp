@@ -16,7 +16,7 @@ struct groups {
     int64_t keys = 0;
 
     [[nodiscard]] int64_t entries() const { return offsets[keys]; }
-    [[nodiscard, GATHERFUSE_APART]] int64_t key_at(int64_t position) const {
+    [[nodiscard, GATHERFUSE_LEAN]] int64_t key_at(int64_t position) const {
         return std::upper_bound(offsets, offsets + keys + 1, position) - offsets - 1;
     }
 };
@@ -34,8 +34,8 @@ inline void offsets_of_sorted(const int64_t* keys, int64_t entries, int64_t size
 
 /// Groups `entries` keys below `size`, and leaves out the negative ones. It writes the `size + 1` offsets, and the
 /// order to where `room_for(kept entries)` says.
-[[GATHERFUSE_APART]] inline void group_entries(const int64_t* keys, int64_t entries, int64_t size, int64_t* offsets,
-                                               function_ref<int64_t*(int64_t)> room_for) {
+[[GATHERFUSE_LEAN]] inline void group_entries(const int64_t* keys, int64_t entries, int64_t size, int64_t* offsets,
+                                              function_ref<int64_t*(int64_t)> room_for) {
     const partition_plan plan(entries, size, 0, std::numeric_limits<int64_t>::max() / 2);
     const buffer scratch(plan.scratch_bytes(), 1);
     const int threads = threads_for((entries + size) / tuning::task_work);

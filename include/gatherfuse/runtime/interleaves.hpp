@@ -23,7 +23,7 @@ struct interleaving {
 };
 
 template <int Streams>
-[[GATHERFUSE_APART]] void interleave(std::byte* to, const std::byte* from, const interleaving& given) {
+[[GATHERFUSE_LEAN]] void interleave(std::byte* to, const std::byte* from, const interleaving& given) {
     const interleaving move = given;
     constexpr int64_t size = sizeof(word_register);
     // NOLINTBEGIN(*-avoid-c-arrays)
@@ -69,8 +69,8 @@ template <int Streams>
 }
 
 /// Makes a move inwards that has no list, if it joins or parts such streams.
-[[GATHERFUSE_APART]] inline bool moved_by_interleaving(const move_shape& given, int64_t element_size, std::byte* to,
-                                                       const std::byte* from) {
+[[GATHERFUSE_LEAN]] inline bool moved_by_interleaving(const move_shape& given, int64_t element_size, std::byte* to,
+                                                      const std::byte* from) {
     const move_dimension row = given.row;
     const int64_t run_bytes = given.run * element_size;
     const int64_t words = row.extent * run_bytes / word_bytes;

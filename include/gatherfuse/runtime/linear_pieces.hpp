@@ -39,8 +39,8 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// Points the leaves of a `copy` of a `narrowed` nest's kernel into the tensors that a `given` kernel of the `whole`
 /// reads.
-[[GATHERFUSE_APART]] inline void follow_leaves(const nest& narrowed, const kernel_copy& copy, const nest& whole,
-                                               const kernel_copy& given) {
+[[GATHERFUSE_LEAN]] inline void follow_leaves(const nest& narrowed, const kernel_copy& copy, const nest& whole,
+                                              const kernel_copy& given) {
     for (size_t i = 0; i < whole.leaves.size(); ++i) {
         const leaf_entry& leaf = narrowed.leaves[i];
         const int64_t steps = leaf.origin.offset - whole.leaves[i].origin.offset;
@@ -107,8 +107,8 @@ public:
         }
     }
 
-    [[GATHERFUSE_APART]] void run_block(const void* kernel, std::byte* data, const any_box& part,
-                                        int64_t task) const override {
+    [[GATHERFUSE_LEAN]] void run_block(const void* kernel, std::byte* data, const any_box& part,
+                                       int64_t task) const override {
         if (pieces_.size() == 0) return Loop::run_block(kernel, data, part, task);
         for (const piece& next : pieces_) {
             any_box own = part;

@@ -51,8 +51,8 @@ public:
         return {"scatter, through strides", elements(), 0, out.strides[along_] == 1 ? simd_width_ : 1, 1, true};
     }
 
-    [[GATHERFUSE_APART]] void run_block(const void* kernel, std::byte* data, const any_box& part,
-                                        int64_t /*task*/) const override {
+    [[GATHERFUSE_LEAN]] void run_block(const void* kernel, std::byte* data, const any_box& part,
+                                       int64_t /*task*/) const override {
         evaluate_strips(*strips_, kernel, part, [&](const strip_evaluator& strips, const any_box& strip) {
             const int64_t length = strip[along_].size();
             move_shape rows;

@@ -21,7 +21,7 @@ public:
     explicit key_zones(int64_t keys) : keys_(keys), scale_((count << fraction_bits) / keys) {}
 
     /// Marks the zone of each of some keys. Negative ones are dropped.
-    [[GATHERFUSE_APART]] void mark(const int64_t* keys, int64_t size, std::uint8_t* marks) const {
+    [[GATHERFUSE_LEAN]] void mark(const int64_t* keys, int64_t size, std::uint8_t* marks) const {
         const int64_t scale = scale_;
         for (int64_t i = 0; i < size; ++i)
             if (keys[i] >= 0) marks[keys[i] * scale >> fraction_bits] = 1;

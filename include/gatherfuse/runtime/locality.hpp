@@ -9,8 +9,8 @@
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// Whether `count` positions, which step by `scale` bytes, reach further than `cached` bytes.
-[[GATHERFUSE_APART]] inline bool lie_far_apart(int64_t count, int64_t scale, int64_t cached,
-                                               function_ref<int64_t(int64_t)> position) {
+[[GATHERFUSE_LEAN]] inline bool lie_far_apart(int64_t count, int64_t scale, int64_t cached,
+                                              function_ref<int64_t(int64_t)> position) {
     int64_t lowest = position(0);
     int64_t highest = lowest;
     for (int64_t i = 1; i < tuning::sampled_positions; ++i) {

@@ -45,7 +45,7 @@ public:
     };
 
     /// Picks the two innermost loops, once every dimension is added.
-    [[GATHERFUSE_APART]] void settle(int64_t element_size, freedom allowed = freedom::none) {
+    [[GATHERFUSE_LEAN]] void settle(int64_t element_size, freedom allowed = freedom::none) {
         run = 1;
         repeats = false;
         if (const move_dimension& first = outer_[0]; count_ > 0 && first.buffered == element_size && first.list == 0) {

@@ -14,9 +14,8 @@
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// A run is moved as `Pieces` pieces of `Size` bytes, of which the last may overlap the one before; 0 means any number.
-/// It needs every register, and spills some if it is compiled as `GATHERFUSE_APART`.
 template <int64_t Size, int Pieces, bool Listed>
-[[gnu::noinline]] void move_runs(std::byte* to, const std::byte* from, const run_move& given) {
+[[GATHERFUSE_LEAN]] void move_runs(std::byte* to, const std::byte* from, const run_move& given) {
     const run_move move = given;
     const int64_t last = move.bytes - Size;
     const int64_t* position = move.list;
@@ -77,7 +76,7 @@ inline constexpr int64_t most_picked_bytes = 16;
 
 /// The commonest list: rows of one to four words, from a table that has no gaps, into adjacent places.
 template <int64_t Bytes>
-[[GATHERFUSE_APART]] void pick_words(std::byte* to, const std::byte* from, const run_move& move) {
+[[GATHERFUSE_LEAN]] void pick_words(std::byte* to, const std::byte* from, const run_move& move) {
     const int64_t* list = move.list;
     const int64_t lead = move.list_lead;
     int64_t left = move.count;
@@ -96,8 +95,8 @@ template <int64_t Bytes>
 
 /// For picked rows whose `columns` have gaps between them. Each position is looked up once for four columns.
 template <class Word>
-[[GATHERFUSE_APART]] void pick_spaced_words(std::byte* to, const std::byte* from, const run_move& given,
-                                            const move_dimension& columns) {
+[[GATHERFUSE_LEAN]] void pick_spaced_words(std::byte* to, const std::byte* from, const run_move& given,
+                                           const move_dimension& columns) {
     constexpr int64_t size = sizeof(Word);
     constexpr int64_t distance = tuning::element_prefetch_distance;
     const run_move move = given;
@@ -130,7 +129,7 @@ template <class Word>
 
 /// Fills each run with one element, `Size` bytes at a time. It may write that much past a run's end.
 template <class Word, int64_t Size>
-[[GATHERFUSE_APART]] void repeat_words(std::byte* to, const std::byte* from, const run_move& given) {
+[[GATHERFUSE_LEAN]] void repeat_words(std::byte* to, const std::byte* from, const run_move& given) {
     using words [[gnu::vector_size(Size)]] = Word;
     const run_move move = given;
     const auto fill_run = [&](int64_t bytes) GATHERFUSE_INLINE_LAMBDA {
@@ -155,7 +154,7 @@ template <class Word, int64_t Size>
 inline constexpr int64_t repeat_overrun = 64;
 
 template <bool Listed>
-[[GATHERFUSE_APART]] run_mover mover_for(const run_move& move) {
+[[GATHERFUSE_LEAN]] run_mover mover_for(const run_move& move) {
     const int64_t bytes = move.bytes;
     if constexpr (Listed)
         if (move.to_step == bytes && move.from_step == 0 && move.list_step == 1 && move.scale == bytes &&
@@ -211,8 +210,8 @@ private:
 };
 
 /// Makes a move by tiles, if it is a transposition. It goes `inwards`, to the buffer, or else outwards.
-[[GATHERFUSE_APART]] inline bool moved_by_tiles(const move_shape& given, int64_t element_size, std::byte* to,
-                                                const std::byte* from, bool inwards) {
+[[GATHERFUSE_LEAN]] inline bool moved_by_tiles(const move_shape& given, int64_t element_size, std::byte* to,
+                                               const std::byte* from, bool inwards) {
     if (given.run != 1 || given.repeats || (element_size != 4 && element_size != 8) ||
         given.row.extent < transposed_lines ||
         (given.row.buffered == element_size) == (given.row.spread == element_size))
@@ -235,8 +234,8 @@ private:
 }
 
 /// Makes a move `inwards`, to the buffer, or else outwards. Only one inwards may have positions or repeat.
-[[GATHERFUSE_APART]] inline void make_move(const move_shape& shape, int64_t element_size, std::byte* to,
-                                           const std::byte* from, bool inwards, const position_list& list) {
+[[GATHERFUSE_LEAN]] inline void make_move(const move_shape& shape, int64_t element_size, std::byte* to,
+                                          const std::byte* from, bool inwards, const position_list& list) {
     const int64_t rows = shape.rows();
 #ifdef __AVX2__
     if (rows > 1 && inwards && list.positions == nullptr && moved_by_interleaving(shape, element_size, to, from))

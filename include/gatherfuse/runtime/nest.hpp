@@ -9,7 +9,7 @@
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
 template <class Test>
-bool any_leaf(span<const leaf_entry> leaves, const Test& test) {
+[[GATHERFUSE_COLD, GATHERFUSE_FLAT]] bool any_leaf(span<const leaf_entry> leaves, const Test& test) {
     for (const leaf_entry& leaf : leaves)
         if (test(leaf)) return true;
     return false;
@@ -30,7 +30,7 @@ struct nest {
     size_t key_nodes = 0;
 
     [[nodiscard]] size_t inner() const { return counters - 1; }
-    [[nodiscard, GATHERFUSE_APART]] int64_t points() const { return size_of(loops); }
+    [[nodiscard, GATHERFUSE_LEAN]] int64_t points() const { return size_of(loops); }
     /// Roughly how many plain elements' worth of work one point is.
     [[nodiscard]] int64_t work() const { return (traits & has::costly) != 0 ? tuning::costly_work : 1; }
     [[nodiscard]] int threads(int64_t tasks) const { return (traits & has::opaque) != 0 ? 1 : threads_for(tasks); }
@@ -41,7 +41,7 @@ struct nest {
     }
 
     /// The outermost counter that has more than one value.
-    [[nodiscard, GATHERFUSE_APART]] size_t lead() const {
+    [[nodiscard, GATHERFUSE_LEAN]] size_t lead() const {
         size_t v = 0;
         while (v < inner() && loops[v] == 1) ++v;
         return v;
@@ -158,8 +158,8 @@ inline void point_leaf(const leaf_entry& leaf, const std::byte* address) {
 class kernel_copy {
 public:
     /// Calls `use` with a copy on the stack. `kernel` is the nest's own, or another copy.
-    [[GATHERFUSE_APART]] static void with(const nest& original, const void* kernel,
-                                          function_ref<void(const kernel_copy&)> use) {
+    [[GATHERFUSE_LEAN]] static void with(const nest& original, const void* kernel,
+                                         function_ref<void(const kernel_copy&)> use) {
         auto* bytes =
             static_cast<std::byte*>(__builtin_alloca_with_align(original.kernel.size(), 8 * tuning::cache_line));
         std::memcpy(bytes, kernel, original.kernel.size());
@@ -212,7 +212,7 @@ constexpr bool is_small(int64_t points, int64_t work) {
 class tiling {
 public:
     /// `work` is that of one point; 0 asks for a single box. All but the last of a row have at least `least` points.
-    [[GATHERFUSE_APART]] tiling(const nest& shape, int64_t work, int64_t least = 1)
+    [[GATHERFUSE_LEAN]] tiling(const nest& shape, int64_t work, int64_t least = 1)
         : loops_(shape.loops), cut_(shape.inner()) {
         const int64_t size = shape.points();
         if (work == 0 || size <= least || is_small(size, work)) return;
@@ -242,7 +242,7 @@ public:
 
     [[nodiscard]] int64_t count() const { return count_; }
 
-    [[nodiscard, GATHERFUSE_APART]] any_box operator[](int64_t task) const {
+    [[nodiscard, GATHERFUSE_LEAN]] any_box operator[](int64_t task) const {
         any_box part = whole(loops_);
         if (count_ == 1) return part;
         part[cut_] = piece_of(part[cut_], length_, task % pieces_);
@@ -267,7 +267,7 @@ inline void intersect(any_box& part, const any_box& other) {
 }
 
 /// The first point of a box.
-[[GATHERFUSE_APART]] inline any_extents first_point(const any_box& part) {
+[[GATHERFUSE_LEAN]] inline any_extents first_point(const any_box& part) {
     any_extents at{};
     for (size_t v = 0; v < max_rank; ++v) at[v] = part[v].begin;
     return at;
@@ -275,7 +275,7 @@ inline void intersect(any_box& part, const any_box& other) {
 
 /// Moves `at` to the next point of the first `counters` counters of `part`. False, and back at the first, after the
 /// last.
-[[GATHERFUSE_APART]] inline bool advance(any_extents& at, const any_box& part, size_t counters) {
+[[GATHERFUSE_LEAN]] inline bool advance(any_extents& at, const any_box& part, size_t counters) {
     for (size_t v = counters; v-- > 0;) {
         if (++at[v] < part[v].end) return true;
         at[v] = part[v].begin;
@@ -284,8 +284,8 @@ inline void intersect(any_box& part, const any_box& other) {
 }
 
 /// Calls `visit` with the few boxes that make up a range of the points of `loops`, in row-major order.
-[[GATHERFUSE_APART]] inline void for_each_box(const any_extents& loops, interval points,
-                                              function_ref<void(any_box)> visit) {
+[[GATHERFUSE_LEAN]] inline void for_each_box(const any_extents& loops, interval points,
+                                             function_ref<void(any_box)> visit) {
     const any_extents below = row_major_strides(loops);
     while (points.size() > 0) {
         any_box part = whole(loops);
@@ -302,7 +302,7 @@ inline void intersect(any_box& part, const any_box& other) {
     }
 }
 
-[[GATHERFUSE_APART]] inline int64_t offset_at(const any_extents& at, const any_extents& strides, size_t counters) {
+[[GATHERFUSE_LEAN]] inline int64_t offset_at(const any_extents& at, const any_extents& strides, size_t counters) {
     int64_t offset = 0;
     for (size_t v = 0; v < counters; ++v) offset += at[v] * strides[v];
     return offset;

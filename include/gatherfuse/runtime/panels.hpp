@@ -42,8 +42,8 @@ struct panel_plan {
 }
 
 /// Copies the columns of `part` from some `rows` of a table, to where those lie in its `panel`.
-[[GATHERFUSE_APART]] inline void pack_rows(const nest& shape, const leaf_entry& leaf, const any_box& part,
-                                           interval rows, std::byte* panel) {
+[[GATHERFUSE_LEAN]] inline void pack_rows(const nest& shape, const leaf_entry& leaf, const any_box& part, interval rows,
+                                          std::byte* panel) {
     const int64_t stride = leaf.strides[shape.counters] * leaf.element_size;
     const int64_t bytes = part[shape.inner()].size() * leaf.element_size;
     const std::byte* table = leaf.address();

@@ -31,7 +31,7 @@ struct partition_plan {
     using key_in_bucket = std::uint32_t;
 
     partition_plan() = default;
-    [[GATHERFUSE_APART]] partition_plan(int64_t entries, int64_t keys, int64_t carried_bytes, int64_t budget_bytes)
+    [[GATHERFUSE_LEAN]] partition_plan(int64_t entries, int64_t keys, int64_t carried_bytes, int64_t budget_bytes)
         : value_bytes(carried_bytes) {
         while (shift < 32 && keys > tuning::most_buckets << shift) ++shift;
         buckets = ceil_div(keys, int64_t{1} << shift);
@@ -97,11 +97,11 @@ public:
     [[nodiscard]] const partition_plan& plan() const { return plan_; }
     [[nodiscard]] int64_t chunks() const { return ceil_div(entries_.size(), plan_.chunk); }
 
-    [[GATHERFUSE_APART]] void sort(int threads, source read) const {
+    [[GATHERFUSE_LEAN]] void sort(int threads, source read) const {
         parallel_for(chunks(), threads, [&](int64_t chunk, int /*slot*/) { sort_chunk(chunk, read); });
     }
 
-    [[GATHERFUSE_APART]] void sort_chunk(int64_t chunk, source read) const {
+    [[GATHERFUSE_LEAN]] void sort_chunk(int64_t chunk, source read) const {
         const int64_t first = chunk * plan_.chunk;
         const interval mine = piece_of(entries_, plan_.chunk, chunk);
         key_in_bucket* const keys = keys_ + first;
@@ -168,8 +168,8 @@ public:
         std::copy_n(cursors, plan_.buckets, starts_of(chunk) + 1);
     }
 
-    [[GATHERFUSE_APART]] void for_each_segment(int64_t bucket, interval some_chunks,
-                                               function_ref<void(const segment&)> visit) const {
+    [[GATHERFUSE_LEAN]] void for_each_segment(int64_t bucket, interval some_chunks,
+                                              function_ref<void(const segment&)> visit) const {
         constexpr int64_t ahead = 2;
         for (int64_t chunk = some_chunks.begin, count = chunks(); chunk < some_chunks.end; ++chunk) {
             if (chunk + 2 * ahead < count) prefetch_line(starts_of(chunk + 2 * ahead) + bucket);

@@ -14,8 +14,8 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 class word_pattern {
 public:
     /// Makes a move inwards, if it has such a pattern.
-    [[GATHERFUSE_APART]] static bool moved(const move_shape& given, int64_t element_size, std::byte* to,
-                                           const std::byte* from, const position_list& list) {
+    [[GATHERFUSE_LEAN]] static bool moved(const move_shape& given, int64_t element_size, std::byte* to,
+                                          const std::byte* from, const position_list& list) {
         const move_dimension row = given.row;
         const int64_t run_bytes = given.run * element_size;
         if (given.repeats || row.list != 0 || row.extent < tuning::fewest_permuted_runs || run_bytes <= 0 ||
@@ -46,7 +46,7 @@ private:
     word_pattern() { sources_[0] = listed_[0] = 0; }
 
     /// Adds a dimension outside those so far.
-    [[GATHERFUSE_APART]] void repeat(const move_dimension& next) {
+    [[GATHERFUSE_LEAN]] void repeat(const move_dimension& next) {
         for_each_scalar({count_, count_ * next.extent}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
             sources_[j] = sources_[j - count_] + next.spread / word_bytes;
             listed_[j] = listed_[j - count_] + next.list;
@@ -55,7 +55,7 @@ private:
     }
 
     /// Takes as many tables at once as one register of the source fills. Gives whether it fills any.
-    bool settle(const move_dimension& row, const position_list& list) {
+    [[GATHERFUSE_LEAN]] bool settle(const move_dimension& row, const position_list& list) {
         int64_t highest = INT64_MIN;
         for_each_scalar({0, count_}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
             int64_t& source = sources_[j];

@@ -147,7 +147,7 @@ inline bool spreads_adjacent(const run_move& move, int64_t element_size) {
 
 /// Makes such a move. One register of elements fills several whole ones, so no store straddles two cache lines. It may
 /// write up to a register past the end.
-[[GATHERFUSE_APART]] inline void spread_adjacent(std::byte* to, const std::byte* from, const run_move& move) {
+[[GATHERFUSE_LEAN]] inline void spread_adjacent(std::byte* to, const std::byte* from, const run_move& move) {
     const auto element_words = static_cast<int>(move.from_step / 4);
     const auto run_words = static_cast<int>(move.bytes / 4);
     const int copies = run_words / element_words;
@@ -178,7 +178,7 @@ inline bool spreads_adjacent(const run_move& move, int64_t element_size) {
 }
 
 /// The same for elements of one or two bytes, which move only within half a register.
-[[GATHERFUSE_APART]] inline void spread_adjacent_bytes(std::byte* to, const std::byte* from, const run_move& move) {
+[[GATHERFUSE_LEAN]] inline void spread_adjacent_bytes(std::byte* to, const std::byte* from, const run_move& move) {
     constexpr int64_t size = sizeof(__m128i);
     const int64_t copies = move.bytes / move.from_step;
     alignas(size) std::array<std::uint8_t, size * size> sources;

@@ -45,8 +45,8 @@ public:
 
     [[nodiscard]] bool runs_in_blocks() const override { return terms_are_inner_; }
 
-    [[GATHERFUSE_APART]] void run_block(const void* kernel, std::byte* data, const any_box& part,
-                                        int64_t /*task*/) const override {
+    [[GATHERFUSE_LEAN]] void run_block(const void* kernel, std::byte* data, const any_box& part,
+                                       int64_t /*task*/) const override {
         if (is_narrow_) return fold_small_tables(kernel, {data, out.strides}, part);
         auto* const finished =
             static_cast<std::byte*>(__builtin_alloca(static_cast<size_t>(layout_.points(results()) * element_size)));
@@ -72,7 +72,7 @@ private:
         return part;
     }
 
-    [[nodiscard, GATHERFUSE_APART]] int64_t count_of(const any_box& part) const {
+    [[nodiscard, GATHERFUSE_LEAN]] int64_t count_of(const any_box& part) const {
         int64_t count = 1;
         for (size_t v = 0; v < shape.counters; ++v) count *= part[v].size();
         return count;
@@ -116,8 +116,8 @@ private:
     }
 
     /// Calls `visit` with the states, or else the totals, of each strip of the results in `part`, over these `terms`.
-    [[GATHERFUSE_APART]] void fold(const void* kernel, const any_box& part, interval terms, bool has_states,
-                                   state_visitor visit) const {
+    [[GATHERFUSE_LEAN]] void fold(const void* kernel, const any_box& part, interval terms, bool has_states,
+                                  state_visitor visit) const {
         constexpr size_t line_bits = 8 * tuning::cache_line;
         auto* const room = static_cast<std::byte*>(__builtin_alloca_with_align(
             static_cast<size_t>(has_states ? layout_.points(results()) * reducer_.state_size : 1), line_bits));
@@ -143,8 +143,8 @@ private:
         strip_evaluator::with(*strips_, kernel, [&](strip_evaluator& strips) { fold_with(&strips); });
     }
 
-    [[GATHERFUSE_APART]] void fold_fused(const void* kernel, const any_box& part, const any_box& strip, interval terms,
-                                         std::byte* states, std::byte* totals) const {
+    [[GATHERFUSE_LEAN]] void fold_fused(const void* kernel, const any_box& part, const any_box& strip, interval terms,
+                                        std::byte* states, std::byte* totals) const {
         const size_t outer = shape.inner() - 1;
         fold_job job{first_point(strip), strip[outer].size(),     strip[shape.inner()], {},     terms_,
                      part[outer].end,    part[shape.inner()].end, first_point(strip),   ahead_, rows_ahead_,
@@ -166,8 +166,8 @@ private:
         }
     }
 
-    [[GATHERFUSE_APART]] void fold_stored_rows(const void* kernel, const any_box& strip, interval terms,
-                                               std::byte* states, std::byte* totals) const {
+    [[GATHERFUSE_LEAN]] void fold_stored_rows(const void* kernel, const any_box& strip, interval terms,
+                                              std::byte* states, std::byte* totals) const {
         const leaf_entry leaf = kernel_copy(shape, kernel).own(shape.leaves[0]);
         const int64_t columns = strip[shape.inner()].size();
         const int64_t step = leaf.strides[shape.counters];
@@ -188,8 +188,8 @@ private:
 
     /// Across results, whole strips are combined in `totals`, in the input's own type, and reach the states only now
     /// and then.
-    [[GATHERFUSE_APART]] void fold_strips(strip_evaluator& strips, any_box strip, interval terms, std::byte* states,
-                                          std::byte* totals) const {
+    [[GATHERFUSE_LEAN]] void fold_strips(strip_evaluator& strips, any_box strip, interval terms, std::byte* states,
+                                         std::byte* totals) const {
         const int64_t columns = count_of(strip);
         const int64_t length = layout_.extents[shape.counters];
         const std::byte* so_far = totals;
@@ -228,8 +228,8 @@ private:
         }
     }
 
-    [[GATHERFUSE_APART]] void finish(strip_writer& writer, const any_box& strip, const std::byte* folded,
-                                     bool has_states, std::byte* scratch) const {
+    [[GATHERFUSE_LEAN]] void finish(strip_writer& writer, const any_box& strip, const std::byte* folded,
+                                    bool has_states, std::byte* scratch) const {
         std::byte* const place = writer.aim(strip);
         (has_states ? reducer_.finish : tables_.finish_totals)(folded, count_of(strip), terms_,
                                                                place != nullptr ? place : scratch);

@@ -49,7 +49,7 @@ public:
     }
 
     /// Saves some `bytes`, which follow on from those that `task` has saved so far, if any.
-    [[GATHERFUSE_APART]] void save(int64_t task, interval bytes) {
+    [[GATHERFUSE_LEAN]] void save(int64_t task, interval bytes) {
         std::byte* const to = copy_.as<std::byte>() + bytes.begin;
         // The copy is hardly ever read.
         if (bytes_ >= tuning::streaming_bytes()) {

@@ -44,7 +44,7 @@ struct entry_reader {
     }
 
 private:
-    [[GATHERFUSE_APART]] void read_wide(interval entries, bool with_records, partition::sink take) const {
+    [[GATHERFUSE_LEAN]] void read_wide(interval entries, bool with_records, partition::sink take) const {
         const auto give = [&](const strip_evaluator& strips, const any_box& strip) {
             if (!with_records) return take(strips.keys(), nullptr, strips.count());
             std::array<std::byte, tuning::listed_entries * tuning::largest_record_bytes> written;
@@ -61,7 +61,7 @@ private:
     }
 
     /// The offset in the destination for each key of a strip. That of a dropped key stays negative.
-    [[GATHERFUSE_APART]] void write_places(const int64_t* keys, const any_box& strip, int64_t* places) const {
+    [[GATHERFUSE_LEAN]] void write_places(const int64_t* keys, const any_box& strip, int64_t* places) const {
         move_shape move;
         shape_move(move, job.key_strips->layout, strip, job.key_counters(), job.out.strides.data(), 1, ~0U);
         const int64_t origin = offset_at(first_point(strip), job.out.strides, job.shape.counters);
@@ -101,8 +101,8 @@ private:
     bool is_paired_;
 };
 
-[[GATHERFUSE_APART]] inline void apply_bucket_in_order(const scatter_job& job, const list_applier& lists,
-                                                       const partition& parts, int64_t bucket, interval chunks) {
+[[GATHERFUSE_LEAN]] inline void apply_bucket_in_order(const scatter_job& job, const list_applier& lists,
+                                                      const partition& parts, int64_t bucket, interval chunks) {
     const int64_t lowest = parts.plan().first_key(bucket);
     const listed_values entries(job);
     entry_collector collected(job, lists);
@@ -113,8 +113,8 @@ private:
     collected.flush();
 }
 
-[[GATHERFUSE_APART]] inline void apply_sorted_bucket(const scatter_job& job, const list_applier& lists,
-                                                     const partition& parts, int64_t bucket, interval chunks) {
+[[GATHERFUSE_LEAN]] inline void apply_sorted_bucket(const scatter_job& job, const list_applier& lists,
+                                                    const partition& parts, int64_t bucket, interval chunks) {
     const listed_values entries(job);
     entry_sorter collected(job, lists, piece_of({0, job.keys}, parts.plan().keys_in_a_range(), bucket));
     parts.for_each_segment(bucket, chunks, [&](const partition::segment& next) {
@@ -124,8 +124,8 @@ private:
 }
 
 /// Applies the entries that some chunks have in one bucket.
-[[GATHERFUSE_APART]] inline void scatter_bucket(const scatter_job& job, const partition& parts, int64_t bucket,
-                                                interval chunks) {
+[[GATHERFUSE_LEAN]] inline void scatter_bucket(const scatter_job& job, const partition& parts, int64_t bucket,
+                                               interval chunks) {
     const int64_t lowest = parts.plan().first_key(bucket);
     if (job.wide)
         return list_applier::with(job, whole(job.shape.loops), [&](const list_applier& lists) {

@@ -9,7 +9,7 @@
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// Entry by entry, on this thread.
-[[GATHERFUSE_APART]] inline void forget_in_order(const scatter_job& job) {
+[[GATHERFUSE_LEAN]] inline void forget_in_order(const scatter_job& job) {
     any_box rows = whole(job.shape.loops);
     if (job.functions.moves_rows) rows[job.shape.inner()] = {0, 1};
     evaluate_strips(*job.key_strips, job.kernel, rows, [&](const strip_evaluator& strips, const any_box& strip) {
@@ -43,7 +43,7 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 }
 
 /// `marks` has a byte for each key, after one for those that were dropped.
-[[GATHERFUSE_APART]] inline void mark_keys(std::uint8_t* marks, const int64_t* keys, int64_t count, bool are_shared) {
+[[GATHERFUSE_LEAN]] inline void mark_keys(std::uint8_t* marks, const int64_t* keys, int64_t count, bool are_shared) {
     static_assert(dropped == -1);
     if (!are_shared) {
 #pragma GCC unroll 4

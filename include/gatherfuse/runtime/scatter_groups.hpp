@@ -22,7 +22,7 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 }
 
 /// Calls `visit` with the offset, in bytes, of each of an entry's rows in the destination.
-[[GATHERFUSE_APART]] inline void for_each_plane(const scatter_job& job, function_ref<void(int64_t)> visit) {
+[[GATHERFUSE_LEAN]] inline void for_each_plane(const scatter_job& job, function_ref<void(int64_t)> visit) {
     any_box planes = whole(job.shape.loops);
     for (size_t v = 0; v <= job.entry; ++v) planes[v] = {0, 1};
     any_extents at{};
@@ -75,7 +75,7 @@ private:
         std::byte* spill;
     };
 
-    [[nodiscard, GATHERFUSE_APART]] share share_for(int64_t task) const {
+    [[nodiscard, GATHERFUSE_LEAN]] share share_for(int64_t task) const {
         share mine{whole(job_.shape.loops), {}, {}, displaced(spills_, task * job_.entry_bytes())};
         const auto edge = [&](int64_t number, int64_t& position, int64_t& key) {
             position = share_of(grouped_.entries(), chosen_.shares, number).begin;
@@ -108,7 +108,7 @@ private:
         scatter_by_strips(job_, mine.part, {0, job_.keys}, false);
     }
 
-    [[GATHERFUSE_APART]] void apply_sorted(const share& mine) const {
+    [[GATHERFUSE_LEAN]] void apply_sorted(const share& mine) const {
         const any_extents at = first_point(mine.part);
         const void* const identity = job_.functions.monoid != nullptr ? job_.functions.monoid->identity : nullptr;
         if (begins_within_group(mine))
@@ -124,7 +124,7 @@ private:
                                             job_.key_stride, start_, excludes_self_ ? identity : nullptr});
     }
 
-    [[GATHERFUSE_APART]] void apply_lists(const share& mine, const list_applier& lists) const {
+    [[GATHERFUSE_LEAN]] void apply_lists(const share& mine, const list_applier& lists) const {
         std::array<update_run, tuning::listed_entries> runs;
         const int64_t* const offsets = grouped_.offsets;
         const interval positions = mine.positions;

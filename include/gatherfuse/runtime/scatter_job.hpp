@@ -60,7 +60,7 @@ struct scatter_setup {
     /// The elements that one key moves, in one row.
     [[nodiscard]] int64_t columns() const { return functions.moves_rows ? shape.loops[shape.inner()] : 1; }
     /// How many entries a partition sorts.
-    [[nodiscard, GATHERFUSE_APART]] int64_t entries() const {
+    [[nodiscard, GATHERFUSE_LEAN]] int64_t entries() const {
         return shape.points() / (wide ? entry_elements() : columns());
     }
     /// How many keys it sorts them by, and the bytes from the place of one to that of the next.
@@ -87,7 +87,7 @@ struct scatter_setup {
         for (size_t v = entry + 1; v < shape.inner(); ++v) count *= shape.loops[v];
         return count;
     }
-    [[nodiscard, GATHERFUSE_APART]] int64_t entry_elements() const { return inner_planes() * columns(); }
+    [[nodiscard, GATHERFUSE_LEAN]] int64_t entry_elements() const { return inner_planes() * columns(); }
     [[nodiscard]] int64_t entry_bytes() const { return entry_elements() * element_size; }
 };
 
@@ -98,14 +98,14 @@ struct scatter_job : scatter_setup {
 
     [[nodiscard]] int64_t step() const { return out.strides[shape.inner()]; }
     [[nodiscard]] int64_t key_bytes() const { return key_stride * element_size; }
-    [[nodiscard, GATHERFUSE_APART]] std::byte* place_of(const any_extents& at) const {
+    [[nodiscard, GATHERFUSE_LEAN]] std::byte* place_of(const any_extents& at) const {
         return displaced(out.data, offset_at(at, out.strides, shape.counters) * element_size);
     }
 };
 
 /// Copies to the front the updates whose keys are owned, without a branch. Gives how many there are.
 template <size_t Bytes>
-[[GATHERFUSE_APART]] int64_t pick_owned(const keyed_updates& given, int64_t* keys, std::byte* values) {
+[[GATHERFUSE_LEAN]] int64_t pick_owned(const keyed_updates& given, int64_t* keys, std::byte* values) {
     const keyed_updates all = given;
     const size_t bytes = Bytes != 0 ? Bytes : static_cast<size_t>(all.value_step);
     size_t count = 0;
@@ -151,8 +151,8 @@ inline void scatter_columns(const scatter_job& job, const strip_evaluator& strip
 }
 
 /// Applies the points of `part` whose keys are `owned`.
-[[GATHERFUSE_APART]] inline void scatter_by_strips(const scatter_job& job, const any_box& part, interval owned,
-                                                   bool may_be_shared) {
+[[GATHERFUSE_LEAN]] inline void scatter_by_strips(const scatter_job& job, const any_box& part, interval owned,
+                                                  bool may_be_shared) {
     const strip_layout& layout = job.pair_strips->layout;
     const dimension_set keyed = (*job.pair_strips)[job.pair_strips->keys].spans;
     const bool shares = owned.size() < job.keys;

@@ -13,8 +13,8 @@ class list_applier {
 public:
     /// Calls `use` with an applier for `part`, whose counters outside the entries' must each have one value whenever
     /// a list is applied, unless the job is one list.
-    [[GATHERFUSE_APART]] static void with(const scatter_job& job, const any_box& part,
-                                          function_ref<void(const list_applier&)> use) {
+    [[GATHERFUSE_LEAN]] static void with(const scatter_job& job, const any_box& part,
+                                         function_ref<void(const list_applier&)> use) {
         if (!job.fuses_lists)
             return strip_evaluator::with(*job.value_strips, job.kernel, [&](strip_evaluator& strips) {
                 use(list_applier(job, part, nullptr, &strips));
@@ -41,7 +41,7 @@ public:
     [[nodiscard]] std::byte* origin() const { return job_.place_of(first()); }
 
     /// Applies a list. If it `spills`, an entry's rows lie side by side at its place.
-    [[GATHERFUSE_APART]] void apply(update_list list, bool spills = false) const {
+    [[GATHERFUSE_LEAN]] void apply(update_list list, bool spills = false) const {
         if (spills) list.step = 1;
         if (strips_ != nullptr) return for_each_plane(list, spills, [&] { apply_by_strips(list); });
         if (list.is_unsorted && job_.functions.listed != nullptr && !job_.fuses_planes)
@@ -59,7 +59,7 @@ private:
                          job.functions.fits_in_order(kernel->kernel())) {}
 
     /// Aims the list at each of an entry's rows in turn, so that those are applied while what they share is cached.
-    [[GATHERFUSE_APART]] void for_each_plane(update_list& list, bool spills, function_ref<void()> visit) const {
+    [[GATHERFUSE_LEAN]] void for_each_plane(update_list& list, bool spills, function_ref<void()> visit) const {
         const size_t inner = job_.shape.inner();
         const int64_t start = offset_at(list.origin, job_.out.strides, inner);
         any_box planes = part_;
@@ -75,16 +75,18 @@ private:
         } while (advance(list.origin, planes, inner));
     }
 
+    [[GATHERFUSE_APART]] static void count_from(int64_t first, int64_t* out, int64_t count) {
+        for_each_independent({0, count}, [&](int64_t i) GATHERFUSE_INLINE_LAMBDA { out[i] = first + i; });
+    }
+
     /// Takes a few runs at a time, so that each tile finds the lines that it shares with the one before still cached.
-    [[GATHERFUSE_APART]] void apply_by_tiles(update_list list, bool spills) const {
+    [[GATHERFUSE_LEAN]] void apply_by_tiles(update_list list, bool spills) const {
         const scatter_functions& functions = job_.functions;
         std::array<int64_t, tuning::listed_entries + 2 * tuning::grouped_lead * tuning::element_prefetch_distance>
             counted;
         const auto list_entries = [&] {
             if (list.entries != nullptr) return;
-            for_each_independent({0, list.count + 2 * list.distance},
-                                 [&, first = list.origin[job_.entry]](int64_t i)
-                                     GATHERFUSE_INLINE_LAMBDA { counted[static_cast<size_t>(i)] = first + i; });
+            count_from(list.origin[job_.entry], counted.data(), list.count + 2 * list.distance);
             list.entries = counted.data();
         };
         const bool in_order = list.entries == nullptr && fits_in_order_;
@@ -140,7 +142,7 @@ private:
                                         prefetched_until});
     }
 
-    [[GATHERFUSE_APART]] void apply_by_strips(const update_list& list) const {
+    [[GATHERFUSE_LEAN]] void apply_by_strips(const update_list& list) const {
         const strip_layout& layout = job_.value_strips->layout;
         const size_t inner = job_.shape.inner();
         const int64_t width = job_.functions.moves_rows ? layout.extents[inner] : 1;
@@ -225,7 +227,7 @@ public:
         }
     }
 
-    [[GATHERFUSE_APART]] void flush() {
+    [[GATHERFUSE_LEAN]] void flush() {
         list_.count = list_.listed = list_.run_count = static_cast<int64_t>(std::exchange(count_, 0));
         if (list_.count == 0) return;
         update_list list = list_;
@@ -271,8 +273,8 @@ private:
 };
 
 /// Visits the strips of a wide scatter's keys in `part`: one key for each entry of each plane.
-[[GATHERFUSE_APART]] inline void read_listed_keys(const scatter_job& job, any_box part,
-                                                  function_ref<void(const strip_evaluator&, const any_box&)> visit) {
+[[GATHERFUSE_LEAN]] inline void read_listed_keys(const scatter_job& job, any_box part,
+                                                 function_ref<void(const strip_evaluator&, const any_box&)> visit) {
     for (size_t v = job.entry + 1; v < job.shape.counters; ++v) part[v].end = part[v].begin + 1;
     evaluate_strips(*job.key_strips, job.kernel, part, visit);
 }
@@ -297,8 +299,7 @@ struct owned_keys {
 
 /// Applies the entries of `part` in order: all, or those whose keys are `owned`. A list ends where its plane does,
 /// unless all are one.
-[[GATHERFUSE_APART]] inline void scatter_in_order(const scatter_job& job, const any_box& part,
-                                                  const owned_keys* owned) {
+[[GATHERFUSE_LEAN]] inline void scatter_in_order(const scatter_job& job, const any_box& part, const owned_keys* owned) {
     any_box plane = part;
     list_applier::with(job, plane, [&](const list_applier& lists) {
         entry_collector collected(job, lists);

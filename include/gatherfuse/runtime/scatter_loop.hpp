@@ -286,12 +286,12 @@ private:
         return moves;
     }
 
-    [[nodiscard, GATHERFUSE_APART]] backup_plan backup_for(const scatter_strategy& chosen) const {
+    [[nodiscard, GATHERFUSE_LEAN]] backup_plan backup_for(const scatter_strategy& chosen) const {
         return has_exceptions && is_in_place ? plan_backup(job_for(nullptr, nullptr), facts_, chosen) : backup_plan{};
     }
 
     /// The direct loops prefetch nothing, and take every key.
-    [[nodiscard, GATHERFUSE_APART]] bool goes_directly(const scatter_strategy& chosen) const {
+    [[nodiscard, GATHERFUSE_LEAN]] bool goes_directly(const scatter_strategy& chosen) const {
         const bool keeps_nans = !chosen.may_be_shared || (setup_.wide && setup_.fuses_lists && setup_.loops_agree());
         return setup_.fuses_directly && !setup_.follows_runs && keeps_nans && !chosen.shares_keys() &&
                !needs_prefetches();
@@ -354,8 +354,8 @@ private:
     }
 
     /// Applies the points of `part` whose keys are one `owner`'s.
-    [[GATHERFUSE_APART]] void scatter_box(const scatter_job& job, const scatter_strategy& chosen, const any_box& part,
-                                          int64_t owner = 0, int64_t owners = 1) const {
+    [[GATHERFUSE_LEAN]] void scatter_box(const scatter_job& job, const scatter_strategy& chosen, const any_box& part,
+                                         int64_t owner = 0, int64_t owners = 1) const {
         if (!goes_directly(chosen)) {
             if (!job.wide) return scatter_by_strips(job, part, share_of(job.keys, owners, owner), chosen.may_be_shared);
             const owned_keys owned = owned_keys::dealt(job.keys, owners, owner);

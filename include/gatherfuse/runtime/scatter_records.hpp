@@ -34,7 +34,7 @@ public:
     [[nodiscard]] int64_t bytes() const { return bytes_; }
 
     /// Writes those of some entries, side by side.
-    [[GATHERFUSE_APART]] void write(interval entries, std::byte* records) const {
+    [[GATHERFUSE_LEAN]] void write(interval entries, std::byte* records) const {
         for (const field& next : span(fields_.data(), count_)) {
             const run_move move{entries.size(), next.bytes, bytes_,
                                 next.leaf->strides[job_.entry] * next.leaf->element_size};

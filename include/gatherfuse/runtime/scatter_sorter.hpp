@@ -32,7 +32,7 @@ public:
         }
     }
 
-    [[GATHERFUSE_APART]] void flush() {
+    [[GATHERFUSE_LEAN]] void flush() {
         const size_t count = std::exchange(count_, 0);
         if (count == 0) return;
         std::array<cursor, tuning::most_sorted_keys> cursors;

@@ -182,8 +182,8 @@ private:
                                                                                  : points);
     }
 
-    [[GATHERFUSE_APART]] void store(const void* kernel, const any_target& destination, const any_box& part,
-                                    store_mode mode) const {
+    [[GATHERFUSE_LEAN]] void store(const void* kernel, const any_target& destination, const any_box& part,
+                                   store_mode mode) const {
         if (strips_ == nullptr) {
             mode.streams = mode.streams && part[shape.inner()].begin * element_size % stream_alignment == 0;
             return rows_(kernel, destination, part, mode);

@@ -86,7 +86,7 @@ struct strip_layout {
         }
     }
 
-    [[nodiscard, GATHERFUSE_APART]] int64_t points(dimension_set among = ~0U) const {
+    [[nodiscard, GATHERFUSE_LEAN]] int64_t points(dimension_set among = ~0U) const {
         int64_t count = 1;
         for (size_t v = 0; v < counters; ++v) count *= (among >> v & 1U) != 0 ? extents[v] : 1;
         return count;

@@ -8,8 +8,8 @@
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// Calls `visit` with each strip of `part`, in the layout's order. Counters that are not `among` are left whole.
-[[GATHERFUSE_APART]] inline void for_each_strip(const strip_layout& layout, const any_box& part,
-                                                function_ref<void(const any_box&)> visit, dimension_set among = ~0U) {
+[[GATHERFUSE_LEAN]] inline void for_each_strip(const strip_layout& layout, const any_box& part,
+                                               function_ref<void(const any_box&)> visit, dimension_set among = ~0U) {
     any_box strip = part;
     const auto start_at = [&](size_t v, int64_t first) {
         strip[v] = {first, std::min(part[v].end, first + layout.extents[v])};
@@ -31,11 +31,11 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 /// The move between values that span `buffered`, and memory with these `strides`, through keys that span `listed`.
 /// If it `takes_inner_whole`, the innermost counter, which must have several values, is its run whatever its stride.
 /// Each value is `width` adjacent elements.
-[[GATHERFUSE_APART]] inline void shape_move(move_shape& shape, const strip_layout& layout, const any_box& strip,
-                                            dimension_set buffered, const int64_t* strides, int64_t element_size,
-                                            dimension_set listed = 0,
-                                            move_shape::freedom allowed = move_shape::freedom::none,
-                                            bool takes_inner_whole = false, int64_t width = 1) {
+[[GATHERFUSE_LEAN]] inline void shape_move(move_shape& shape, const strip_layout& layout, const any_box& strip,
+                                           dimension_set buffered, const int64_t* strides, int64_t element_size,
+                                           dimension_set listed = 0,
+                                           move_shape::freedom allowed = move_shape::freedom::none,
+                                           bool takes_inner_whole = false, int64_t width = 1) {
     shape.clear();
     shape.add({width, element_size, element_size, 0});
     int64_t buffered_step = width * element_size;
@@ -59,8 +59,8 @@ class strip_evaluator {
 
 public:
     /// Calls `use` with an evaluator on the stack. `kernel` is the nest's own, or a copy of it.
-    [[GATHERFUSE_APART]] static void with(const strip_program& program, const void* kernel,
-                                          function_ref<void(strip_evaluator&)> use) {
+    [[GATHERFUSE_LEAN]] static void with(const strip_program& program, const void* kernel,
+                                         function_ref<void(strip_evaluator&)> use) {
         const size_t bytes = static_cast<size_t>(program.buffer_bytes) +
                              program.code.size() * (sizeof(state) + sizeof(void*)) + max_variables * sizeof(void*);
         strip_evaluator evaluator(program, kernel,
@@ -70,8 +70,8 @@ public:
 
     /// `entries` are the values of the listed counter. If `out` is given, the values may be written there, side by
     /// side.
-    [[GATHERFUSE_APART]] void evaluate(const any_box& strip, const int64_t* entries = nullptr,
-                                       std::byte* out = nullptr) {
+    [[GATHERFUSE_LEAN]] void evaluate(const any_box& strip, const int64_t* entries = nullptr,
+                                      std::byte* out = nullptr) {
         dimension_set moved = 0;
         dimension_set resized = 0;
         for (size_t v = 0; v < layout_.counters; ++v) {
@@ -158,7 +158,7 @@ private:
     }
 
     /// What follows from the strip's extents.
-    [[GATHERFUSE_APART]] void measure(const strip_instruction& next, state& own) const {
+    [[GATHERFUSE_LEAN]] void measure(const strip_instruction& next, state& own) const {
         own.count = 1;
         own.drops = own.lends_rows = false;
         any_extents strides{};
@@ -204,7 +204,7 @@ private:
         return offset;
     }
 
-    const std::byte* load(const strip_instruction& next, const state& own, std::byte* out) {
+    [[GATHERFUSE_LEAN]] const std::byte* load(const strip_instruction& next, const state& own, std::byte* out) {
         const move_shape& move = own.move;
         const leaf_entry& leaf = *next.node->leaf;
         const std::byte* start = nullptr;
@@ -246,9 +246,19 @@ private:
         });
     }
 
+    [[GATHERFUSE_APART]] void add_positions(const strip_instruction& next, int64_t* out, int64_t count) const {
+        apply_to_values(position_sum{scale_of(next, 0), scale_of(next, 1)}, out, count, positions(next.operands[0]),
+                        positions(next.operands[1]));
+    }
+
+    [[GATHERFUSE_APART]] static void undrop(const int64_t* given, int64_t* out, int64_t count) {
+        for_each_independent({0, count},
+                             [&](int64_t j) GATHERFUSE_INLINE_LAMBDA { out[j] = given[j] & ~(given[j] >> 63); });
+    }
+
     /// The hardware fetches ahead only while a large operand is being read. So costly work is done in pieces, between
     /// which a later part of that operand is asked for.
-    [[GATHERFUSE_APART]] void apply_while_fetching(const strip_instruction& next, std::byte* out, int64_t count) {
+    [[GATHERFUSE_LEAN]] void apply_while_fetching(const strip_instruction& next, std::byte* out, int64_t count) {
         const int64_t wanted = std::exchange(upcoming_bytes_, 0);
         const int64_t share = ceil_div(wanted, ceil_div(count, tuning::costly_piece));
         for (int64_t first = 0, fetched = 0; first < count; first += tuning::costly_piece) {
@@ -261,7 +271,7 @@ private:
         }
     }
 
-    [[GATHERFUSE_APART]] void apply_by_rows(const strip_instruction& next, std::byte* out, const move_shape& rows) {
+    [[GATHERFUSE_LEAN]] void apply_by_rows(const strip_instruction& next, std::byte* out, const move_shape& rows) {
         for (int64_t row = 0; row < rows.row.extent; ++row, out += rows.run * next.element_size) {
             for (size_t i = 0; i < next.operands.size(); ++i) {
                 const state& operand = states_[next.operands[i]];
@@ -273,7 +283,7 @@ private:
         }
     }
 
-    void run(const strip_instruction& next, state& own, std::byte* out, const int64_t* entries) {
+    [[GATHERFUSE_LEAN]] void run(const strip_instruction& next, state& own, std::byte* out, const int64_t* entries) {
         auto* const numbers = reinterpret_cast<int64_t*>(out);
         const state& first = states_[next.operands.empty() ? 0 : next.operands[0]];
         const int64_t count = own.count;
@@ -297,8 +307,7 @@ private:
             case kind::affine:
                 return count_up(next, own.move, numbers);
             case kind::add_positions:
-                return apply_to_values(position_sum{scale_of(next, 0), scale_of(next, 1)}, numbers, count,
-                                       positions(next.operands[0]), positions(next.operands[1]));
+                return add_positions(next, numbers, count);
             case kind::expand:
                 own.drops = first.drops;
                 if (!own.move.is_one_run()) return move_in(own.move, next.element_size, out, first.data);
@@ -325,10 +334,7 @@ private:
                 return;
             }
             case kind::undrop:
-                if (const int64_t* const given = positions(next.operands[0]); first.drops)
-                    return for_each_independent({0, count}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
-                        numbers[j] = given[j] & ~(given[j] >> 63);
-                    });
+                if (first.drops) return undrop(positions(next.operands[0]), numbers, count);
                 own.data = first.data;
                 return;
             case kind::fill:
@@ -358,8 +364,8 @@ private:
 };
 
 /// Evaluates each strip of `part`, and calls `visit` with it.
-[[GATHERFUSE_APART]] inline void evaluate_strips(const strip_program& program, const void* kernel, const any_box& part,
-                                                 function_ref<void(const strip_evaluator&, const any_box&)> visit) {
+[[GATHERFUSE_LEAN]] inline void evaluate_strips(const strip_program& program, const void* kernel, const any_box& part,
+                                                function_ref<void(const strip_evaluator&, const any_box&)> visit) {
     strip_evaluator::with(program, kernel, [&](strip_evaluator& strips) {
         for_each_strip(program.layout, part, [&](const any_box& strip) {
             strips.evaluate(strip);
@@ -376,7 +382,7 @@ public:
         : layout_(layout), out_(out), element_size_(element_size), among_(among) {}
 
     /// Aims at a strip. Gives its place if its elements lie side by side there, else null.
-    [[GATHERFUSE_APART]] std::byte* aim(const any_box& strip) {
+    [[GATHERFUSE_LEAN]] std::byte* aim(const any_box& strip) {
         bool resized = false;
         int64_t offset = 0;
         for (size_t v = 0; v < layout_.counters; ++v) {
@@ -401,7 +407,7 @@ public:
 
     /// Fills a box of any size at once, if it has no gaps and all the bytes of the `value` are alike, as those of 0
     /// are.
-    [[GATHERFUSE_APART]] bool filled(const any_box& part, const void* value) {
+    [[GATHERFUSE_LEAN]] bool filled(const any_box& part, const void* value) {
         const auto* const bytes = static_cast<const std::uint8_t*>(value);
         if (std::memcmp(bytes, bytes + 1, static_cast<size_t>(element_size_ - 1)) != 0 || aim(part) == nullptr)
             return false;

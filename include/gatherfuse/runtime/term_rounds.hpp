@@ -60,7 +60,7 @@ public:
     }
 
 private:
-    [[nodiscard, GATHERFUSE_APART]] any_box strip_at(int64_t number) const {
+    [[nodiscard, GATHERFUSE_LEAN]] any_box strip_at(int64_t number) const {
         any_box strip = whole(layout_.loops);
         const any_extents at = unravel(number, counts_);
         for (size_t v = 0; v + 1 < layout_.counters; ++v) strip[v] = piece_of(strip[v], layout_.extents[v], at[v]);

@@ -58,8 +58,8 @@ public:
     [[nodiscard]] bool runs_in_blocks() const override { return true; }
     void start_blocks(int64_t tasks) override { reducer_.start(states_, tasks); }
 
-    [[GATHERFUSE_APART]] void run_block(const void* kernel, std::byte* /*data*/, const any_box& part,
-                                        int64_t task) const override {
+    [[GATHERFUSE_LEAN]] void run_block(const void* kernel, std::byte* /*data*/, const any_box& part,
+                                       int64_t task) const override {
         // The tasks' states share cache lines, so each is touched once.
         alignas(std::max_align_t) std::array<std::byte, largest_state> state;
         reducer_.start(state.data(), 1);

@@ -45,7 +45,7 @@ struct transposition {
 
 /// The last tile of each side overlaps the one before, so both must be at least a tile long.
 template <class Word>
-[[GATHERFUSE_APART]] void transpose_words(std::byte* to, const std::byte* from, const transposition& given) {
+[[GATHERFUSE_LEAN]] void transpose_words(std::byte* to, const std::byte* from, const transposition& given) {
     const transposition matrix = given;
     constexpr int64_t size = sizeof(Word);
     for (int64_t left = 0; left < matrix.columns; left += transposed_lines) {
