@@ -3,17 +3,18 @@
 // gatherfuse.hpp undefines these macros at its end.
 
 // Every user's file compiles our loops and our planner, so GCC's passes that gain them nothing are turned off. The
-// loops are written in the shape that they should run in, and keep the passes that vectorise, unroll and thread
-// branches. Planning runs once for each evaluation, and keeps little but inlining and register allocation. Before
+// loops are written in the shape that they should run in, and keep the passes that vectorise and unroll.
+// Planning runs once for each evaluation, and keeps little but inlining and register allocation. Before
 // version 12, naming any option here would reset the rest of the user's.
 #if defined(__OPTIMIZE__) && !defined(__clang__) && __GNUC__ >= 12 && __has_cpp_attribute(gnu::optimize)
 #define GATHERFUSE_IDLE_PASSES                                                                                  \
     "no-tree-vrp,no-tree-pre,no-code-hoisting,no-tree-tail-merge,no-tree-sink,no-tree-reassoc,no-tree-bit-ccp", \
         "no-store-merging,no-gcse,no-rerun-cse-after-loop,no-crossjumping,no-schedule-insns2,no-ipa-icf",       \
-        "no-ipa-cp,no-ipa-bit-cp,no-ipa-vrp,no-ipa-sra,no-ipa-modref,no-partial-inlining"
+        "no-ipa-cp,no-ipa-bit-cp,no-ipa-vrp,no-ipa-sra,no-ipa-modref,no-partial-inlining",                      \
+        "no-tree-pta,no-tree-dominator-opts,no-thread-jumps"
 #define GATHERFUSE_FEW_PASSES                                                                                   \
     gnu::optimize(                                                                                              \
-        GATHERFUSE_IDLE_PASSES, "no-tree-pta,no-tree-dominator-opts,no-thread-jumps,no-tree-copy-prop",         \
+        GATHERFUSE_IDLE_PASSES, "no-tree-copy-prop",                                                            \
         "no-tree-loop-optimize,no-tree-slp-vectorize,no-expensive-optimizations,no-dse,no-peephole2",           \
         "no-forward-propagate,no-if-conversion,no-if-conversion2,no-cprop-registers,no-tree-fre",               \
         "no-tree-dse,no-tree-ccp,no-tree-forwprop,no-ssa-phiopt,no-tree-phiprop,no-ssa-backprop,no-tree-slsr",  \
@@ -40,16 +41,15 @@
 #endif
 #define GATHERFUSE_INLINE GATHERFUSE_INLINE_LAMBDA inline
 
-// For a loop, or whatever else runs often and is compiled by itself, inside an attribute list. Only x86 has been
-// measured without those passes, and other processors may need their instructions scheduled.
+// For a loop, or whatever else runs often and is compiled by itself, inside an attribute list. A short loop that
+// straddles two cache lines can take a quarter longer, so loops are aligned. Only x86 has been measured without those
+// passes, and other processors may need their instructions scheduled.
 #if defined(GATHERFUSE_IDLE_PASSES) && defined(__x86_64__)
-#define GATHERFUSE_APART gnu::noinline, gnu::optimize(GATHERFUSE_IDLE_PASSES)
+#define GATHERFUSE_APART gnu::noinline, gnu::optimize(GATHERFUSE_IDLE_PASSES, "align-loops=32")
 // The same for what leaves the compiler nothing to vectorise: it is scalar, or is written in whole batches.
-#define GATHERFUSE_LEAN             \
-    gnu::noinline,                  \
-        gnu::optimize(              \
-            GATHERFUSE_IDLE_PASSES, \
-            "no-thread-jumps,no-tree-dominator-opts,no-tree-pta,no-tree-slp-vectorize,no-tree-loop-vectorize")
+#define GATHERFUSE_LEAN                                                                                       \
+    gnu::noinline, gnu::optimize(GATHERFUSE_IDLE_PASSES, "align-loops=32,no-tree-slp-vectorize,no-tree-loop-" \
+                                                         "vectorize")
 #else
 #define GATHERFUSE_APART gnu::noinline
 #define GATHERFUSE_LEAN gnu::noinline
