@@ -1,11 +1,18 @@
 #pragma once
 
+// A loop is fused only if every reader in it is inlined, whatever the compiler's size limits say.
 // gatherfuse.hpp undefines these macros at its end.
+#ifdef __OPTIMIZE__
+#define GATHERFUSE_INLINE_LAMBDA __attribute__((always_inline))
+#else
+#define GATHERFUSE_INLINE_LAMBDA
+#endif
+#define GATHERFUSE_INLINE GATHERFUSE_INLINE_LAMBDA inline
 
 // Every user's file compiles our loops and our planner, so GCC's passes that gain them nothing are turned off. The
-// loops are written in the shape that they should run in, and keep the passes that vectorise and unroll.
-// Planning runs once for each evaluation, and keeps little but inlining and register allocation. Before
-// version 12, naming any option here would reset the rest of the user's.
+// loops are written in the shape that they should run in, and keep the passes that vectorise and unroll. Planning runs
+// once for each evaluation, and keeps little but inlining and register allocation. Before version 12, naming any option
+// here would reset the rest of the user's.
 #if defined(__OPTIMIZE__) && !defined(__clang__) && __GNUC__ >= 12 && __has_cpp_attribute(gnu::optimize)
 #define GATHERFUSE_IDLE_PASSES                                                                                  \
     "no-tree-vrp,no-tree-pre,no-code-hoisting,no-tree-tail-merge,no-tree-sink,no-tree-reassoc,no-tree-bit-ccp", \
@@ -27,29 +34,15 @@
 #define GATHERFUSE_FLAT
 #endif
 
-// A loop is fused only if every reader in it is inlined, whatever the compiler's size limits say. The loop's own
-// passes then see all of it, so a reader need not go through them first by itself.
-#ifdef GATHERFUSE_IDLE_PASSES
-#define GATHERFUSE_INLINE_LAMBDA \
-    __attribute__((              \
-        always_inline,           \
-        optimize("no-tree-vrp,no-tree-pta,no-tree-fre,no-tree-dse,no-thread-jumps,no-ipa-modref,no-ipa-pure-const")))
-#elif defined(__OPTIMIZE__)
-#define GATHERFUSE_INLINE_LAMBDA __attribute__((always_inline))
-#else
-#define GATHERFUSE_INLINE_LAMBDA
-#endif
-#define GATHERFUSE_INLINE GATHERFUSE_INLINE_LAMBDA inline
-
 // For a loop, or whatever else runs often and is compiled by itself, inside an attribute list. A short loop that
 // straddles two cache lines can take a quarter longer, so loops are aligned. Only x86 has been measured without those
 // passes, and other processors may need their instructions scheduled.
 #if defined(GATHERFUSE_IDLE_PASSES) && defined(__x86_64__)
 #define GATHERFUSE_APART gnu::noinline, gnu::optimize(GATHERFUSE_IDLE_PASSES, "align-loops=32")
 // The same for what leaves the compiler nothing to vectorise: it is scalar, or is written in whole batches.
-#define GATHERFUSE_LEAN                                                                                       \
-    gnu::noinline, gnu::optimize(GATHERFUSE_IDLE_PASSES, "align-loops=32,no-tree-slp-vectorize,no-tree-loop-" \
-                                                         "vectorize")
+#define GATHERFUSE_LEAN \
+    gnu::noinline,      \
+        gnu::optimize(GATHERFUSE_IDLE_PASSES, "align-loops=32", "no-tree-slp-vectorize,no-tree-loop-vectorize")
 #else
 #define GATHERFUSE_APART gnu::noinline
 #define GATHERFUSE_LEAN gnu::noinline
