@@ -200,6 +200,12 @@ GATHERFUSE_INLINE auto repeated(T value) {
         return batch<Lane>(convert<Lane>(value));
 }
 
+/// Flags as numbers.
+template <class Lane>
+GATHERFUSE_INLINE batch<Lane> ones_where(const xsimd::batch_bool<Lane>& flags) {
+    return select_lanes(flags, batch<Lane>(1), batch<Lane>(0));
+}
+
 template <half_precision Half, class Lane>
 GATHERFUSE_INLINE void store_narrowed(Half* out, const batch<Lane>& values) {
     constexpr size_t count = batch<Lane>::size;
@@ -279,7 +285,7 @@ GATHERFUSE_INLINE int64_t convert_batches([[maybe_unused]] To* out, [[maybe_unus
         for (; j + width<To> <= count; j += width<To>) load_widened<To>(values, j).store_unaligned(out + j);
     } else if constexpr (loads_flags<From, To>) {
         for (; j + width<To> <= count; j += width<To>)
-            select_lanes(load_flags<To>(values, j), batch<To>(1), batch<To>(0)).store_unaligned(out + j);
+            ones_where<To>(load_flags<To>(values, j)).store_unaligned(out + j);
     } else if constexpr (half_precision<To> && widens_to<To, From>) {
         for (; j + width<From> <= count; j += width<From>) store_narrowed<To, From>(out + j, load_at(values, j));
     } else if constexpr (integer<To> && simd_float<From>) {

@@ -74,7 +74,7 @@ template <class Reducer, fold_direction Direction, size_t V, class Kernel>
 inline constexpr narrow_fold narrow_fold_for = [] {
     if constexpr (contains<Kernel>(has::costly))
         return narrow_fold{};
-    else if constexpr (Direction == fold_direction::along && Kernel::nodes > 1)
+    else if constexpr (Direction == fold_direction::along)
         return narrow_fold{fits_rows<V, unit_row<V>, Kernel>, fold_few_terms<Reducer, V, Kernel>};
     else if constexpr (Direction == fold_direction::across && has_narrow_batches &&
                        !picks_along<Kernel, V - 1, V + 1> &&

@@ -138,14 +138,12 @@ constexpr fold_functions fused_folds(const fold_functions* turned) {
     using monoid = typename Reducer::monoid;
     fold_functions functions{
         .direction = Direction, .turned = turned, .narrow = narrow_fold_for<Reducer, Direction, V, Kernel>};
-    // A lone leaf has nothing to fuse: strips read its long rows where they lie.
-    if constexpr (Kernel::nodes > 1 && Direction == fold_direction::along && !picks_along<Kernel, V, V + 1>) {
+    if constexpr (Direction == fold_direction::along && !picks_along<Kernel, V, V + 1>) {
         functions.fits = fits_rows<V, row_of_terms<Kernel, V>, Kernel>;
         functions.most_terms = longest_totalled_row<value_t<Kernel>>;
         functions.along = fold_along<monoid, V, Kernel>;
         functions.widened_rows = widened_rows_of<monoid, Kernel>;
-    } else if constexpr (Kernel::nodes > 1 && Direction == fold_direction::across &&
-                         !picks_along<Kernel, V - 1, V + 1>) {
+    } else if constexpr (Direction == fold_direction::across && !picks_along<Kernel, V - 1, V + 1>) {
         functions.fits = fits_rows<V - 1, dense_row<Kernel, V - 1>, Kernel>;
         functions.most_terms = tuning::terms_per_lane;
         functions.across = fold_tiles<monoid, V, Kernel>;
@@ -166,9 +164,13 @@ concept may_be_turned = leaves_along<Kernel, V - 1> < leaves_along<Kernel, V> &&
 
 template <class Reducer, fold_direction Direction, size_t V, class Kernel>
 inline constexpr fold_functions fold_functions_for = [] {
-    if constexpr (!reduces_batches<Reducer> || !has_fused_loops<Kernel>)
+    if constexpr (!reduces_batches<Reducer> || !has_fused_loops<Kernel>) return fold_functions{Direction};
+    // A lone leaf has nothing to fuse: strips read its long rows where they lie.
+    else if constexpr (Kernel::nodes == 1 && Direction == fold_direction::along)
         return fold_functions{Direction};
-    else if constexpr (Kernel::nodes > 1 && may_be_turned<Kernel, Direction, V>)
+    else if constexpr (Kernel::nodes == 1)
+        return fold_functions{.direction = Direction, .narrow = narrow_fold_for<Reducer, Direction, V, Kernel>};
+    else if constexpr (may_be_turned<Kernel, Direction, V>)
         return fused_folds<Reducer, Direction, V, Kernel>(&turned_folds<Reducer, Direction, V, Kernel>);
     else
         return fused_folds<Reducer, Direction, V, Kernel>(nullptr);

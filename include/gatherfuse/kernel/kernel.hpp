@@ -64,8 +64,8 @@ GATHERFUSE_INLINE void for_each_scalar(interval run, const Visit& visit) {
 }
 
 /// Calls `visit(j)` for each `j` of `run`, in a form that compilers vectorise at -O2: with a fixed count, and the
-/// promise that calls do not depend on each other.
-template <int64_t Count = tuning::strip_alignment, class Visit>
+/// promise that calls do not depend on each other. What pieces of `Count` leave goes by pieces of the `Smaller` counts.
+template <int64_t Count = tuning::strip_alignment, int64_t... Smaller, class Visit>
 GATHERFUSE_INLINE void for_each_independent(interval run, const Visit& visit) {
     for (; run.size() >= Count; run.begin += Count) {
 #ifndef __clang__
@@ -74,10 +74,14 @@ GATHERFUSE_INLINE void for_each_independent(interval run, const Visit& visit) {
 #endif
         for (int64_t j = 0; j < Count; ++j) visit(run.begin + j);
     }
+    if constexpr (sizeof...(Smaller) > 0) {
+        for_each_independent<Smaller...>(run, visit);
+    } else {
 #pragma GCC unroll 1
-    for (int64_t j = run.begin; j < run.end; ++j) {
-        asm volatile("");
-        visit(j);
+        for (int64_t j = run.begin; j < run.end; ++j) {
+            asm volatile("");
+            visit(j);
+        }
     }
 }
 
@@ -207,13 +211,10 @@ template <class T, class Lane>
 concept is_word_in_float =
     std::same_as<T, std::int32_t> && std::same_as<Lane, float> && simd_element<T> && simd_float<Lane>;
 
-/// So can `float`s in a loop of `double`s, in half of their lanes, where part of a batch is quick to load.
+/// So can `float`s in a loop of `double`s, in half of their lanes, and `double`s in a loop of `float`s, two batches at
+/// a time. Part of a batch must then be quick to load.
 template <class T, class Lane>
-concept is_float_in_double = std::same_as<T, float> && std::same_as<Lane, double> && has_narrow_batches;
-
-/// And `double`s can join a loop of `float`s, two batches at a time.
-template <class T, class Lane>
-concept is_double_in_float = is_float_in_double<Lane, T>;
+concept is_other_float = simd_float<T> && simd_float<Lane> && !std::same_as<T, Lane> && has_narrow_batches;
 
 /// The lanes of a batch of `Lane` that exist.
 template <class Lane, class Position>
@@ -236,6 +237,15 @@ GATHERFUSE_INLINE batch<Lane> narrowed_halves(const Load& doubles_at, partial_ba
     return joined_as<Lane>(low, at.count > half ? doubles_at(partial_batch{at.first + half, at.count - half}) : low);
 }
 
+/// A batch of `Lane` from what `others_at` gives for the other floating type.
+template <class Lane, class Load, class Position>
+GATHERFUSE_INLINE batch<Lane> from_other_float(const Load& others_at, Position j) {
+    if constexpr (std::same_as<Lane, float>)
+        return narrowed_halves<Lane>(others_at, j);
+    else
+        return load_widened<Lane>(lanes_of(others_at(as_partial<Lane>(j))).data(), 0);
+}
+
 /// Elements `j` onwards as a batch of `Lane`: by SIMD where the reader can, else lane by lane. `j` may be a
 /// `partial_batch`.
 template <class Lane, class Reader, class Position, class... Picked>
@@ -244,19 +254,16 @@ GATHERFUSE_INLINE batch<Lane> load_batch(const Reader& reader, Position j, const
         return decltype(batch<Lane>::data)(__builtin_convertvector(
             vector_t<value_t<Reader>, batch<Lane>::size>(load_batch<value_t<Reader>>(reader, j, picked...).data),
             vector_t<Lane, batch<Lane>::size>));
-    else if constexpr (!Reader::template native<Lane> && is_float_in_double<value_t<Reader>, Lane> &&
+    else if constexpr (!Reader::template native<Lane> && is_other_float<value_t<Reader>, Lane> &&
                        Reader::template native<value_t<Reader>> && sizeof...(Picked) == 0)
-        return load_widened<Lane>(lanes_of(load_batch<value_t<Reader>>(reader, as_partial<Lane>(j))).data(), 0);
-    else if constexpr (!Reader::template native<Lane> && is_double_in_float<value_t<Reader>, Lane> &&
-                       Reader::template native<value_t<Reader>> && sizeof...(Picked) == 0)
-        return narrowed_halves<Lane>(
+        return from_other_float<Lane>(
             [&](auto at) GATHERFUSE_INLINE_LAMBDA { return load_batch<value_t<Reader>>(reader, at); }, j);
     else if constexpr (!Reader::template native<Lane>)
         return lane_by_lane<Lane>(j, [&](int64_t k, [[maybe_unused]] size_t lane) GATHERFUSE_INLINE_LAMBDA {
             return convert<Lane>(reader.at(k, picked[lane]...));
         });
     else if constexpr (std::same_as<value_t<Reader>, bool>)
-        return select_lanes(reader.template simd<Lane>(j, picked...), batch<Lane>(1), batch<Lane>(0));
+        return ones_where<Lane>(reader.template simd<Lane>(j, picked...));
     else
         return reader.template simd<Lane>(j, picked...);
 }

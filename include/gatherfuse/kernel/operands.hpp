@@ -59,8 +59,7 @@ template <class Kernel, class Lane>
 concept gives_lanes =
     std::same_as<typename lanes_of_kernel<Kernel>::type, Lane> || Kernel::uses == 0 ||
     (loads_flags<value_t<Kernel>, Lane> && only_reads<Kernel>) || is_word_in_float<value_t<Kernel>, Lane> ||
-    ((is_float_in_double<value_t<Kernel>, Lane> || is_double_in_float<value_t<Kernel>, Lane>) &&
-     suits_half_batches<Kernel>) ||
+    (is_other_float<value_t<Kernel>, Lane> && suits_half_batches<Kernel>) ||
     (widens_to<value_t<Kernel>, Lane> && !contains<Kernel>(has::arithmetic));
 
 /// `&&`, `||` or `!` of flags has no lanes of its own. Its operands must give those of the function that takes it.

@@ -176,10 +176,10 @@ template <integer Index>
     const auto measure = [&](int64_t k) GATHERFUSE_INLINE_LAMBDA {
         farthest = std::max(farthest, static_cast<bits>(static_cast<bits>(indices[k]) - first));
     };
-    // The lanes are combined after each piece, which for narrow indices costs more than reading a short one.
-    if constexpr (constexpr int64_t piece = 256; sizeof(Index) < 4)
-        for (; j + piece <= count; j += piece) for_each_independent<piece>({j, j + piece}, measure);
-    for_each_independent({j, count}, measure);
+    if constexpr (sizeof(Index) < 4)
+        for_each_independent<tuning::narrow_index_piece, tuning::strip_alignment>({j, count}, measure);
+    else
+        for_each_independent({j, count}, measure);
     return farthest <= static_cast<bits>(last - first);
 }
 

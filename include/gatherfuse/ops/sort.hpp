@@ -65,8 +65,7 @@ template <bool Largest, simd_element T>
         const batch<T> own = load_at(best, g);
         batch<T> count(0);
         for_each_scalar({0, groups}, [&](int64_t other) {
-            count += select_lanes(Largest ? batch<T>(best[other]) >= own : batch<T>(best[other]) <= own, batch<T>(1),
-                                  batch<T>(0));
+            count += ones_where<T>(Largest ? batch<T>(best[other]) >= own : batch<T>(best[other]) <= own);
         });
         reached = extreme::simd(reached, select_lanes(count >= batch<T>(static_cast<T>(kept)), own, nothing));
     }

@@ -139,7 +139,7 @@ private:
 /// registers need no permutation.
 inline bool spreads_adjacent(const run_move& move, int64_t element_size) {
     const bool is_short = element_size < word_bytes
-                              ? move.bytes < int64_t{sizeof(__m128i)} && move.count >= 8 * tuning::fewest_permuted_runs
+                              ? move.bytes < int64_t{sizeof(__m128i)} && move.count >= tuning::fewest_permuted_byte_runs
                               : move.bytes < tuning::cache_line && move.bytes % int64_t{sizeof(batch<float>)} != 0;
     return is_short && move.from_step == element_size && move.to_step == move.bytes &&
            move.count >= tuning::fewest_permuted_runs;

@@ -49,9 +49,8 @@ public:
             reads_along = false;
         order_ = reads_along ? term_order::innermost : term_order::outermost;
         ahead_ = shape.looks_past_cache() ? shape.rows_ahead(along() ? terms_ : shape.loops[shape.inner()]) : 0;
-        const bool is_fused = shaped_for_fused_loop();
-        reads_stored_rows_ = !is_fused && shaped_for_stored_rows();
-        if (is_fused || reads_stored_rows_) return;
+        way_ = shaped_for_fused_loop() ? way::fused : shaped_for_stored_rows() ? way::stored_rows : way::strips;
+        if (way_ != way::strips) return;
         const int64_t round = along() ? 0 : term_rounds::terms_in_each(shape, terms_, reducer_.state_size);
         terms_are_inner_ = terms_are_inner_ && round == 0;
         plan_strips(inner);
@@ -77,6 +76,8 @@ protected:
         all[shape.counters] = terms_;
         return all;
     }
+
+    enum class way : std::uint8_t { small_tables, fused, stored_rows, strips };
 
     /// Where the terms come among the counters. `in_tables` is just outside the innermost, so that a strip has all the
     /// terms of each row of results together.
@@ -117,8 +118,7 @@ protected:
     bool terms_are_inner_;
     /// A call takes several rows of results, which share the terms of a large operand while those are cached.
     bool shares_terms_ = false;
-    bool reads_stored_rows_ = false;
-    bool is_narrow_ = false;
+    way way_ = way::strips;
     term_order order_ = term_order::outermost;
     /// The terms that one call of a loop takes, unless it runs by strips.
     int64_t most_terms_ = 0;
@@ -144,7 +144,8 @@ private:
         if (waits_for_narrow_rows(with_terms, shape.lead())) return false;
         functions_ = functions;
         layout_.cover(std::max(tuning::strip_points / terms_, 2 * narrow_lanes), results());
-        return is_narrow_ = true;
+        way_ = way::small_tables;
+        return true;
     }
 
     [[nodiscard, GATHERFUSE_COLD]] bool has_small_tables_for(const fold_functions& functions) const {

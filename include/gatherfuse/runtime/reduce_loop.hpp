@@ -29,7 +29,7 @@ public:
         return {name_,
                 elements(),
                 count > 1 ? count * tasks.count() * state_bytes(tasks[0]) : 0,
-                is_narrow_ && functions_->direction == fold_direction::along ? 1 : reducer_.simd_width,
+                way_ == way::small_tables && functions_->direction == fold_direction::along ? 1 : reducer_.simd_width,
                 shape.threads(count * tasks.count()),
                 strips_ != nullptr};
     }
@@ -47,7 +47,7 @@ public:
 
     [[GATHERFUSE_LEAN]] void run_block(const void* kernel, std::byte* data, const any_box& part,
                                        int64_t /*task*/) const override {
-        if (is_narrow_) return fold_small_tables(kernel, {data, out.strides}, part);
+        if (way_ == way::small_tables) return fold_small_tables(kernel, {data, out.strides}, part);
         auto* const finished =
             static_cast<std::byte*>(__builtin_alloca(static_cast<size_t>(layout_.points(results()) * element_size)));
         strip_writer writer(layout_, {data, out.strides}, element_size, results());
@@ -131,7 +131,7 @@ private:
                     if (has_states) reducer_.start(states, count_of(strip));
                     if (strips != nullptr)
                         fold_strips(*strips, strip, terms, states, totals);
-                    else if (reads_stored_rows_)
+                    else if (way_ == way::stored_rows)
                         fold_stored_rows(kernel, strip, terms, states, totals);
                     else
                         fold_fused(kernel, part, strip, terms, states, totals);

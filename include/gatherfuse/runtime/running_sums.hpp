@@ -83,10 +83,8 @@ template <class From, class T>
     using reducer = sum_reducer<From>;
     std::array<running_sum<From>, tuning::strip_points> storage;
     auto* const totals = storage.data();
-    const int64_t whole = lines.count & -tuning::strip_alignment;
     const auto for_each_line = [&](const auto& body) GATHERFUSE_INLINE_LAMBDA {
-        for_each_independent({0, whole}, body);
-        for_each_independent<narrow_lanes>({whole, lines.count}, body);
+        for_each_independent<tuning::strip_alignment, narrow_lanes>({0, lines.count}, body);
     };
     std::fill_n(totals, lines.count, reducer::start());
     for (int64_t i = 0, at = 0; i < lines.length; ++i, at += lines.step) {
