@@ -216,6 +216,11 @@ inline constexpr int64_t narrowest_totalled_row_bytes = cache_line;
 inline constexpr int64_t most_columns_read_down = 512, rows_read_side_by_side = 8;
 /// The results of a reduction that are worked on at once. Their states stay in the first-level cache.
 inline constexpr int64_t reduced_run = 256;
+/// A table that at least this many rows of results all read may be copied, turned, if it has up to this many bytes.
+inline constexpr int64_t fewest_rows_to_turn = 32, largest_turned_table = 512 << 10;
+/// Lanes then lie along the results if a row of those has few terms, up to this many for each, or fills this many
+/// batches.
+inline constexpr int64_t terms_across_each_result = 8, batches_across_many_terms = 4;
 /// Rows of results that all read one larger operand take about this much of it at a time.
 inline constexpr int64_t shared_terms_bytes = private_cache_bytes / 8;
 /// If each term picks from a table of its own, a round takes this much of those, and a thread keeps this much of the

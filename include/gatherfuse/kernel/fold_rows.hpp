@@ -72,7 +72,8 @@ template <class Monoid, size_t V, class Kernel>
     write_totals<Monoid>(out, held.data(), next - held.data());
 }
 
-/// One tile of a fold across, which takes at most `tuning::terms_per_lane` terms for each row.
+/// One tile of a fold across, which takes at most `tuning::terms_per_lane` terms for each row. Its totals begin as a
+/// reducer's states do, and so may be its results.
 template <tile_kind Kind, class Monoid, size_t V, class Kernel>
 [[GATHERFUSE_LEAN]] void fold_tile(const void* erased, const fold_job& job, int64_t columns, void* totals) {
     using tile = held_tile<Kind, Monoid, value_t<Kernel>>;
@@ -83,6 +84,7 @@ template <tile_kind Kind, class Monoid, size_t V, class Kernel>
     const bool looks_along = ahead != 0 && terms.end + terms.size() <= job.extent;
     const int64_t terms_ahead = looks_along ? terms.size() : -terms.begin;
     const interval loaded = tile::loaded(columns);
+    static constexpr auto start = static_cast<value_t<Kernel>>(monoid_reducer<Monoid, value_t<Kernel>>::start());
     auto* out = static_cast<value_t<Kernel>*>(totals);
     point<V + 1> here = with(leading<V>(job.at), 0);
     for (int64_t row = 0; row < job.rows; ++row, ++here[V - 2], out += job.run.size()) {
@@ -92,7 +94,7 @@ template <tile_kind Kind, class Monoid, size_t V, class Kernel>
             kernel.template prefetch<V - 1, prefetch_request{.jumping = bit(V), .addresses = true}>(later, loaded);
         later[V - 2] = here[V - 2] + (looks_along ? 0 : job.rows_ahead);
         if (later[V - 2] >= job.rows_end) later = with(leading<V>(job.next), 0);
-        tile held(out, &Monoid::template identity<value_t<Kernel>>, columns);
+        tile held(out, &start, columns);
 #pragma GCC unroll 1
         for (int64_t term = terms.begin; term < terms.end; ++term) {
             here[V] = term, later[V] = term + terms_ahead;
@@ -119,6 +121,8 @@ struct fold_functions {
     /// Each writes the total of the job's terms for its results.
     void (*along)(const void* kernel, const fold_job& job, void* totals) = nullptr;
     loops_of_tiles<fold_tile_loop> across{};
+    /// What those write needs no finishing, as a mean would.
+    bool tiles_finish = false;
     /// Those of the other direction, for operands that turn out to lie that way. Null if they are not compiled.
     const fold_functions* turned = nullptr;
     /// For a kernel that only widens a leaf, if that turns out to lie across the results.
@@ -147,6 +151,7 @@ constexpr fold_functions fused_folds(const fold_functions* turned) {
         functions.fits = fits_rows<V - 1, dense_row<Kernel, V - 1>, Kernel>;
         functions.most_terms = tuning::terms_per_lane;
         functions.across = fold_tiles<monoid, V, Kernel>;
+        functions.tiles_finish = std::same_as<Reducer, typename Reducer::before_finish>;
     }
     return functions;
 }

@@ -7,6 +7,7 @@
 #include "gatherfuse/runtime/loop.hpp"
 #include "gatherfuse/runtime/strips.hpp"
 #include "gatherfuse/runtime/term_rounds.hpp"
+#include "gatherfuse/runtime/turned_tables.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
@@ -21,6 +22,7 @@ public:
         const int64_t* const strides = most_read != nullptr ? most_read->strides : nullptr;
         if (strides != nullptr) shape.order_by(strides, out.strides);
         loop::simplify();
+        turn_shared_tables();
 
         layout_ = {.counters = all_counters(), .loops = all_extents()};
         size_t inner = shape.inner();
@@ -133,6 +135,20 @@ protected:
     const strip_program* strips_ = nullptr;
 
 private:
+    /// Lanes along the results are quicker, unless many would be idle while there are terms enough to fill them.
+    [[GATHERFUSE_COLD]] void turn_shared_tables() {
+        const int64_t row = shape.loops[shape.inner()];
+        if (row < 2 || terms_ < 2 || shape.points() / row < tuning::fewest_rows_to_turn ||
+            shape.points() * terms_ < tuning::strip_points ||
+            row * terms_ > tuning::largest_turned_table / reducer_.input_size)
+            return;
+        const bool across = terms_ <= std::min(tuning::terms_per_lane, tuning::terms_across_each_result * row) ||
+                            row >= tuning::batches_across_many_terms * reducer_.simd_width;
+        const fold_functions* const wanted =
+            across == (functions_->direction == fold_direction::across) ? functions_ : functions_->turned;
+        if (wanted != nullptr && turned_tables(shape, terms_, *wanted)) functions_ = wanted;
+    }
+
     /// Chooses the loop for small tables among some `functions`, if there is one that suits. Unlike the others, it does
     /// not prefetch what it picks.
     [[GATHERFUSE_COLD]] bool takes_narrow_loop(const fold_functions* functions) {
@@ -152,10 +168,14 @@ private:
         const size_t inner = shape.inner();
         if (functions.direction == fold_direction::across) {
             const int64_t row = shape.loops[inner];
+            // Longer rows go by halves. Tiles are quicker over a table that all rows share, if they can take it.
+            const bool halves =
+                shape.nodes.size() > 1 &&
+                (row * terms_ < tuning::smallest_tiled_table || terms_ > tuning::terms_per_lane ||
+                 !any_leaf(shape.leaves, [&](const leaf_entry& leaf) { return is_shared_table(shape, leaf); }));
             // The loop needs whole rows, and a pass would cut through them if there were only a few.
             return terms_ <= tuning::most_narrow_terms && out.strides[inner] == 1 && row > 1 &&
-                   shape.points() >= tuning::fewest_pass_rows * row &&
-                   row <= (shape.nodes.size() > 1 ? 2 : 1) * narrow_lanes &&
+                   shape.points() >= tuning::fewest_pass_rows * row && row <= (halves ? 2 : 1) * narrow_lanes &&
                    row * reducer_.input_size < tuning::narrowest_fused_row_bytes;
         }
         // Strips take the shortest rows several at a time, and so are quicker if they need not move anything first.

@@ -59,6 +59,15 @@ public:
                     if (place == nullptr) writer.write(finished);
                 });
         const bool has_states = needs_states();
+        if (!has_states && way_ == way::fused && functions_->tiles_finish)
+            return for_each_strip(
+                layout_, part,
+                [&](const any_box& strip) {
+                    std::byte* const place = writer.aim(strip);
+                    fold_fused(kernel, part, strip, {0, terms_}, nullptr, place != nullptr ? place : finished);
+                    if (place == nullptr) writer.write(finished);
+                },
+                results());
         fold(kernel, part, {0, terms_}, has_states, [&](const any_box& strip, const std::byte* folded) {
             finish(writer, strip, folded, has_states, finished);
         });

@@ -1,0 +1,60 @@
+#pragma once
+
+// In `matmul(x, w)`, every row of results reads all of `w`. Whether a fold's lanes should lie along the results or
+// along the terms follows from the sizes. If `w` lies the other way, it is copied first, turned.
+
+#include "gatherfuse/kernel/fold_rows.hpp"
+#include "gatherfuse/runtime/moves.hpp"
+#include "gatherfuse/runtime/nest.hpp"
+
+namespace gf::inline GATHERFUSE_BUILD::detail {
+
+/// Whether every row of a fold's results reads the whole of a leaf.
+[[gnu::noinline, GATHERFUSE_COLD]] inline bool is_shared_table(const nest& shape, const leaf_entry& leaf) {
+    if (leaf.data == nullptr || leaf.strides == nullptr || leaf.variables != shape.counters + 1) return false;
+    for (size_t v = 0; v < shape.inner(); ++v)
+        if (shape.loops[v] > 1 && leaf.strides[v] != 0) return false;
+    return leaf.strides[shape.inner()] != 0 && leaf.strides[shape.counters] != 0;
+}
+
+/// Points the shared tables of a fold of that many `terms` at copies that suit some `functions`, if those can then run
+/// it and could not before. Gives whether it did.
+[[gnu::noinline, GATHERFUSE_COLD]] inline bool turned_tables(const nest& shape, int64_t terms,
+                                                             const fold_functions& functions) {
+    if (functions.fits == nullptr || (shape.traits & (has::strips_only | has::settled_counters)) != 0 ||
+        shape.fuses(functions.fits))
+        return false;
+    // The counter that a copy's adjacent elements lie along, and the other.
+    const bool along_terms = functions.direction == fold_direction::along;
+    const size_t minor = along_terms ? shape.counters : shape.inner();
+    const size_t major = along_terms ? shape.inner() : shape.counters;
+    const int64_t row = shape.loops[shape.inner()];
+    const any_extents table = padded(along_terms ? extents<2>{row, terms} : extents<2>{terms, row}, 1);
+    // A copy is made while the program is planned, when a temporary has neither an address nor values.
+    const auto must_turn = [&](const leaf_entry& leaf) {
+        return is_shared_table(shape, leaf) && leaf.strides[minor] != 1 && leaf.address() != nullptr;
+    };
+    const auto turn = [&](const leaf_entry& leaf) { leaf.strides[minor] = 1, leaf.strides[major] = table[1]; };
+
+    bool would_fit = false;
+    kernel_copy::with(shape, shape.kernel.begin(), [&](const kernel_copy& trial) {
+        for (const leaf_entry& leaf : shape.leaves)
+            if (must_turn(leaf)) turn(trial.own(leaf));
+        would_fit = functions.fits(trial.kernel());
+    });
+    if (!would_fit) return false;
+    for (leaf_entry& leaf : shape.leaves) {
+        if (!must_turn(leaf)) continue;
+        void* const room =
+            shape.memory->allocate(static_cast<size_t>(row * terms * leaf.element_size), tuning::cache_line);
+        const any_tensor copy = packed(room, leaf.element_size, table, false);
+        copy_now({displaced(leaf.address(), 0), leaf.element_size, table, {leaf.strides[major], leaf.strides[minor]}},
+                 copy);
+        point_leaf(leaf, copy.data);
+        turn(leaf);
+        leaf.origin = {nullptr, 0, copy.memory()};
+    }
+    return true;
+}
+
+}  // namespace gf::inline GATHERFUSE_BUILD::detail
