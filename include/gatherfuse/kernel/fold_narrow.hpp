@@ -39,17 +39,28 @@ template <class Reducer, size_t V, class Kernel>
 }
 
 /// The commonest numbers of terms need no loop, whose start would cost as much as they do.
-template <class Monoid, class Reader>
-GATHERFUSE_INLINE value_t<Reader> total_in_order(const Reader& row, int64_t terms) {
-    value_t<Reader> total = row.at(0);
+template <class Total, class Reader, class Combine>
+GATHERFUSE_INLINE Total combined_in_order(const Reader& row, int64_t terms, const Combine& combine) {
+    Total total(row.at(0));
 #pragma GCC unroll 3
     for (int64_t j = 1; j < 4; ++j) {
-        total = Monoid{}(total, row.at(j));
+        total = combine(total, Total(row.at(j)));
         if (j + 1 == terms) return total;
     }
 #pragma GCC unroll 2
-    for (int64_t j = 4; j != terms; ++j) total = Monoid{}(total, row.at(j));
+    for (int64_t j = 4; j != terms; ++j) total = combine(total, Total(row.at(j)));
     return total;
+}
+
+/// A floating extreme is kept in a batch. Compilers would test a single value for NaN by way of an integer register.
+template <class Monoid, class Reader, class T = value_t<Reader>>
+GATHERFUSE_INLINE T total_in_order(const Reader& row, int64_t terms) {
+    if constexpr (simd_float<T> && (std::same_as<Monoid, amax_reduction> || std::same_as<Monoid, amin_reduction>))
+        return lanes_of(combined_in_order<batch<T>>(row, terms,
+                                                    [](const batch<T>& a, const batch<T>& b)
+                                                        GATHERFUSE_INLINE_LAMBDA { return Monoid::simd(a, b); }))[0];
+    else
+        return combined_in_order<T>(row, terms, Monoid{});
 }
 
 /// For terms that are too few to pay for combining the lanes of a batch, or that are looked up one by one anyway.
