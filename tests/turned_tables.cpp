@@ -38,7 +38,7 @@ TEST_CASE("a table that lies the wrong way still gets a fused loop") {
     tensor<float, 2> y;
     const std::string loops = loops_run([&] { y = gf::matmul(x, w); });
     CHECK(std::count(y.begin(), y.end(), 192.0F) == 400);
-    if (gf::detail::simd_element<float>) CHECK(!contains(loops, "by strips"));
+    if (gf::detail::simd_element<float>) CHECK((!contains(loops, "by strips") && contains(loops, "768 bytes")));
 }
 
 TEST_CASE("a turned table may be overwritten, computed, or differentiated") {

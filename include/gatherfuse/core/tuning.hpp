@@ -166,11 +166,11 @@ inline constexpr int64_t shortest_lent_row = 96;
 inline constexpr int64_t shortest_lone_row = 480;
 /// Costly work stops after this many elements to prefetch its operand, this far ahead: past a pass's present block.
 inline constexpr int64_t costly_piece = 128, streamed_ahead_bytes = 131072;
-/// Working out a permutation of words pays from this many runs on, and one of bytes from the second figure.
-inline constexpr int64_t fewest_permuted_runs = 32, fewest_permuted_byte_runs = 256;
 /// Indices of one or two bytes are checked this many at a time. The lanes are combined after each piece, which costs
 /// more than reading a short one.
 inline constexpr int64_t narrow_index_piece = 256;
+/// Working out a permutation of words pays from this many runs on, and one of bytes from the second figure.
+inline constexpr int64_t fewest_permuted_runs = 32, fewest_permuted_byte_runs = 256;
 /// It takes so many steps for each line that the hardware does not fetch far enough ahead by itself.
 inline constexpr int64_t permuted_ahead_bytes = 4096;
 /// Strips are quick to move elements that lie up to this many bytes apart. A fused loop takes operands with wider gaps

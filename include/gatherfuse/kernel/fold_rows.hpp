@@ -121,7 +121,7 @@ struct fold_functions {
     /// Each writes the total of the job's terms for its results.
     void (*along)(const void* kernel, const fold_job& job, void* totals) = nullptr;
     loops_of_tiles<fold_tile_loop> across{};
-    /// What those write needs no finishing, as a mean would.
+    /// Their totals are the results, which is not so for a mean.
     bool tiles_finish = false;
     /// Those of the other direction, for operands that turn out to lie that way. Null if they are not compiled.
     const fold_functions* turned = nullptr;
@@ -167,11 +167,11 @@ template <class Kernel, fold_direction Direction, size_t V>
 concept may_be_turned = leaves_along<Kernel, V - 1> < leaves_along<Kernel, V> &&
                         (Direction == fold_direction::across || !contains<Kernel>(has::lookup));
 
+/// A lone leaf has nothing to fuse: strips read its long rows where they lie.
 template <class Reducer, fold_direction Direction, size_t V, class Kernel>
 inline constexpr fold_functions fold_functions_for = [] {
-    if constexpr (!reduces_batches<Reducer> || !has_fused_loops<Kernel>) return fold_functions{Direction};
-    // A lone leaf has nothing to fuse: strips read its long rows where they lie.
-    else if constexpr (Kernel::nodes == 1 && Direction == fold_direction::along)
+    if constexpr (!reduces_batches<Reducer> || !has_fused_loops<Kernel> ||
+                  (Kernel::nodes == 1 && Direction == fold_direction::along))
         return fold_functions{Direction};
     else if constexpr (Kernel::nodes == 1)
         return fold_functions{.direction = Direction, .narrow = narrow_fold_for<Reducer, Direction, V, Kernel>};

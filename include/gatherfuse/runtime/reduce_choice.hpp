@@ -130,6 +130,8 @@ protected:
     int64_t rows_of_index_lead_ = 0;
     /// 0 unless it runs by `term_rounds`.
     int64_t terms_in_a_round_ = 0;
+    /// The size of its copies of shared tables.
+    int64_t turned_bytes_ = 0;
     strip_layout layout_{};
     /// Null unless it runs by strips.
     const strip_program* strips_ = nullptr;
@@ -146,7 +148,8 @@ private:
                             row >= tuning::batches_across_many_terms * reducer_.simd_width;
         const fold_functions* const wanted =
             across == (functions_->direction == fold_direction::across) ? functions_ : functions_->turned;
-        if (wanted != nullptr && turned_tables(shape, terms_, *wanted)) functions_ = wanted;
+        if (wanted != nullptr) turned_bytes_ = turn_tables(shape, terms_, *wanted);
+        if (turned_bytes_ > 0) functions_ = wanted;
     }
 
     /// Chooses the loop for small tables among some `functions`, if there is one that suits. Unlike the others, it does

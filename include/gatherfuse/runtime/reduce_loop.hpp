@@ -28,7 +28,7 @@ public:
         const tiling tasks = result_tasks(count > 1);
         return {name_,
                 elements(),
-                count > 1 ? count * tasks.count() * state_bytes(tasks[0]) : 0,
+                turned_bytes_ + (count > 1 ? count * tasks.count() * state_bytes(tasks[0]) : 0),
                 way_ == way::small_tables && functions_->direction == fold_direction::along ? 1 : reducer_.simd_width,
                 shape.threads(count * tasks.count()),
                 strips_ != nullptr};

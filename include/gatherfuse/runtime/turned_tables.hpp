@@ -18,12 +18,12 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 }
 
 /// Points the shared tables of a fold of that many `terms` at copies that suit some `functions`, if those can then run
-/// it and could not before. Gives whether it did.
-[[gnu::noinline, GATHERFUSE_COLD]] inline bool turned_tables(const nest& shape, int64_t terms,
-                                                             const fold_functions& functions) {
+/// it and could not before. Gives the bytes that it copied.
+[[gnu::noinline, GATHERFUSE_COLD]] inline int64_t turn_tables(const nest& shape, int64_t terms,
+                                                              const fold_functions& functions) {
     if (functions.fits == nullptr || (shape.traits & (has::strips_only | has::settled_counters)) != 0 ||
         shape.fuses(functions.fits))
-        return false;
+        return 0;
     // The counter that a copy's adjacent elements lie along, and the other.
     const bool along_terms = functions.direction == fold_direction::along;
     const size_t minor = along_terms ? shape.counters : shape.inner();
@@ -42,19 +42,21 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
             if (must_turn(leaf)) turn(trial.own(leaf));
         would_fit = functions.fits(trial.kernel());
     });
-    if (!would_fit) return false;
+    if (!would_fit) return 0;
+    int64_t copied = 0;
     for (leaf_entry& leaf : shape.leaves) {
         if (!must_turn(leaf)) continue;
-        void* const room =
-            shape.memory->allocate(static_cast<size_t>(row * terms * leaf.element_size), tuning::cache_line);
-        const any_tensor copy = packed(room, leaf.element_size, table, false);
+        const int64_t bytes = row * terms * leaf.element_size;
+        const any_tensor copy = packed(shape.memory->allocate(static_cast<size_t>(bytes), tuning::cache_line),
+                                       leaf.element_size, table, false);
         copy_now({displaced(leaf.address(), 0), leaf.element_size, table, {leaf.strides[major], leaf.strides[minor]}},
                  copy);
         point_leaf(leaf, copy.data);
         turn(leaf);
         leaf.origin = {nullptr, 0, copy.memory()};
+        copied += bytes;
     }
-    return true;
+    return copied;
 }
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail
