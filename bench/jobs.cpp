@@ -341,6 +341,30 @@ const add_case normalise("job/broadcast_pow", [](const contest& timer) {
     timer.run(out, 0, 0, {{"plain", loop}, {"gatherfuse", [&] { gf::assign(out, x * gf::pow(degree, -0.5)); }}});
 });
 
+const add_case linear_layer("job/linear_layer", [](const contest& timer) {
+    constexpr std::size_t outputs = 32;
+    const int64_t rows = scaled(100'000);
+    const int64_t inputs = at_run_time(12);
+    const auto x = values(rows, inputs);
+    const auto weights = values(outputs, inputs);
+    auto out = values(rows, outputs);
+    const auto loop = [&] {
+        const tensor<float, 2> turned = xt::transpose(weights);
+        for (int64_t r = 0; r < rows; ++r) {
+            std::array<float, outputs> sums{};
+            const float* column = turned.data();
+            for (int64_t k = 0; k < inputs; ++k, column += outputs) {
+                const float value = x.data()[r * inputs + k];
+#pragma omp simd
+                for (std::size_t c = 0; c < outputs; ++c) sums[c] += value * column[c];
+            }
+            std::ranges::copy(sums, out.data() + r * int64_t{outputs});
+        }
+    };
+    timer.run(out, 0, 0,
+              {{"plain", loop}, {"gatherfuse", [&] { gf::assign(out, gf::matmul(x, gf::transpose<0, 1>(weights))); }}});
+});
+
 const add_case drift("job/struct_drift", [](const contest& timer) {
     struct particle {
         std::array<float, 3> position;
