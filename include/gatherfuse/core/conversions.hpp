@@ -200,12 +200,6 @@ GATHERFUSE_INLINE auto repeated(T value) {
         return batch<Lane>(convert<Lane>(value));
 }
 
-/// Flags as numbers.
-template <class Lane>
-GATHERFUSE_INLINE batch<Lane> ones_where(const xsimd::batch_bool<Lane>& flags) {
-    return select_lanes(flags, batch<Lane>(1), batch<Lane>(0));
-}
-
 template <half_precision Half, class Lane>
 GATHERFUSE_INLINE void store_narrowed(Half* out, const batch<Lane>& values) {
     constexpr size_t count = batch<Lane>::size;

@@ -170,7 +170,7 @@ private:
         if (xsimd::all(sure)) [[likely]]
             return result;
         lanes<T> values = lanes_of(xsimd::select(sure, result, base));
-        const lanes<T> kept = lanes_of(xsimd::select(sure, batch<T>(1), batch<T>(0)));
+        const lanes<T> kept = lanes_of(ones_where<T>(sure));
         for (size_t lane = 0; lane < values.size(); ++lane)
             if (kept[lane] == 0) values[lane] = std::pow(values[lane], static_cast<T>(exponent));
         return batch<T>::load_unaligned(values.data());

@@ -129,7 +129,7 @@ struct floor_divide : observable_function {
             const batch<T> nearly_whole = exact_quotient(a - rest, b);
             const batch<T> whole =
                 xsimd::abs(xsimd::floor(xsimd::abs(nearly_whole) + batch<T>(T{0.5}))) | sign_of(nearly_whole);
-            return whole - select_lanes(crosses, batch<T>(1), batch<T>(0));
+            return whole - ones_where<T>(crosses);
         });
     }
 };

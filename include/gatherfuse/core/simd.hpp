@@ -214,6 +214,12 @@ GATHERFUSE_INLINE batch<T> lane_numbers() {
     return batch_from<T>([](size_t lane) { return static_cast<T>(lane); });
 }
 
+/// Flags as numbers.
+template <class Lane>
+GATHERFUSE_INLINE batch<Lane> ones_where(const xsimd::batch_bool<Lane>& flags) {
+    return select_lanes(flags, batch<Lane>(1), batch<Lane>(0));
+}
+
 /// The first `count` lanes of `values`, and the rest of `otherwise`.
 template <class T>
 GATHERFUSE_INLINE batch<T> first_lanes(const batch<T>& values, int64_t count, const batch<T>& otherwise) {

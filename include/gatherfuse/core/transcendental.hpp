@@ -290,8 +290,7 @@ inline batch<T> wave_of(const batch<T> x) {
     const auto unsure = (angle > batch<T>(format::largest_angle)) |
                         (xsimd::abs(rest) < angle * batch<T>(std::numeric_limits<T>::epsilon()));
     if (xsimd::any(unsure)) [[unlikely]]
-        return with_exact_waves<Wave>(lanes_of(result), lanes_of(x),
-                                      lanes_of(xsimd::select(unsure, batch<T>(1), batch<T>(0))));
+        return with_exact_waves<Wave>(lanes_of(result), lanes_of(x), lanes_of(ones_where<T>(unsure)));
     return result;
 }
 
