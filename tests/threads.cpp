@@ -616,3 +616,26 @@ TEST_CASE("threads share the selection from a long line, and the entries of a sp
     CHECK(slopes.values().shape()[0] == 80'000);
     CHECK((slopes.to_dense() == floats{{0, 0}, {20'000, 20'000}, {40'000, 40'000}, {60'000, 60'000}}));
 }
+
+TEST_CASE("narrow rows that are grouped for a large destination, whichever way its columns run") {
+    const int64_t rows = 1'100'001;
+    const int64_t count = 700'000;
+    const tensor<int64_t, 1> keys = gf::remainder(gf::arange(count) * 750'797 + rows - 1, rows - 7) + 7;
+    const floats source = gf::cast<float>(gf::reshape(gf::remainder(gf::arange(2 * count), 13), count, 2));
+    floats expected = gf::zeros<float>(rows, 4);
+    for (int64_t i = 0; i < count; ++i)
+        for (int64_t j = 0; j < 2; ++j) expected(keys(i), j) += source(i, j);
+    for (const int threads : {1, 2, 8}) {
+        const thread_count use(threads);
+        floats sums = gf::zeros<float>(rows, 4);
+        const auto index = gf::expand(gf::unsqueeze<1>(keys), count, 2);
+        if (gf::num_threads() == 8)
+            CHECK(contains(gf::explain(gf::scatter_add<0>(sums, index, source)), "grouped by destination"));
+        gf::scatter_add_<0>(sums, index, source);
+        CHECK(same_bits(sums, expected));
+        floats mirrored = gf::zeros<float>(rows, 4);
+        auto backwards = xt::view(mirrored, xt::all(), xt::range(3, xt::placeholders::_, -1));
+        gf::scatter_add_<0>(backwards, gf::unsqueeze<1>(keys), source);
+        CHECK(same_bits(gf::eval(gf::select<1>(mirrored, 3)), gf::eval(gf::select<1>(expected, 0))));
+    }
+}

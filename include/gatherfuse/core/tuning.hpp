@@ -293,6 +293,9 @@ inline constexpr int64_t row_bytes_for_a_range = 16;
 inline constexpr int64_t ranges_of_an_owner = 64;
 /// The cursors of this many buckets, and the lines that they write to, stay in the first-level cache.
 inline constexpr int64_t most_buckets = 256;
+/// A bucket of narrow entries first reads its whole range of a large destination, if that has no more than this much
+/// for each entry. With no more than the second figure, a partition pays from two threads on.
+inline constexpr int64_t most_swept_bytes_for_an_entry = 2 * cache_line, swept_bytes_for_few_threads = cache_line / 2;
 /// Samples of this many entries can tell a bucket that is too full for up to the second figure of threads.
 inline constexpr int64_t sampled_for_crowding = 256, most_judged_threads = 32;
 /// The most that a wide entry carries of its small operands: half of a line that it would otherwise miss.
@@ -301,6 +304,8 @@ inline constexpr int64_t largest_record_bytes = cache_line / 2;
 inline constexpr int64_t most_sorted_keys = 2048, sorted_entries = 6144;
 /// A chunk gives each bucket several entries, and its scratch stays in the private caches.
 inline constexpr int64_t smallest_chunk = 2048, largest_chunk = 32768;
+/// Within those limits each thread has this many. More would leave each bucket only a few entries of each.
+inline constexpr int64_t chunks_of_a_thread = 4;
 /// The scratch that each of many threads may add, if the index is smaller than that.
 inline constexpr int64_t scratch_bytes_of_a_thread = private_cache_bytes / 2;
 /// The partial rows of groups that straddle two shares may take this much.

@@ -36,9 +36,9 @@ inline void offsets_of_sorted(const int64_t* keys, int64_t entries, int64_t size
 /// order to where `room_for(kept entries)` says.
 [[GATHERFUSE_LEAN]] inline void group_entries(const int64_t* keys, int64_t entries, int64_t size, int64_t* offsets,
                                               function_ref<int64_t*(int64_t)> room_for) {
-    const partition_plan plan(entries, size, 0, std::numeric_limits<int64_t>::max() / 2);
-    const buffer scratch(plan.scratch_bytes(), 1);
     const int threads = threads_for((entries + size) / tuning::task_work);
+    const partition_plan plan(entries, size, 0, std::numeric_limits<int64_t>::max() / 2, threads);
+    const buffer scratch(plan.scratch_bytes(), 1);
     const partition parts(plan, {0, entries}, scratch.as<std::byte>());
     parts.sort(threads, [&](interval wanted, bool /*with_values*/, partition::sink take) {
         take(keys + wanted.begin, nullptr, wanted.size());

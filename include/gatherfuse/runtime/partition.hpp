@@ -26,12 +26,15 @@ struct partition_plan {
     int64_t value_bytes = 0;
     /// Whoever reads a bucket is to sort it by key.
     bool sorts_buckets = false;
+    /// Or is first to read all the places of its range, which arrive far sooner in order than one by one.
+    bool sweeps_ranges = false;
 
     using position = std::uint16_t;
     using key_in_bucket = std::uint32_t;
 
     partition_plan() = default;
-    [[GATHERFUSE_LEAN]] partition_plan(int64_t entries, int64_t keys, int64_t carried_bytes, int64_t budget_bytes)
+    [[GATHERFUSE_LEAN]] partition_plan(int64_t entries, int64_t keys, int64_t carried_bytes, int64_t budget_bytes,
+                                       int threads)
         : value_bytes(carried_bytes) {
         while (shift < 32 && keys > tuning::most_buckets << shift) ++shift;
         buckets = ceil_div(keys, int64_t{1} << shift);
@@ -39,7 +42,8 @@ struct partition_plan {
         const int64_t fit =
             std::max(tuning::smallest_chunk, budget_bytes / (payload_bytes() + int64_t{sizeof(key_in_bucket)} + 1));
         slab = ceil_div(entries, std::max<int64_t>(1, ceil_div(entries, fit)));
-        chunk = std::clamp(ceil_div(slab, tuning::max_tasks * tuning::task_alignment) * tuning::task_alignment,
+        const int64_t chunks = std::min(tuning::max_tasks, threads * tuning::chunks_of_a_thread);
+        chunk = std::clamp(ceil_div(slab, chunks * tuning::task_alignment) * tuning::task_alignment,
                            tuning::smallest_chunk, tuning::largest_chunk);
     }
 
@@ -47,6 +51,7 @@ struct partition_plan {
     /// entries whose keys lie close together.
     void deal(int64_t count, int64_t dealt_keys) {
         deals = true;
+        sweeps_ranges = false;
         buckets = count;
         shift = std::countr_zero(std::bit_floor(static_cast<uint64_t>(dealt_keys)));
     }
@@ -118,8 +123,9 @@ public:
         std::fill_n(cursors, plan_.buckets, 0);
         read(mine, false, [=](const int64_t* given, const std::byte* /*values*/, int64_t count) {
             const auto own_bucket_of = bucket_of;
+            key_in_bucket* const counts = cursors;
             for (int64_t i = 0; i < count; ++i)
-                if (given[i] >= 0) ++cursors[own_bucket_of(given[i])];
+                if (given[i] >= 0) ++counts[own_bucket_of(given[i])];
         });
         for (key_in_bucket bucket = 0, total = 0; bucket < plan_.buckets; ++bucket)
             total += std::exchange(cursors[bucket], total);

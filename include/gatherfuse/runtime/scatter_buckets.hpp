@@ -132,6 +132,7 @@ private:
             (parts.plan().sorts_buckets ? apply_sorted_bucket : apply_bucket_in_order)(job, lists, parts, bucket,
                                                                                        chunks);
         });
+    const bool misses = job.exceeds_cache && !parts.plan().sweeps_ranges;
     std::array<int64_t, tuning::listed_entries> keys;
     keyed_updates rows{.out = job.out.data + lowest * job.sorted_key_bytes(),
                        .out_step = 0,
@@ -143,8 +144,12 @@ private:
                        .count = 0,
                        .columns = job.columns(),
                        .owned = {0, job.sorted_keys()},
-                       .prefetches = parts.plan().deals && job.prefetches_places(),
-                       .is_plain = !parts.plan().deals || !job.exceeds_cache};
+                       .prefetches = misses || (parts.plan().deals && job.prefetches_places()),
+                       .is_plain = !misses};
+    // It stops at the last key's first element, which may be the last in memory.
+    if (const int64_t count = std::min(parts.plan().keys_in_a_range(), job.sorted_keys() - lowest);
+        parts.plan().sweeps_ranges)
+        fetch_bytes(rows.out, (count - 1) * rows.key_bytes + 1);
     parts.for_each_segment(bucket, chunks, [&](const partition::segment& next) {
         for (int64_t first = 0; first < next.count; first += tuning::listed_entries) {
             rows.count = std::min(tuning::listed_entries, next.count - first);

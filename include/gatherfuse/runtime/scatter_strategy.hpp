@@ -161,9 +161,12 @@ inline int64_t scratch_budget(const scatter_facts& facts, int threads) {
                                                                       int threads) {
     const int64_t budget = scratch_budget(facts, threads);
     if (!has_sortable_entries(job)) return {};
-    const int64_t entries = ceil_div(job.entries(), shares);
-    return {entries, job.sorted_keys(), job.wide ? entry_records(job).bytes() : job.columns() * job.element_size,
-            budget};
+    partition_plan plan(ceil_div(job.entries(), shares), job.sorted_keys(),
+                        job.wide ? entry_records(job).bytes() : job.columns() * job.element_size, budget, threads);
+    const int64_t bytes = job.sorted_keys() * job.sorted_key_bytes();
+    plan.sweeps_ranges = !job.wide && facts.gapless && bytes > tuning::shared_cache_bytes &&
+                         plan.slab * tuning::most_swept_bytes_for_an_entry >= bytes;
+    return plan;
 }
 
 inline scatter_strategy by_partition(const partition_plan& grouping, int threads) {
@@ -260,6 +263,14 @@ inline scatter_strategy by_partition(const partition_plan& grouping, int threads
     return job.keys * row_bytes > (is_scattered || shared ? tuning::shared_cache_bytes : tuning::least_grouped_bytes());
 }
 
+/// Narrow entries gain from it on a few threads if they come to each line of an uncached destination several times. One
+/// thread would lose too much if a small share of the keys turned out to have most of the entries.
+[[GATHERFUSE_COLD]] inline bool sweeping_saves_misses(const scatter_job& job, const partition_plan& plan, int threads) {
+    const int64_t bytes = job.sorted_keys() * job.sorted_key_bytes();
+    return threads > 1 && plan.sweeps_ranges && bytes > tuning::kept_table_bytes() &&
+           plan.slab * tuning::swept_bytes_for_few_threads >= bytes;
+}
+
 [[GATHERFUSE_COLD]] inline scatter_strategy in_index_order(const scatter_job& job, const scatter_facts& facts) {
     scatter_strategy chosen = by_ranges(job);
     if (job.shape.points() < tuning::least_ranged_work) return chosen;
@@ -274,6 +285,7 @@ inline scatter_strategy by_partition(const partition_plan& grouping, int threads
     grouping.sorts_buckets =
         meet && (always_groups || agrees) && job.fuses_lists && grouping.keys_in_a_range() <= tuning::most_sorted_keys;
     const bool groups = threads >= tuning::fewest_partitioning_threads || always_groups ||
+                        sweeping_saves_misses(job, grouping, threads) ||
                         (grouping.sorts_buckets && grouping_saves_misses(job, facts, threads > 1));
     return groups ? by_partition(grouping, threads) : chosen;
 }
