@@ -255,6 +255,20 @@ GATHERFUSE_INLINE batch<T> load_piece(const T* data) {
     }
 }
 
+/// Writes the first `Lanes` lanes. Copying part of the batch's own bytes could keep it on the stack all through a loop.
+template <size_t Lanes, class T>
+GATHERFUSE_INLINE void store_piece(T* out, const batch<T>& values) {
+    const auto all = vector_t<T, batch<T>::size>(values.data);
+    if constexpr (Lanes == 1) {
+        *out = all[0];
+    } else {
+        const auto piece = [&]<size_t... L>(std::index_sequence<L...>) GATHERFUSE_INLINE_LAMBDA {
+            return __builtin_shufflevector(all, all, L...);
+        }(std::make_index_sequence<Lanes>{});
+        std::memcpy(out, &piece, sizeof piece);
+    }
+}
+
 /// The total of all lanes, by halves.
 template <class Monoid, class T, size_t Distance = batch<T>::size / 2>
 GATHERFUSE_INLINE T combine_lanes(const batch<T>& values) {

@@ -73,7 +73,7 @@ GATHERFUSE_INLINE void combine_columns(const Reduction& reduction, T* out, int64
             batch<T> held = load_piece<piece>(out);
             for (int64_t row = 0; row < rows; ++row)
                 held = combine_whole_batches<Reduction>(held, load_piece<piece>(values + row * stride));
-            std::memcpy(out, &held.data, piece * sizeof(T));
+            store_piece<piece>(out, held);
             if constexpr (Columns > piece)
                 combine_columns<Columns - piece>(reduction, out + piece, 1, values + piece, rows, stride);
             return;
