@@ -74,11 +74,12 @@ struct scatter_strategy {
 
 /// Whether the keys of an unsorted plan are a quicker way than its groups. Following its order would miss the cache for
 /// each stored value, where following the keys hits a small destination.
-[[GATHERFUSE_COLD]] inline bool keys_beat_groups(const scatter_job& job, bool is_narrow, bool has_short_groups) {
+[[GATHERFUSE_COLD]] inline bool keys_beat_groups(const scatter_job& job, bool excludes_self, bool has_short_groups) {
     const int64_t bytes = job.keys * job.entry_bytes();
-    // Short groups would not make up for it even with a large destination.
-    if (is_narrow && !job.fuses_lists) return job.by_columns || has_short_groups || bytes <= tuning::shared_cache_bytes;
-    // Wide rows need a destination so small that threads can each have a copy of it.
+    // Without tiles, short groups would not make up for it even with a large destination.
+    if (!job.fuses_lists && !excludes_self)
+        return job.by_columns || has_short_groups || bytes <= tuning::shared_cache_bytes;
+    // Tiled rows need a destination so small that threads can each have a copy of it.
     const auto has_uncached_rows = [&](const leaf_entry& leaf) {
         return leaf.strides != nullptr && leaf.strides[job.entry] != 0 && leaf.strides[job.shape.inner()] != 0 &&
                leaf.origin.memory.size() > tuning::shared_cache_bytes;
@@ -98,15 +99,14 @@ struct scatter_strategy {
     const int64_t planes = size_of(planes_of(job));
     const int64_t spill = job.entry_bytes();
     const bool is_narrow = spill < tuning::narrowest_fused_row_bytes || job.by_columns || std::abs(job.step()) > 1;
-    const bool may_use_keys = is_narrow && facts.has_keys && !facts.excludes_self;
     const bool has_short_groups = facts.index_size < tuning::shortest_followed_group * job.keys;
-    if (facts.has_keys && !facts.is_sorted && keys_beat_groups(job, may_use_keys, has_short_groups)) return {};
+    if (facts.has_keys && !facts.is_sorted && keys_beat_groups(job, facts.excludes_self, has_short_groups)) return {};
     const int64_t affordable = std::max<int64_t>(2, tuning::spill_bytes / spill);
     const int64_t worthwhile = job.shape.points() / planes / ceil_div(tuning::task_work, job.shape.work());
     scatter_strategy chosen{scatter_strategy::kind::planned};
     chosen.shares = std::max<int64_t>(1, std::min({worthwhile, affordable, tuning::max_tasks / planes}));
     chosen.tasks = planes * chosen.shares;
-    chosen.by_keys = may_use_keys && facts.is_sorted && has_short_groups;
+    chosen.by_keys = is_narrow && facts.has_keys && !facts.excludes_self && facts.is_sorted && has_short_groups;
     // A group can be split between tasks only if each part can start from nothing.
     if (chosen.shares > 1 && !chosen.by_keys && job.functions.monoid != nullptr)
         chosen.scratch_bytes = chosen.tasks * spill;
