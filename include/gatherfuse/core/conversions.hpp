@@ -270,19 +270,23 @@ GATHERFUSE_INLINE void store_saturated(To* out, const batch<From>& values) {
     store_in_range(out, whole);
 }
 
-/// Converts as many of the first `count` values as have a SIMD form, and gives how many that was.
 template <class To, class From>
-GATHERFUSE_INLINE int64_t convert_batches([[maybe_unused]] To* out, [[maybe_unused]] const From* values,
-                                          [[maybe_unused]] int64_t count) {
+concept converts_in_batches = widens_to<From, To> || loads_flags<From, To> ||
+                              (half_precision<To> && widens_to<To, From>) || (integer<To> && simd_float<From>);
+
+/// Converts as many of the first `count` values as fill batches, and gives how many that was.
+template <class To, class From>
+    requires converts_in_batches<To, From>
+GATHERFUSE_INLINE int64_t convert_batches(To* out, const From* values, int64_t count) {
     int64_t j = 0;
     if constexpr (widens_to<From, To>) {
         for (; j + width<To> <= count; j += width<To>) load_widened<To>(values, j).store_unaligned(out + j);
     } else if constexpr (loads_flags<From, To>) {
         for (; j + width<To> <= count; j += width<To>)
             ones_where<To>(load_flags<To>(values, j)).store_unaligned(out + j);
-    } else if constexpr (half_precision<To> && widens_to<To, From>) {
+    } else if constexpr (half_precision<To>) {
         for (; j + width<From> <= count; j += width<From>) store_narrowed<To, From>(out + j, load_at(values, j));
-    } else if constexpr (integer<To> && simd_float<From>) {
+    } else {
         for (; j + width<From> <= count; j += width<From>) store_saturated<To, From>(out + j, load_at(values, j));
     }
     return j;

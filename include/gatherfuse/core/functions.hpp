@@ -85,10 +85,14 @@ struct extreme {
                            : _mm512_mask_min_pd(b.data, numbers, b.data, a.data);
         }
 #endif
-        if constexpr (simd_float<T>)
+        if constexpr (simd_float<T>) {
             return select_lanes(xsimd::isnan(b), b, first_if_beyond<largest>(b, a));
-        else
-            return select_lanes(Beats{}(b, a), b, a);
+        } else {
+            // Compilers know this for one instruction.
+            const auto first = vector_t<T, batch<T>::size>(a.data);
+            const auto second = vector_t<T, batch<T>::size>(b.data);
+            return decltype(a.data)(largest ? (second > first ? second : first) : (second < first ? second : first));
+        }
     }
 };
 using maximum = extreme<std::greater<>>;

@@ -158,6 +158,8 @@ inline constexpr int largest_multiplied_exponent = 64;
 /// The points of a strip: enough to pay for starting each instruction, and few enough that the operands of one stay in
 /// the first-level cache. There are fewer if its buffers would need more of the stack than the second figure.
 inline constexpr int64_t strip_points = 2048, strip_stack_bytes = 98304;
+/// Strips that are quickly done, such as those of bytes, are up to this many times as long.
+inline constexpr int64_t longest_strip_factor = 4;
 /// A strip is cut at multiples of this, which is a whole number of batches.
 inline constexpr int64_t strip_alignment = 16;
 /// Rows with gaps between them are computed on where they lie if they are this long, and else copied together first.

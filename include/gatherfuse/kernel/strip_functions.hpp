@@ -11,9 +11,15 @@
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
-/// The `Count` that fills whole registers with results of type `T`.
-template <class T>
-inline constexpr int64_t independent_results = tuning::strip_alignment * (sizeof(T) == 1 ? 2 : 1);
+/// `for_each_independent` over values of those types. Compilers use only registers that the narrowest of them fills.
+template <class... T, class Visit>
+GATHERFUSE_INLINE void for_each_value(interval run, const Visit& visit) {
+    constexpr int64_t count = width<float> * int64_t{sizeof(float)} / std::min({int64_t{sizeof(T)}...});
+    if constexpr (count > tuning::strip_alignment)
+        for_each_independent<count, tuning::strip_alignment>(run, visit);
+    else
+        for_each_independent(run, visit);
+}
 
 template <class T>
 GATHERFUSE_INLINE const T& plain_value(const T* values, int64_t j) {
@@ -75,16 +81,15 @@ GATHERFUSE_INLINE void apply_to_values(const Function& function, T* out, int64_t
             else
                 return condition ? chosen : otherwise;
         };
-        for_each_independent<independent_results<T>>(
-            {select_batches(out, count, in...), count},
-            [&](int64_t j) GATHERFUSE_INLINE_LAMBDA { out[j] = select(plain_value(in, j)...); });
+        for_each_value<T, In...>({select_batches(out, count, in...), count},
+                                 [&](int64_t j) GATHERFUSE_INLINE_LAMBDA { out[j] = select(plain_value(in, j)...); });
     } else if constexpr (std::derived_from<Function, observable_function> || divides_integers<Function, T>) {
         if constexpr (divides_integers<Function, T>)
             if (divided_in_batches<Function>(out, count, in...)) return;
         for (int64_t j = 0; j < count; ++j) out[j] = function(in[j]...);
     } else {
-        for_each_independent<independent_results<T>>(
-            {0, count}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA { out[j] = function(plain_value(in, j)...); });
+        for_each_value<T, In...>({0, count},
+                                 [&](int64_t j) GATHERFUSE_INLINE_LAMBDA { out[j] = function(plain_value(in, j)...); });
     }
 }
 
@@ -124,9 +129,11 @@ template <class To, class From>
                                         int64_t count) {
     To* const out = static_cast<To*>(erased);
     const auto* const values = static_cast<const From*>(operands[0]);
-    for_each_independent<independent_results<To>>(
-        {convert_batches(out, values, count), count},
-        [&](int64_t j) GATHERFUSE_INLINE_LAMBDA { out[j] = convert<To>(plain_value(values, j)); });
+    const auto convert_one = [&](int64_t j) GATHERFUSE_INLINE_LAMBDA { out[j] = convert<To>(plain_value(values, j)); };
+    if constexpr (converts_in_batches<To, From>)
+        for_each_scalar({convert_batches(out, values, count), count}, convert_one);
+    else
+        for_each_value<To, From>({0, count}, convert_one);
 }
 
 /// Makes one offset of positions along two dimensions.

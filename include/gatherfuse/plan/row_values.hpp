@@ -3,7 +3,7 @@
 // A *row value* serves many elements of a loop: the index of a slice, or a column or a row that is broadcast. If its
 // arithmetic cannot be fused, as a quotient of integers or a cast cannot, it would put the whole loop on strips. In a
 // large loop it gets a step of its own instead, and the loop is that of stored indices and weights. So does a computed
-// list that is picked from many times.
+// list that is picked from many times, and a column of picked elements.
 
 #include "gatherfuse/plan/steps.hpp"
 #include "gatherfuse/rewrite/narrow.hpp"
@@ -21,11 +21,29 @@ template <class Op, class... Children>
 inline constexpr bool is_column<term<Op, Children...>> =
     (is_column<Children> || ...) && ((is_column<Children> || Children::rank == 0) && ...);
 
-/// A leaf with the stored values of a tree. If that was a column its type says so too, which spares a fused loop a
-/// branch for each batch.
+/// Whether all that a tree reads is picked element by element.
 template <class Node>
+inline constexpr bool is_picked = false;
+template <class Addressing, class T, size_t N, class Input, class Index>
+inline constexpr bool is_picked<term<gather_op<Addressing, T, N>, Input, Index>> =
+    !Addressing::slices || Input::rank == 1;
+template <class Op, class... Children>
+    requires node_of<term<Op, Children...>, kind::map, kind::marker>
+inline constexpr bool is_picked<term<Op, Children...>> =
+    (is_picked<Children> || ...) && ((is_picked<Children> || Children::rank == 0) && ...);
+
+/// Whether some operand of a function could be loaded in batches, and differ from row to row.
+template <class Node>
+inline constexpr bool has_whole_rows = false;
+template <class Function, class T, size_t N, class... Children>
+inline constexpr bool has_whole_rows<term<map_op<Function, T, N>, Children...>> =
+    ((Children::rank == N && !is_picked<Children> && !is_column<Children>) || ...);
+
+/// A leaf with the stored values of a tree. If that was a `Column` its type says so too, which spares a fused loop a
+/// branch for each batch.
+template <class Node, bool Column = is_column<Node>>
 GATHERFUSE_INLINE auto leaf_in_place_of(const value_view& value) {
-    if constexpr (is_column<Node>)
+    if constexpr (Column)
         return make_reindex(unsqueeze_rule<axis<Node::rank - 1>>{}, leaf_of<value_t<Node>, Node::rank - 1>(value));
     else
         return leaf_of<value_t<Node>, Node::rank>(value);
@@ -57,6 +75,10 @@ concept spreads_column = is_column<Child> && !is_column<Node> &&
 template <class Node, class Child>
 concept repeats_row = node_of<Node, kind::map> && Child::rank < Node::rank && simd_float<value_t<Child>>;
 
+/// As in `z - gather<1>(z, labels)`. Only its shape can tell.
+template <class Node, class Child>
+concept may_spread_picks = Child::rank > 1 && Child::rank == Node::rank&& is_picked<Child>&& has_whole_rows<Node>;
+
 template <class Node>
 inline constexpr int stored_operands = node_of<Node, kind::memory> && Node::rank > 0 ? 1 : 0;
 template <class Op, class First, class... Rest>
@@ -69,7 +91,7 @@ concept is_computed_table = node_of<Node, kind::gather> && I == 0 && Child::rank
 
 /// Whether child `I` is such a value.
 template <class Node, size_t I, class Child = child_t<I, Node>>
-concept is_row_value = is_computed_table<Node, I> ||
+concept is_row_value = is_computed_table<Node, I> || may_spread_picks<Node, Child> ||
                        ((picks_slices_by<Node, I> || spreads_column<Node, Child> || repeats_row<Node, Child>) &&
                         (Child::rank > 0) && stops_fusing<Child>);
 
@@ -122,6 +144,8 @@ private:
             if constexpr (picks_slices_by<Node, I> && is_position<child_t<I, Node>>)
                 if (may_be_linear<child_t<I, Node>> && size / 2 < child<0>(node).shape[node.op.addressing.axis()])
                     return false;
+            if constexpr (may_spread_picks<Node, child_t<I, Node>>)
+                if (child<I>(node).shape.back() != 1) return false;
             if constexpr (is_computed_table<Node, I>)
                 return size <= size_of(child<1>(node).shape) / tuning::picks_of_each_to_store &&
                        size_of(child<1>(node).shape) <= points && plan.speculates;
@@ -135,16 +159,17 @@ private:
     template <bool InPart, size_t I, class Node>
     [[nodiscard]] GATHERFUSE_INLINE decltype(auto) stored_child(const Node& node) const {
         if constexpr (is_row_value<Node, I>)
-            return leaf_for(child<I>(node), InPart || reads_in_part<Node, I>);
+            return leaf_for<(is_column<child_t<I, Node>> || may_spread_picks<Node, child_t<I, Node>>)>(
+                child<I>(node), InPart || reads_in_part<Node, I>);
         else
             return stored<(InPart || reads_in_part<Node, I>)>(child<I>(node));
     }
 
-    template <class Tree>
+    template <bool Column, class Tree>
     [[nodiscard, GATHERFUSE_COLD]] auto leaf_for(const Tree& tree, bool speculative) const {
         const value_view value = temporary_for(tree, plan, "expression", "each element is read many times");
         add_store<order::rows>(tree, plan, value.value).speculative = speculative;
-        return leaf_in_place_of<Tree>(value);
+        return leaf_in_place_of<Tree, Column>(value);
     }
 };
 

@@ -26,8 +26,9 @@ public:
                       (shape.looks_past_cache() && !picks_rows_in_order(shape));
         panels_ = plan_panels(shape);
         const int64_t length = shape.loops[shape.inner()];
-        const bool long_enough = functions_->picks_elements ? length >= tuning::fewest_fused_picks
-                                 : functions_->converts     ? length >= tuning::shortest_converted_row
+        const bool long_enough = functions_->picks_elements
+                                     ? length >= std::max(tuning::fewest_fused_picks, functions_->batch_width)
+                                 : functions_->converts ? length >= tuning::shortest_converted_row
                                                         : length * element_size >= tuning::narrowest_fused_row_bytes;
         if (out.strides[shape.inner()] == 1 && shape.fuses(functions_->fits)) {
             if (long_enough && !repeats_series() && (panels_.columns > 0 || !picks_from_memory(shape)))
@@ -176,6 +177,12 @@ private:
                 return layout.cover(points / layout.extents[v], ~(1U << v));
             }
         }
+        // Each instruction takes as long to start as a strip of bytes takes to work through, so those are longer.
+        int64_t widest = element_size;
+        for (const node_entry& node : shape.nodes)
+            widest =
+                std::max<int64_t>(widest, node.does == node_entry::role::resolve ? sizeof(int64_t) : node.element_size);
+        if (points == tuning::strip_points) points *= std::max<int64_t>(1, tuning::longest_strip_factor / widest);
         // A strip of one row is computed straight into its place.
         const bool has_gaps = out.strides[inner] == 1 && out.strides[inner - 1] != shape.loops[inner];
         layout.cover(has_gaps && shape.loops[inner] >= tuning::shortest_lone_row ? std::min(points, shape.loops[inner])

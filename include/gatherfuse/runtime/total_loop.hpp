@@ -32,7 +32,11 @@ public:
             shape.fuses(functions_->fits))
             layout_.cover(tuning::fused_total_points);
         else
-            strips_ = compile_strips(shape, layout_, strip_program::results::values, in_loop_order);
+            strips_ = compile_strips(
+                shape, layout_, strip_program::results::values, [&](strip_layout& strip, int64_t points) {
+                    // A lone leaf is mostly read where it lies, so its strips need not fit in the first-level cache.
+                    strip.cover(shape.nodes.size() == 1 ? tuning::longest_strip_factor * points : points);
+                });
     }
 
     [[nodiscard, GATHERFUSE_COLD]] loop_report report() const override {
