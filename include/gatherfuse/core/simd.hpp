@@ -124,22 +124,32 @@ GATHERFUSE_INLINE batch<T> load_at(const T* data, partial_batch at) {
 #endif
 }
 
-#if defined(__AVX2__) && !defined(__AVX512F__)
-/// Calls `visit(size, offset, piece)` with the pieces of 16, 8 and 4 bytes that make up the first `count` lanes.
+#ifdef __AVX2__
+/// Calls `visit(size, offset, piece)` with the pieces of 32, 16, 8 and 4 bytes that make up the first `count` lanes,
+/// which are not all.
 template <class T, class Visit>
 GATHERFUSE_INLINE void for_each_piece(const batch<T>& values, int64_t count, const Visit& visit) {
     const int64_t bytes = count * int64_t{sizeof(T)};
-    __m128i piece = _mm256_castsi256_si128(__m256i(values.data));
+#ifdef __AVX512F__
+    __m256i rest = _mm512_maskz_extracti64x4_epi64(0xF, __m512i(values.data), 0);
+    if ((bytes & 32) != 0) {
+        visit(std::integral_constant<size_t, 32>{}, 0, rest);
+        rest = _mm512_maskz_extracti64x4_epi64(0xF, __m512i(values.data), 1);
+    }
+#else
+    const auto rest = __m256i(values.data);
+#endif
+    __m128i piece = _mm256_castsi256_si128(rest);
     if ((bytes & 16) != 0) {
-        visit(std::integral_constant<size_t, 16>{}, 0, piece);
-        piece = _mm256_extracti128_si256(__m256i(values.data), 1);
+        visit(std::integral_constant<size_t, 16>{}, bytes & 32, piece);
+        piece = _mm256_extracti128_si256(rest, 1);
     }
     if ((bytes & 8) != 0) {
-        visit(std::integral_constant<size_t, 8>{}, bytes & 16, piece);
+        visit(std::integral_constant<size_t, 8>{}, bytes & 48, piece);
         piece = _mm_unpackhi_epi64(piece, piece);
     }
     if constexpr (sizeof(T) == 4)
-        if ((bytes & 4) != 0) visit(std::integral_constant<size_t, 4>{}, bytes & 24, piece);
+        if ((bytes & 4) != 0) visit(std::integral_constant<size_t, 4>{}, bytes & 56, piece);
 }
 #endif
 

@@ -95,15 +95,15 @@ GATHERFUSE_INLINE batch<T> combine_whole_batches(batch<T> held, const batch<T>& 
 
 /// Combines the first `count` lanes of `values` into `out`, in pieces of 1, 2, 4 and 8 lanes. A masked store would hold
 /// up the next load of that row, or of its neighbour, until it had reached the cache.
-#if defined(__AVX2__) && !defined(__AVX512F__)
+#ifdef __AVX2__
 template <class Reduction, class T>
 GATHERFUSE_INLINE void update_first(T* out, const batch<T>& values, int64_t count) {
-    using whole = decltype(values.data);
-    for_each_piece(values, count, [=](auto size, int64_t offset, __m128i piece) GATHERFUSE_INLINE_LAMBDA {
+    for_each_piece(values, count, [=](auto size, int64_t offset, const auto piece) GATHERFUSE_INLINE_LAMBDA {
+        constexpr size_t lanes = size / sizeof(T);
         T* const place = reinterpret_cast<T*>(reinterpret_cast<std::byte*>(out) + offset);
-        const batch<T> sum = combine_whole_batches<Reduction>(load_piece<size / sizeof(T)>(place),
-                                                              batch<T>(whole(_mm256_zextsi128_si256(piece))));
-        std::memcpy(place, &sum.data, size);
+        store_piece<lanes>(place, combine_whole_batches<Reduction>(
+                                      load_piece<lanes>(place),
+                                      load_piece<sizeof piece / sizeof(T)>(reinterpret_cast<const T*>(&piece))));
     });
 }
 #else
@@ -127,8 +127,8 @@ template <class Reduction, class T>
         store_first(out, Reduction::simd(load_at(out, partial_batch{0, count}), values), count);
     } else {
         [&]<size_t... Shift>(std::index_sequence<Shift...>) GATHERFUSE_INLINE_LAMBDA {
-            (update_piece(std::integral_constant<size_t, (8U >> Shift)>{}), ...);
-        }(std::make_index_sequence<4>{});
+            (update_piece(std::integral_constant<size_t, (4U >> Shift)>{}), ...);
+        }(std::make_index_sequence<3>{});
     }
 }
 #endif
@@ -136,7 +136,7 @@ template <class Reduction, class T>
 /// Whether `update_first` keeps the NaNs that `combine_whole_batches` does.
 template <class Reduction, class T>
 concept ends_rows_in_order =
-#if defined(__AVX2__) && !defined(__AVX512F__)
+#ifdef __AVX2__
     true;
 #else
     std::integral<T> || !std::same_as<Reduction, sum_reduction>;
