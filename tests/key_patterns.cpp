@@ -82,6 +82,20 @@ TEST_CASE("local and crowded keys keep the NaNs of the sorted buckets that one t
         last_tasks_of(gf::index_add<0>(gf::zeros<float>(size, width), keys, gf::index_select<0>(table, picks)));
 }
 
+TEST_CASE("computed rows give one NaN, in the direct loop of one thread and in the lists of several") {
+    constexpr int64_t size = 500, count = 14'000, width = 23;
+    const auto left = distinct_nans(count, width);
+    const tensor<float, 2> right = -gf::lazy(left);
+    const tensor<int, 1> keys = gf::cast<int>(gf::arange(count) * 7919 % size);
+    const auto check = [&](const auto& reduction) {
+        const auto e = gf::index_reduce<0>(gf::zeros<float>(size, width), keys, gf::lazy(left) * right, reduction);
+        last_tasks_of(e);
+        CHECK(same_bits(gf::eval(e), gf::eval(gf::full(std::numeric_limits<float>::quiet_NaN(), size, width))));
+    };
+    check(gf::reduce::sum);
+    check(gf::reduce::prod);
+}
+
 TEST_CASE("the owners of local keys each compute the blocks of a pass that reach them") {
     ref::generator random(52);
     constexpr auto sum = ref::reduction::sum;

@@ -59,6 +59,30 @@ template <class Reduction, class T>
 concept combines_in_order = adds_in_order<Reduction, T> || std::same_as<Reduction, overwrite> ||
                             std::same_as<Reduction, amax_reduction> || std::same_as<Reduction, amin_reduction>;
 
+/// The same `Reduction`, but every NaN that it gives is the same one.
+template <class Reduction>
+struct with_one_nan : Reduction {
+    template <class T>
+    GATHERFUSE_INLINE T operator()(T old, T value) const {
+        const T result = Reduction::operator()(old, value);
+        return std::isnan(result) ? std::numeric_limits<T>::quiet_NaN() : result;
+    }
+    template <class T>
+    GATHERFUSE_INLINE static batch<T> simd(const batch<T>& old, const batch<T>& values) {
+        return settled(Reduction::simd(old, values));
+    }
+    template <class T>
+    GATHERFUSE_INLINE static batch<T> settled(const batch<T>& results) {
+        return select_lanes(xsimd::isnan(results), batch<T>(std::numeric_limits<T>::quiet_NaN()), results);
+    }
+};
+
+/// Whether the fused loops that update rows from `Source` would keep different NaNs, if left to themselves.
+template <class Reduction, class Source>
+concept mixes_nans =
+    std::floating_point<value_t<Source>> &&
+    (contains<Source>(has::arithmetic) || !combines_in_order<Reduction, value_t<Source>> || !has_narrow_batches);
+
 // Where an added batch may be. Given the choice of memory, Clang would put it there.
 #ifdef __clang__
 #define GATHERFUSE_ADDED "v"
@@ -122,7 +146,7 @@ template <class Reduction, class T>
                 out += Lanes, next += Lanes;
             }
         };
-    if constexpr (std::floating_point<T> && !std::same_as<Reduction, sum_reduction>) {
+    if constexpr (std::floating_point<T> && !std::derived_from<Reduction, sum_reduction>) {
         // Compilers would not vectorise the pieces of these.
         store_first(out, Reduction::simd(load_at(out, partial_batch{0, count}), values), count);
     } else {
@@ -133,25 +157,17 @@ template <class Reduction, class T>
 }
 #endif
 
-/// Whether `update_first` keeps the NaNs that `combine_whole_batches` does.
-template <class Reduction, class T>
-concept ends_rows_in_order =
-#ifdef __AVX2__
-    true;
-#else
-    std::integral<T> || !std::same_as<Reduction, sum_reduction>;
-#endif
-
 template <class Reduction, class T, class Reader>
 GATHERFUSE_INLINE void update_row(T* out, const Reader& row, interval run) {
     int64_t j = run.begin;
     for (const int64_t last = run.end - width<T>; j <= last; j += width<T>, out += width<T>)
         combine_whole_batches<Reduction>(batch<T>::load_unaligned(out), load_batch<T>(row, j)).store_unaligned(out);
     if (const int64_t count = run.end - j; count > 0) {
-        if constexpr (std::same_as<Reduction, overwrite>)
-            store_first(out, load_batch<T>(row, partial_batch{j, count}), count);
+        const batch<T> values = load_batch<T>(row, partial_batch{j, count});
+        if constexpr (std::derived_from<Reduction, overwrite>)
+            store_first(out, Reduction::simd(values, values), count);
         else
-            update_first<Reduction>(out, load_batch<T>(row, partial_batch{j, count}), count);
+            update_first<Reduction>(out, values, count);
     }
 }
 

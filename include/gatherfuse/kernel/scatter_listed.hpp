@@ -75,8 +75,8 @@ void scatter_listed_rows(const void* erased, const update_list& erased_list) {
         if (list.prefetches_places && ahead < list.count)
             prefetch_row(list.runs[ahead].place + list.offset, list.columns.size() * int64_t{sizeof(T)});
         if (i >= 0)
-            update_row<typename Kernel::reduction_type>(reinterpret_cast<T*>(list.runs[i].place + list.offset),
-                                                        read_row<V - 1>(source, at(i), list.columns), list.columns);
+            update_row<typename Kernel::row_reduction>(reinterpret_cast<T*>(list.runs[i].place + list.offset),
+                                                       read_row<V - 1>(source, at(i), list.columns), list.columns);
     }
 }
 
@@ -114,6 +114,11 @@ GATHERFUSE_INLINE void prefetch_later_place(const update_list& list, const liste
     if (list.prefetches_places)
         prefetch_bytes(list.runs[std::min(r + tuning::runs_ahead, list.run_count - 1)].place + tile.offset, bytes);
 }
+
+/// Whether a tile's results are to have the NaNs of the `row_reduction`. With a plan, no other loop may stand in for
+/// it.
+template <class Kernel, bool Planned>
+concept settles_nans = !Planned && mixes_nans<typename Kernel::reduction_type, typename Kernel::source_type>;
 
 /// Where a tile's list comes from.
 enum class list_kind : std::uint8_t {
@@ -163,6 +168,8 @@ template <tile_kind Kind, list_kind List, class Kernel>
             }
             held.combine(read_row<V - 1>(source, at(i), loaded));
         }
+        if constexpr (settles_nans < Kernel, List == list_kind::plan || List == list_kind::plan_in_order >)
+            held.settle_nans();
         held.store(run.out);
     }
 }
@@ -170,7 +177,7 @@ template <tile_kind Kind, list_kind List, class Kernel>
 /// For entries that have several short rows, as attention heads do, which lie side by side in the destination. Its tile
 /// spans the rows of a few planes, each a whole number of batches, so that an entry is looked up once for all of them.
 /// The tile's `columns` count on from one plane into the next.
-template <class Kernel>
+template <class Kernel, bool Planned>
 [[GATHERFUSE_APART]] void scatter_joined_tile(const void* erased, const update_list& list, const listed_tile& given) {
     using T = value_t<Kernel>;
     constexpr size_t V = Kernel::counters;
@@ -218,6 +225,7 @@ template <class Kernel>
 #pragma GCC unroll 8
         for (int64_t b = 0; b < most_batches; ++b) {
             if (b == batches) break;
+            if constexpr (settles_nans<Kernel, Planned>) held[b] = Kernel::row_reduction::settled(held[b]);
             held[b].store_unaligned(run.out + b * width<T>);
         }
     }

@@ -13,6 +13,8 @@ template <size_t V, class Reduction, class Key, class Source>
 struct scatter_kernel {
     using value_type = value_t<Source>;
     using reduction_type = Reduction;
+    /// For the loops among which the number of threads may choose.
+    using row_reduction = std::conditional_t<mixes_nans<Reduction, Source>, with_one_nan<Reduction>, Reduction>;
     using key_type = Key;
     using source_type = Source;
     static constexpr size_t counters = V;
@@ -53,8 +55,8 @@ template <class Kernel>
     for_each_row(part, [&](const point<V>& at, interval run) GATHERFUSE_INLINE_LAMBDA {
         const int64_t key = kernel.key.value(at);
         if (!decltype(kernel.key.bounds)::drops || key >= 0)
-            update_row<typename Kernel::reduction_type>(out.row(at) + key * key_stride + run.begin,
-                                                        read_row<V - 1>(kernel.source, at, run), run);
+            update_row<typename Kernel::row_reduction>(out.row(at) + key * key_stride + run.begin,
+                                                       read_row<V - 1>(kernel.source, at, run), run);
     });
 }
 
@@ -125,14 +127,13 @@ template <class Kernel>
     }
 }
 
-/// Where two NaNs meet, loops may keep different ones. The number of threads may choose only among loops that agree.
+/// Where two NaNs meet, loops may keep different ones. The number of threads may choose only among loops that agree, as
+/// the fused loops of wide rows always do.
 struct nan_agreement {
     /// No value is NaN.
     bool everywhere;
     /// Those that update single elements by their keys do.
     bool on_elements;
-    /// The tiles and the listed loop do, in rows of any multiple of this many columns. 0 if in none.
-    int64_t on_columns;
 };
 
 /// The typed parts of a scatter.
@@ -186,15 +187,13 @@ inline constexpr scatter_functions scatter_functions_for = [] {
     }
     if constexpr (has_identity<Reduction, T>) functions.monoid = &monoid_functions_for<T, Reduction>;
     functions.moves_rows = Kernel::moves_rows;
-    functions.agree = {std::integral<T>, updates_in_order<Reduction, T>, 0};
-    if constexpr (std::integral<T> || (combines_in_order<Reduction, T> && !contains<Source>(has::arithmetic)))
-        functions.agree.on_columns = ends_rows_in_order<Reduction, T> || !combines_batches<Reduction, T> ? 1 : width<T>;
+    functions.agree = {std::integral<T>, updates_in_order<Reduction, T>};
     functions.simd_width = combines_batches<Reduction, T> ? width<T> : 1;
     if constexpr (fuses && Kernel::moves_rows && combines_batches<Reduction, T> &&
                   !picks_along<Source, inner, inner + 1>) {
         constexpr list_kind lists = Planned ? list_kind::plan : Pairs ? list_kind::bucket_of_pairs : list_kind::bucket;
         functions.tiles = grouped_tiles<lists, Kernel>;
-        if constexpr (inner >= 2) functions.joined_tile = scatter_joined_tile<Kernel>;
+        if constexpr (inner >= 2) functions.joined_tile = scatter_joined_tile<Kernel, Planned>;
         if constexpr (Planned && inner == 1) {
             functions.tiles_in_order = tiles_in_order<Kernel>;
             functions.picks_planned_rows = contains<Source>(has::lookup);

@@ -365,11 +365,15 @@ template <class T, class Reduction>
 [[GATHERFUSE_LEAN]] void forget_places(const keyed_updates& given) {
     const keyed_updates rows = given;
     for (int64_t i = 0; i < rows.count; ++i)
-        if (const int64_t key = rows.keys[i * rows.key_step]; key >= 0)
-            for_each_scalar({0, rows.columns}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
-                reinterpret_cast<T*>(rows.out + i * rows.out_step + key * rows.key_bytes)[j * rows.step] =
-                    Reduction::template identity<T>;
-            });
+        if (const int64_t key = rows.keys[i * rows.key_step]; key >= 0) {
+            T* const place = reinterpret_cast<T*>(rows.out + i * rows.out_step + key * rows.key_bytes);
+            if (rows.columns >= tuning::strip_alignment)
+                clear_places<T, Reduction>(place, rows.step, rows.columns);
+            else
+                for_each_scalar({0, rows.columns}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
+                    place[j * rows.step] = Reduction::template identity<T>;
+                });
+        }
 }
 
 template <class T, class Reduction>

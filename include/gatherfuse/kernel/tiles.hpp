@@ -65,6 +65,11 @@ public:
         }
     }
 
+    GATHERFUSE_INLINE void settle_nans() {
+#pragma GCC unroll 8
+        for (int64_t b = 0; b < batches; ++b) held_[b] = with_one_nan<Reduction>::settled(held_[b]);
+    }
+
     GATHERFUSE_INLINE void store(T* out) const {
         if constexpr (Kind == tile_kind::partial) {
             columns_ == lanes ? held_[0].store_unaligned(out) : store_first(out, held_[0], columns_);

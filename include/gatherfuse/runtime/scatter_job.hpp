@@ -72,11 +72,6 @@ struct scatter_setup {
         return exceeds_cache || (2 * row_bytes >= tuning::cache_line && keys * row_bytes > tuning::private_cache_bytes);
     }
 
-    /// Whether the fused loops of wide rows all keep the same NaNs.
-    [[nodiscard]] bool loops_agree() const {
-        return functions.agree.on_columns > 0 && columns() % functions.agree.on_columns == 0;
-    }
-
     /// The counters that keys span.
     [[nodiscard]] dimension_set key_counters() const {
         return (functions.moves_rows ? 1U << shape.inner() : 2U << shape.inner()) - 1;

@@ -62,10 +62,7 @@ inline bool leaves_crowds_unshared(const scatter_job& job, int threads) {
     const interval entries{positions.begin * scale, positions.end * scale};
     if (job.sorted_keys() > std::numeric_limits<partition_plan::key_in_bucket>::max())
         return scatter_by_partition(job, entries, plan, threads, scratch);
-    // Lists that stand in for sorted buckets must keep the same NaNs, so they too go by tiles.
-    scatter_job listed = job;
-    listed.follows_runs = job.follows_runs || (plan.sorts_buckets && !job.fuses_planes && !job.loops_agree());
-    if (scattered_locally(listed, positions, threads)) return;
+    if (scattered_locally(job, positions, threads)) return;
     const int64_t keys_in_a_line = ceil_div(tuning::cache_line, std::abs(job.sorted_key_bytes()));
     if (plan.buckets < 2 || plan.keys_in_a_range() <= keys_in_a_line ||
         !has_crowded_range(plan, entries, threads, entry_reader{job}))
@@ -80,7 +77,7 @@ inline bool leaves_crowds_unshared(const scatter_job& job, int threads) {
     const auto few = std::min(buckets, std::bit_ceil(static_cast<uint64_t>(threads)));
     plan.deal(static_cast<int64_t>(threads < tuning::fewest_partitioning_threads ? few : buckets), keys_in_a_line);
     plan.sorts_buckets = false;
-    scatter_by_partition(listed, entries, plan, threads, scratch);
+    scatter_by_partition(job, entries, plan, threads, scratch);
 }
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -292,7 +292,7 @@ private:
 
     /// The direct loops prefetch nothing, and take every key.
     [[nodiscard, GATHERFUSE_LEAN]] bool goes_directly(const scatter_strategy& chosen) const {
-        const bool keeps_nans = !chosen.may_be_shared || (setup_.wide && setup_.fuses_lists && setup_.loops_agree());
+        const bool keeps_nans = !chosen.may_be_shared || (setup_.wide && setup_.fuses_lists);
         return setup_.fuses_directly && !setup_.follows_runs && keeps_nans && !chosen.shares_keys() &&
                !needs_prefetches();
     }

@@ -279,14 +279,10 @@ inline scatter_strategy by_partition(const partition_plan& grouping, int threads
     if (grouping.slab == 0) return chosen;
     chosen.may_be_shared = chosen.may_be_shared || !job.functions.agree.everywhere;
     const bool meet = rows_meet_often(job, facts);
-    const bool always_groups = meet && grouping_saves_misses(job, facts, false);
-    // Sorted buckets have a loop of their own, so the threads may decide on them only if it gives the same NaNs.
-    const bool agrees = job.fuses_planes || job.loops_agree();
-    grouping.sorts_buckets =
-        meet && (always_groups || agrees) && job.fuses_lists && grouping.keys_in_a_range() <= tuning::most_sorted_keys;
-    const bool groups = threads >= tuning::fewest_partitioning_threads || always_groups ||
+    grouping.sorts_buckets = meet && job.fuses_lists && grouping.keys_in_a_range() <= tuning::most_sorted_keys;
+    const bool groups = threads >= tuning::fewest_partitioning_threads ||
                         sweeping_saves_misses(job, grouping, threads) ||
-                        (grouping.sorts_buckets && grouping_saves_misses(job, facts, threads > 1));
+                        (meet && grouping_saves_misses(job, facts, grouping.sorts_buckets && threads > 1));
     return groups ? by_partition(grouping, threads) : chosen;
 }
 
