@@ -1,4 +1,4 @@
-// `sum`, `mean`, `any` and `all` of masks.
+// Reductions that count in narrower lanes than their results have: of masks, and of small integers.
 
 #include "support/reference.hpp"
 
@@ -41,4 +41,33 @@ TEST_CASE("the mean of stored flags is their share") {
     CHECK_SAME(gf::mean<1>(flags), gf::full(0.25, 3));
     CHECK_SAME(gf::mean<0>(flags), gf::select<0>(flags, 0));
     CHECK(std::isnan(gf::item(gf::mean(gf::slice<1>(flags, 0, 0)))));
+}
+
+TEST_CASE("sums of the products of bytes are exact past 32 bits, along any dimension") {
+    // Each term is as large as its types allow.
+    for (const auto& [rows, columns] : {std::pair{140'001, 1}, {140'001, 3}, {9001, 40}, {70, 5}, {2, 140'001}}) {
+        INFO(rows << " by " << columns);
+        const tensor<std::uint8_t, 2> x = gf::full(std::uint8_t{255}, rows, columns);
+        const auto doubled = gf::lazy(x) + x;
+        const auto squares = doubled * doubled;
+        constexpr int64_t term = int64_t{510} * 510;
+        CHECK(gf::item(gf::sum(squares)) == term * rows * columns);
+        CHECK_SAME(gf::sum<0>(squares), gf::full(term * rows, columns));
+        CHECK_SAME(gf::sum<1>(squares), gf::full(term * columns, rows));
+        const tensor<std::int16_t, 2> lowest = gf::full(std::int16_t{-32768}, rows, columns);
+        CHECK_SAME(gf::sum<0>(lowest), gf::full(int64_t{-32768} * rows, columns));
+        CHECK_SAME(gf::sum<0>(gf::lazy(lowest) * x), gf::full(int64_t{-32768} * 255 * rows, columns));
+    }
+}
+
+TEST_CASE("dot products of picked rows of bytes") {
+    ref::generator random(124);
+    for (const int64_t width : {3, 16, 77}) {
+        const auto table = random.values({50, width}, -128, 127).as<std::int8_t, 2>();
+        const auto query = random.values({width}, -128, 127).as<std::int8_t, 1>();
+        const auto picks = random.indices({300}, 50).as<int, 1>();
+        const auto products = gf::index_select<0>(table, picks) * query;
+        CHECK_SAME(gf::sum<1>(products), ref::reduce(products, 1, ref::reduction::sum));
+        CHECK(!contains(gf::explain(gf::sum<1>(products)), "strips"));
+    }
 }

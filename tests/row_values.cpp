@@ -213,3 +213,24 @@ TEST_CASE("a gradient flows past a stored index and a stored column") {
     const auto weights = gf::cast<double>(gf::lazy(ids) % 3);
     CHECK_SAME(gradient_by(gf::lazy(ids) % 50, weights), gradient_by(gf::eval(gf::lazy(ids) % 50), gf::eval(weights)));
 }
+
+TEST_CASE("a column of picks leaves a loop of long rows fused") {
+    ref::generator random(156);
+    const auto z = random.values({500, 40}).as<float, 2>();
+    auto labels = random.indices({500, 1}, 40).as<int64_t, 2>();
+    const auto margins = gf::relu(z - (gf::gather<1>(z, labels) - 1));
+    const ref::array expected =
+        ref::map(z, gf::gather<1>(z, labels), [](double a, double b) { return std::max(0.0, a - b + 1); });
+    CHECK_SAME(margins, expected);
+    CHECK_SAME(gf::sum<1>(margins), ref::reduce(expected, 1, ref::reduction::sum));
+    CHECK(is_fused(margins));
+    CHECK(is_fused(gf::sum<1>(margins)));
+
+    // The same types, with picks that are a row, and with picks that are not broadcast.
+    for (const int64_t rows : {1, 500}) {
+        const auto others = random.indices({rows, 40}, 40).as<int64_t, 2>();
+        CHECK_SAME(z - gf::gather<1>(z, others), ref::map(z, gf::gather<1>(z, others), std::minus<>{}));
+    }
+    labels(321, 0) = 40;
+    CHECK(contains(INDEX_ERROR(gf::eval(margins)), "index 40 at [321, 0]"));
+}

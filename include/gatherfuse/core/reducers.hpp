@@ -111,6 +111,15 @@ private:
     }
 };
 
+/// A sum of integers that are so small that `most_terms` of them fit in 32 bits.
+struct summed_in_words : monoid_reducer<sum_reduction, int64_t> {
+    using before_finish = summed_in_words;
+    using input = std::int32_t;
+    static constexpr int64_t most_terms = tuning::fused_total_points;
+
+    static void finish_lanes() = delete;
+};
+
 /// The position of the first extreme, or of the first NaN.
 template <class Beats, class T>
 struct arg_reducer {

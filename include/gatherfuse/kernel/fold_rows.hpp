@@ -151,7 +151,7 @@ constexpr fold_functions fused_folds(const fold_functions* turned) {
         functions.fits = fits_rows<V - 1, dense_row<Kernel, V - 1>, Kernel>;
         functions.most_terms = tuning::terms_per_lane;
         functions.across = fold_tiles<monoid, V, Kernel>;
-        functions.tiles_finish = std::same_as<Reducer, typename Reducer::before_finish>;
+        functions.tiles_finish = std::same_as<Reducer, monoid_reducer<monoid, value_t<Kernel>>>;
     }
     return functions;
 }

@@ -241,6 +241,8 @@ struct table_functions {
     void (*across)(void* states, const void* values, int64_t terms, int64_t step, int64_t columns, int64_t origin);
     /// That merges the states one by one, and so wants many terms at a time.
     bool wants_many_terms = false;
+    /// How many may be combined in the input's own type.
+    int64_t most_terms = INT64_MAX;
     /// Combines two strips of input. Null unless the reducer has a monoid.
     strip_function combine = nullptr;
     /// These make results with no states. They are null unless it combines batches.
@@ -255,6 +257,7 @@ template <class Reducer, class T = typename Reducer::input>
 inline constexpr table_functions table_functions_for = [] {
     table_functions functions{reduce_across<typename Reducer::before_finish>,
                               finds_position<Reducer> || sums_powers<Reducer>};
+    if constexpr (requires { Reducer::most_terms; }) functions.most_terms = Reducer::most_terms;
     if constexpr (requires { typename Reducer::monoid; })
         functions.combine = combine_strips<typename Reducer::monoid, T>;
     if constexpr (reduces_batches<Reducer>) {

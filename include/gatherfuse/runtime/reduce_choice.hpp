@@ -105,11 +105,16 @@ protected:
                shape.loops[shape.inner()] * terms_ * reducer_.input_size <= tuning::totalled_ahead_bytes;
     }
 
+    /// How many strips of terms are combined across the results before they reach the states.
+    [[nodiscard]] int64_t strips_in_a_total() const {
+        return std::min(tuning::terms_per_lane, tables_.most_terms / layout_.extents[shape.counters]);
+    }
+
     /// Few terms are all combined in the input's own type, and those totals give the results.
     [[nodiscard]] bool needs_states() const {
         const int64_t in_one_total = strips_ == nullptr ? most_terms_
                                      : along()          ? 0
-                                                        : tuning::terms_per_lane * layout_.extents[shape.counters];
+                                                        : strips_in_a_total() * layout_.extents[shape.counters];
         return tables_.finish_totals == nullptr || terms_ == 0 || terms_ > in_one_total;
     }
 

@@ -201,6 +201,7 @@ private:
                                          std::byte* totals) const {
         const int64_t columns = count_of(strip);
         const int64_t length = layout_.extents[shape.counters];
+        const int64_t most_held = strips_in_a_total();
         const std::byte* so_far = totals;
         const auto combine = [&](const std::byte* values, int64_t rows) {
             const std::array<const void*, 2> both{std::exchange(so_far, totals), values};
@@ -230,7 +231,7 @@ private:
                 so_far = strips.values();
             else if (strips.values() != totals)
                 std::memcpy(totals, strips.values(), static_cast<size_t>(count * columns * reducer_.input_size));
-            if (++held < tuning::terms_per_lane && first + count < terms.end) continue;
+            if (++held < most_held && first + count < terms.end) continue;
             for (held = 0; rows > 1; rows -= rows / 2)
                 combine(totals + (rows - rows / 2) * columns * reducer_.input_size, rows / 2);
             if (states != nullptr) tables_.across(states, totals, 1, 0, columns, 0);
