@@ -100,6 +100,9 @@ template <tile_kind Kind, class Monoid, size_t V, class Kernel>
             here[V] = term, later[V] = term + terms_ahead;
             if (ahead != 0) [[likely]]
                 kernel.template prefetch<V - 1, tile::rows_along(V)>(later, loaded);
+            // The hardware does not follow masked loads.
+            if constexpr (Kind == tile_kind::partial)
+                kernel.template prefetch<V - 1, prefetch_request{.streams = true}>(here, loaded);
             held.combine(read_row<V - 1>(kernel, here, loaded));
         }
         held.store(out);
