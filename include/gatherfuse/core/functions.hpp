@@ -77,12 +77,12 @@ struct extreme {
         // These instructions give their last operand unless the other beats it.
         if constexpr (std::same_as<T, float>) {
             const __mmask16 numbers = _mm512_cmp_ps_mask(b.data, b.data, _CMP_ORD_Q);
-            return largest ? _mm512_mask_max_ps(b.data, numbers, b.data, a.data)
-                           : _mm512_mask_min_ps(b.data, numbers, b.data, a.data);
+            return largest ? _mm512_mask_max_ps(b.data, numbers, b.data, loaded_whole(a).data)
+                           : _mm512_mask_min_ps(b.data, numbers, b.data, loaded_whole(a).data);
         } else if constexpr (std::same_as<T, double>) {
             const __mmask8 numbers = _mm512_cmp_pd_mask(b.data, b.data, _CMP_ORD_Q);
-            return largest ? _mm512_mask_max_pd(b.data, numbers, b.data, a.data)
-                           : _mm512_mask_min_pd(b.data, numbers, b.data, a.data);
+            return largest ? _mm512_mask_max_pd(b.data, numbers, b.data, loaded_whole(a).data)
+                           : _mm512_mask_min_pd(b.data, numbers, b.data, loaded_whole(a).data);
         }
 #endif
         if constexpr (simd_float<T>) {

@@ -64,18 +64,30 @@ GATHERFUSE_INLINE lanes<T> lanes_of(const batch<T>& values) {
     return result;
 }
 
+#ifdef __AVX512F__
+/// For an operand of a masked instruction. A compiler would load it under that mask, and the hardware does not fetch
+/// ahead for masked loads.
+template <class T>
+GATHERFUSE_INLINE batch<T> loaded_whole(batch<T> values) {
+    asm("" : "+v"(values.data));
+    return values;
+}
+#endif
+
 template <class T>
 GATHERFUSE_INLINE batch<T> select_lanes(const xsimd::batch_bool<T>& condition, const batch<T>& chosen,
                                         const batch<T>& otherwise) {
 #ifdef __AVX512F__
     // xsimd 8's own does not compile for integers unless GCC optimises.
     if constexpr (std::integral<T> && sizeof(T) == 4)
-        return _mm512_mask_blend_epi32(condition.data, otherwise.data, chosen.data);
+        return _mm512_mask_blend_epi32(condition.data, loaded_whole(otherwise).data, loaded_whole(chosen).data);
     else if constexpr (std::integral<T>)
-        return _mm512_mask_blend_epi64(condition.data, otherwise.data, chosen.data);
+        return _mm512_mask_blend_epi64(condition.data, loaded_whole(otherwise).data, loaded_whole(chosen).data);
     else
+        return xsimd::select(condition, loaded_whole(chosen), loaded_whole(otherwise));
+#else
+    return xsimd::select(condition, chosen, otherwise);
 #endif
-        return xsimd::select(condition, chosen, otherwise);
 }
 
 /// The compiler's own vector, which unlike a batch may have any number of lanes.

@@ -135,8 +135,8 @@ private:
         std::byte* const origin = lists.origin();
         update_list list = lists.empty_list(nullptr, runs.data());
         // The hardware follows rows in order, unless each is one masked load.
-        list.prefetches_source |=
-            (grouped_.order != nullptr || columns <= job_.functions.simd_width) && job_.shape.points() * job_.element_size > tuning::private_cache_bytes;
+        list.prefetches_source |= (grouped_.order != nullptr || columns <= job_.functions.simd_width) &&
+                                  job_.shape.points() * job_.element_size > tuning::private_cache_bytes;
         list.distance *= tuning::grouped_lead;
         list.start = start_;
         list.start_if_reached = excludes_self_ ? job_.functions.monoid->identity : start_;
