@@ -57,9 +57,12 @@ template <class Reducer>
                 const int64_t terms = std::min(longest_totalled_row<T>, length - j);
                 for (int64_t row = 0; row < count; row += width<T>) {
                     const int64_t few = std::min(width<T>, count - row);
-                    for (int64_t k = 0; k < few; ++k)
-                        held[static_cast<size_t>(k)] =
-                            lane_totals_of<monoid>(values + (first + row + k) * length + j, terms);
+                    for (int64_t k = 0; k < few; ++k) {
+                        const T* const next = values + (first + row + k) * length + j;
+                        // The hardware does not follow a row that is one masked load.
+                        prefetch_line(displaced(next, tuning::narrow_ahead_bytes));
+                        held[static_cast<size_t>(k)] = lane_totals_of<monoid>(next, terms);
+                    }
                     write_totals<monoid>(totals.data() + row, held.data(), few);
                 }
                 reduce_across<Reducer>(states + first, totals.data(), 1, 0, count, 0);

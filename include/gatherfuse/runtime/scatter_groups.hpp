@@ -134,9 +134,8 @@ private:
             job_.fuses_lists ? tuning::listed_entries : job_.value_strips->layout.extents[job_.entry];
         std::byte* const origin = lists.origin();
         update_list list = lists.empty_list(nullptr, runs.data());
-        // The hardware follows rows in order, unless each is one masked load.
-        list.prefetches_source |= (grouped_.order != nullptr || columns <= job_.functions.simd_width) &&
-                                  job_.shape.points() * job_.element_size > tuning::private_cache_bytes;
+        list.prefetches_source |=
+            grouped_.order != nullptr && job_.shape.points() * job_.element_size > tuning::private_cache_bytes;
         list.distance *= tuning::grouped_lead;
         list.start = start_;
         list.start_if_reached = excludes_self_ ? job_.functions.monoid->identity : start_;

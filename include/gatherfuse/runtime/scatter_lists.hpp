@@ -97,6 +97,9 @@ private:
         const int64_t together = first.columns.size() == entry_columns
                                      ? list.count
                                      : ceil_div(tuning::tiled_bytes, entry_columns * job_.element_size);
+        // The hardware follows rows in order, unless each is one masked load.
+        list.prefetches_source |=
+            first.kind == tile_kind::partial && job_.shape.points() * job_.element_size > tuning::shared_cache_bytes;
         const int64_t prefetched_until = list.prefetches_source ? list.listed - 2 * list.distance : 0;
         interval runs{0, 0};
         const auto apply_tile = [&](const void* kernel, const column_tile& tile) {
