@@ -124,8 +124,6 @@ struct fold_functions {
     /// Each writes the total of the job's terms for its results.
     void (*along)(const void* kernel, const fold_job& job, void* totals) = nullptr;
     loops_of_tiles<fold_tile_loop> across{};
-    /// Their totals are the results, which is not so for a mean.
-    bool tiles_finish = false;
     /// Those of the other direction, for operands that turn out to lie that way. Null if they are not compiled.
     const fold_functions* turned = nullptr;
     /// For a kernel that only widens a leaf, if that turns out to lie across the results.
@@ -154,7 +152,6 @@ constexpr fold_functions fused_folds(const fold_functions* turned) {
         functions.fits = fits_rows<V - 1, dense_row<Kernel, V - 1>, Kernel>;
         functions.most_terms = tuning::terms_per_lane;
         functions.across = fold_tiles<monoid, V, Kernel>;
-        functions.tiles_finish = std::same_as<Reducer, monoid_reducer<monoid, value_t<Kernel>>>;
     }
     return functions;
 }

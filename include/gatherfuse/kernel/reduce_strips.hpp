@@ -131,8 +131,13 @@ template <class Monoid, class T>
                 return load_at(table + term * columns, place);
             };
             batch<T> total = load(0);
+            // A sum starts from 0, as a state does, and so is never -0.0.
+            if constexpr (std::same_as<Monoid, sum_reduction>) total += batch<T>(0);
+            if (terms == 1) return total;
+            // Two terms are the commonest, and need no loop.
+            total = Monoid::simd(total, load(1));
 #pragma GCC unroll 1
-            for (int64_t term = 1; term < terms; ++term) total = Monoid::simd(total, load(term));
+            for (int64_t term = 2; term < terms; ++term) total = Monoid::simd(total, load(term));
             return total;
         };
 #pragma GCC unroll 1
@@ -254,6 +259,8 @@ struct table_functions {
     void (*small_tables)(void* totals, const void* values, int64_t rows, int64_t terms, int64_t columns,
                          bool prefetches) = nullptr;
     stored_rows_loop stored_rows = nullptr;
+    /// The totals of tiles and of small tables need no finishing, as those of a mean do.
+    bool totals_are_results = false;
 };
 
 template <class Reducer, class T = typename Reducer::input>
@@ -265,6 +272,7 @@ inline constexpr table_functions table_functions_for = [] {
         functions.combine = combine_strips<typename Reducer::monoid, T>;
     if constexpr (reduces_batches<Reducer>) {
         functions.finish_totals = finish_totals<Reducer>;
+        functions.totals_are_results = std::same_as<Reducer, monoid_reducer<typename Reducer::monoid, T>>;
         functions.short_rows = reduce_short_rows<Reducer>;
         functions.stored_rows = total_stored_rows<typename Reducer::monoid, T>;
         if constexpr (has_narrow_batches) functions.small_tables = total_tables<typename Reducer::monoid, T>;

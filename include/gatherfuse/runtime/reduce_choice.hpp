@@ -105,16 +105,11 @@ protected:
                shape.loops[shape.inner()] * terms_ * reducer_.input_size <= tuning::totalled_ahead_bytes;
     }
 
-    /// How many strips of terms are combined across the results before they reach the states.
-    [[nodiscard]] int64_t strips_in_a_total() const {
-        return std::min(tuning::terms_per_lane, tables_.most_terms / layout_.extents[shape.counters]);
-    }
-
     /// Few terms are all combined in the input's own type, and those totals give the results.
     [[nodiscard]] bool needs_states() const {
         const int64_t in_one_total = strips_ == nullptr ? most_terms_
                                      : along()          ? 0
-                                                        : strips_in_a_total() * layout_.extents[shape.counters];
+                                                        : strips_in_a_total_ * layout_.extents[shape.counters];
         return tables_.finish_totals == nullptr || terms_ == 0 || terms_ > in_one_total;
     }
 
@@ -129,6 +124,8 @@ protected:
     term_order order_ = term_order::outermost;
     /// The terms that one call of a loop takes, unless it runs by strips.
     int64_t most_terms_ = 0;
+    /// How many strips of terms are combined across the results before they reach the states.
+    int64_t strips_in_a_total_ = 0;
     /// As in a `fold_job`.
     int64_t ahead_ = 0;
     int64_t rows_ahead_ = 0;
@@ -304,6 +301,7 @@ private:
         };
         strips_ = compile_strips(shape, layout_, strip_program::results::values, shape_for);
         layout_ = strips_->layout;
+        strips_in_a_total_ = std::min(tuning::terms_per_lane, tables_.most_terms / layout_.extents[term]);
     }
 };
 

@@ -59,18 +59,12 @@ public:
                     if (place == nullptr) writer.write(finished);
                 });
         const bool has_states = needs_states();
-        if (!has_states && way_ == way::fused && functions_->tiles_finish)
-            return for_each_strip(
-                layout_, part,
-                [&](const any_box& strip) {
-                    std::byte* const place = writer.aim(strip);
-                    fold_fused(kernel, part, strip, {0, terms_}, nullptr, place != nullptr ? place : finished);
-                    if (place == nullptr) writer.write(finished);
-                },
-                results());
-        fold(kernel, part, {0, terms_}, has_states, [&](const any_box& strip, const std::byte* folded) {
-            finish(writer, strip, folded, has_states, finished);
-        });
+        const bool in_registers = way_ == way::fused ? !along() : order_ == term_order::in_tables;
+        const bool gives_results = !has_states && in_registers && tables_.totals_are_results;
+        fold(kernel, part, {0, terms_}, has_states, gives_results ? &writer : nullptr,
+             [&](const any_box& strip, const std::byte* folded) {
+                 gives_results ? writer.write(folded) : finish(writer, strip, folded, has_states, finished);
+             });
     }
 
 private:
@@ -83,7 +77,7 @@ private:
 
     [[nodiscard, GATHERFUSE_LEAN]] int64_t count_of(const any_box& part) const {
         int64_t count = 1;
-        for (size_t v = 0; v < shape.counters; ++v) count *= part[v].size();
+        for (size_t v = layout_.lead; v < shape.counters; ++v) count *= part[v].size();
         return count;
     }
     [[nodiscard]] int64_t state_bytes(const any_box& part) const { return count_of(part) * reducer_.state_size; }
@@ -125,18 +119,21 @@ private:
     }
 
     /// Calls `visit` with the states, or else the totals, of each strip of the results in `part`, over these `terms`.
+    /// If there is a `writer`, it is aimed at each strip, and the totals go straight to their place where they can.
     [[GATHERFUSE_LEAN]] void fold(const void* kernel, const any_box& part, interval terms, bool has_states,
-                                  state_visitor visit) const {
+                                  strip_writer* writer, state_visitor visit) const {
         constexpr size_t line_bits = 8 * tuning::cache_line;
         auto* const room = static_cast<std::byte*>(__builtin_alloca_with_align(
             static_cast<size_t>(has_states ? layout_.points(results()) * reducer_.state_size : 1), line_bits));
         std::byte* const states = has_states ? room : nullptr;
-        auto* const totals = static_cast<std::byte*>(
+        auto* const scratch = static_cast<std::byte*>(
             __builtin_alloca_with_align(static_cast<size_t>(layout_.points() * reducer_.input_size), line_bits));
         const auto fold_with = [&](strip_evaluator* strips) {
             for_each_strip(
                 layout_, part,
                 [&](const any_box& strip) {
+                    std::byte* const place = writer != nullptr ? writer->aim(strip) : nullptr;
+                    std::byte* const totals = place != nullptr ? place : scratch;
                     if (has_states) reducer_.start(states, count_of(strip));
                     if (strips != nullptr)
                         fold_strips(*strips, strip, terms, states, totals);
@@ -201,7 +198,6 @@ private:
                                          std::byte* totals) const {
         const int64_t columns = count_of(strip);
         const int64_t length = layout_.extents[shape.counters];
-        const int64_t most_held = strips_in_a_total();
         const std::byte* so_far = totals;
         const auto combine = [&](const std::byte* values, int64_t rows) {
             const std::array<const void*, 2> both{std::exchange(so_far, totals), values};
@@ -231,7 +227,7 @@ private:
                 so_far = strips.values();
             else if (strips.values() != totals)
                 std::memcpy(totals, strips.values(), static_cast<size_t>(count * columns * reducer_.input_size));
-            if (++held < most_held && first + count < terms.end) continue;
+            if (++held < strips_in_a_total_ && first + count < terms.end) continue;
             for (held = 0; rows > 1; rows -= rows / 2)
                 combine(totals + (rows - rows / 2) * columns * reducer_.input_size, rows / 2);
             if (states != nullptr) tables_.across(states, totals, 1, 0, columns, 0);
@@ -253,7 +249,7 @@ private:
         guard();
         parallel_for(tasks.count() * count, shape.threads(tasks.count() * count), [&](int64_t task, int /*slot*/) {
             std::byte* kept = scratch.as<std::byte>() + task * bytes;
-            fold(shape.kernel.begin(), tasks[task / count], share_of(terms_, count, task % count), true,
+            fold(shape.kernel.begin(), tasks[task / count], share_of(terms_, count, task % count), true, nullptr,
                  [&](const any_box& strip, const std::byte* states) {
                      kept = std::copy_n(states, state_bytes(strip), kept);
                  });

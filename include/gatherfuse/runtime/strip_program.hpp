@@ -73,9 +73,13 @@ struct strip_layout {
     dimension_set key_counters = 0;
     /// The rows of the values may be left where they lie.
     bool borrows_values = false;
+    /// The counters before this one have a single value, so nothing need be done about them for each strip. A copy has
+    /// up to six. It leaves at least two, so that a fold's results have one.
+    size_t lead = 0;
 
     /// Gives a strip up to `points` points, in whole inner counters and a part of one more, out of those `among`.
     [[gnu::noinline, GATHERFUSE_COLD]] void cover(int64_t points, dimension_set among = ~0U) {
+        while (lead + 2 < counters && loops[lead] == 1) ++lead;
         for (size_t i = counters; i-- > 0;) {
             const size_t v = order[i];
             if ((among >> v & 1U) == 0) continue;

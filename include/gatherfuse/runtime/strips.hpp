@@ -74,7 +74,7 @@ public:
                                       std::byte* out = nullptr) {
         dimension_set moved = 0;
         dimension_set resized = 0;
-        for (size_t v = 0; v < layout_.counters; ++v) {
+        for (size_t v = layout_.lead; v < layout_.counters; ++v) {
             // A wide copy of what was just written in narrow pieces would wait for every store before it.
             interval now = strip[v];
             hide_value(now.begin), hide_value(now.end);
@@ -199,7 +199,7 @@ private:
         if (next.node == nullptr) return strip_[static_cast<size_t>(next.scales[0])].begin;
         const int64_t* const strides = strides_of(next);
         int64_t offset = 0;
-        for (size_t v = 0; v < layout_.counters; ++v)
+        for (size_t v = layout_.lead; v < layout_.counters; ++v)
             offset += v == program_.listed_counter ? 0 : strip_[v].begin * strides[v];
         return offset;
     }
@@ -353,7 +353,7 @@ private:
     std::byte* buffers_;
     state* states_;
     const void** operands_;
-    any_box strip_{};
+    any_box strip_ = whole(filled<max_rank>(1));
     /// Only to be prefetched: it may lie past the end of its tensor.
     const std::byte* upcoming_ = nullptr;
     int64_t upcoming_bytes_ = 0;
@@ -385,7 +385,7 @@ public:
     [[GATHERFUSE_LEAN]] std::byte* aim(const any_box& strip) {
         bool resized = false;
         int64_t offset = 0;
-        for (size_t v = 0; v < layout_.counters; ++v) {
+        for (size_t v = layout_.lead; v < layout_.counters; ++v) {
             if ((among_ >> v & 1U) == 0) continue;
             resized |= std::exchange(extents_[v], strip[v].size()) != strip[v].size();
             offset += strip[v].begin * out_.strides[v];
