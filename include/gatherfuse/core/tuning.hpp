@@ -173,6 +173,8 @@ inline constexpr int64_t costly_piece = 128, streamed_ahead_bytes = 131072;
 inline constexpr int64_t narrow_index_piece = 256;
 /// Working out a permutation of words pays from this many runs on, and one of bytes from the second figure.
 inline constexpr int64_t fewest_permuted_runs = 32, fewest_permuted_byte_runs = 256;
+/// From this many copies of a run on, it is quicker to double those that there are than to write each.
+inline constexpr int64_t fewest_doubled_runs = 128;
 /// It takes so many steps for each line that the hardware does not fetch far enough ahead by itself.
 inline constexpr int64_t permuted_ahead_bytes = 4096;
 /// Strips are quick to move elements that lie up to this many bytes apart. A fused loop takes operands with wider gaps

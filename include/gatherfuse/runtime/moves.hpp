@@ -150,6 +150,25 @@ template <class Word, int64_t Size>
     for (; left > 0; --left) fill_run(move.bytes);
 }
 
+/// Writes `count` copies of one element, side by side.
+[[GATHERFUSE_APART]] inline void fill_elements(std::byte* out, int64_t count, const void* element,
+                                               int64_t element_size) {
+    if (count <= 0) return;
+    const int64_t bytes = count * element_size;
+    std::memcpy(out, element, static_cast<size_t>(element_size));
+    if (std::memcmp(out, out + 1, static_cast<size_t>(element_size - 1)) == 0) {
+        std::memset(out, static_cast<int>(*out), static_cast<size_t>(bytes));
+        return;
+    }
+    for (int64_t done = element_size; done < bytes; done *= 2)
+        std::memcpy(out + done, out, static_cast<size_t>(std::min(done, bytes - done)));
+}
+
+/// For one short run that is repeated all along a buffer, as a bias is for narrow rows.
+inline void repeat_run(std::byte* to, const std::byte* from, const run_move& move) {
+    fill_elements(to, move.count, from, move.bytes);
+}
+
 /// A buffer that `repeat_words` fills needs this much room after its end.
 inline constexpr int64_t repeat_overrun = 64;
 
@@ -163,6 +182,8 @@ template <bool Listed>
                               pick_words<16>}[static_cast<size_t>(bytes / 4 - 1)];
     if (!Listed && move.to_step == bytes && move.from_step == -bytes && (bytes == 4 || bytes == 8))
         return bytes == 4 ? reverse_words<std::uint32_t> : reverse_words<uint64_t>;
+    if (!Listed && move.to_step == bytes && move.from_step == 0 && move.count >= tuning::fewest_doubled_runs)
+        return repeat_run;
     if (bytes < 4) return bytes == 1 ? move_runs<1, 1, Listed> : move_runs<2, 2, Listed>;
     if (bytes < 8) return bytes == 4 ? move_runs<4, 1, Listed> : move_runs<4, 2, Listed>;
     if (bytes < 16) return bytes == 8 ? move_runs<8, 1, Listed> : move_runs<8, 2, Listed>;

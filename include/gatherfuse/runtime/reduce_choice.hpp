@@ -185,8 +185,10 @@ private:
         }
         // Strips take the shortest rows several at a time, and so are quicker if they need not move anything first.
         const auto must_be_moved = [&](const leaf_entry& leaf) {
-            return leaf.strides == nullptr || leaf.through.picked_extent > 0 || leaf.strides[inner] != terms_ ||
-                   leaf.strides[shape.counters] != 1;
+            if (leaf.strides == nullptr || leaf.through.picked_extent > 0) return true;
+            // Weights that all results share are repeated once, and then kept from strip to strip.
+            if (leaf.strides[inner] == 0 && shape.loops[inner] >= tuning::strip_points) return false;
+            return leaf.strides[inner] != terms_ || leaf.strides[shape.counters] != 1;
         };
         return terms_ <= (functions.along != nullptr ? tuning::few_terms : tuning::most_narrow_terms) &&
                (terms_ > narrow_lanes || any_leaf(shape.leaves, must_be_moved));

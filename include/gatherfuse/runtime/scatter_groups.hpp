@@ -7,20 +7,6 @@
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
-/// Writes `count` copies of one element, side by side.
-[[GATHERFUSE_APART]] inline void fill_elements(std::byte* out, int64_t count, const void* element,
-                                               int64_t element_size) {
-    if (count <= 0) return;
-    const int64_t bytes = count * element_size;
-    std::memcpy(out, element, static_cast<size_t>(element_size));
-    if (std::memcmp(out, out + 1, static_cast<size_t>(element_size - 1)) == 0) {
-        std::memset(out, static_cast<int>(*out), static_cast<size_t>(bytes));
-        return;
-    }
-    for (int64_t done = element_size; done < bytes; done *= 2)
-        std::memcpy(out + done, out, static_cast<size_t>(std::min(done, bytes - done)));
-}
-
 /// Calls `visit` with the offset, in bytes, of each of an entry's rows in the destination.
 [[GATHERFUSE_LEAN]] inline void for_each_plane(const scatter_job& job, function_ref<void(int64_t)> visit) {
     any_box planes = whole(job.shape.loops);
