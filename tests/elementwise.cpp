@@ -138,3 +138,49 @@ TEST_CASE("a user's reduction gets its operands in index order, self first") {
     CHECK_SAME(gf::scatter<0>(self, index, src, append_digits), ivec{92, 8134, 7});
     CHECK_SAME(gf::scatter<0>(self, index, src, append_digits, gf::exclude_self), ivec{2, 134, 7});
 }
+
+TEMPLATE_TEST_CASE("shifts by any count, in any loop", "", std::uint8_t, int, unsigned, int64_t) {
+    using result = decltype(+TestType{});
+    constexpr int64_t bits = 8 * sizeof(result);
+    const tensor<TestType, 1> values = xt::cast<TestType>((xt::arange<int64_t>(75) - 37) * 0x1234567);
+    for (const int64_t count : {int64_t{0}, int64_t{3}, bits - 1, bits, int64_t{-1}, int64_t{1} << 32}) {
+        INFO(count);
+        const bool is_in_range = count >= 0 && count < bits;
+        tensor<result, 1> left = values;
+        tensor<result, 1> right = values;
+        for (result& v : left) v = is_in_range ? static_cast<result>(static_cast<uint64_t>(v) << count) : 0;
+        for (result& v : right) v = is_in_range ? v >> count : std::cmp_less(v, 0) ? ~result{} : 0;
+        const auto check = [&](const auto& counts) {
+            static_assert(std::same_as<typename decltype(gf::lazy(values) << counts)::value_type, result>);
+            // Many rows take a fused loop or strips, and one takes a plain loop.
+            for (const int64_t rows : {1, 40}) {
+                const auto table = gf::expand(values, rows, 75);
+                CHECK(same_bits(gf::eval(table << counts), gf::eval(gf::expand(left, rows, 75))));
+                CHECK(same_bits(gf::eval(table >> counts), gf::eval(gf::expand(right, rows, 75))));
+            }
+        };
+        check(count);
+        check(gf::eval(gf::full(count, 75)));
+    }
+}
+
+TEST_CASE("codes are unpacked from bytes in one loop, by shifts or by division") {
+    const tensor<std::int8_t, 2> packed = xt::cast<std::int8_t>(xt::arange(40 * 77).reshape({40, 77}));
+    const auto check = [&](const auto& codes, const auto& of_one, bool is_fused) {
+        const auto e = gf::cast<float>(codes) * 0.5F;
+        CHECK_SAME(e, ref::map(packed, [&](double v) { return of_one(static_cast<int>(v)) * 0.5; }));
+        CHECK(contains(gf::explain(e), "strips") != is_fused);
+    };
+    const auto q = gf::lazy(packed);
+    check(q >> 4 & 15, [](int v) { return v >> 4 & 15; }, true);
+    for (const int by : {1, 16, 10, -4}) {
+        INFO(by);
+        const bool is_fused = by == 1 || by == 16;
+        const auto below = [=](int v) { return static_cast<int>(std::floor(static_cast<double>(v) / by)); };
+        check(q / by, [=](int v) { return v / by; }, is_fused);
+        check(q % by, [=](int v) { return v % by; }, is_fused);
+        check(gf::floor_divide(q, by), below, is_fused);
+        check(gf::remainder(q, by), [=](int v) { return v - below(v) * by; }, is_fused);
+    }
+    CHECK_THROWS_AS(gf::eval(gf::cast<float>(q / 0) * 0.5F), std::domain_error);
+}

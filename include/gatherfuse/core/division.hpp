@@ -18,12 +18,26 @@ constexpr bool is_minus_one(T value) {
 }
 
 /// A division of integers by a positive one, rounded towards 0. Each function below has `of` such a division.
-template <std::integral T>
+template <class T>
 struct division {
     T quotient;
     T rest;
     T divisor;
 };
+
+/// That of one `T`, or of a vector of them, by a power of two.
+template <class T, class Values>
+GATHERFUSE_INLINE division<Values> by_power_of_two(Values dividends, T divisor) {
+    // A shift rounds down, so a negative dividend is first moved towards 0.
+    const auto moved = Values(dividends + (dividends < 0 ? Values(Values{} + divisor - 1) : Values{}));
+    return {Values(moved >> std::countr_zero(wrapping(divisor))), Values(dividends - (moved & ~(divisor - 1))),
+            Values(Values{} + divisor)};
+}
+
+template <class T>
+constexpr bool is_power_of_two(T value) {
+    return value > 0 && std::has_single_bit(wrapping(value));
+}
 
 struct divides : observable_function {
     template <class T>
@@ -33,6 +47,7 @@ struct divides : observable_function {
     template <class T>
     GATHERFUSE_INLINE T operator()(T a, T b) const {
         if constexpr (std::integral<T>) {
+            if (is_power_of_two(b)) return by_power_of_two(a, b).quotient;
             require_divisor("divide", a, b);
             if (is_minus_one(b)) return negate{}(a);
         }
@@ -77,6 +92,7 @@ struct modulus : observable_function {
     template <class T>
     T operator()(T a, T b) const {
         if constexpr (std::integral<T>) {
+            if (is_power_of_two(b)) return by_power_of_two(a, b).rest;
             require_divisor("remainder", a, b);
             return is_minus_one(b) ? T{} : static_cast<T>(a % b);
         } else {
@@ -93,7 +109,7 @@ struct modulus : observable_function {
 struct remainder : observable_function {
     template <class T>
     GATHERFUSE_INLINE static T of(const division<T>& parts) {
-        return static_cast<T>(parts.rest + (widen(parts.rest) < 0 ? parts.divisor : 0));
+        return T(parts.rest + (parts.rest < 0 ? parts.divisor : T{}));
     }
     template <class T>
     T operator()(T a, T b) const {
@@ -111,7 +127,7 @@ struct remainder : observable_function {
 struct floor_divide : observable_function {
     template <class T>
     GATHERFUSE_INLINE static T of(const division<T>& parts) {
-        return static_cast<T>(parts.quotient - (widen(parts.rest) < 0 ? 1 : 0));
+        return T(parts.rest < 0 ? T(parts.quotient - 1) : parts.quotient);
     }
     template <class T>
     T operator()(T a, T b) const {

@@ -50,6 +50,33 @@ struct logic {
     }
 };
 
+/// A count that is negative, or is not less than the number of bits, shifts all of them out.
+template <bool Left>
+struct shift {
+    template <integer T>
+    GATHERFUSE_INLINE T operator()(T value, T count) const {
+        return shifted<T, decltype(wrapping(value))>(value, count);
+    }
+    template <integer T, size_t Lanes = batch<T>::size>
+    GATHERFUSE_INLINE static batch<T> simd(const batch<T>& values, const batch<T>& counts) {
+        using words = vector_t<T, Lanes>;
+        return decltype(values.data)(
+            shifted<T, vector_t<std::make_unsigned_t<T>, Lanes>>(words(values.data), words(counts.data)));
+    }
+
+private:
+    /// For one `T` or a vector of them. `Bits` is the same without a sign.
+    template <class T, class Bits, class Words>
+    GATHERFUSE_INLINE static Words shifted(Words values, Words counts) {
+        const Bits last = Bits{} + unsigned{8 * sizeof(T) - 1};
+        const Bits steps = Bits(counts) < last ? Bits(counts) : last;
+        if constexpr (!Left && std::is_signed_v<T>)
+            return values >> Words(steps);
+        else
+            return Words(Bits(counts) > last ? Bits{} : Left ? Bits(values) << steps : Bits(values) >> steps);
+    }
+};
+
 struct complement {
     template <class T>
     T operator()(T value) const {

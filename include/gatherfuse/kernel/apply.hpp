@@ -8,14 +8,25 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 
 struct opaque_function : observable_function {};
 
-template <class Function, class Lane, class... Readers>
-concept applies_to_batches =
-    std::same_as<typename Function::operand_type, Lane> &&
-    requires(std::conditional_t<true, batch<Lane>, Readers>... operands) { Function::simd(operands...); };
+/// What a fused loop runs for a function.
+template <class Function>
+struct fused_form {
+    using type = Function;
+};
+template <divides_integers<std::int32_t> Function>
+struct fused_form<in_type<Function, std::int32_t>> {
+    using type = by_constant_power_of_two<Function>;
+};
 
 /// A function that is fused only if its second operand is a constant that it `fuses_with`, and then as `fused_simd`.
 template <class Function>
-concept fuses_with_some_constants = requires { Function::fuses_with; };
+concept fuses_with_some_constants = requires { fused_form<Function>::type::fuses_with; };
+
+template <class Function, class Lane, class... Readers>
+concept applies_to_batches =
+    std::same_as<typename Function::operand_type, Lane> &&
+    (requires(std::conditional_t<true, batch<Lane>, Readers>... operands) { Function::simd(operands...); } ||
+     requires(std::conditional_t<true, batch<Lane>, Readers>... operands) { fused_form<Function>::type::fused_simd(operands...); });
 
 template <class Function, class T, class Positions, class... Readers>
 struct apply_reader;
@@ -41,7 +52,7 @@ struct apply_reader<Function, T, std::index_sequence<I...>, Readers...> {
                                 load_batch<Lane>(nth<1>(children), j, picked...),
                                 load_batch<Lane>(nth<2>(children), j, picked...));
         else if constexpr (fuses_with_some_constants<Function>)
-            return Function::fused_simd(load_batch<Lane>(nth<I>(children), j, picked...)...);
+            return fused_form<Function>::type::fused_simd(load_batch<Lane>(nth<I>(children), j, picked...)...);
         else
             return Function::simd(load_batch<Lane>(nth<I>(children), j, picked...)...);
     }
@@ -174,7 +185,7 @@ struct apply_kernel<Function, T, std::index_sequence<I...>, Children...> {
     template <size_t Inner, variable_set Varying>
     [[nodiscard]] GATHERFUSE_INLINE bool dense() const {
         if constexpr (fuses_with_some_constants<Function> && fuses)
-            if (!Function::fuses_with(convert<T>(child<1>(*this).constant))) return false;
+            if (!fused_form<Function>::type::fuses_with(convert<T>(child<1>(*this).constant))) return false;
         return (is_dense_operand<lane, Inner, Varying>(in_slot<I, Children>(children).value) && ...);
     }
 

@@ -11,15 +11,23 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 template <class Function, class T>
 concept divides_integers = integer<T> && requires(const fn::division<T>& parts) { Function::of(parts); };
 
+/// The fused form of a division of 32-bit integers, such as unpacks the codes in a byte.
+template <class Function>
+struct by_constant_power_of_two {
+    static bool fuses_with(std::int32_t divisor) { return fn::is_power_of_two(divisor); }
+
+    template <class T>
+    GATHERFUSE_INLINE static batch<T> fused_simd(const batch<T>& dividends, const batch<T>& divisors) {
+        using words = vector_t<T, batch<T>::size>;
+        return decltype(dividends.data)(
+            Function::of(fn::by_power_of_two(words(dividends.data), words(divisors.data)[0])));
+    }
+};
+
 template <class Function, integer T>
 GATHERFUSE_INLINE void divide_by_power_of_two(T* out, int64_t count, const T* dividends, T divisor) {
-    const int shift = std::countr_zero(static_cast<std::make_unsigned_t<T>>(divisor));
     for_each_independent({0, count}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
-        const T dividend = dividends[j];
-        // A shift rounds down, so a negative dividend is first moved towards 0.
-        const auto moved = static_cast<T>(dividend + (std::cmp_less(dividend, 0) ? divisor - 1 : 0));
-        out[j] = Function::of(fn::division<T>{static_cast<T>(moved >> shift),
-                                              static_cast<T>(dividend - (moved & ~(divisor - 1))), divisor});
+        out[j] = Function::of(fn::by_power_of_two(dividends[j], divisor));
     });
 }
 

@@ -19,6 +19,26 @@ auto bitwise(const char* name, L&& left, R&& right) {
     return elementwise<fn::logic<Operator>, T>(name, std::forward<L>(left), std::forward<R>(right));
 }
 
+/// The result has the left operand's type, promoted, as in C++.
+template <bool Left, class L, class R>
+auto shift(const char* name, L&& left, R&& right) {
+    static_assert(std::integral<element_t<L>> && std::integral<element_t<R>>,
+                  "gatherfuse: only integers can be shifted; cast the operands");
+    using T = promoted_t<element_t<L>>;
+    return wrap_broadcast([&] {
+        const auto counts = [&] {
+            // A count that is too wide for the type must not wrap round into range.
+            if constexpr (scalar<R>)
+                return make_fill(static_cast<T>(cast_value<std::make_signed_t<T>>(right)));
+            else if constexpr (sizeof(element_t<R>) > sizeof(T))
+                return cast_tree<std::make_signed_t<T>>(tree_of(std::forward<R>(right)));
+            else
+                return tree_of(std::forward<R>(right));
+        };
+        return make_typed_map<fn::shift<Left>, T>(name, tree_as<T>(name, std::forward<L>(left)), counts());
+    });
+}
+
 /// `left = apply(left, right)`, in `left`'s own storage.
 template <class L, class R, class Apply>
 inline void update(const char* name, L& left, R& right, const Apply& apply) {
@@ -62,6 +82,8 @@ GATHERFUSE_OPERATOR(>=, (detail::compare<std::greater_equal<>, L, R>))
 GATHERFUSE_OPERATOR(&, (detail::bitwise<std::bit_and<>, L, R>))
 GATHERFUSE_OPERATOR(|, (detail::bitwise<std::bit_or<>, L, R>))
 GATHERFUSE_OPERATOR(^, (detail::bitwise<std::bit_xor<>, L, R>))
+GATHERFUSE_OPERATOR(<<, (detail::shift<true, L, R>))
+GATHERFUSE_OPERATOR(>>, (detail::shift<false, L, R>))
 // Operators that could skip an operand would be compiled to a branch for each element.
 GATHERFUSE_OPERATOR(&&, (detail::elementwise<detail::fn::logic<std::bit_and<>>, bool, L, R>))
 GATHERFUSE_OPERATOR(||, (detail::elementwise<detail::fn::logic<std::bit_or<>>, bool, L, R>))

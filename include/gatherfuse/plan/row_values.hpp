@@ -50,8 +50,9 @@ GATHERFUSE_INLINE auto leaf_in_place_of(const value_view& value) {
 }
 
 template <class Node>
-concept stops_fusing = has_kind<Node, kind::map> &&
-                       contains<decltype(lower_loop<order::rows>(std::declval<const Node&>()))>(has::strips_only);
+concept stops_fusing =
+    has_kind<Node, kind::map> &&
+    contains<decltype(lower_loop<order::rows>(std::declval<const Node&>()))>(has::strips_only | has::observable);
 
 /// Whether the runtime could find a generated index to be linear, at least away from its ends.
 template <class Node>
