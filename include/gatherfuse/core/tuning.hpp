@@ -185,6 +185,12 @@ inline constexpr std::size_t nodes_for_a_spaced_operand = 5;
 inline constexpr int64_t transposed_columns = 64;
 /// Fused loops take rows from this size on, or with this many lookups. Strips are quicker on narrower ones.
 inline constexpr int64_t narrowest_fused_row_bytes = cache_line, fewest_fused_picks = 8;
+/// A fused store wastes too much of each batch on a row of this size. It does on one of twice the size too, if it has
+/// more operands than the second figure, whose addresses then no longer fit in registers.
+inline constexpr int64_t idle_narrow_row_bytes = 8;
+inline constexpr std::size_t most_narrow_operands = 4;
+/// Strips take such rows from this many elements in each plane on.
+inline constexpr int64_t smallest_idle_plane = 128;
 /// Narrower rows still gain from tiles: in a reduction of picks or of few terms, with this many columns and this many
 /// elements for each row of results; and if picked through a sorted plan, with groups of this average length.
 inline constexpr int64_t fewest_tiled_columns = 4, smallest_tiled_table = 24, shortest_tiled_group = 2;

@@ -57,8 +57,11 @@ struct pick_kernel {
     static constexpr unsigned index_kind = !contains<Index>(has::affine)  ? 0U
                                            : contains<Index>(has::memory) ? has::windowed_index
                                                                           : has::generated_index;
-    static constexpr unsigned traits = has::lookup | (Index::traits & ~(has::arithmetic | has::column | has::batches)) |
-                                       body_traits | index_kind | (by_points ? has::pointwise : 0U) |
+    /// A fused loop would divide its indices one by one.
+    static constexpr unsigned index_traits = (Index::traits & ~(has::arithmetic | has::column | has::batches)) |
+                                             (contains<Index>(has::observable) ? has::strips_only : 0U);
+    static constexpr unsigned traits = has::lookup | index_traits | body_traits | index_kind |
+                                       (by_points ? has::pointwise : 0U) |
                                        (Bounds::drops && !Bounds::fails ? 0U : has::risky_lookup);
     static constexpr size_t nodes = Index::nodes + Body::nodes + 2;
     static constexpr size_t leaves = Index::leaves + Body::leaves;

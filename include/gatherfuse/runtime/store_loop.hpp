@@ -108,11 +108,16 @@ private:
         const auto has_gaps = [&](const int64_t* strides) {
             return strides[inner - 1] != 0 && (strides[inner] != 1 || strides[inner - 1] != shape.loops[inner]);
         };
+        // With so many idle lanes, it even pays to repeat a column, or to pick the rows first.
+        const bool idles = shape.loops[inner] * element_size <=
+                           (shape.leaves.size() > tuning::most_narrow_operands ? 2 : 1) * tuning::idle_narrow_row_bytes;
         const auto must_be_moved = [&](const leaf_entry& leaf) {
-            return leaf.strides == nullptr || leaf.through.picked_extent > 0 || has_gaps(leaf.strides);
+            if (leaf.strides == nullptr) return true;
+            if (idles && leaf.strides[inner] == 0 && leaf.strides[inner - 1] == 1) return false;
+            return (leaf.through.picked_extent > 0 && !idles) || has_gaps(leaf.strides);
         };
         if (!has_gaps(out.strides.data()) && !any_leaf(shape.leaves, must_be_moved) &&
-            shape.loops[inner - 1] * shape.loops[inner] >= tuning::strip_points)
+            shape.loops[inner - 1] * shape.loops[inner] >= (idles ? tuning::smallest_idle_plane : tuning::strip_points))
             return false;
         return shape.loops[inner] > 1 && shape.loops[inner] <= narrow_lanes &&
                shape.loops[inner - 1] >= tuning::fewest_fused_picks && panels_.columns == 0 &&
