@@ -142,13 +142,11 @@ TEST_CASE("narrow rows are picked from a table that no cache holds") {
         CHECK(rows == floats(gf::unsqueeze<1>(positions) * width + gf::arange(width)));
     }
     const auto picked = gf::gather<0>(x, index) + 1;
-    CHECK(contains(gf::explain(picked), "strips") == gf::detail::tuning::waits_for_many_lines);
+    CHECK(!contains(gf::explain(picked), "strips"));
     const tensor<float, 1> expected = positions + 1;
     CHECK((gf::eval(picked) == expected));
     index(count - 1) = size;
     CHECK_THROWS_AS(gf::eval(picked), std::out_of_range);
-    index = gf::cast<int>(gf::arange(count));
-    CHECK(!contains(gf::explain(picked), "strips"));
 }
 
 TEST_CASE("operands of other types stay in a row's fused loop") {

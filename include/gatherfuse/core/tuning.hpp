@@ -56,9 +56,6 @@ inline constexpr int prefetch_level = waits_for_many_lines ? 2 : 1;
 inline constexpr int next_strip_level = 2;
 /// Single words have a line each, so on Intel's servers too their prefetches stop at the second level.
 inline constexpr int word_prefetch_level = waits_for_few_lines ? 2 : prefetch_level;
-/// Lookups of single elements overlap their own misses until their table outgrows this. Most processors cannot wait
-/// for more lines than those ask for by themselves.
-inline constexpr int64_t uncached_table_bytes = waits_for_many_lines ? 3 * shared_cache_bytes : INT64_MAX;
 /// How many rows ahead of the current one memory is requested: enough to cover the latency of main memory.
 inline constexpr int64_t prefetch_distance = 12;
 /// The same for single elements, each of which takes less time than a row.

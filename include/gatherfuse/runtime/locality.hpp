@@ -72,17 +72,6 @@ enum class pick_order : std::uint8_t { unknown, close, scattered };
     return found;
 }
 
-/// Whether long rows are picked, element by element and in no order, from a range that no cache holds. Strips are then
-/// quicker than a fused loop: they know their positions beforehand, and so can prefetch them.
-[[gnu::noinline, GATHERFUSE_COLD]] inline bool picks_from_memory(const nest& shape) {
-    return any_leaf(shape.leaves, [&](const leaf_entry& table) {
-        if (!is_picked_by_element(shape, table)) return false;
-        const int64_t scale = std::abs(table.strides[shape.counters]) * table.element_size;
-        return table.through.picked_extent * scale > tuning::uncached_table_bytes &&
-               order_of_picks(shape, shape.leaves, shape.inner(), scale) == pick_order::scattered;
-    });
-}
-
 /// Whether the rows that a store picks follow each other closely enough for the hardware, as those of a sorted index
 /// may.
 [[gnu::noinline, GATHERFUSE_COLD]] inline bool picks_rows_in_order(const nest& shape) {

@@ -31,7 +31,7 @@ public:
                                  : functions_->converts ? length >= tuning::shortest_converted_row
                                                         : length * element_size >= tuning::narrowest_fused_row_bytes;
         if (out.strides[shape.inner()] == 1 && shape.fuses(functions_->fits)) {
-            if (long_enough && !repeats_series() && (panels_.columns > 0 || !picks_from_memory(shape)))
+            if (long_enough && !repeats_series())
                 rows_ = functions_->rows;
             else if (suits_narrow_rows())
                 rows_ = functions_->narrow_rows;
