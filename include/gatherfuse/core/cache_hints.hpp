@@ -108,8 +108,10 @@ GATHERFUSE_INLINE void stream(T* destination, const batch<T>& values) {
     std::memcpy(to + done, from + done, static_cast<size_t>(bytes - done));
 }
 
-/// `memcpy`, past the cache.
-[[GATHERFUSE_LEAN]] inline void stream_bytes(std::byte* to, const std::byte* from, int64_t bytes) {
+/// `memcpy`, past the cache. Nothing else would be read meanwhile, so it asks for what lies each of some `leads` on
+/// from its source.
+[[GATHERFUSE_LEAN]] inline void stream_bytes(std::byte* to, const std::byte* from, int64_t bytes,
+                                             [[maybe_unused]] std::array<int64_t, 2> leads = {}) {
     int64_t done = 0;
 #ifdef __SSE2__
     done = std::min(bytes, static_cast<int64_t>(-reinterpret_cast<std::uintptr_t>(to) % stream_alignment));
@@ -120,8 +122,10 @@ GATHERFUSE_INLINE void stream(T* destination, const batch<T>& values) {
                              _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + done)));
     };
     stream_until(std::min(bytes, elements_before_line(to)));
-    for (constexpr int64_t size = sizeof(batch<float>); done + size <= bytes; done += size)
+    for (constexpr int64_t size = sizeof(batch<float>); done + size <= bytes; done += size) {
+        for (const int64_t lead : leads) prefetch_line<tuning::next_strip_level>(displaced(from + done, lead));
         stream(reinterpret_cast<float*>(to + done), load_at(reinterpret_cast<const float*>(from + done), 0));
+    }
     stream_until(bytes);
 #endif
     if (done < bytes) std::memcpy(to + done, from + done, static_cast<size_t>(bytes - done));

@@ -207,7 +207,7 @@ private:
             for_each_strip(strips_->layout, part, [&](const any_box& strip) {
                 std::byte* const place = writer.aim(strip);
                 strips.evaluate(strip, nullptr, mode.streams ? nullptr : place);
-                writer.write(strips.values(), mode.streams);
+                mode.streams ? writer.stream(strips) : writer.write(strips.values());
             });
         });
         if (mode.streams) finish_streaming();

@@ -395,14 +395,19 @@ public:
         return move_.is_one_run() ? place_ : nullptr;
     }
 
-    void write(const std::byte* values, bool streams = false) const {
-        if (values == place_ && move_.is_one_run()) return;
+    void write(const std::byte* values) const {
         if (!move_.is_one_run())
             move_out(move_, element_size_, values, place_);
-        else if (streams)
-            stream_bytes(place_, values, move_.run * element_size_);
-        else
+        else if (values != place_)
             copy_bytes(place_, values, move_.run * element_size_);
+    }
+
+    /// Writes the values of some `strips` past the cache, if they have no gaps there.
+    void stream(const strip_evaluator& strips) const {
+        const std::byte* const values = strips.values();
+        if (!move_.is_one_run() || values == place_) return write(values);
+        stream_bytes(place_, values, move_.run * element_size_,
+                     {strips.lead_from(values), strips.lead_from(values, 1)});
     }
 
     /// Fills a box of any size at once, if it has no gaps and all the bytes of the `value` are alike, as those of 0
