@@ -182,6 +182,8 @@ inline constexpr std::size_t nodes_for_a_spaced_operand = 5;
 inline constexpr int64_t transposed_columns = 64;
 /// Fused loops take rows from this size on, or with this many lookups. Strips are quicker on narrower ones.
 inline constexpr int64_t narrowest_fused_row_bytes = cache_line, fewest_fused_picks = 8;
+/// A series is slow to start, and cannot afford idle lanes, so its rows need this size.
+inline constexpr int64_t narrowest_series_row_bytes = 2 * cache_line;
 /// A fused store wastes too much of each batch on a row of this size. It does on one of twice the size too, if it has
 /// more operands than the second figure, whose addresses then no longer fit in registers.
 inline constexpr int64_t idle_narrow_row_bytes = 8;

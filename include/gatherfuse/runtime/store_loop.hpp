@@ -25,13 +25,8 @@ public:
         prefetches_ = shape.looks_past_cache(tuning::shared_cache_bytes) ||
                       (shape.looks_past_cache() && !picks_rows_in_order(shape));
         panels_ = plan_panels(shape);
-        const int64_t length = shape.loops[shape.inner()];
-        const bool long_enough = functions_->picks_elements
-                                     ? length >= std::max(tuning::fewest_fused_picks, functions_->batch_width)
-                                 : functions_->converts ? length >= tuning::shortest_converted_row
-                                                        : length * element_size >= tuning::narrowest_fused_row_bytes;
         if (out.strides[shape.inner()] == 1 && shape.fuses(functions_->fits)) {
-            if (long_enough && !repeats_series())
+            if (shape.loops[shape.inner()] >= shortest_fused_row() && !repeats_series())
                 rows_ = functions_->rows;
             else if (suits_narrow_rows())
                 rows_ = functions_->narrow_rows;
@@ -96,6 +91,13 @@ protected:
     const store_functions* functions_;
 
 private:
+    [[nodiscard, GATHERFUSE_COLD]] int64_t shortest_fused_row() const {
+        if (functions_->picks_elements) return std::max(tuning::fewest_fused_picks, functions_->batch_width);
+        if (functions_->converts) return tuning::shortest_converted_row;
+        const bool has_series = (shape.traits & has::series) != 0;
+        return (has_series ? tuning::narrowest_series_row_bytes : tuning::narrowest_fused_row_bytes) / element_size;
+    }
+
     /// Strips fill whole batches, so they are quicker if they need not move anything first. They also prefetch what
     /// they pick from a large table. And a narrow row's store, though masked, holds up a load from any of the lanes
     /// that it spans, such as that of an update in place from the next row.
