@@ -193,3 +193,9 @@ TEST_CASE("private copies give the same bits however many are held at once") {
     CHECK(contains(INDEX_ERROR(gf::scatter_add_<0>(kept, keys, x)), "index 35001"));
     CHECK((kept == self));
 }
+
+TEST_CASE("rows that are only copied keep their NaNs") {
+    const auto nans = distinct_nans(300, 23);
+    const tensor<int, 1> keys = gf::cast<int>(gf::arange(300));
+    CHECK(same_bits(gf::eval(gf::index_copy<0>(gf::zeros<float>(300, 23), keys, nans)), nans));
+}

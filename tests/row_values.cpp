@@ -234,3 +234,14 @@ TEST_CASE("a column of picks leaves a loop of long rows fused") {
     labels(321, 0) = 40;
     CHECK(contains(INDEX_ERROR(gf::eval(margins)), "index 40 at [321, 0]"));
 }
+
+TEST_CASE("a computed list is stored though its picks might have been a column") {
+    ref::generator random(157);
+    const auto x = random.values({100}).as<float, 1>();
+    const auto w = random.values({100}).as<float, 1>();
+    const auto weights = random.values({500, 40}).as<float, 2>();
+    const auto columns = random.indices({500, 40}, 100).as<int, 2>();
+    const auto e = gf::index_select<0>(gf::lazy(x) * w, columns) * weights;
+    CHECK(contains(gf::explain(e), "each element is read many times"));
+    CHECK_SAME(e, gf::index_select<0>(gf::eval(gf::lazy(x) * w), columns) * weights);
+}

@@ -27,8 +27,7 @@ GATHERFUSE_INLINE void prefetch_bytes(const void* start, int64_t bytes) {
 
 /// Waits for all of a long stretch, of whose prefetches most would be dropped. It reads a byte of each line.
 GATHERFUSE_INLINE void fetch_bytes(const volatile std::byte* start, int64_t bytes) {
-    for (int64_t offset = 0; offset < bytes; offset += tuning::cache_line) [[maybe_unused]]
-        const std::byte read = start[offset];
+    for (int64_t offset = 0; offset < bytes; offset += tuning::cache_line) static_cast<void>(std::byte{start[offset]});
 }
 
 /// The elements that batches cover in reading a row of `count`. The masked load of the last one waits for every cache

@@ -115,6 +115,7 @@ private:
 struct summed_in_words : monoid_reducer<sum_reduction, int64_t> {
     using before_finish = summed_in_words;
     using input = std::int32_t;
+    /// No loop but a fold by strips would take more, and that one is told.
     static constexpr int64_t most_terms = tuning::fused_total_points;
 
     static void finish_lanes() = delete;

@@ -77,11 +77,12 @@ struct with_one_nan : Reduction {
     }
 };
 
-/// Whether the fused loops that update rows from `Source` would keep different NaNs, if left to themselves.
+/// Whether the fused loops that update rows from `Source` would keep different NaNs, if left to themselves. Without
+/// AVX2, a sum ends its rows by other instructions.
 template <class Reduction, class Source>
-concept mixes_nans =
-    std::floating_point<value_t<Source>> &&
-    (contains<Source>(has::arithmetic) || !combines_in_order<Reduction, value_t<Source>> || !has_narrow_batches);
+concept mixes_nans = std::floating_point<value_t<Source>> &&
+                     (contains<Source>(has::arithmetic) || !combines_in_order<Reduction, value_t<Source>> ||
+                      (std::same_as<Reduction, sum_reduction> && !has_narrow_batches));
 
 // Where an added batch may be. Given the choice of memory, Clang would put it there.
 #ifdef __clang__

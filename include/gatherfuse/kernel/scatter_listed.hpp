@@ -141,6 +141,7 @@ template <tile_kind Kind, list_kind List, class Kernel>
     auto source = static_cast<const Kernel*>(erased)->source;
     if constexpr (List == list_kind::plan_in_order) share_lookup<V>(source);
     constexpr bool has_pairs = List == list_kind::bucket_of_pairs;
+    constexpr bool has_buckets = List == list_kind::bucket || has_pairs;
     listed_tile tile = given;
     point<V> origin = leading<V>(list.origin);
     const int64_t* const entries = list.entries;
@@ -154,7 +155,7 @@ template <tile_kind Kind, list_kind List, class Kernel>
     const interval loaded = totals::loaded(columns);
     for (int64_t r = tile.runs.begin, i = r > 0 ? list.runs[r - 1].end : 0; r < tile.runs.end; ++r) {
         const tile_of_run<T> run(list, tile, r, i);
-        if constexpr (List == list_kind::bucket || has_pairs)
+        if constexpr (has_buckets)
             prefetch_later_place(list, tile, r, columns * int64_t{sizeof(T)});
         else if constexpr (most_bytes >= tuning::row_panel_bytes)
             prefetch_tile<most_bytes>(run.out, columns * int64_t{sizeof(T)});
@@ -168,8 +169,7 @@ template <tile_kind Kind, list_kind List, class Kernel>
             }
             held.combine(read_row<V - 1>(source, at(i), loaded));
         }
-        if constexpr (settles_nans < Kernel, List == list_kind::plan || List == list_kind::plan_in_order >)
-            held.settle_nans();
+        if constexpr (settles_nans<Kernel, !has_buckets>) held.settle_nans();
         held.store(run.out);
     }
 }

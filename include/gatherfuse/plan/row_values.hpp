@@ -76,9 +76,14 @@ concept spreads_column = is_column<Child> && !is_column<Node> &&
 template <class Node, class Child>
 concept repeats_row = node_of<Node, kind::map> && Child::rank < Node::rank && simd_float<value_t<Child>>;
 
-/// As in `z - gather<1>(z, labels)`. Only its shape can tell.
+template <class Node, class Positions = std::make_index_sequence<Node::arity>>
+inline constexpr bool has_row_values = false;
+
+/// As in `z - gather<1>(z, labels)`. Only its shape can tell, and if it is no column, the loop stores no row value at
+/// all. So one that has others within it is left to those.
 template <class Node, class Child>
-concept may_spread_picks = Child::rank > 1 && Child::rank == Node::rank&& is_picked<Child>&& has_whole_rows<Node>;
+concept may_spread_picks = is_picked<Child> && has_whole_rows<Node> && (Child::rank > 1) &&
+                           (Child::rank == Node::rank) && !has_row_values<Child>;
 
 template <class Node>
 inline constexpr int stored_operands = node_of<Node, kind::memory> && Node::rank > 0 ? 1 : 0;
@@ -101,8 +106,6 @@ template <class Node, size_t I>
 concept reads_in_part =
     (node_of<Node, kind::gather> && I == 0) || requires { requires decltype(Node::op_type::rule)::takes_part; };
 
-template <class Node, class Positions = std::make_index_sequence<Node::arity>>
-inline constexpr bool has_row_values = false;
 template <class Node, size_t... I>
     requires has_kind<Node, kind::map> && (!node_of<Node, kind::choice>)
 inline constexpr bool has_row_values<Node, std::index_sequence<I...>> =

@@ -42,7 +42,7 @@ template <class Op, class Child>
 inline constexpr int64_t magnitude<term<Op, Child>> = magnitude<Child>;
 
 template <class Tree>
-    requires(magnitude<Tree>* summed_in_words::most_terms < any_magnitude)
+    requires(any_magnitude > summed_in_words::most_terms * magnitude<Tree>)
 struct loop_reducer<sum_reducer<std::int32_t>, Tree> {
     using type = summed_in_words;
 };

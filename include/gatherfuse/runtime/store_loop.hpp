@@ -164,6 +164,15 @@ private:
         return tiling::along(shape, shape.work(), most, strip[most]);
     }
 
+    /// The size of the widest element that any instruction makes. A lookup makes keys.
+    [[nodiscard, GATHERFUSE_COLD]] int64_t widest_value() const {
+        int64_t widest = element_size;
+        for (const node_entry& node : shape.nodes)
+            widest = std::max(
+                widest, node.does == node_entry::role::resolve ? int64_t{sizeof(int64_t)} : int64_t{node.element_size});
+        return widest;
+    }
+
     /// A strip uses whole cache lines of the destination, and also of an operand that lies the other way.
     [[GATHERFUSE_COLD]] void shape_strips(strip_layout& layout, int64_t points) const {
         const size_t inner = shape.inner();
@@ -185,11 +194,8 @@ private:
             }
         }
         // Each instruction takes as long to start as a strip of bytes takes to work through, so those are longer.
-        int64_t widest = element_size;
-        for (const node_entry& node : shape.nodes)
-            widest =
-                std::max<int64_t>(widest, node.does == node_entry::role::resolve ? sizeof(int64_t) : node.element_size);
-        if (points == tuning::strip_points) points *= std::max<int64_t>(1, tuning::longest_strip_factor / widest);
+        if (points == tuning::strip_points)
+            points *= std::max<int64_t>(1, tuning::longest_strip_factor / widest_value());
         // A strip of one row is computed straight into its place.
         const bool has_gaps = out.strides[inner] == 1 && out.strides[inner - 1] != shape.loops[inner];
         layout.cover(has_gaps && shape.loops[inner] >= tuning::shortest_lone_row ? std::min(points, shape.loops[inner])
