@@ -73,7 +73,8 @@ public:
             if (wanted.rolls)
                 return scatter_while_saving(job, chosen, saved,
                                             [&](const any_box& part) { scatter_box(job, chosen, part); });
-            saved.save_all(tasks_for(facts_.destination_size));
+            // A lone task would have to take back every line that another thread had saved.
+            saved.save_all(chosen.tasks > 1 ? tasks_for(facts_.destination_size) : 1);
             run_job(job, chosen, [] {});
         }
         GATHERFUSE_CATCH(...) {
