@@ -35,14 +35,15 @@
 #endif
 
 // For a loop, or whatever else runs often and is compiled by itself, inside an attribute list. A short loop that
-// straddles two cache lines can take a quarter longer, so loops are aligned. Only x86 has been measured without those
-// passes, and other processors may need their instructions scheduled.
+// straddles two cache lines can take a quarter longer, so one that would start in the second half of a line moves
+// to the next. More padding slows some loops. Only x86 has been measured without those passes, and other processors may
+// need their instructions scheduled.
 #if defined(GATHERFUSE_IDLE_PASSES) && defined(__x86_64__)
-#define GATHERFUSE_APART gnu::noinline, gnu::optimize(GATHERFUSE_IDLE_PASSES, "align-loops=64")
+#define GATHERFUSE_APART gnu::noinline, gnu::optimize(GATHERFUSE_IDLE_PASSES, "align-loops=64:33")
 // The same for what leaves the compiler nothing to vectorise: it is scalar, or is written in whole batches.
 #define GATHERFUSE_LEAN \
     gnu::noinline,      \
-        gnu::optimize(GATHERFUSE_IDLE_PASSES, "align-loops=64", "no-tree-slp-vectorize,no-tree-loop-vectorize")
+        gnu::optimize(GATHERFUSE_IDLE_PASSES, "align-loops=64:33", "no-tree-slp-vectorize,no-tree-loop-vectorize")
 #else
 #define GATHERFUSE_APART gnu::noinline
 #define GATHERFUSE_LEAN gnu::noinline
