@@ -64,7 +64,7 @@ GATHERFUSE_INLINE bool divided_in_batches(T* out, int64_t count, const T* divide
             below_one |= static_cast<bits>(divisors[j] < 1);
     });
     if (first < 1) return false;
-    if (differences == 0 && std::has_single_bit(static_cast<bits>(first)))
+    if (differences == 0 && fn::is_power_of_two(first))
         return divide_by_power_of_two<Function>(out, count, dividends, first), true;
     if (below_one != 0 || uint64_t{magnitudes} >> 47U != 0) return false;
     if (differences == 0) {

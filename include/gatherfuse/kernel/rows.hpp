@@ -59,6 +59,12 @@ template <class Reduction, class T>
 concept combines_in_order = adds_in_order<Reduction, T> || std::same_as<Reduction, overwrite> ||
                             std::same_as<Reduction, amax_reduction> || std::same_as<Reduction, amin_reduction>;
 
+/// The same `values`, with the standard quiet NaN in place of any other.
+template <class T>
+GATHERFUSE_INLINE batch<T> settled_nans(const batch<T>& values) {
+    return select_lanes(xsimd::isnan(values), batch<T>(std::numeric_limits<T>::quiet_NaN()), values);
+}
+
 /// The same `Reduction`, but every NaN that it gives is the same one.
 template <class Reduction>
 struct with_one_nan : Reduction {
@@ -69,11 +75,7 @@ struct with_one_nan : Reduction {
     }
     template <class T>
     GATHERFUSE_INLINE static batch<T> simd(const batch<T>& old, const batch<T>& values) {
-        return settled(Reduction::simd(old, values));
-    }
-    template <class T>
-    GATHERFUSE_INLINE static batch<T> settled(const batch<T>& results) {
-        return select_lanes(xsimd::isnan(results), batch<T>(std::numeric_limits<T>::quiet_NaN()), results);
+        return settled_nans(Reduction::simd(old, values));
     }
 };
 

@@ -225,7 +225,7 @@ template <class Kernel, bool Planned>
 #pragma GCC unroll 8
         for (int64_t b = 0; b < most_batches; ++b) {
             if (b == batches) break;
-            if constexpr (settles_nans<Kernel, Planned>) held[b] = Kernel::row_reduction::settled(held[b]);
+            if constexpr (settles_nans<Kernel, Planned>) held[b] = settled_nans(held[b]);
             held[b].store_unaligned(run.out + b * width<T>);
         }
     }

@@ -67,7 +67,7 @@ public:
 
     GATHERFUSE_INLINE void settle_nans() {
 #pragma GCC unroll 8
-        for (int64_t b = 0; b < batches; ++b) held_[b] = with_one_nan<Reduction>::settled(held_[b]);
+        for (int64_t b = 0; b < batches; ++b) held_[b] = settled_nans(held_[b]);
     }
 
     GATHERFUSE_INLINE void store(T* out) const {

@@ -122,6 +122,7 @@ public:
             static_cast<key_in_bucket*>(__builtin_alloca(static_cast<size_t>(plan_.buckets) * sizeof(key_in_bucket)));
         std::fill_n(cursors, plan_.buckets, 0);
         read(mine, false, [=](const int64_t* given, const std::byte* /*values*/, int64_t count) {
+            // Copies that the counts cannot alias, so that they stay in registers.
             const auto own_bucket_of = bucket_of;
             key_in_bucket* const counts = cursors;
             for (int64_t i = 0; i < count; ++i)

@@ -146,10 +146,11 @@ private:
                        .owned = {0, job.sorted_keys()},
                        .prefetches = misses || (parts.plan().deals && job.prefetches_places()),
                        .is_plain = !misses};
-    // It stops at the last key's first element, which may be the last in memory.
-    if (const int64_t count = std::min(parts.plan().keys_in_a_range(), job.sorted_keys() - lowest);
-        parts.plan().sweeps_ranges)
+    if (parts.plan().sweeps_ranges) {
+        // It stops at the last key's first element, which may be the last in memory.
+        const int64_t count = std::min(parts.plan().keys_in_a_range(), job.sorted_keys() - lowest);
         fetch_bytes(rows.out, (count - 1) * rows.key_bytes + 1);
+    }
     parts.for_each_segment(bucket, chunks, [&](const partition::segment& next) {
         for (int64_t first = 0; first < next.count; first += tuning::listed_entries) {
             rows.count = std::min(tuning::listed_entries, next.count - first);

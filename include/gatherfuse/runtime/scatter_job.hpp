@@ -66,6 +66,8 @@ struct scatter_setup {
     /// How many keys it sorts them by, and the bytes from the place of one to that of the next.
     [[nodiscard]] int64_t sorted_keys() const { return places > 0 ? places : keys; }
     [[nodiscard]] int64_t sorted_key_bytes() const { return (places > 0 ? 1 : key_stride) * element_size; }
+    /// How far the places of all those keys reach.
+    [[nodiscard]] int64_t sorted_bytes() const { return sorted_keys() * sorted_key_bytes(); }
     /// Fewer short rows than single elements fit in the processor's window, so they need help sooner.
     [[nodiscard]] bool prefetches_places() const {
         const int64_t row_bytes = by_columns ? 0 : columns() * element_size;

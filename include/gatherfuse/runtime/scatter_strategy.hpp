@@ -163,7 +163,7 @@ inline int64_t scratch_budget(const scatter_facts& facts, int threads) {
     if (!has_sortable_entries(job)) return {};
     partition_plan plan(ceil_div(job.entries(), shares), job.sorted_keys(),
                         job.wide ? entry_records(job).bytes() : job.columns() * job.element_size, budget, threads);
-    const int64_t bytes = job.sorted_keys() * job.sorted_key_bytes();
+    const int64_t bytes = job.sorted_bytes();
     plan.sweeps_ranges = !job.wide && facts.gapless && bytes > tuning::shared_cache_bytes &&
                          plan.slab * tuning::most_swept_bytes_for_an_entry >= bytes;
     return plan;
@@ -266,7 +266,7 @@ inline scatter_strategy by_partition(const partition_plan& grouping, int threads
 /// Narrow entries gain from it on a few threads if they come to each line of an uncached destination several times. One
 /// thread would lose too much if a small share of the keys turned out to have most of the entries.
 [[GATHERFUSE_COLD]] inline bool sweeping_saves_misses(const scatter_job& job, const partition_plan& plan, int threads) {
-    const int64_t bytes = job.sorted_keys() * job.sorted_key_bytes();
+    const int64_t bytes = job.sorted_bytes();
     return threads > 1 && plan.sweeps_ranges && bytes > tuning::kept_table_bytes() &&
            plan.slab * tuning::swept_bytes_for_few_threads >= bytes;
 }
