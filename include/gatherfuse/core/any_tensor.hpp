@@ -24,9 +24,9 @@ using any_extents = extents<max_rank>;
 
 template <size_t N>
 inline any_extents padded(const extents<N>& values, int64_t rest) {
-    any_extents result = filled<max_rank>(rest);
-    for (size_t d = 0; d != N; ++d) result[d] = values[d];
-    return result;
+    return [&]<size_t... D, size_t... Rest>(dims<D...>, dims<Rest...>) {
+        return any_extents{values[D]..., (void(Rest), rest)...};
+    }(all_dims<N>, all_dims<max_rank - N>);
 }
 
 template <size_t N, class T>

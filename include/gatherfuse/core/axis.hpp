@@ -28,6 +28,17 @@ struct axis {
     [[nodiscard]] constexpr size_t operator()() const { return First == Last ? First : value; }
 };
 
+/// `splice` at an axis.
+template <size_t Removed, size_t N, size_t K, size_t First, size_t Last>
+constexpr extents<N + K - Removed> splice(const extents<N>& shape, axis<First, Last> at, const extents<K>& inserted) {
+    if constexpr (First != Last)
+        return splice<Removed>(shape, at(), inserted);
+    else
+        return [&]<size_t... Before, size_t... New, size_t... After>(dims<Before...>, dims<New...>, dims<After...>) {
+            return extents<N + K - Removed>{shape[Before]..., inserted[New]..., shape[First + Removed + After]...};
+        }(all_dims<First>, all_dims<K>, all_dims<N - Removed - First>);
+}
+
 template <int D>
 inline constexpr hana::int_<D> dim_c{};
 

@@ -53,18 +53,21 @@ constexpr int64_t quick_quotient(int64_t count, int64_t step) {
     return count / step;
 }
 
+/// The dimensions of rank `N`, as a pack. What is inlined into each expression's planning is written with packs. A loop
+/// would be compiled anew in every copy, since planning has no pass that unrolls it.
+template <size_t N>
+inline constexpr std::make_index_sequence<N> all_dims{};
+template <size_t... D>
+using dims = std::index_sequence<D...>;
+
 template <size_t N>
 constexpr int64_t size_of(const extents<N>& shape) {
-    int64_t size = 1;
-    for (size_t d = 0; d != N; ++d) size *= shape[d];
-    return size;
+    return [&]<size_t... D>(dims<D...>) { return (int64_t{1} * ... * shape[D]); }(all_dims<N>);
 }
 
 template <size_t N>
 constexpr bool same(const extents<N>& left, const extents<N>& right) {
-    bool equal = true;
-    for (size_t d = 0; d != N; ++d) equal = equal && left[d] == right[d];
-    return equal;
+    return [&]<size_t... D>(dims<D...>) { return ((left[D] == right[D]) && ...); }(all_dims<N>);
 }
 
 template <size_t N>
@@ -96,13 +99,12 @@ constexpr int64_t to_extent(const char* operation, Integer value) {
 
 template <size_t N>
 constexpr extents<N> row_major_strides(const extents<N>& shape) {
-    extents<N> strides{};
-    int64_t stride = 1;
-    for (size_t i = 0; i != N; ++i) {
-        strides[N - 1 - i] = stride;
-        stride *= shape[N - 1 - i];
-    }
-    return strides;
+    return [&]<size_t... D>(dims<D...>) {
+        extents<N> strides{};
+        [[maybe_unused]] int64_t stride = 1;
+        ((strides[N - 1 - D] = stride, stride *= shape[N - 1 - D]), ...);
+        return strides;
+    }(all_dims<N>);
 }
 
 template <size_t N>
@@ -134,20 +136,15 @@ constexpr extents<N + K - Removed> splice(const extents<N>& shape, size_t at, co
 /// Widens `result` to cover `shape`, by NumPy's rule.
 template <size_t N, size_t K>
 constexpr bool broadcast_into(extents<N>& result, const extents<K>& shape) {
-    bool fits = true;
-    for (size_t d = 0; d != K; ++d) {
-        int64_t& extent = result[N - K + d];
-        if (extent == 1) extent = shape[d];
-        fits = fits && (shape[d] == 1 || shape[d] == extent);
-    }
-    return fits;
+    return [&]<size_t... D>(dims<D...>) {
+        ((result[N - K + D] = result[N - K + D] == 1 ? shape[D] : result[N - K + D]), ...);
+        return ((shape[D] == 1 || shape[D] == result[N - K + D]) && ...);
+    }(all_dims<K>);
 }
 
 template <size_t N>
 constexpr extents<N> filled(int64_t value) {
-    extents<N> result{};
-    for (size_t d = 0; d != N; ++d) result[d] = value;
-    return result;
+    return [&]<size_t... D>(dims<D...>) { return extents<N>{(void(D), value)...}; }(all_dims<N>);
 }
 
 /// @throws shape_error unless the shapes broadcast.
@@ -164,9 +161,8 @@ template <size_t N, size_t... K>
 
 template <size_t N>
 inline std::array<size_t, N> to_sizes(const extents<N>& shape) {
-    std::array<size_t, N> sizes{};
-    for (size_t d = 0; d != N; ++d) sizes[d] = static_cast<size_t>(shape[d]);
-    return sizes;
+    return
+        [&]<size_t... D>(dims<D...>) { return std::array<size_t, N>{static_cast<size_t>(shape[D])...}; }(all_dims<N>);
 }
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

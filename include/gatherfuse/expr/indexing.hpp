@@ -62,7 +62,7 @@ struct addressing {
                                     const char* advice = "") const {
         require_plan_size(name, index, named_dim, tensor[axis()]);
         if constexpr (slices) {
-            return checked_shape(name, splice<1>(tensor, axis(), index.shape));
+            return checked_shape(name, splice<1>(tensor, axis, index.shape));
         } else {
             require_index_within(name, index.shape, role, tensor, axis(), advice);
             return index.shape;
@@ -151,7 +151,7 @@ inline constexpr extents<N> fixed_shape<term<scatter_op<Addressing, Reduction, T
 template <class Node>
 inline auto picked_shape_of(const Node& node) {
     if constexpr (decltype(node.op.addressing)::slices)
-        return splice<1>(node.shape, node.op.addressing.axis(), child<1>(node).shape);
+        return splice<1>(node.shape, node.op.addressing.axis, child<1>(node).shape);
     else
         return child<1>(node).shape;
 }

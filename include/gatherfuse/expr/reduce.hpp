@@ -18,7 +18,7 @@ struct reduce_op : op_base<kind::reduce, typename Reducer::value_type, N> {
     [[nodiscard]] extents<N> shape(const Child& source) const {
         if (Reducer::needs_elements && source.shape[axis()] == 0)
             fail(name, "dimension ", axis(), " of ", source.shape, " has no elements, and needs at least 1");
-        return splice<1>(source.shape, axis(), extents<0>{});
+        return splice<1>(source.shape, axis, extents<0>{});
     }
 };
 

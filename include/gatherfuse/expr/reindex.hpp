@@ -43,7 +43,7 @@ struct unsqueeze_rule {
 
     template <size_t N>
     [[nodiscard]] extents<N + 1> shape(const extents<N>& source) const {
-        return splice<0>(source, axis(), extents<1>{1});
+        return splice<0>(source, axis, extents<1>{1});
     }
     [[nodiscard]] link link_of(size_t dim, int64_t /*extent*/) const { return {dim < axis() ? dim : dim + 1}; }
     static constexpr dimension_set sources(size_t dim) {
@@ -66,7 +66,7 @@ struct select_rule {
         if (position < -size || position >= size)
             fail<index_error>("select", "index ", position, " is out of range for dimension ", axis(), " of size ",
                               size);
-        return splice<1>(source, axis(), extents<0>{});
+        return splice<1>(source, axis, extents<0>{});
     }
     [[nodiscard]] link link_of(size_t dim, int64_t extent) const {
         if (dim == axis()) return {0, 0, position < 0 ? position + extent : position};

@@ -203,24 +203,31 @@ struct draw_test<xt::detail::random_impl<T, Engine, Distribution>> : deep_search
 template <class E>
 inline constexpr bool is_random = any_part<draw_test, E>;
 
+/// The shape or the strides of an `E` as `N` values; a lower rank gets `leading` ones.
+template <size_t N, class E, class Values>
+inline extents<N> seen_at_rank([[maybe_unused]] const Values& values, int64_t leading) {
+    if constexpr (static_rank<E> == std::ptrdiff_t{N}) {
+        return [&]<size_t... D>(dims<D...>) { return extents<N>{static_cast<int64_t>(values[D])...}; }(all_dims<N>);
+    } else {
+        extents<N> seen = filled<N>(leading);
+        if constexpr (N > 0 && static_rank<E> != 0)
+            for (size_t d = N - values.size(), own = 0; d != N; ++d, ++own) seen[d] = static_cast<int64_t>(values[own]);
+        return seen;
+    }
+}
+
 /// The shape of `e` as `N` extents; a lower rank gets leading ones.
 template <size_t N, class E>
 inline extents<N> shape_of(const E& e) {
-    const size_t missing = N - (static_rank<E> == std::ptrdiff_t{N} ? N : e.dimension());
-    if (missing > N) fail("ranked", "the operand has rank ", e.dimension(), ", not ", N);
-    extents<N> shape = filled<N>(1);
-    if constexpr (N > 0 && static_rank<E> != 0)
-        for (size_t d = 0; d != N; ++d) shape[d] = d < missing ? 1 : static_cast<int64_t>(e.shape()[d - missing]);
-    return shape;
+    if (static_rank<E> != std::ptrdiff_t{N} && e.dimension() > N)
+        fail("ranked", "the operand has rank ", e.dimension(), ", not ", N);
+    return seen_at_rank<N, E>(e.shape(), 1);
 }
 
 template <size_t N, class E>
 inline auto strided_of(E& e) {
-    const size_t missing = N - (static_rank<E> == std::ptrdiff_t{N} ? N : e.dimension());
-    strided<std::remove_pointer_t<decltype(e.data())>, N> tensor{e.data(), shape_of<N>(e), {}};
-    if constexpr (N > 0 && static_rank<E> != 0)
-        for (size_t d = 0; d != N; ++d)
-            tensor.strides[d] = d < missing ? 0 : static_cast<int64_t>(e.strides()[d - missing]);
+    strided<std::remove_pointer_t<decltype(e.data())>, N> tensor{e.data(), shape_of<N>(e),
+                                                                 seen_at_rank<N, E>(e.strides(), 0)};
     if (tensor.data != nullptr) tensor.data += static_cast<std::ptrdiff_t>(e.data_offset());
     if constexpr (is_resizable<std::remove_const_t<E>>)  // as is one that was moved from
         if (static_cast<int64_t>(e.storage().size()) < size_of(tensor.shape))

@@ -37,21 +37,23 @@ inline constexpr size_t new_variable = 16;
 
 enum class adds : std::uint8_t { nothing, variable };
 
+/// The coordinate that a `step` leads to from a scope with that many `Variables`.
+template <size_t Variables, size_t Rank>
+inline coordinate linked(const std::array<coordinate, Rank>& outer, const link& step) {
+    coordinate from{Variables, 1, 0};
+    if (step.dim != new_variable) from = step.dim < Rank ? outer[step.dim] : coordinate{};
+    return {from.variable, from.scale * step.scale, from.offset * step.scale + step.offset};
+}
+
 /// The scope of a child, whose dimensions `rule` links to those of its parent.
 template <adds Adds = adds::nothing, class Scope, class Rule, size_t N>
 inline auto follow(const Scope& outer, const Rule& rule, const extents<N>& shape) {
     constexpr size_t V = Scope::variables;
-    auto inner = []<size_t... D>(std::index_sequence<D...>) {
+    return [&]<size_t... D>(dims<D...>) {
         return scope<V + (Adds == adds::nothing ? 0 : 1),
-                     (Scope::uses_of(Rule::sources(D)) | (Rule::sources(D) >> new_variable != 0 ? bit(V) : 0))...>{};
-    }(std::make_index_sequence<N>{});
-    for (size_t d = 0; d != N; ++d) {
-        const link step = rule.link_of(d, shape[d]);
-        coordinate from{V, 1, 0};
-        if (step.dim != new_variable) from = step.dim < Scope::rank ? outer.at[step.dim] : coordinate{};
-        inner.at[d] = {from.variable, from.scale * step.scale, from.offset * step.scale + step.offset};
-    }
-    return inner;
+                     (Scope::uses_of(Rule::sources(D)) | (Rule::sources(D) >> new_variable != 0 ? bit(V) : 0))...>{
+            {linked<V>(outer.at, rule.link_of(D, shape[D]))...}};
+    }(all_dims<N>);
 }
 
 /// The child has a new variable at `axis`, where its parent has `Replaced` dimensions.
@@ -96,12 +98,11 @@ inline auto indexed_scope(const Addressing& how, const Scope& picked, const exte
 /// The dot product of a scope's coordinates with `strides`.
 template <class Scope>
 inline affine_kernel<Scope::variables, Scope::uses> affine_in(const Scope& where, const extents<Scope::rank>& strides) {
-    affine_kernel<Scope::variables, Scope::uses> sum{0, {}};
-    for (size_t d = 0; d != Scope::rank; ++d) {
-        sum.origin += where.at[d].offset * strides[d];
-        sum.strides[where.at[d].variable] += where.at[d].scale * strides[d];
-    }
-    return sum;
+    return [&]<size_t... D>(dims<D...>) {
+        affine_kernel<Scope::variables, Scope::uses> sum{(int64_t{} + ... + (where.at[D].offset * strides[D])), {}};
+        ((sum.strides[where.at[D].variable] += where.at[D].scale * strides[D]), ...);
+        return sum;
+    }(all_dims<Scope::rank>);
 }
 
 /// Which dimension the innermost loop runs along.
@@ -119,7 +120,7 @@ constexpr size_t counter_of(size_t dim) {
 template <order Order, size_t N>
 inline point<counters<N>> loop_extents(const extents<N>& shape) {
     point<counters<N>> loops = filled<counters<N>>(1);
-    for (size_t d = 0; d != N; ++d) loops[counter_of<Order, N>(d)] = shape[d];
+    [&]<size_t... D>(dims<D...>) { ((loops[counter_of<Order, N>(D)] = shape[D]), ...); }(all_dims<N>);
     return loops;
 }
 
@@ -127,11 +128,10 @@ inline point<counters<N>> loop_extents(const extents<N>& shape) {
 template <order Order, size_t N>
 inline auto loop_scope() {
     constexpr size_t inner = counters<N> - 1;
-    auto root = []<size_t... D>(std::index_sequence<D...>) {
-        return scope<inner + 1, (counter_of<Order, N>(D) == inner ? bit(inner) : bit(inner) - 1)...>{};
-    }(std::make_index_sequence<N>{});
-    for (size_t d = 0; d != N; ++d) root.at[d] = {counter_of<Order, N>(d), 1, 0};
-    return root;
+    return []<size_t... D>(dims<D...>) {
+        return scope<inner + 1, (counter_of<Order, N>(D) == inner ? bit(inner) : bit(inner) - 1)...>{
+            {coordinate{counter_of<Order, N>(D), 1, 0}...}};
+    }(all_dims<N>);
 }
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -149,7 +149,7 @@ template <class Reducer, class Axis, class Tree>
         add_fold<Reducer>(name, axis<Axis::first, last - 1>{dim()}, given, plan, result);
     } else {
         const Tree& tree = plan.make<Tree>(given);
-        const extents<last> shape = splice<1>(tree.shape, dim(), extents<0>{});
+        const extents<last> shape = splice<1>(tree.shape, dim, extents<0>{});
         const auto kernel = lower_input<Reducer>(
             tree, follow<adds::variable>(loop_scope<order::rows, last>(), binder_rule<Axis, 0>{dim}, tree.shape));
         using Kernel = std::remove_const_t<decltype(kernel)>;
