@@ -183,6 +183,18 @@ TEMPLATE_TEST_CASE("positions and logsumexp are found down columns, and in short
     }
 }
 
+TEMPLATE_TEST_CASE("the first of equal extremes is found down long and wide columns", "", float, int) {
+    ref::generator random(79);
+    for (const ref::position& shape : {ref::position{4500, 19}, ref::position{41, 2100}}) {
+        ref::array values = random.values(shape, -shape[0] / 4, shape[0] / 4);
+        if constexpr (std::floating_point<TestType>)
+            for (const int64_t row : {shape[0] / 3, shape[0] - 1}) values[{row, shape[1] - 1}] = nan_value;
+        const auto x = values.as<TestType, 2>();
+        CHECK_SAME(gf::argmax<0>(x), ref::reduce(values, 0, ref::reduction::argmax));
+        CHECK_SAME(gf::argmin<0>(x), ref::reduce(values, 0, ref::reduction::argmin));
+    }
+}
+
 TEMPLATE_TEST_CASE("terms that underflow add nothing to a logsumexp", "", float, double) {
     for (const double low : {-90.0, -104.0, -720.0, -1e30, -inf}) {
         tensor<TestType, 2> x = gf::full(static_cast<TestType>(low), 41, 41);

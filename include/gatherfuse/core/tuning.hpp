@@ -180,6 +180,8 @@ inline constexpr int64_t widest_permuted_step = 8;
 inline constexpr std::size_t nodes_for_a_spaced_operand = 5;
 /// A strip that is read down its columns and written along its rows has this many columns.
 inline constexpr int64_t transposed_columns = 64;
+/// A lone function of operands that must be moved first is fused on rows of this many elements.
+inline constexpr int64_t shortest_staged_row = 32;
 /// Fused loops take rows from this size on, or with this many lookups. Strips are quicker on narrower ones.
 inline constexpr int64_t narrowest_fused_row_bytes = cache_line, fewest_fused_picks = 8;
 /// A series is slow to start, and cannot afford idle lanes, so its rows need this size.
@@ -208,6 +210,8 @@ inline constexpr int64_t thinnest_interior = 16, points_for_each_of_an_interior 
 
 /// The terms that one floating lane sums before it is added to a double, which bounds the rounding error.
 inline constexpr int64_t terms_per_lane = 32;
+/// A search for the extremes of columns takes this many rows of this many columns at a time, and prefetches along each.
+inline constexpr int64_t rows_searched_at_once = 8, searched_columns = 1024, searched_ahead_bytes = 512;
 /// A total of a whole tensor is fused if its rows have this many batches. One call takes the second figure of points.
 inline constexpr int64_t batches_for_a_fused_total = 4, fused_total_points = 4 * strip_points;
 /// Rows with fewer terms are reduced without SIMD.

@@ -23,7 +23,11 @@ template <class Reducer>
                                         int64_t columns, int64_t origin) {
     auto* const states = static_cast<typename Reducer::state*>(erased_states);
     const auto* values = static_cast<const typename Reducer::input*>(erased);
-    if constexpr (finds_position<Reducer> || sums_powers<Reducer>) {
+    if constexpr (finds_position<Reducer>) {
+        for (int64_t j = 0; j < columns; j += tuning::searched_columns)
+            merge_columns<Reducer>(states + j, values + j, terms, step, std::min(tuning::searched_columns, columns - j),
+                                   origin);
+    } else if constexpr (sums_powers<Reducer>) {
         constexpr int64_t count = width<typename Reducer::input>;
         for (int64_t first = 0; first < terms; first += tuning::terms_per_lane)
             for (int64_t j = 0; j < columns; j += count)

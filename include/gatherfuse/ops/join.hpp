@@ -22,13 +22,6 @@ extents<N> joined_shape(const char* name, size_t dim, std::initializer_list<exte
     return checked_shape(name, shape);
 }
 
-/// Moves `window` on along `dim`, to just after what it covered, and gives it the shape of `part`.
-inline const any_tensor& next_window(any_tensor& window, size_t dim, const any_tensor& part) {
-    window.data = displaced(window.data, window.shape[dim] * window.strides[dim] * window.element_size);
-    window.shape = part.shape;
-    return window;
-}
-
 template <class Axis, class T, size_t N>
 struct join_op : whole_op<T, N> {
     static constexpr const char* name = "cat";
@@ -41,8 +34,11 @@ struct join_op : whole_op<T, N> {
     }
 
     void fill(any_tensor window, span<const any_tensor> inputs) const {
-        window.shape[dim()] = 0;
-        for (const any_tensor& part : inputs) copy_now(part, next_window(window, dim(), part));
+        for (const any_tensor& part : inputs) {
+            window.shape = part.shape;
+            copy_now(part, window);
+            window.data = displaced(window.data, part.shape[dim()] * window.strides[dim()] * window.element_size);
+        }
     }
 
     [[nodiscard]] auto cotangents(const auto& g, const auto&... parts) const {
@@ -55,36 +51,47 @@ struct join_op : whole_op<T, N> {
     }
 };
 
-/// Each part is computed straight into its window of the result.
-template <class T, class... Parts>
+/// Each part is computed straight into its window of the result. If `Added` is 1, the parts lack dimension `dim`, and
+/// so keep their own rows.
+template <class T, size_t N, size_t Added, class... Parts>
 auto join_now(const char* name, size_t dim, const Parts&... parts) {
-    constexpr size_t N = std::max({Parts::rank...});
     row_major_tensor<T, N> result;
     run_program([&](program& plan) {
         const std::array values{add_tree<order::rows, no_gradients, (sizeof...(Parts) > 1)>(parts, plan)...};
         const auto shapes = [&](const auto&... value) {
-            return joined_shape<N>(name, dim, {leading<N>(value.tensor.shape)...});
+            return joined_shape<N>(name, dim,
+                                   {splice<0>(leading<N - Added>(value.tensor.shape), dim, filled<Added>(1))...});
         };
         result = allocate_tensor<row_major_tensor<T, N>>(std::apply(shapes, values));
-        any_tensor window = erased(row_major(result.data(), shape_of<N>(result)));
-        window.shape[dim] = 0;
-        for (const value_view& value : values) plan.deliver(value, next_window(window, dim, value.tensor));
+        const strided<T, N> all = row_major(result.data(), shape_of<N>(result));
+        int64_t position = 0;
+        for (const value_view& value : values) {
+            const strided<T, N - Added> window{all.data, leading<N - Added>(value.tensor.shape),
+                                               splice<Added>(all.strides, dim, extents<0>{})};
+            any_tensor place = erased(window);
+            place.data = displaced(place.data, position * all.strides[dim] * place.element_size);
+            plan.deliver(value, place);
+            position += Added > 0 ? 1 : value.tensor.shape[dim];
+        }
     });
     return result;
 }
 
-template <class Dim, class... Parts>
+/// `Added` is 1 for a new dimension, and 0 for one that the parts have.
+template <size_t Added, class Dim, class... Parts>
 auto join(const char* name, Dim dim, Parts... parts) {
     using T = common_t<value_t<Parts>...>;
-    constexpr size_t rank = std::max({Parts::rank...});
-    if constexpr (((Parts::rank != rank) || ...)) {
+    constexpr size_t rank = std::max({Parts::rank...}) + Added;
+    if constexpr (((Parts::rank + Added != rank) || ...)) {
         static_assert(never<Dim>, "gatherfuse: cat needs equal ranks, as does stack; unsqueeze the lower ones");
         return wrap_tree(rejected());
-    } else if constexpr (const auto along = make_axis<rank>(name, dim); (varies<Parts> || ...)) {
+    } else if constexpr (const auto along = make_axis<rank>(name, dim); !(varies<Parts> || ...)) {
+        return join_now<T, rank, Added>(name, along(), converted<T>(std::move(parts))...);
+    } else if constexpr (Added > 0) {
+        return join<0>(name, dim, make_unsqueeze(along, std::move(parts))...);
+    } else {
         return wrap_tree(make_term(join_op<std::remove_const_t<decltype(along)>, T, rank>{{}, name, along},
                                    converted<T>(std::move(parts))...));
-    } else {
-        return join_now<T>(name, along(), converted<T>(std::move(parts))...);
     }
 }
 
@@ -104,8 +111,8 @@ auto part_of(E&& e) {
 template <detail::argument First, dimension Dim, detail::argument... Rest>
 [[nodiscard]] auto cat(First&& first, Dim dim, Rest&&... rest) {
     constexpr bool lazily = (detail::varies<detail::root_t<First>> || ... || detail::varies<detail::root_t<Rest>>);
-    return detail::join("cat", dim, detail::part_of<lazily>(std::forward<First>(first)),
-                        detail::part_of<lazily>(std::forward<Rest>(rest))...);
+    return detail::join<0>("cat", dim, detail::part_of<lazily>(std::forward<First>(first)),
+                           detail::part_of<lazily>(std::forward<Rest>(rest))...);
 }
 template <int Dim, detail::argument First, detail::argument... Rest>
 [[nodiscard]] auto cat(First&& first, Rest&&... rest) {
@@ -117,11 +124,8 @@ template <int Dim, detail::argument First, detail::argument... Rest>
 template <detail::argument First, dimension Dim, detail::argument... Rest>
 [[nodiscard]] auto stack(First&& first, Dim dim, Rest&&... rest) {
     constexpr bool lazily = (detail::varies<detail::root_t<First>> || ... || detail::varies<detail::root_t<Rest>>);
-    const auto raised = [&]<class Tree>(Tree tree) {
-        return detail::make_unsqueeze(detail::make_axis<Tree::rank + 1>("stack", dim), std::move(tree));
-    };
-    return detail::join("stack", dim, raised(detail::part_of<lazily>(std::forward<First>(first))),
-                        raised(detail::part_of<lazily>(std::forward<Rest>(rest)))...);
+    return detail::join<1>("stack", dim, detail::part_of<lazily>(std::forward<First>(first)),
+                           detail::part_of<lazily>(std::forward<Rest>(rest))...);
 }
 template <int Dim, detail::argument First, detail::argument... Rest>
 [[nodiscard]] auto stack(First&& first, Rest&&... rest) {

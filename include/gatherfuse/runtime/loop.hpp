@@ -16,6 +16,7 @@ struct loop_report {
     int64_t simd_width = 1;
     int threads = 1;
     bool by_strips = false;
+    bool staged = false;
     bool in_pieces = false;
 };
 

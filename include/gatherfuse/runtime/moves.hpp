@@ -150,13 +150,17 @@ template <class Word, int64_t Size>
     for (; left > 0; --left) fill_run(move.bytes);
 }
 
+inline bool has_equal_bytes(const void* element, int64_t size) {
+    return std::memcmp(element, displaced(element, 1), static_cast<size_t>(size - 1)) == 0;
+}
+
 /// Writes `count` copies of one element, side by side.
 [[GATHERFUSE_APART]] inline void fill_elements(std::byte* out, int64_t count, const void* element,
                                                int64_t element_size) {
     if (count <= 0) return;
     const int64_t bytes = count * element_size;
     std::memcpy(out, element, static_cast<size_t>(element_size));
-    if (std::memcmp(out, out + 1, static_cast<size_t>(element_size - 1)) == 0) {
+    if (has_equal_bytes(out, element_size)) {
         std::memset(out, static_cast<int>(*out), static_cast<size_t>(bytes));
         return;
     }
@@ -199,6 +203,46 @@ inline run_mover repeater_for(int64_t element_size, int64_t bytes) {
     if (element_size == 2) return repeat_words<std::uint16_t, wide>;
     return element_size == 1 ? repeat_words<std::uint8_t, wide> : nullptr;
 }
+
+/// The quickest way to make each row of a move: a permutation, or else a plain mover.
+class row_mover {
+public:
+    /// For that many `rows`, each run of which is filled from `read_bytes` of the source.
+    GATHERFUSE_INLINE row_mover(run_mover plain, [[maybe_unused]] const run_move& move,
+                                [[maybe_unused]] int64_t read_bytes, [[maybe_unused]] int64_t rows)
+        : plain_(plain) {
+#ifdef __AVX2__
+        if (read_bytes < move.bytes && spreads_adjacent(move, read_bytes)) {
+            plain_ = read_bytes < word_bytes ? spread_adjacent_bytes : spread_adjacent;
+        } else if (run_permutation::pays(move, read_bytes, rows)) {
+            permutation_ = run_permutation(move, read_bytes);
+            permutes_ = prefetches_ = true;
+        } else if (read_bytes == move.bytes && move.count >= tuning::fewest_permuted_runs &&
+                   first_stream_of(move).fits_registers()) {
+            plain_ = take_first_stream;
+            prefetches_ = true;
+        }
+#endif
+    }
+
+    /// Whether it prefetches by the move's `lead`, as it goes.
+    [[nodiscard]] bool prefetches() const { return prefetches_; }
+
+    GATHERFUSE_INLINE void operator()(std::byte* to, const std::byte* from, run_move& move) const {
+#ifdef __AVX2__
+        if (permutes_) return permutation_.apply(to, from, plain_, move);
+#endif
+        plain_(to, from, move);
+    }
+
+private:
+    run_mover plain_;
+    bool prefetches_ = false;
+#ifdef __AVX2__
+    bool permutes_ = false;
+    run_permutation permutation_{};
+#endif
+};
 
 /// Each row that is picked whole prefetches a later one: as it goes if it is permuted, or else beforehand.
 class later_rows {
@@ -290,7 +334,7 @@ private:
                     : lists_runs  ? mover_for<true>(move)
                                   : mover_for<false>(move),
                     move, shape.repeats ? element_size : move.bytes, rows);
-    const later_rows later(move, list, !shape.repeats && mover.permutes());
+    const later_rows later(move, list, !shape.repeats && mover.prefetches());
     shape.for_each_row([&, list](int64_t buffered, int64_t spread, int64_t listed) GATHERFUSE_INLINE_LAMBDA {
         const std::byte* source = displaced(from, inwards ? spread : buffered);
         if (lists_runs) {

@@ -199,38 +199,4 @@ inline bool spreads_adjacent(const run_move& move, int64_t element_size) {
 
 #endif
 
-/// The quickest way to make each row of a move: a permutation, or else a plain mover.
-class row_mover {
-public:
-    /// For that many `rows`, each run of which is filled from `read_bytes` of the source.
-    GATHERFUSE_INLINE row_mover(run_mover plain, [[maybe_unused]] const run_move& move,
-                                [[maybe_unused]] int64_t read_bytes, [[maybe_unused]] int64_t rows)
-        : plain_(plain) {
-#ifdef __AVX2__
-        if (read_bytes < move.bytes && spreads_adjacent(move, read_bytes)) {
-            plain_ = read_bytes < word_bytes ? spread_adjacent_bytes : spread_adjacent;
-        } else if (run_permutation::pays(move, read_bytes, rows)) {
-            permutation_ = run_permutation(move, read_bytes);
-            permutes_ = true;
-        }
-#endif
-    }
-
-    [[nodiscard]] bool permutes() const { return permutes_; }
-
-    GATHERFUSE_INLINE void operator()(std::byte* to, const std::byte* from, run_move& move) const {
-#ifdef __AVX2__
-        if (permutes_) return permutation_.apply(to, from, plain_, move);
-#endif
-        plain_(to, from, move);
-    }
-
-private:
-    run_mover plain_;
-    bool permutes_ = false;
-#ifdef __AVX2__
-    run_permutation permutation_{};
-#endif
-};
-
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -268,7 +268,7 @@ private:
             (!has_gaps && row * reducer_.input_size < tuning::narrowest_totalled_row_bytes))
             return false;
         layout_.extents[shape.inner()] = std::min(row, tuning::strip_points);
-        most_terms_ = rows_totalled_at_once * tuning::terms_per_lane;
+        most_terms_ = tables_.wants_many_terms ? tuning::strip_points : rows_totalled_at_once * tuning::terms_per_lane;
         return true;
     }
 

@@ -5,6 +5,7 @@
 #include "gatherfuse/core/buffer.hpp"
 #include "gatherfuse/runtime/column_tiles.hpp"
 #include "gatherfuse/runtime/reduce_choice.hpp"
+#include "gatherfuse/runtime/strip_window.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
@@ -50,7 +51,7 @@ public:
         if (way_ == way::small_tables) return fold_small_tables(kernel, {data, out.strides}, part);
         auto* const finished =
             static_cast<std::byte*>(__builtin_alloca(static_cast<size_t>(layout_.points(results()) * element_size)));
-        strip_writer writer(layout_, {data, out.strides}, element_size, results());
+        strip_window writer(layout_, {data, out.strides}, element_size, results());
         if (reduces_short_rows())
             return evaluate_strips(
                 *strips_, kernel, with_all_terms(part), [&](const strip_evaluator& strips, const any_box& strip) {
@@ -121,7 +122,7 @@ private:
     /// Calls `visit` with the states, or else the totals, of each strip of the results in `part`, over these `terms`.
     /// If there is a `writer`, it is aimed at each strip, and the totals go straight to their place where they can.
     [[GATHERFUSE_LEAN]] void fold(const void* kernel, const any_box& part, interval terms, bool has_states,
-                                  strip_writer* writer, state_visitor visit) const {
+                                  strip_window* writer, state_visitor visit) const {
         constexpr size_t line_bits = 8 * tuning::cache_line;
         auto* const room = static_cast<std::byte*>(__builtin_alloca_with_align(
             static_cast<size_t>(has_states ? layout_.points(results()) * reducer_.state_size : 1), line_bits));
@@ -234,7 +235,7 @@ private:
         }
     }
 
-    [[GATHERFUSE_LEAN]] void finish(strip_writer& writer, const any_box& strip, const std::byte* folded,
+    [[GATHERFUSE_LEAN]] void finish(strip_window& writer, const any_box& strip, const std::byte* folded,
                                     bool has_states, std::byte* scratch) const {
         std::byte* const place = writer.aim(strip);
         (has_states ? reducer_.finish : tables_.finish_totals)(folded, count_of(strip), terms_,
@@ -260,7 +261,7 @@ private:
                 reducer_.merge(states, states + part * bytes, count_of(tasks[task]));
             auto* const finished = static_cast<std::byte*>(
                 __builtin_alloca(static_cast<size_t>(layout_.points(results()) * element_size)));
-            strip_writer writer(layout_, out, element_size, results());
+            strip_window writer(layout_, out, element_size, results());
             for_each_strip(
                 layout_, tasks[task],
                 [&](const any_box& strip) {
@@ -282,7 +283,7 @@ private:
                        if (terms.begin == 0) reducer_.start(states, count_of(strip));
                        fold_strips(strips, strip, terms, states, values);
                        if (terms.end < terms_) return;
-                       strip_writer writer(layout_, out, element_size, results());
+                       strip_window writer(layout_, out, element_size, results());
                        finish(writer, strip, states, true, values);
                    });
     }

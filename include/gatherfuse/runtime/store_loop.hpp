@@ -7,7 +7,7 @@
 #include "gatherfuse/runtime/locality.hpp"
 #include "gatherfuse/runtime/loop.hpp"
 #include "gatherfuse/runtime/panels.hpp"
-#include "gatherfuse/runtime/strips.hpp"
+#include "gatherfuse/runtime/staging.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
@@ -34,9 +34,13 @@ public:
             rows_ = functions_->spaced_line;
         }
         if (rows_ != nullptr) return;
-        strips_ =
-            compile_strips(shape, {.counters = shape.counters, .loops = shape.loops}, strip_program::results::values,
-                           [&](strip_layout& layout, int64_t points) { shape_strips(layout, points); });
+        const auto shape_for = [&](strip_layout& layout, int64_t points) { shape_strips(layout, points); };
+        if (suits_staging()) staging_ = staging::of(shape, functions_->fits, element_size, shape_for);
+        if (staging_ != nullptr)
+            rows_ = functions_->rows;
+        else
+            strips_ = compile_strips(shape, {.counters = shape.counters, .loops = shape.loops},
+                                     strip_program::results::values, shape_for);
     }
 
     [[nodiscard]] const void* only_value() const override {
@@ -76,9 +80,15 @@ public:
     [[nodiscard]] loop_report report_in_blocks(int /*threads*/) const override {
         if (rows_ != nullptr && rows_ == functions_->spaced_line) return {name_, elements()};
         const bool computes = (shape.traits & (has::arithmetic | has::observable)) == has::arithmetic;
-        return {name_, elements(),
-                0,     strips_ == nullptr ? functions_->simd_width : computes ? functions_->batch_width : 1,
-                1,     strips_ != nullptr};
+        return {name_,
+                elements(),
+                0,
+                strips_ == nullptr ? functions_->simd_width
+                : computes         ? functions_->batch_width
+                                   : 1,
+                1,
+                strips_ != nullptr,
+                staging_ != nullptr};
     }
 
     void start_blocks(int64_t /*tasks*/) override { streams_blocks_ = may_stream(stream_alignment); }
@@ -140,6 +150,16 @@ private:
         return shape.nodes.size() <= tuning::nodes_for_a_spaced_operand * spaced;
     }
 
+    /// With just one function, staging spares too little to pay for starting the fused loop on short rows.
+    [[nodiscard, GATHERFUSE_COLD]] bool suits_staging() const {
+        if (functions_->rows == nullptr || (shape.traits & has::strips_only) != 0 || panels_.columns > 0 ||
+            shape.loops[shape.inner()] < shortest_fused_row() || repeats_series())
+            return false;
+        int64_t functions = 0;
+        for (const node_entry& node : shape.nodes) functions += node.does == node_entry::role::apply ? 1 : 0;
+        return functions > 1 || shape.loops[shape.inner()] >= tuning::shortest_staged_row;
+    }
+
     /// Whether a series may be taken of an operand that is broadcast. Strips would work it out once for all its uses.
     [[nodiscard, GATHERFUSE_COLD]] bool repeats_series() const {
         const auto is_broadcast = [&](const leaf_entry& leaf) {
@@ -154,10 +174,13 @@ private:
     /// Strips that are tiles, and not stretches of the loop's order, must not be cut through.
     [[nodiscard, gnu::noinline, GATHERFUSE_COLD]] tiling cut_into_tasks() const {
         const size_t inner = shape.inner();
-        if (strips_ == nullptr || strips_->layout.extents[inner] == shape.loops[inner] ||
-            strips_->layout.extents[inner] == strips_->layout.points())
+        const strip_layout* const layout = strips_ != nullptr    ? &strips_->layout
+                                           : staging_ != nullptr ? &staging_->layout
+                                                                 : nullptr;
+        if (layout == nullptr || layout->extents[inner] == shape.loops[inner] ||
+            layout->extents[inner] == layout->points())
             return {shape, shape.work()};
-        const any_extents& strip = strips_->layout.extents;
+        const any_extents& strip = layout->extents;
         size_t most = inner;
         for (size_t v = 0; v < inner; ++v)
             if (shape.loops[v] / strip[v] >= std::min(tuning::max_tasks / 2, shape.loops[most] / strip[most])) most = v;
@@ -204,18 +227,21 @@ private:
 
     [[GATHERFUSE_LEAN]] void store(const void* kernel, const any_target& destination, const any_box& part,
                                    store_mode mode) const {
+        if (staging_ != nullptr) return staging_->store(rows_, kernel, destination, part, mode.prefetches);
         if (strips_ == nullptr) {
             mode.streams = mode.streams && part[shape.inner()].begin * element_size % stream_alignment == 0;
             return rows_(kernel, destination, part, mode);
         }
-        strip_writer writer(strips_->layout, destination, element_size);
+        strip_window writer(strips_->layout, destination, element_size);
         if (const void* const value = only_value(); value != nullptr && !mode.streams && writer.filled(part, value))
             return;
         strip_evaluator::with(*strips_, kernel, [&](strip_evaluator& strips) {
             for_each_strip(strips_->layout, part, [&](const any_box& strip) {
                 std::byte* const place = writer.aim(strip);
                 strips.evaluate(strip, nullptr, mode.streams ? nullptr : place);
-                mode.streams ? writer.stream(strips) : writer.write(strips.values());
+                const std::byte* const values = strips.values();
+                if (!mode.streams) return writer.write(values);
+                writer.stream(values, {strips.lead_from(values), strips.lead_from(values, 1)});
             });
         });
         if (mode.streams) finish_streaming();
@@ -236,7 +262,7 @@ private:
             return elements() >= 2 * tuning::streaming_bytes() / element_size && strips_ != nullptr;
         if (strips_ != nullptr)
             return (*strips_)[strips_->values].operands.empty() || (shape.traits & has::arithmetic) != 0;
-        if (rows_ != functions_->rows || functions_->converts) return false;
+        if (rows_ != functions_->rows || functions_->converts || staging_ != nullptr) return false;
         const int64_t shortest_ragged =
             functions_->picks_elements ? tuning::shortest_ragged_stream_bytes : tuning::shortest_aligned_stream_bytes;
         return (length % functions_->batch_width == 0 || length * element_size >= shortest_ragged) &&
@@ -267,8 +293,9 @@ private:
     [[nodiscard, gnu::noinline, GATHERFUSE_COLD]] swept_rows sweep(const any_box& part) const {
         const size_t inner = shape.inner();
         for (const leaf_entry& leaf : shape.leaves) {
-            if (strips_ != nullptr || !is_picked_by_element(shape, leaf) || leaf.strides[inner + 1] != 1 ||
-                leaf.strides[inner] != 0 || leaf.origin.memory.size() <= tuning::private_cache_bytes)
+            if (strips_ != nullptr || staging_ != nullptr || !is_picked_by_element(shape, leaf) ||
+                leaf.strides[inner + 1] != 1 || leaf.strides[inner] != 0 ||
+                leaf.origin.memory.size() <= tuning::private_cache_bytes)
                 continue;
             const swept_rows rows = sweep_of(leaf.address(), leaf.element_size, leaf.strides, inner,
                                              leaf.through.picked_extent, part[inner].size());
@@ -311,6 +338,8 @@ private:
     /// One of these is null.
     rows_loop rows_ = nullptr;
     const strip_program* strips_ = nullptr;
+    /// Null unless the fused loop takes strips of buffers.
+    const staging* staging_ = nullptr;
     panel_plan panels_;
 };
 

@@ -1,0 +1,120 @@
+// Operands and destinations with gaps go through buffers, several elements at a time. No result may show that.
+
+#include <gatherfuse/interop/pointer.hpp>
+
+#include "support/loops_run.hpp"
+#include "support/reference.hpp"
+
+namespace {
+
+/// Column `c` of a table.
+ref::array column_of(const ref::array& table, int64_t c) {
+    return ref::reshape(ref::index_select(table, 1, ref::array({1}, static_cast<double>(c))), {table.shape[0]});
+}
+
+/// The table with its two dimensions swapped.
+ref::array swapped(const ref::array& table) {
+    ref::array result({table.shape[1], table.shape[0]});
+    ref::for_each_position(table.shape, [&](const ref::position& at) { result[{at[1], at[0]}] = table[at]; });
+    return result;
+}
+
+}  // namespace
+
+TEMPLATE_TEST_CASE("streams that take turns are parted, joined, and taken singly", "", std::uint8_t, std::int16_t,
+                   float, double) {
+    ref::generator random(140);
+    for (const int64_t streams : {2, 3, 4, 5})
+        for (const int64_t length : {15, 32, 33, 47, 64, 1001, 9000}) {
+            INFO(length << " turns of " << streams);
+            const ref::array values = random.values({length, streams}, 0, 120);
+            const auto pixels = values.as<TestType, 2>();
+            const auto planes = swapped(values).as<TestType, 2>();
+            CHECK_SAME((gf::transpose<0, 1>(pixels)), planes);
+            CHECK_SAME((gf::transpose<0, 1>(planes)), pixels);
+            CHECK_SAME(gf::select<1>(pixels, 0), column_of(values, 0));
+            // This one ends where the memory does, so a sanitizer would see a read past it.
+            CHECK_SAME(gf::select<1>(pixels, streams - 1), column_of(values, streams - 1));
+        }
+}
+
+TEST_CASE("a turn may have several bytes, and its rows may be picked") {
+    ref::generator random(141);
+    for (const int64_t run : {1, 2, 3, 4, 8})
+        for (const int64_t streams : {2, 3, 4}) {
+            INFO(streams << " streams of " << run);
+            const auto table = random.values({6, 77, streams, run}, 0, 255).as<std::uint8_t, 4>();
+            const ivec rows = {5, 0, 5, 2};
+            const tensor<std::uint8_t, 3> last = xt::view(table, xt::all(), xt::all(), streams - 1, xt::all());
+            CHECK_SAME(gf::select<2>(table, -1), last);
+            CHECK_SAME(gf::index_select<0>(gf::select<2>(table, -1), rows), ref::index_select(last, 0, rows));
+            const tensor<std::uint8_t, 4> parted = gf::transpose<1, 2>(table);
+            CHECK_SAME(gf::select<1>(parted, -1), last);
+            CHECK_SAME((gf::transpose<1, 2>(parted)), table);
+        }
+}
+
+TEMPLATE_TEST_CASE("arithmetic takes operands and destinations with any strides", "", float, double) {
+    ref::generator random(142);
+    for (int round = 0; round < 40; ++round) {
+        const ref::position shape{random.between(1, 4), random.between(1, 70), random.between(16, 150)};
+        INFO("round " << round);
+        const ref::array a = random.values(shape);
+        const ref::array b = random.values({shape[0], 1, shape[2]});
+        ref::laid_out<TestType, 3> x(a, random);
+        ref::laid_out<TestType, 3> y(b, random);
+        ref::laid_out<TestType, 3> out(a, random);
+        const ref::array expected = ref::map(a, b, [](double p, double q) { return p * q + p * 2; });
+        gf::assign(out.view(), x.view() * y.view() + x.view() * 2);
+        CHECK_SAME(out.view(), expected);
+        gf::assign(x.view(), x.view() * y.view() + x.view() * 2);
+        CHECK_SAME(x.view(), expected);
+    }
+}
+
+TEST_CASE("pixels of bytes become planes of floats in a fused loop") {
+    ref::generator random(143);
+    const ref::array values = random.values({30001, 3}, 0, 255);
+    const auto pixels = values.as<std::uint8_t, 2>();
+    const tensor<float, 2> mean = {{1}, {20}, {300}};
+    tensor<float, 2> planes;
+    const std::string loops = loops_run([&] { planes = (gf::cast<float>(gf::transpose<0, 1>(pixels)) - mean) * 2; });
+    CHECK_SAME(planes, ref::map(swapped(values), mean, [](double x, double m) { return (x - m) * 2; }));
+    if (gf::detail::widens_to<std::uint8_t, float>) CHECK(contains(loops, "through buffers"));
+}
+
+TEST_CASE("pairs are rotated into a stack, and in place") {
+    ref::generator random(144);
+    const int64_t rows = 3000;
+    const int64_t pairs = 37;
+    auto x = random.values({rows, pairs, 2}).as<float, 3>();
+    const auto cosine = random.values({pairs}).as<float, 1>();
+    const auto sine = random.values({rows, 1}).as<float, 2>();
+    tensor<float, 3> expected = x;
+    for (int64_t r = 0; r < rows; ++r)
+        for (int64_t k = 0; k < pairs; ++k) {
+            expected(r, k, 0) = x(r, k, 0) * cosine(k) - x(r, k, 1) * sine(r, 0);
+            expected(r, k, 1) = x(r, k, 0) * sine(r, 0) + x(r, k, 1) * cosine(k);
+        }
+    auto first = gf::select<2>(x, 0);
+    auto second = gf::select<2>(x, 1);
+    CHECK_SAME(gf::stack<2>(first * cosine - second * sine, first * sine + second * cosine), expected);
+    gf::assign(std::tie(first, second), first * cosine - second * sine, first * sine + second * cosine);
+    CHECK_SAME(x, expected);
+}
+
+TEST_CASE("picked rows meet an operand with gaps, and a bad index is named before anything is written") {
+    ref::generator random(145);
+    const auto table = random.values({50, 40}).as<float, 2>();
+    auto both = random.values({900, 40, 2}).as<float, 3>();
+    auto rows = random.indices({900}, 50).as<int, 1>();
+    auto odd = gf::select<2>(both, 1);
+    const ref::array expected = ref::map(ref::index_select(table, 0, rows), odd, std::multiplies<>{});
+    gf::assign(odd, gf::index_select<0>(table, rows) * odd);
+    CHECK_SAME(odd, expected);
+
+    rows(899) = 50;
+    CHECK(contains(thrown<gf::index_error>([&] { gf::assign(odd, gf::index_select<0>(table, rows) * odd); }),
+                   "index 50 at [899]"));
+    CHECK_SAME(odd, expected);
+}
