@@ -70,7 +70,7 @@ public:
             data_->shape = keys.shape;
             std::int64_t* const flat = data_->keys.start(detail::size_of(keys.shape));
             detail::view_op<std::int64_t, N> shaped{{}, detail::row_major(flat, keys.shape)};
-            detail::assign_converted("index_plan", shaped, keys);
+            detail::assign_by_plan("index_plan", shaped, keys);
             detail::group_keys(*data_, flat, detail::size_of(keys.shape));
         }
     }

@@ -101,12 +101,12 @@ template <detail::argument E, detail::argument Mask>
         const buffer flags(size_of(shape), sizeof(bool));
         view_op<bool, rank> kept{{}, row_major(flags.as<bool>(), shape)};
         if constexpr (varies<root_t<E>>) {
-            assign_converted("masked_select", kept, make_expand(root_of(mask), shape));
+            assign_by_plan("masked_select", kept, make_expand(root_of(mask), shape));
             return gf::take(wrap_tree(make_expand(tree_of(std::forward<E>(e)), shape)),
                             compacted<int64_t>(kept.tensor.as_const()));
         } else if constexpr (node_of<root_t<E>, kind::operand, kind::view> && !computes<root_t<E>> &&
                              root_t<E>::rank == rank) {
-            assign_converted("masked_select", kept, make_expand(root_of(mask), shape));
+            assign_by_plan("masked_select", kept, make_expand(root_of(mask), shape));
             const auto values = reindexed(expand_rule<rank, rank>{shape}, detail::bind(root_of(e)).op.tensor);
             return compacted(kept.tensor.as_const(), stored_elements(make_memory(values)).tensor.data);
         } else {

@@ -18,12 +18,18 @@ GATHERFUSE_ENTRANCE void assign_planned(const char* operation, Out& out, functio
     target.commit();
 }
 
+/// A function that allocates and does much else besides calls this itself, and so compiles no loop for small sizes.
+template <class Out, class Tree>
+inline void assign_by_plan(const char* operation, Out& out, const Tree& tree) {
+    assign_planned<Out, Tree::rank>(operation, out,
+                                    [&](program& plan) { return add_result<order_of<Out>>(tree, plan); });
+}
+
 template <class Out, class Tree>
 inline void assign_converted(const char* operation, Out& out, const Tree& tree) {
-    constexpr order Order = order_of<Out>;
     if constexpr (evenly_spaced<Out> && (is_plain_store<Tree> || is_plain_scatter<Tree>))
         if (ran_unplanned(operation, out, tree)) return;
-    assign_planned<Out, Tree::rank>(operation, out, [&](program& plan) { return add_result<Order>(tree, plan); });
+    assign_by_plan(operation, out, tree);
 }
 
 /// Evaluates as if every operand were read before `destination` is written.

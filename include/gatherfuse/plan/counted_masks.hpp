@@ -3,6 +3,7 @@
 // A fused loop can compare only in the lanes of what it compares. So `sum`, `mean`, `any` and `all` of such a mask
 // count it in those lanes too.
 
+#include "gatherfuse/plan/loop_reducer.hpp"
 #include "gatherfuse/plan/steps.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
@@ -22,11 +23,6 @@ template <class Mask, size_t V, class Lane>
 concept is_counted_in =
     compares_in<Mask, Lane> && !picks_along<Mask, V - 1, V> && has_fused_loops<conversion_kernel<Lane, Mask>>;
 
-/// What a loop reduces `Tree` with, in place of `Reducer`.
-template <class Reducer, class Tree>
-struct loop_reducer {
-    using type = Reducer;
-};
 template <class Reducer, class Tree>
     requires std::same_as<value_t<Tree>, bool> &&
              (std::derived_from<Reducer, count_reducer> || std::same_as<Reducer, any_reducer<bool>> ||

@@ -5,6 +5,7 @@
 // leaf is then a whole temporary or only a block at a time is for `schedule` to say.
 
 #include "gatherfuse/expr/reduce.hpp"
+#include "gatherfuse/plan/counted_masks.hpp"
 #include "gatherfuse/plan/draws.hpp"
 #include "gatherfuse/plan/merged_terms.hpp"
 #include "gatherfuse/plan/row_values.hpp"

@@ -3,7 +3,8 @@
 // Integers are summed in 64 bits. Those that are made of bytes, as the products of quantised vectors are, are so small
 // that a loop can first add up thousands of them in the 32-bit lanes in which they were computed.
 
-#include "gatherfuse/plan/counted_masks.hpp"
+#include "gatherfuse/plan/loop_reducer.hpp"
+#include "gatherfuse/plan/steps.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 

@@ -108,15 +108,22 @@ private:
         return (has_series ? tuning::narrowest_series_row_bytes : tuning::narrowest_fused_row_bytes) / element_size;
     }
 
-    /// Strips fill whole batches, so they are quicker if they need not move anything first. They also prefetch what
-    /// they pick from a large table. And a narrow row's store, though masked, holds up a load from any of the lanes
-    /// that it spans, such as that of an update in place from the next row.
+    /// Strips prefetch what they pick from a large table. And a narrow row's store, though masked, holds up a load from
+    /// any of the lanes that it spans, such as that of an update in place from the next row.
     [[nodiscard, GATHERFUSE_COLD]] bool suits_narrow_rows() const {
         const size_t inner = shape.inner();
         const auto waits = [&](const leaf_entry& leaf) {
             return leaf.through.picked_extent == 0 && leaf.data != nullptr && leaf.address() == out.data &&
                    out.data != nullptr && out.strides[inner - 1] < narrow_lanes;
         };
+        return shape.loops[inner] > 1 && shape.loops[inner] <= narrow_lanes &&
+               shape.loops[inner - 1] >= tuning::fewest_fused_picks && panels_.columns == 0 && !strips_move_little() &&
+               !any_leaf(shape.leaves, waits) && !waits_for_narrow_rows(shape, shape.lead());
+    }
+
+    /// Strips fill whole batches, so they are quicker on many narrow rows if they need not move anything first.
+    [[nodiscard, GATHERFUSE_COLD]] bool strips_move_little() const {
+        const size_t inner = shape.inner();
         const auto has_gaps = [&](const int64_t* strides) {
             return strides[inner - 1] != 0 && (strides[inner] != 1 || strides[inner - 1] != shape.loops[inner]);
         };
@@ -128,12 +135,9 @@ private:
             if (idles && leaf.strides[inner] == 0 && leaf.strides[inner - 1] == 1) return false;
             return (leaf.through.picked_extent > 0 && !idles) || has_gaps(leaf.strides);
         };
-        if (!has_gaps(out.strides.data()) && !any_leaf(shape.leaves, must_be_moved) &&
-            shape.loops[inner - 1] * shape.loops[inner] >= (idles ? tuning::smallest_idle_plane : tuning::strip_points))
-            return false;
-        return shape.loops[inner] > 1 && shape.loops[inner] <= narrow_lanes &&
-               shape.loops[inner - 1] >= tuning::fewest_fused_picks && panels_.columns == 0 &&
-               !any_leaf(shape.leaves, waits) && !waits_for_narrow_rows(shape, shape.lead());
+        return !has_gaps(out.strides.data()) && !any_leaf(shape.leaves, must_be_moved) &&
+               shape.loops[inner - 1] * shape.loops[inner] >=
+                   (idles ? tuning::smallest_idle_plane : tuning::strip_points);
     }
 
     /// Elements are then computed one by one, which pays if much of the work is to move them.
