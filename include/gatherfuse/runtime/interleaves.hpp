@@ -30,60 +30,92 @@ struct interleaving {
     /// The source is prefetched this many bytes further on.
     int64_t lead;
 
+    /// What is permuted, and how much of that at a time.
+    [[nodiscard]] int64_t unit_bytes() const { return run_bytes < word_bytes ? 1 : word_bytes; }
+    [[nodiscard]] int64_t register_bytes() const {
+        return run_bytes < word_bytes ? int64_t{sizeof(byte_register)} : int64_t{sizeof(word_register)};
+    }
+
+    /// Nothing is read past the end of a stream that is taken, so its last register starts this much sooner.
+    [[nodiscard]] int64_t unread_bytes() const { return does == kind::take_first ? (streams - 1) * run_bytes : 0; }
+
     /// The last step overlaps the one before, so a stream must fill a register.
     [[nodiscard]] bool fits_registers() const {
-        const int64_t size = run_bytes < word_bytes ? int64_t{sizeof(byte_register)} : int64_t{sizeof(word_register)};
         return streams >= 2 && streams <= 4 && std::has_single_bit(static_cast<uint64_t>(run_bytes)) &&
-               turns * run_bytes >= size && (does == kind::take_first ? streams - 1 : 2) * run_bytes <= size;
+               std::max(2 * run_bytes, unread_bytes()) <= register_bytes() && register_bytes() <= turns * run_bytes;
     }
 };
 
-/// Taking one stream reads the others between its elements, and discards them. Another thread may be writing those.
-template <class Unit, int Lanes, int Streams>
-[[GATHERFUSE_LEAN, gnu::no_sanitize_thread]] void interleave(std::byte* to, const std::byte* from,
-                                                             const interleaving& given) {
-    using units = vector_t<Unit, Lanes>;
-    using numbers = vector_t<std::conditional_t<sizeof(Unit) == 1, std::uint16_t, std::uint32_t>, Lanes>;
-    constexpr int64_t size = sizeof(units);
-    const interleaving move = given;
-    const bool joins = move.does == interleaving::kind::join;
-    const bool takes_one = move.does == interleaving::kind::take_first;
-    // NOLINTBEGIN(*-avoid-c-arrays)
-    // For each unit of each register that is made: the register that it comes from, and its lane there.
-    units origins[Streams];
-    units lanes[Streams];
-    units loaded[Streams];
-    // NOLINTEND(*-avoid-c-arrays)
-    const int shift = std::countr_zero(static_cast<uint64_t>(move.run_bytes) / sizeof(Unit));
-    // Nothing is read past the end of the wanted stream, so the last register then starts this much sooner.
-    const int64_t sooner = takes_one ? (Streams - 1) * move.run_bytes : 0;
-    const numbers lane = []<size_t... L>(dims<L...>) { return numbers{L...}; }(all_dims<Lanes>);
-    const numbers in_run = lane - (lane >> shift << shift);
-#pragma GCC unroll 4
-    for (std::uint16_t j = 0; j < Streams; ++j) {
-        const numbers run = (lane + static_cast<std::uint16_t>(j * Lanes)) >> shift;
-        const numbers turn = run * ((256 + Streams - 1) / Streams) >> 8;
-        const numbers source = joins ? (run - turn * Streams) * Lanes + (turn << shift) + in_run
-                                     : (((lane >> shift) * Streams + j) << shift) + in_run;
-        const numbers origin = source >> std::countr_zero(unsigned{Lanes});
-        const numbers moved =
-            numbers(origin == Streams - 1) & static_cast<std::uint16_t>(sooner / int64_t{sizeof(Unit)});
-        origins[j] = __builtin_convertvector(origin, units);
-        lanes[j] = __builtin_convertvector((source & (Lanes - 1)) + moved, units);
+/// Makes the rows of an `interleaving` that fits the registers.
+class interleaver {
+public:
+    [[GATHERFUSE_LEAN]] explicit interleaver(const interleaving& move) : move_(move) {
+        const auto number = [](int64_t value) { return numbers{} + static_cast<std::uint16_t>(value); };
+        const auto bits_of = [&](int64_t bytes) {
+            return std::countr_zero(static_cast<uint64_t>(quick_quotient(bytes, move.unit_bytes())));
+        };
+        const int run_bits = bits_of(move.run_bytes);
+        const int lane_bits = bits_of(move.register_bytes());
+        const numbers streams = number(move.streams);
+        const numbers lane{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+        const numbers in_run = lane - (lane >> run_bits << run_bits);
+        const numbers inverse = number(ceil_div(256, move.streams));
+        const numbers unread = number(quick_quotient(move.unread_bytes(), move.unit_bytes()));
+        for_each_scalar({0, move.streams}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
+            const numbers run = (lane + (number(j) << lane_bits)) >> run_bits;
+            const numbers turn = run * inverse >> 8;
+            const numbers source = move.does == interleaving::kind::join
+                                       ? ((run - turn * streams) << lane_bits) + (turn << run_bits) + in_run
+                                       : (((lane >> run_bits) * streams + number(j)) << run_bits) + in_run;
+            origins_[j] = source >> lane_bits;
+            lanes_[j] = source - (origins_[j] << lane_bits) + (numbers(origins_[j] == streams - 1) & unread);
+        });
     }
-    const int64_t from_apart = joins ? move.apart : size;
-    const int64_t to_apart = joins ? size : move.apart;
-    const int64_t from_step = joins ? size : Streams * size;
-    const int64_t to_step = joins ? Streams * size : size;
-    const int64_t bytes = move.turns * move.run_bytes;
-    for (int64_t steps = bytes / size, ragged = bytes % size; steps > 0;) {
+
+    [[GATHERFUSE_LEAN]] void operator()(std::byte* to, const std::byte* from) const {
+        const auto& loops = move_.unit_bytes() == 1 ? loops_for<std::int8_t, sizeof(byte_register)>
+                                                    : loops_for<std::int32_t, register_words>;
+        const auto loop = loops[static_cast<size_t>(move_.streams - 2)];
+        const int64_t bytes = move_.turns * move_.run_bytes;
+        const int64_t last = bytes - move_.register_bytes();
+        const bool joins = move_.does == interleaving::kind::join;
+        loop(*this, to, from, quick_quotient(bytes, move_.register_bytes()));
+        if ((bytes & (move_.register_bytes() - 1)) != 0)
+            loop(*this, to + (joins ? move_.streams : 1) * last, from + (joins ? 1 : move_.streams) * last, 1);
+    }
+
+private:
+    using numbers = vector_t<std::uint16_t, 16>;
+
+    /// Taking one stream reads the others between its elements, and discards them. Another thread may be writing those.
+    template <class Unit, size_t Lanes, int Streams>
+    [[GATHERFUSE_LEAN, gnu::no_sanitize_thread]] static void take_steps(const interleaver& own, std::byte* to,
+                                                                        const std::byte* from, int64_t steps) {
+        using units = vector_t<Unit, Lanes>;
+        constexpr int64_t size = sizeof(units);
+        const bool joins = own.move_.does == interleaving::kind::join;
+        const bool takes_one = own.move_.does == interleaving::kind::take_first;
+        const int64_t from_apart = joins ? own.move_.apart : size;
+        const int64_t to_apart = joins ? size : own.move_.apart;
+        const int64_t unread = own.move_.unread_bytes();
+        const int64_t lead = own.move_.lead;
+        // NOLINTBEGIN(*-avoid-c-arrays)
+        units origins[Streams];
+        units lanes[Streams];
+        units loaded[Streams];
+        // NOLINTEND(*-avoid-c-arrays)
+#pragma GCC unroll 4
+        for (int j = 0; j < Streams; ++j) {
+            origins[j] = __builtin_convertvector(load_vector<vector_t<std::uint16_t, Lanes>>(&own.origins_[j]), units);
+            lanes[j] = __builtin_convertvector(load_vector<vector_t<std::uint16_t, Lanes>>(&own.lanes_[j]), units);
+        }
 #pragma GCC unroll 1
-        for (; steps > 0; --steps, from = displaced(from, from_step), to = displaced(to, to_step)) {
+        for (; steps > 0; --steps) {
 #pragma GCC unroll 4
             for (int s = 0; s < Streams; ++s) {
-                const std::byte* const place = displaced(from, s * from_apart - (s == Streams - 1 ? sooner : 0));
+                const std::byte* const place = displaced(from, s * from_apart - (s == Streams - 1 ? unread : 0));
                 std::memcpy(&loaded[s], place, size);
-                if (s == 0 || size > 16) prefetch_line(displaced(place, move.lead));
+                if (s == 0 || sizeof(Unit) > 1) prefetch_line(displaced(place, lead));
             }
 #pragma GCC unroll 4
             for (int j = 0; j < Streams; ++j) {
@@ -93,23 +125,22 @@ template <class Unit, int Lanes, int Streams>
                 std::memcpy(displaced(to, j * to_apart), &made, size);
                 if (takes_one) break;
             }
+            from = displaced(from, joins ? size : Streams * size);
+            to = displaced(to, joins ? Streams * size : size);
         }
-        const int64_t overlap = size - ragged;
-        from = displaced(from, -overlap * from_step / size), to = displaced(to, -overlap * to_step / size);
-        steps = std::exchange(ragged, 0) > 0 ? 1 : 0;
     }
-}
 
-template <class Unit, int Lanes>
-inline constexpr std::array interleavers{interleave<Unit, Lanes, 2>, interleave<Unit, Lanes, 3>,
-                                         interleave<Unit, Lanes, 4>};
+    template <class Unit, size_t Lanes>
+    static constexpr std::array<void (*)(const interleaver&, std::byte*, const std::byte*, int64_t), 3> loops_for{
+        take_steps<Unit, Lanes, 2>, take_steps<Unit, Lanes, 3>, take_steps<Unit, Lanes, 4>};
 
-/// The loop for a move that `fits_registers`.
-inline auto interleaver_for(const interleaving& move) {
-    return (move.run_bytes < word_bytes
-                ? interleavers<std::int8_t, sizeof(byte_register)>
-                : interleavers<std::int32_t, register_words>)[static_cast<size_t>(move.streams - 2)];
-}
+    interleaving move_;
+    /// For each unit of each register that is made: the register that it comes from, and its lane there.
+    // NOLINTBEGIN(*-avoid-c-arrays)
+    numbers origins_[4];
+    numbers lanes_[4];
+    // NOLINTEND(*-avoid-c-arrays)
+};
 
 /// A move that only closes the gaps between its runs, as the taking of one stream. It has no streams if it is not that.
 GATHERFUSE_INLINE interleaving first_stream_of(const run_move& move) {
@@ -125,8 +156,8 @@ GATHERFUSE_INLINE interleaving first_stream_of(const run_move& move) {
 }
 
 [[GATHERFUSE_LEAN]] inline void take_first_stream(std::byte* to, const std::byte* from, const run_move& move) {
-    const interleaving taken = first_stream_of(move);
-    interleaver_for(taken)(to, from, taken);
+    const interleaver move_row(first_stream_of(move));
+    move_row(to, from);
 }
 
 /// Makes a move inwards that has no list, if it joins or parts such streams.
@@ -147,10 +178,9 @@ GATHERFUSE_INLINE interleaving first_stream_of(const run_move& move) {
     if ((joins ? streams.buffered : streams.spread) != run_bytes ||
         (joins ? row.buffered : row.spread) != streams.extent * run_bytes || !move.fits_registers())
         return false;
-    const auto move_row = interleaver_for(move);
-    planes.for_each_row([&](int64_t buffered, int64_t spread, int64_t /*list*/) GATHERFUSE_INLINE_LAMBDA {
-        move_row(displaced(to, buffered), displaced(from, spread), move);
-    });
+    const interleaver move_row(move);
+    planes.for_each_row([&](int64_t buffered, int64_t spread, int64_t /*list*/)
+                            GATHERFUSE_INLINE_LAMBDA { move_row(displaced(to, buffered), displaced(from, spread)); });
     return true;
 }
 
