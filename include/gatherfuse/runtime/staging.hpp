@@ -116,10 +116,10 @@ private:
     /// Fills an operand's buffer for a strip, and has the `copy` read that.
     [[GATHERFUSE_LEAN]] void stage(const operand& next, strip_window& window, const kernel_copy& copy,
                                    const any_box& strip, std::byte* buffers) const {
-        if (next.twin == nullptr) {
-            window.aim(strip);
+        window.aim(strip);
+        if (window.stayed()) return;
+        if (next.twin == nullptr)
             window.read(buffers + next.offset, next.leaf->origin.memory.size() > tuning::private_cache_bytes);
-        }
         const leaf_entry leaf = copy.own(*next.leaf);
         const any_target staged = packed(buffers + next.offset, strip, next.spans, leaf.element_size);
         point_leaf(leaf, staged.data);

@@ -14,16 +14,21 @@ public:
     /// Aims at a strip. Gives its place if its elements lie side by side there, else null.
     [[GATHERFUSE_LEAN]] std::byte* aim(const any_box& strip) {
         bool resized = false;
+        stayed_ = true;
         int64_t offset = 0;
         for (size_t v = layout_.lead; v < layout_.counters; ++v) {
             if ((among_ >> v & 1U) == 0) continue;
             resized |= std::exchange(extents_[v], strip[v].size()) != strip[v].size();
+            stayed_ &= std::exchange(corner_[v], strip[v].begin) == strip[v].begin && !resized;
             offset += strip[v].begin * tensor_.strides[v];
         }
         if (resized) shape_move(move_, layout_, strip, among_, tensor_.strides.data(), element_size_);
         place_ = displaced(tensor_.data, offset * element_size_);
         return move_.is_one_run() ? place_ : nullptr;
     }
+
+    /// Whether it has the same elements as for the strip before.
+    [[nodiscard]] bool stayed() const { return stayed_; }
 
     void read(std::byte* values, bool prefetches) const {
         move_in(move_, element_size_, values, place_, {.prefetches = prefetches});
@@ -56,6 +61,8 @@ private:
     int64_t element_size_;
     dimension_set among_;
     any_extents extents_{};
+    any_extents corner_{};
+    bool stayed_ = false;
     move_shape move_;
     std::byte* place_ = nullptr;
 };
