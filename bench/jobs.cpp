@@ -382,6 +382,24 @@ const add_case drift("job/struct_drift", [](const contest& timer) {
                {"gatherfuse", [&] { gf::view(particles, &particle::position) += 0.1F * gf::lazy(velocity); }}});
 });
 
+const add_case image_planes("job/image_planes", [](const contest& timer) {
+    const int64_t count = scaled(1'000'000);
+    const tensor<std::uint8_t, 2> pixels = indices(256, count, 3);
+    const auto mean = values(3, 1);
+    const auto scale = values(3, 1);
+    auto planes = values(3, count);
+    const auto loop = [&, count, from = pixels.data(), to = planes.data()] {
+        const std::array shift{mean(0, 0), mean(1, 0), mean(2, 0)};
+        const std::array factor{scale(0, 0), scale(1, 0), scale(2, 0)};
+#pragma omp simd
+        for (int64_t k = 0; k < count; ++k)
+            for (int64_t c = 0; c < 3; ++c)
+                to[c * count + k] = (static_cast<float>(from[3 * k + c]) - shift.data()[c]) * factor.data()[c];
+    };
+    const auto line = [&] { gf::assign(planes, (gf::cast<float>(gf::transpose<0, 1>(pixels)) - mean) * scale); };
+    timer.run(planes, 0, 0, {{"plain", loop}, {"gatherfuse", line}});
+});
+
 const add_case heat("job/stencil_in_place", [](const contest& timer) {
     const int64_t rows = scaled(4096);
     const int64_t columns = at_run_time(1024);
