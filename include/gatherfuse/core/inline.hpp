@@ -1,6 +1,13 @@
 #pragma once
 
+// A loop is fused only if every reader in it is inlined, whatever the compiler's size limits say.
 // gatherfuse.hpp undefines these macros at its end.
+#ifdef __OPTIMIZE__
+#define GATHERFUSE_INLINE_LAMBDA __attribute__((always_inline))
+#else
+#define GATHERFUSE_INLINE_LAMBDA
+#endif
+#define GATHERFUSE_INLINE GATHERFUSE_INLINE_LAMBDA inline
 
 // Every user's file compiles our loops and our planner, so GCC's passes that gain them nothing are turned off. The
 // loops are written in the shape that they should run in, and keep the passes that vectorise and unroll. Planning runs
@@ -11,7 +18,7 @@
     "no-tree-vrp,no-tree-pre,no-code-hoisting,no-tree-tail-merge,no-tree-sink,no-tree-reassoc,no-tree-bit-ccp", \
         "no-store-merging,no-gcse,no-rerun-cse-after-loop,no-crossjumping,no-schedule-insns2,no-ipa-icf",       \
         "no-ipa-cp,no-ipa-bit-cp,no-ipa-vrp,no-ipa-sra,no-ipa-modref,no-partial-inlining",                      \
-        "no-tree-pta,no-tree-dominator-opts,no-thread-jumps,no-indirect-inlining,no-devirtualize-speculatively"
+        "no-tree-pta,no-tree-dominator-opts,no-thread-jumps"
 #define GATHERFUSE_FEW_PASSES                                                                                   \
     gnu::optimize(                                                                                              \
         GATHERFUSE_IDLE_PASSES, "no-tree-copy-prop",                                                            \
@@ -26,17 +33,6 @@
 #define GATHERFUSE_FEW_PASSES
 #define GATHERFUSE_FLAT
 #endif
-
-// A loop is fused only if every reader in it is inlined, whatever the compiler's size limits say. GCC optimises each
-// before it inlines it, so it can leave out the same passes as the loop.
-#ifdef GATHERFUSE_IDLE_PASSES
-#define GATHERFUSE_INLINE_LAMBDA __attribute__((always_inline, optimize(GATHERFUSE_IDLE_PASSES)))
-#elif defined(__OPTIMIZE__)
-#define GATHERFUSE_INLINE_LAMBDA __attribute__((always_inline))
-#else
-#define GATHERFUSE_INLINE_LAMBDA
-#endif
-#define GATHERFUSE_INLINE GATHERFUSE_INLINE_LAMBDA inline
 
 // For a loop, or whatever else runs often and is compiled by itself, inside an attribute list. A short loop that
 // straddles two cache lines can take a quarter longer, so one that would start in the second half of a line moves
