@@ -118,3 +118,31 @@ TEST_CASE("picked rows meet an operand with gaps, and a bad index is named befor
                    "index 50 at [899]"));
     CHECK_SAME(odd, expected);
 }
+
+TEMPLATE_TEST_CASE("the members of structs are read together, in stores and in totals", "", float, double) {
+    ref::generator random(146);
+    for (const int64_t members : {2, 3, 4, 5})
+        for (const int64_t count : {70, 2051, 40000}) {
+            INFO(count << " structs of " << members);
+            const ref::array values = random.values({count, members});
+            const auto structs = values.as<TestType, 2>();
+            const auto member = [&](int64_t c) { return gf::select<1>(structs, c % members); };
+            const auto column = [&](int64_t c) { return column_of(values, c % members); };
+            const ref::array expected = ref::map(ref::map(column(3), column(0), std::multiplies<>{}),
+                                                 ref::map(column(2), column(1), std::minus<>{}), std::plus<>{});
+            const auto mixed = member(3) * member(0) + (member(2) - member(1));
+            CHECK_SAME(mixed, expected);
+            CHECK_SAME(gf::sum(mixed), ref::reduce(expected, 0, ref::reduction::sum));
+            if (gf::detail::simd_element<TestType>) CHECK(contains(gf::explain(gf::sum(mixed)), "through buffers"));
+        }
+}
+
+TEST_CASE("streams that overlap each have their own values") {
+    ref::generator random(147);
+    const int64_t count = 3000;
+    const auto x = random.values({2 * count + 2}).as<float, 1>();
+    const auto from = [&](int64_t first) { return gf::slice<0>(x, first, first + 2 * count - 1, 2); };
+    auto expected = tensor<float, 1>::from_shape({count});
+    for (int64_t k = 0; k < count; ++k) expected(k) = x(2 * k + 1) * x(2 * k + 2) - x(2 * k) * 5 + x(2 * k + 3);
+    CHECK_SAME(from(1) * from(2) - from(0) * 5 + from(3), expected);
+}

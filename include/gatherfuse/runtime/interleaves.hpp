@@ -9,6 +9,8 @@
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
+inline constexpr int64_t most_streams = 4;
+
 #ifdef __AVX2__
 
 /// Runs of less than a word are moved as bytes, which can change places only within this much of a register.
@@ -41,7 +43,7 @@ struct interleaving {
 
     /// The last step overlaps the one before, so a stream must fill a register.
     [[nodiscard]] bool fits_registers() const {
-        return streams >= 2 && streams <= 4 && std::has_single_bit(static_cast<uint64_t>(run_bytes)) &&
+        return streams >= 2 && streams <= most_streams && std::has_single_bit(static_cast<uint64_t>(run_bytes)) &&
                std::max(2 * run_bytes, unread_bytes()) <= register_bytes() && register_bytes() <= turns * run_bytes;
     }
 };
@@ -137,8 +139,8 @@ private:
     interleaving move_;
     /// For each unit of each register that is made: the register that it comes from, and its lane there.
     // NOLINTBEGIN(*-avoid-c-arrays)
-    numbers origins_[4];
-    numbers lanes_[4];
+    numbers origins_[most_streams];
+    numbers lanes_[most_streams];
     // NOLINTEND(*-avoid-c-arrays)
 };
 

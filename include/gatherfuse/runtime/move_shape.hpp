@@ -90,6 +90,12 @@ public:
                    : nullptr;
     }
 
+    /// Adds a dimension just outside the `row`, once that is settled.
+    void add_inside(const move_dimension& next) {
+        for (size_t d = count_++; d > 0; --d) outer_[d] = outer_[d - 1];
+        outer_[0] = next;
+    }
+
     /// Takes an outer dimension out.
     move_dimension take(size_t d) {
         const move_dimension taken = outer_[d];

@@ -35,7 +35,9 @@ public:
         }
         if (rows_ != nullptr) return;
         const auto shape_for = [&](strip_layout& layout, int64_t points) { shape_strips(layout, points); };
-        if (suits_staging()) staging_ = staging::of(shape, functions_->fits, element_size, shape_for);
+        if (suits_staging())
+            staging_ =
+                staging::of(shape, functions_->fits, out.strides[shape.inner()] == 1 ? 0 : element_size, shape_for);
         if (staging_ != nullptr)
             rows_ = functions_->rows;
         else
@@ -156,9 +158,7 @@ private:
 
     /// With just one function, staging spares too little to pay for starting the fused loop on short rows.
     [[nodiscard, GATHERFUSE_COLD]] bool suits_staging() const {
-        if (functions_->rows == nullptr || (shape.traits & has::strips_only) != 0 || panels_.columns > 0 ||
-            shape.loops[shape.inner()] < shortest_fused_row() || repeats_series())
-            return false;
+        if (panels_.columns > 0 || shape.loops[shape.inner()] < shortest_fused_row() || repeats_series()) return false;
         int64_t functions = 0;
         for (const node_entry& node : shape.nodes) functions += node.does == node_entry::role::apply ? 1 : 0;
         return functions > 1 || shape.loops[shape.inner()] >= tuning::shortest_staged_row;
@@ -231,7 +231,7 @@ private:
 
     [[GATHERFUSE_LEAN]] void store(const void* kernel, const any_target& destination, const any_box& part,
                                    store_mode mode) const {
-        if (staging_ != nullptr) return staging_->store(rows_, kernel, destination, part, mode.prefetches);
+        if (staging_ != nullptr) return store_staged(kernel, destination, part, {mode.prefetches});
         if (strips_ == nullptr) {
             mode.streams = mode.streams && part[shape.inner()].begin * element_size % stream_alignment == 0;
             return rows_(kernel, destination, part, mode);
@@ -249,6 +249,17 @@ private:
             });
         });
         if (mode.streams) finish_streaming();
+    }
+
+    [[GATHERFUSE_LEAN]] void store_staged(const void* kernel, const any_target& destination, const any_box& part,
+                                          const store_mode& mode) const {
+        strip_window writer(staging_->layout, destination, element_size);
+        staging_->run(kernel, part, [&](const void* staged, const any_box& strip, std::byte* values) {
+            if (destination.strides[shape.inner()] == 1) return rows_(staged, destination, strip, mode);
+            rows_(staged, staging_->packed(values, strip, ~0U, element_size), strip, mode);
+            writer.aim(strip);
+            writer.write(values);
+        });
     }
 
     /// An update in place has the destination's lines in the cache already, so it does not stream. Nor do strips that

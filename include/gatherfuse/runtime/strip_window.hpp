@@ -30,8 +30,12 @@ public:
     /// Whether it has the same elements as for the strip before.
     [[nodiscard]] bool stayed() const { return stayed_; }
 
-    void read(std::byte* values, bool prefetches) const {
-        move_in(move_, element_size_, values, place_, {.prefetches = prefetches});
+    /// Reads its elements and, if there are several `streams`, those that follow each, into buffers that are so many
+    /// bytes `apart`.
+    [[GATHERFUSE_LEAN]] void read(std::byte* values, int64_t streams, int64_t apart, bool prefetches) const {
+        move_shape all = move_;
+        if (streams > 1) all.add_inside({streams, apart, element_size_, 0});
+        move_in(all, element_size_, values, place_, {.prefetches = prefetches});
     }
 
     void write(const std::byte* values) const {

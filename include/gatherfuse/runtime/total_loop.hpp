@@ -3,7 +3,7 @@
 #include "gatherfuse/kernel/reduce_strips.hpp"
 #include "gatherfuse/kernel/total_rows.hpp"
 #include "gatherfuse/runtime/loop.hpp"
-#include "gatherfuse/runtime/strips.hpp"
+#include "gatherfuse/runtime/staging.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
@@ -28,15 +28,18 @@ public:
         loop::simplify();
         position_strides_ = row_major_strides(shape.loops);
         layout_ = {.counters = shape.counters, .loops = shape.loops};
-        if (shape.loops[shape.inner()] >= tuning::batches_for_a_fused_total * reducer_.simd_width &&
-            shape.fuses(functions_->fits))
+        // A lone leaf is mostly read where it lies, so its strips need not fit in the first-level cache.
+        const auto shape_for = [&](strip_layout& strip, int64_t points) {
+            strip.cover(shape.nodes.size() == 1 ? tuning::longest_strip_factor * points : points);
+        };
+        if (shape.loops[shape.inner()] >= tuning::batches_for_a_fused_total * reducer_.simd_width) {
             layout_.cover(tuning::fused_total_points);
-        else
-            strips_ = compile_strips(
-                shape, layout_, strip_program::results::values, [&](strip_layout& strip, int64_t points) {
-                    // A lone leaf is mostly read where it lies, so its strips need not fit in the first-level cache.
-                    strip.cover(shape.nodes.size() == 1 ? tuning::longest_strip_factor * points : points);
-                });
+            if (shape.fuses(functions_->fits)) return;
+            staging_ = staging::of(shape, functions_->fits, 0, shape_for);
+        }
+        if (staging_ == nullptr)
+            strips_ = compile_strips(shape, {.counters = shape.counters, .loops = shape.loops},
+                                     strip_program::results::values, shape_for);
     }
 
     [[nodiscard, GATHERFUSE_COLD]] loop_report report() const override {
@@ -45,7 +48,8 @@ public:
                 0,
                 reducer_.simd_width,
                 shape.threads(tiling(shape, shape.work()).count()),
-                strips_ != nullptr};
+                strips_ != nullptr,
+                staging_ != nullptr};
     }
 
     [[GATHERFUSE_COLD]] void run(write_guard guard) override {
@@ -90,9 +94,11 @@ private:
         // A row leaves one batch for several, or for the few elements at its end.
         void* const totals = __builtin_alloca(static_cast<size_t>(
             (layout_.points() / tuning::batches_for_a_fused_total + reducer_.simd_width) * reducer_.input_size));
-        for_each_strip(layout_, part, [&](const any_box& strip) {
-            reducer_.along(state, totals, 1, functions_->rows(kernel, strip, totals), 0);
-        });
+        const auto add = [&](const void* own, const any_box& strip, std::byte* /*spare*/) {
+            reducer_.along(state, totals, 1, functions_->rows(own, strip, totals), 0);
+        };
+        if (staging_ != nullptr) return staging_->run(kernel, part, add);
+        for_each_strip(layout_, part, [&](const any_box& strip) { add(kernel, strip, nullptr); });
     }
 
     [[nodiscard]] std::byte* state_of(int64_t task) const { return states_ + task * reducer_.state_size; }
@@ -105,6 +111,8 @@ private:
     strip_layout layout_{};
     /// Null if the fused loop is used.
     const strip_program* strips_ = nullptr;
+    /// Null unless it takes strips of buffers, which are no larger than those of `layout_`.
+    const staging* staging_ = nullptr;
 };
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail
