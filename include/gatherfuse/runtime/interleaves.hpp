@@ -169,8 +169,7 @@ GATHERFUSE_INLINE interleaving first_stream_of(const run_move& move) {
     const int64_t run_bytes = given.run * element_size;
     const bool joins = row.spread == run_bytes;
     if (joins == (row.buffered == run_bytes) || given.repeats || given.rows() == 1) return false;
-    move_shape planes = given;
-    const move_dimension streams = planes.take(0);
+    const move_dimension& streams = given.next_to_row();
     const interleaving move{joins ? interleaving::kind::join : interleaving::kind::part,
                             streams.extent,
                             run_bytes,
@@ -180,6 +179,8 @@ GATHERFUSE_INLINE interleaving first_stream_of(const run_move& move) {
     if ((joins ? streams.buffered : streams.spread) != run_bytes ||
         (joins ? row.buffered : row.spread) != streams.extent * run_bytes || !move.fits_registers())
         return false;
+    move_shape planes = given;
+    planes.take(0);
     const interleaver move_row(move);
     planes.for_each_row([&](int64_t buffered, int64_t spread, int64_t /*list*/)
                             GATHERFUSE_INLINE_LAMBDA { move_row(displaced(to, buffered), displaced(from, spread)); });

@@ -90,6 +90,9 @@ public:
                    : nullptr;
     }
 
+    /// The dimension just outside the `row`, if there are several rows.
+    [[nodiscard]] const move_dimension& next_to_row() const { return outer_[0]; }
+
     /// Adds a dimension just outside the `row`, once that is settled.
     void add_inside(const move_dimension& next) {
         for (size_t d = count_++; d > 0; --d) outer_[d] = outer_[d - 1];

@@ -14,16 +14,15 @@ public:
     /// Aims at a strip. Gives its place if its elements lie side by side there, else null.
     [[GATHERFUSE_LEAN]] std::byte* aim(const any_box& strip) {
         bool resized = false;
-        stayed_ = true;
         int64_t offset = 0;
         for (size_t v = layout_.lead; v < layout_.counters; ++v) {
             if ((among_ >> v & 1U) == 0) continue;
             resized |= std::exchange(extents_[v], strip[v].size()) != strip[v].size();
-            stayed_ &= std::exchange(corner_[v], strip[v].begin) == strip[v].begin && !resized;
             offset += strip[v].begin * tensor_.strides[v];
         }
         if (resized) shape_move(move_, layout_, strip, among_, tensor_.strides.data(), element_size_);
-        place_ = displaced(tensor_.data, offset * element_size_);
+        const std::byte* const before = std::exchange(place_, displaced(tensor_.data, offset * element_size_));
+        stayed_ = place_ == before && !resized;
         return move_.is_one_run() ? place_ : nullptr;
     }
 
@@ -33,8 +32,9 @@ public:
     /// Reads its elements and, if there are several `streams`, those that follow each, into buffers that are so many
     /// bytes `apart`.
     [[GATHERFUSE_LEAN]] void read(std::byte* values, int64_t streams, int64_t apart, bool prefetches) const {
+        if (streams == 1) return move_in(move_, element_size_, values, place_, {.prefetches = prefetches});
         move_shape all = move_;
-        if (streams > 1) all.add_inside({streams, apart, element_size_, 0});
+        all.add_inside({streams, apart, element_size_, 0});
         move_in(all, element_size_, values, place_, {.prefetches = prefetches});
     }
 
@@ -65,7 +65,6 @@ private:
     int64_t element_size_;
     dimension_set among_;
     any_extents extents_{};
-    any_extents corner_{};
     bool stayed_ = false;
     move_shape move_;
     std::byte* place_ = nullptr;
