@@ -7,10 +7,9 @@
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
-template <order Order = order::rows, class Recorder = no_gradients, bool Partial = false, bool IsResult = false,
-          class Tree>
+template <order Order, class Recorder, bool Partial, bool IsResult, class Tree>
     requires(Tree::rank <= max_rank)
-value_view add_tree(const Tree& /*tree*/, program& /*plan*/) {
+value_view add_erased_tree(const void* /*tree*/, program& /*plan*/) {
     return {};
 }
 

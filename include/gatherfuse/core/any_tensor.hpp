@@ -84,9 +84,15 @@ struct any_tensor {
     }
 };
 
+template <size_t N>
+[[gnu::noinline, GATHERFUSE_FEW_PASSES]] any_tensor erased(const void* data, int64_t element_size,
+                                                           const extents<N>& shape, const extents<N>& strides) {
+    return {displaced(data, 0), element_size, padded(shape, 1), padded(strides, 0)};
+}
+
 template <class T, size_t N>
-[[gnu::noinline, GATHERFUSE_FEW_PASSES]] any_tensor erased(const strided<T, N>& tensor) {
-    return {displaced(tensor.data, 0), sizeof(T), padded(tensor.shape, 1), padded(tensor.strides, 0)};
+inline any_tensor erased(const strided<T, N>& tensor) {
+    return erased(tensor.data, sizeof(T), tensor.shape, tensor.strides);
 }
 
 /// Elements with no gaps between them.

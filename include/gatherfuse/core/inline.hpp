@@ -11,14 +11,15 @@
 
 // Every user's file compiles our loops and our planner, so GCC's passes that gain them nothing are turned off. The
 // loops are written in the shape that they should run in, and keep the passes that vectorise and unroll. Planning runs
-// once for each evaluation, and keeps little but inlining and register allocation. Before version 12, naming any option
-// here would reset the rest of the user's.
+// once for each evaluation, and keeps little but inlining and register allocation. Neither shares stack slots, which
+// takes long to work out and makes frames only a few percent smaller. Before version 12, naming any option here would
+// reset the rest of the user's.
 #if defined(__OPTIMIZE__) && !defined(__clang__) && __GNUC__ >= 12 && __has_cpp_attribute(gnu::optimize)
 #define GATHERFUSE_IDLE_PASSES                                                                                  \
     "no-tree-vrp,no-tree-pre,no-code-hoisting,no-tree-tail-merge,no-tree-sink,no-tree-reassoc,no-tree-bit-ccp", \
         "no-store-merging,no-gcse,no-rerun-cse-after-loop,no-crossjumping,no-schedule-insns2,no-ipa-icf",       \
         "no-ipa-cp,no-ipa-bit-cp,no-ipa-vrp,no-ipa-sra,no-ipa-modref,no-partial-inlining",                      \
-        "no-tree-pta,no-tree-dominator-opts,no-thread-jumps"
+        "no-tree-pta,no-tree-dominator-opts,no-thread-jumps,stack-reuse=none"
 #define GATHERFUSE_FEW_PASSES                                                                                   \
     gnu::optimize(                                                                                              \
         GATHERFUSE_IDLE_PASSES, "no-tree-copy-prop",                                                            \

@@ -56,8 +56,8 @@ public:
     virtual void add_to(program& plan, value_view& result) const = 0;
 
     /// Calls `finish` on this region and each one under it that is not `finished`, lower ones first, without recursion.
-    [[gnu::noinline, GATHERFUSE_COLD]] void visit_upwards(function_ref<bool(const region&)> finished,
-                                                          function_ref<void(const region&)> finish) const {
+    [[gnu::noinline, GATHERFUSE_COLD]] void visit_upwards(cold_ref<bool(const region&)> finished,
+                                                          cold_ref<void(const region&)> finish) const {
         if (finished(*this)) return;
         const auto unfinished_input = [&](const region& top) -> const region* {
             for (const region* input : top.inputs_)
@@ -116,7 +116,7 @@ struct handle_op : op_base<kind::handle, T, N> {
     [[nodiscard]] extents<N> shape() const { return extent; }
 };
 
-using region_shape_source = function_ref<any_extents(const region&)>;
+using region_shape_source = cold_ref<any_extents(const region&)>;
 
 template <class Node>
 void refresh_part(Node& node, const region_shape_source* shape_of_region);

@@ -14,17 +14,20 @@
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// Out of line, since every leaf has one; and pure, so that a loop with no plan can drop the call.
-template <class T, size_t N>
-[[gnu::noinline, gnu::pure, GATHERFUSE_FEW_PASSES]] byte_range memory_of_leaf(const strided<const T, N>& tensor) {
-    return tensor.memory();
+template <size_t N>
+[[gnu::noinline, gnu::pure, GATHERFUSE_FEW_PASSES]] byte_range memory_of_leaf(const void* data, size_t element_size,
+                                                                              const extents<N>& shape,
+                                                                              const extents<N>& strides) {
+    return bytes_spanned(data, element_size, shape, strides);
 }
 
 template <class T, size_t N, class Scope>
 inline auto load_from(const strided<const T, N>& tensor, planned_value* value, const Scope& where) {
     auto offset = affine_in(where, tensor.strides);
-    return load_kernel<T, Scope::variables, Scope::uses>{tensor.data == nullptr ? nullptr : tensor.data + offset.origin,
-                                                         offset.strides,
-                                                         {value, offset.origin, memory_of_leaf(tensor)}};
+    return load_kernel<T, Scope::variables, Scope::uses>{
+        tensor.data == nullptr ? nullptr : tensor.data + offset.origin,
+        offset.strides,
+        {value, offset.origin, memory_of_leaf(tensor.data, sizeof(T), tensor.shape, tensor.strides)}};
 }
 
 template <class T, size_t N, owner Owner, class Scope>

@@ -150,7 +150,7 @@ struct scatter_functions {
     void (*listed)(const void* kernel, const update_list& list);
     loops_of_tiles<grouped_tile_loop> tiles;
     loops_of_tiles<grouped_tile_loop> tiles_in_order;
-    /// Whether those for entries in order can run a kernel. Null if there are none.
+    /// Whether those for entries in order can run a kernel. Null if they can run any.
     fit_test fits_in_order;
     grouped_tile_loop joined_tile;
     void (*sorted)(const void* kernel, const sorted_groups& job);
@@ -163,6 +163,22 @@ struct scatter_functions {
     /// The lanes that are combined at once, in a row of the destination.
     int64_t simd_width;
 };
+
+/// The `fit_test` of a scatter's source, and perhaps of its keys too.
+template <variable_set Varying, bool WithKeys, class Kernel>
+[[GATHERFUSE_COLD]] bool fits_scatter(const void* erased) {
+    constexpr size_t inner = Kernel::counters - 1;
+    const auto& kernel = *static_cast<const Kernel*>(erased);
+    if constexpr (WithKeys)
+        if (!is_dense<inner, Varying>(kernel.key)) return false;
+    return is_dense<inner, Varying>(kernel.source);
+}
+
+template <class Kernel>
+[[GATHERFUSE_COLD]] bool shares_lookup(const void* kernel) {
+    auto trial = static_cast<const Kernel*>(kernel)->source;
+    return share_lookup<Kernel::counters>(trial);
+}
 
 /// A plan's scatters get the loops that follow its groups, and no direct one. Others list `Pairs` if their index has
 /// several dimensions.
@@ -197,29 +213,20 @@ inline constexpr scatter_functions scatter_functions_for = [] {
         if constexpr (Planned && inner == 1) {
             functions.tiles_in_order = tiles_in_order<Kernel>;
             functions.picks_planned_rows = contains<Source>(has::lookup);
-            functions.fits_in_order = [](const void* kernel) {
-                Source trial = static_cast<const Kernel*>(kernel)->source;
-                return share_lookup<Kernel::counters>(trial);
-            };
+            if constexpr (!std::is_void_v<shared_index_t<Source, Kernel::counters>>)
+                functions.fits_in_order = shares_lookup<Kernel>;
         } else if constexpr (!Planned) {
             functions.listed = scatter_listed_rows<Kernel, Pairs>;
             functions.lists_pairs = Pairs;
             functions.direct = scatter_rows_directly<Kernel>;
         }
-        functions.fits = [](const void* kernel) {
-            return is_dense<inner, dense_row<Source, inner>>(static_cast<const Kernel*>(kernel)->source);
-        };
+        functions.fits = fits_scatter<dense_row<Source, inner>, false, Kernel>;
     } else if constexpr (fuses && !Kernel::moves_rows && !Planned) {
         functions.direct = scatter_elements_directly<Kernel>;
-        functions.fits = [](const void* erased) {
-            const auto& kernel = *static_cast<const Kernel*>(erased);
-            return is_dense<inner, unit_row<inner>>(kernel.key) && is_dense<inner, unit_row<inner>>(kernel.source);
-        };
+        functions.fits = fits_scatter<unit_row<inner>, true, Kernel>;
     } else if constexpr (fuses && !Kernel::moves_rows) {
         functions.sorted = scatter_sorted_elements<Kernel>;
-        functions.fits = [](const void* kernel) {
-            return is_dense<inner, unit_row<inner>>(static_cast<const Kernel*>(kernel)->source);
-        };
+        functions.fits = fits_scatter<unit_row<inner>, false, Kernel>;
     }
     return functions;
 }();

@@ -106,8 +106,7 @@ template <operand E>
     } else {
         if constexpr (detail::is_plain_total<Tree>)
             if (const auto total = detail::unplanned_total(tree)) return *total;
-        return detail::only_value<detail::element_t<E>, Tree::rank>(
-            [&](detail::program& plan) { return detail::add_tree(tree, plan); }, "item");
+        return detail::only_value<detail::element_t<E>, Tree::rank>(&tree, detail::result_adder<Tree>, "item");
     }
 }
 
@@ -117,7 +116,7 @@ template <operand E>
 [[nodiscard]] std::string explain(E&& e) {
     const auto tree = detail::root_of(e);
     detail::program plan(detail::has_exceptions);
-    const detail::value_view result = detail::add_result(tree, plan);
+    const detail::value_view result = detail::result_adder<detail::root_t<E&>>(&tree, plan);
     const auto shape = detail::leading<detail::root_t<E&>::rank>(result.tensor.shape);
     plan.deliver(result, detail::erased(detail::row_major(static_cast<detail::element_t<E>*>(nullptr), shape)));
     detail::schedule(plan);

@@ -41,11 +41,9 @@ struct search_op : whole_op<int64_t, N> {
         const auto* const values = reinterpret_cast<const T*>(in_row_major_order(inputs[1], spare[1]));
         auto* const places = reinterpret_cast<int64_t*>(out.data);
         const int64_t length = inputs[0].size();
-        const int64_t tasks = tasks_for(out.size() * tuning::costly_work);
-        parallel_for(tasks, [&](int64_t task, int /*slot*/) {
+        in_shares(out.size(), tasks_for(out.size() * tuning::costly_work), [&](interval part) {
             // Several searches take each step together, with no branch, so that their cache misses overlap.
-            for (interval part = share_of(out.size(), tasks, task); part.size() > 0;
-                 part.begin += tuning::searches_at_once) {
+            for (; part.size() > 0; part.begin += tuning::searches_at_once) {
                 const interval some{part.begin, std::min(part.end, part.begin + tuning::searches_at_once)};
                 std::fill(places + some.begin, places + some.end, 0);
                 for (int64_t left = length; left > 0; left /= 2) {

@@ -8,21 +8,25 @@
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
-template <class Out, size_t N>
-GATHERFUSE_ENTRANCE void assign_planned(const char* operation, Out& out, function_ref<value_view(program&)> add) {
-    destination<Out, N> target(operation, out);
+[[gnu::noinline, GATHERFUSE_COLD]] inline void deliver_tree(const void* tree, tree_adder add,
+                                                            cold_ref<any_tensor(const any_extents&)> memory_for) {
     run_program([&](program& plan) {
-        const value_view result = add(plan);
-        plan.deliver(result, target.memory_for(result.tensor.shape));
+        const value_view result = add(tree, plan);
+        plan.deliver(result, memory_for(result.tensor.shape));
     });
+}
+
+template <class Out, size_t N>
+GATHERFUSE_ENTRANCE void assign_planned(const char* operation, Out& out, const void* tree, tree_adder add) {
+    destination<Out, N> target(operation, out);
+    deliver_tree(tree, add, [&](const any_extents& shape) { return target.memory_for(shape); });
     target.commit();
 }
 
 /// A function that allocates and does much else besides calls this itself, and so compiles no loop for small sizes.
 template <class Out, class Tree>
 inline void assign_by_plan(const char* operation, Out& out, const Tree& tree) {
-    assign_planned<Out, Tree::rank>(operation, out,
-                                    [&](program& plan) { return add_result<order_of<Out>>(tree, plan); });
+    assign_planned<Out, Tree::rank>(operation, out, &tree, result_adder<Tree, order_of<Out>>);
 }
 
 template <class Out, class Tree>

@@ -130,7 +130,7 @@ class destination {
 public:
     destination(const char* operation, Out& out) : operation_(operation), out_(out) {}
 
-    [[gnu::noinline, GATHERFUSE_COLD]] any_tensor memory_for(const any_extents& erased_shape) {
+    [[GATHERFUSE_COLD]] any_tensor memory_for(const any_extents& erased_shape) {
         const extents<N> shape = leading<N>(erased_shape);
         [[maybe_unused]] const bool has_memory = has_memory_for(operation_, out_, shape);
         if constexpr (evenly_spaced<Out>) {

@@ -28,23 +28,28 @@ auto bind_in(program& plan, const Tree& tree) {
         return detail::bind<IsResult>(tree);
 }
 
-/// Adds the steps of `tree`. If it is `Partial`, other trees of the program may use its named parts.
-template <order Order = order::rows, class Recorder = no_gradients, bool Partial = false, bool IsResult = false,
-          class Tree>
-[[gnu::noinline, GATHERFUSE_COLD]] value_view add_tree(const Tree& tree, program& plan) {
-    const auto bound = bind_in<IsResult>(plan, tree);
+template <order Order, class Recorder, bool Partial, bool IsResult, class Tree>
+[[gnu::noinline, GATHERFUSE_COLD]] value_view add_erased_tree(const void* tree, program& plan) {
+    const auto bound = bind_in<IsResult>(plan, *static_cast<const Tree*>(tree));
     using shared = shared_parts<std::remove_const_t<decltype(bound)>, Partial || has_handles<Tree>,
                                 std::same_as<Recorder, no_gradients>>;
     return cutter<Recorder, shared>{plan}.template add<Order>(bound,
                                                               "it is compiled by itself, or overlaps the destination");
 }
 
-/// For a tree that is to be delivered whole.
-template <order Order = order::rows, class Tree>
-GATHERFUSE_INLINE value_view add_result(const Tree& tree, program& plan) {
-    constexpr bool has_own_form = Order == order::rows && has_result_form<Tree>;
-    return add_tree<Order, no_gradients, false, has_own_form>(tree, plan);
+/// Adds the steps of `tree`. If it is `Partial`, other trees of the program may use its named parts.
+template <order Order = order::rows, class Recorder = no_gradients, bool Partial = false, class Tree>
+value_view add_tree(const Tree& tree, program& plan) {
+    return add_erased_tree<Order, Recorder, Partial, false, Tree>(&tree, plan);
 }
+
+/// Adds the steps of a tree whose type was left behind.
+using tree_adder = value_view (*)(const void* tree, program& plan);
+
+/// For a tree that is to be delivered whole.
+template <class Tree, order Order = order::rows>
+inline constexpr tree_adder result_adder =
+    add_erased_tree<Order, no_gradients, false, (Order == order::rows && has_result_form<Tree>), Tree>;
 
 /// Whether a bound tree is one loop as it stands.
 template <class Node>
@@ -62,13 +67,13 @@ concept needs_no_program =
     !has_handles<Tree> && !has_kind<Tree, kind::reduce, kind::total, kind::scatter, kind::whole> &&
     is_one_loop<bound_t<Tree>>;
 
-/// The value of the tree that `add` plans.
+/// The value of a `tree`.
 /// @throws shape_error unless it has one element.
 template <class T, size_t N>
-GATHERFUSE_ENTRANCE T only_value(function_ref<value_view(program&)> add, const char* operation) {
+GATHERFUSE_ENTRANCE T only_value(const void* tree, tree_adder add, const char* operation) {
     T value{};
     run_program([&](program& plan) {
-        const value_view result = add(plan);
+        const value_view result = add(tree, plan);
         if (result.tensor.size() != 1)
             fail(operation, "shape ", leading<N>(result.tensor.shape), " has ", result.tensor.size(),
                  " elements, not 1");

@@ -28,7 +28,7 @@ struct pass {
 
 /// The rows that a loop can be cut into: the points of its outer counters, as far as `walks(v, rows)` allows, or until
 /// a row is short.
-[[gnu::noinline, GATHERFUSE_COLD]] inline int64_t rows_of(const loop& work, function_ref<bool(size_t, int64_t)> walks) {
+[[gnu::noinline, GATHERFUSE_COLD]] inline int64_t rows_of(const loop& work, cold_ref<bool(size_t, int64_t)> walks) {
     int64_t rows = 1;
     for (size_t v = work.shape.lead(); v < work.shape.counters && (rows < tuning::fewest_pass_rows ||
                                                                    work.elements() / rows > tuning::longest_pass_row);

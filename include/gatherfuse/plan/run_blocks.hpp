@@ -192,7 +192,7 @@ private:
 
     /// Visits each scatter of a wave. Their partitions lie after its blocks.
     [[GATHERFUSE_COLD]] void for_each_partition(
-        held_blocks held, function_ref<void(const updating_loop&, const void* kernel, const partition&)> visit) const {
+        held_blocks held, cold_ref<void(const updating_loop&, const void* kernel, const partition&)> visit) const {
         std::byte* scratch = held.data + layout_.held_bytes;
         const int64_t end_row = std::min(rows_.end, held.first_row + layout_.held_rows);
         const partition_plan* plan = partitions_;
@@ -219,7 +219,7 @@ private:
 
     /// Visits those steps, each with a kernel that reads the `held` blocks, and with where its row 0 would be written.
     [[GATHERFUSE_LEAN]] void for_each_kernel(
-        bool late, held_blocks held, function_ref<void(const step&, const void* kernel, std::byte* out)> visit) const {
+        bool late, held_blocks held, cold_ref<void(const step&, const void* kernel, std::byte* out)> visit) const {
         std::array<std::pair<const planned_value*, std::byte*>, tuning::max_pass_loops> origins;
         auto* end = origins.data();
         for (const step* next = steps_.first; next != nullptr; next = next->next_in_pass) {

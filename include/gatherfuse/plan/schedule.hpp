@@ -6,15 +6,14 @@
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// Calls `visit` with the home of each value that a step writes or reads.
-[[gnu::noinline, GATHERFUSE_COLD]] inline void for_each_home(const step& next,
-                                                             function_ref<void(planned_value&)> visit) {
+[[gnu::noinline, GATHERFUSE_COLD]] inline void for_each_home(const step& next, cold_ref<void(planned_value&)> visit) {
     visit(*next.result->home);
     for (const leaf_entry& leaf : next.work->shape.leaves)
         if (leaf.origin.value != nullptr) visit(*leaf.origin.value->home);
 }
 
 /// Calls `visit` with each pass of a scheduled program, in the order in which they are run.
-inline void for_each_pass(const program& plan, function_ref<void(const pass&)> visit) {
+inline void for_each_pass(const program& plan, cold_ref<void(const pass&)> visit) {
     for (const step* next : plan.steps)
         if (next->in->position == next->position && next->ends_as != step::fate::spared) visit(*next->in);
 }

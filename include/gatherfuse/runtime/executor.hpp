@@ -135,7 +135,7 @@ constexpr int64_t tasks_for(int64_t work) {
 }
 
 /// `body(task, slot)`, where `slot` is below the number of threads and differs between calls that overlap in time.
-using task_body = function_ref<void(int64_t task, int slot)>;
+using task_body = cold_ref<void(int64_t task, int slot)>;
 
 /// A run of tasks that one thread starts on. That thread then finds in its own caches what it wrote in the loop before.
 struct alignas(tuning::cache_line) task_share {
@@ -176,7 +176,7 @@ public:
 
 private:
     /// A pooled thread keeps the rounding and flush-to-zero mode that it was started in, so it borrows the caller's.
-    void as_worker(function_ref<void()> work) const noexcept {
+    void as_worker(cold_ref<void()> work) const noexcept {
         std::fenv_t own_mode{};
         std::fegetenv(&own_mode);
         std::fesetenv(&float_mode_);
@@ -259,11 +259,14 @@ inline int team_for(int threads) {
 
 inline void parallel_for(int64_t tasks, task_body body) { parallel_for(tasks, threads_for(tasks), body); }
 
-/// Shares out that many items of plain work.
-[[GATHERFUSE_LEAN]] inline void in_shares(int64_t items, function_ref<void(interval)> visit) {
-    const int64_t tasks = tasks_for(items);
+/// Shares out that many items among `tasks`. Unlike a `task_body`, `visit` may loop over elements itself.
+[[gnu::noinline, GATHERFUSE_FEW_PASSES]] inline void in_shares(int64_t items, int64_t tasks,
+                                                               function_ref<void(interval)> visit) {
     parallel_for(tasks, [&](int64_t task, int /*slot*/) { visit(share_of(items, tasks, task)); });
 }
+
+/// The same for items of plain work.
+inline void in_shares(int64_t items, function_ref<void(interval)> visit) { in_shares(items, tasks_for(items), visit); }
 
 }  // namespace detail
 }  // namespace gf::inline GATHERFUSE_BUILD

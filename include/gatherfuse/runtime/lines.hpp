@@ -23,9 +23,8 @@ struct lines {
 
     /// Calls `visit` with intervals of lines, on several threads: at least `fewest` lines to a task, where there are so
     /// many.
-    [[GATHERFUSE_LEAN]] void in_parallel(function_ref<void(interval)> visit, int64_t fewest = 1) const {
-        const int64_t tasks = std::min(tasks_for(count * length), ceil_div(count, std::max<int64_t>(fewest, 1)));
-        parallel_for(tasks, [&](int64_t task, int /*worker*/) { visit(share_of(count, tasks, task)); });
+    void in_parallel(function_ref<void(interval)> visit, int64_t fewest = 1) const {
+        in_shares(count, std::min(tasks_for(count * length), ceil_div(count, std::max<int64_t>(fewest, 1))), visit);
     }
 };
 

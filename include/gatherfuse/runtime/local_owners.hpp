@@ -47,9 +47,9 @@ class local_owners {
 
 public:
     /// Marks the zones that some blocks reach.
-    using survey = function_ref<void(interval blocks, std::uint8_t* marks)>;
+    using survey = cold_ref<void(interval blocks, std::uint8_t* marks)>;
     /// Applies the entries of some blocks whose keys are in those zones.
-    using update = function_ref<void(interval blocks, interval zones, int slot)>;
+    using update = cold_ref<void(interval blocks, interval zones, int slot)>;
 
     /// For entries that come in that many `blocks`.
     local_owners(int64_t blocks, int threads)
@@ -101,8 +101,7 @@ private:
         return sizes_.data()[stretch] = count;
     }
 
-    [[gnu::noinline, GATHERFUSE_COLD]] void for_each_reached(
-        function_ref<void(int64_t stretch, size_t zone)> visit) const {
+    [[gnu::noinline, GATHERFUSE_COLD]] void for_each_reached(cold_ref<void(int64_t stretch, size_t zone)> visit) const {
         for (int64_t stretch = 0; stretch < stretches_; ++stretch)
             for (size_t word = 0; word < zone_set().size(); ++word)
                 for (uint64_t left = reached_.data()[stretch][word]; left != 0; left &= left - 1)

@@ -21,7 +21,7 @@ struct loop_report {
 };
 
 /// What a loop must do before its first write, once nothing else can fail.
-using write_guard = function_ref<void()>;
+using write_guard = cold_ref<void()>;
 
 /// Loops are made in a plan's arena and never destroyed, so they own nothing.
 class loop {

@@ -79,7 +79,7 @@ struct nest {
     /// rows are as long as they can be. The order in which points are visited stays the same.
     [[gnu::noinline, GATHERFUSE_COLD]] void merge_counters(any_extents& out) {
         if ((traits & has::settled_counters) != 0) return;
-        const auto for_each_strides = [&](function_ref<void(int64_t*, variable_set)> visit) {
+        const auto for_each_strides = [&](cold_ref<void(int64_t*, variable_set)> visit) {
             visit(out.data(), ~variable_set{});
             for (const leaf_entry& leaf : leaves)
                 if (leaf.strides != nullptr) visit(leaf.strides, leaf.uses);
@@ -159,7 +159,7 @@ class kernel_copy {
 public:
     /// Calls `use` with a copy on the stack. `kernel` is the nest's own, or another copy.
     [[GATHERFUSE_LEAN]] static void with(const nest& original, const void* kernel,
-                                         function_ref<void(const kernel_copy&)> use) {
+                                         cold_ref<void(const kernel_copy&)> use) {
         auto* bytes =
             static_cast<std::byte*>(__builtin_alloca_with_align(original.kernel.size(), 8 * tuning::cache_line));
         std::memcpy(bytes, kernel, original.kernel.size());
@@ -284,8 +284,7 @@ inline void intersect(any_box& part, const any_box& other) {
 }
 
 /// Calls `visit` with the few boxes that make up a range of the points of `loops`, in row-major order.
-[[GATHERFUSE_LEAN]] inline void for_each_box(const any_extents& loops, interval points,
-                                             function_ref<void(any_box)> visit) {
+[[GATHERFUSE_LEAN]] inline void for_each_box(const any_extents& loops, interval points, cold_ref<void(any_box)> visit) {
     const any_extents below = row_major_strides(loops);
     while (points.size() > 0) {
         any_box part = whole(loops);

@@ -75,7 +75,7 @@ public:
     /// Takes the keys of some entries, of which the negative are left out, and their values if those were asked for.
     using sink = function_ref<void(const int64_t* keys, const std::byte* values, int64_t count)>;
     /// Gives the sink some entries, in order and in any number of calls.
-    using source = function_ref<void(interval entries, bool with_values, sink)>;
+    using source = cold_ref<void(interval entries, bool with_values, sink)>;
 
     /// The entries of one chunk that are in one bucket.
     struct segment {

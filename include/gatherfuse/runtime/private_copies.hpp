@@ -57,7 +57,7 @@ public:
 
     /// Has each share scattered into a `copy`, where the destinations lie one after another, and totals those in the
     /// first. It writes to no destination.
-    [[GATHERFUSE_COLD]] void fill(function_ref<void(int64_t share, std::byte* copy, int slot)> scatter) const {
+    [[GATHERFUSE_COLD]] void fill(cold_ref<void(int64_t share, std::byte* copy, int slot)> scatter) const {
         for (int64_t first = 0; first < plan_.shares; first += plan_.round) {
             const int64_t count = std::min(plan_.round, plan_.shares - first);
             const int64_t taken = first > 0 ? 1 : 0;
@@ -85,7 +85,7 @@ public:
 private:
     /// Shares out work on that many `copies`, by pieces of the destinations. Each comes with its offset in a copy.
     [[gnu::noinline, GATHERFUSE_COLD]] void for_each_piece(
-        int64_t copies, function_ref<void(const copied_destination& piece, int64_t offset)> visit) const {
+        int64_t copies, cold_ref<void(const copied_destination& piece, int64_t offset)> visit) const {
         int64_t before = 0;
         for (const copied_destination& whole : destinations_) {
             // Whole batches, so that the same instruction merges an element wherever the cuts fall.

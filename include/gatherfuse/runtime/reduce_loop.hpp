@@ -69,7 +69,7 @@ public:
     }
 
 private:
-    using state_visitor = function_ref<void(const any_box& strip, const std::byte* states)>;
+    using state_visitor = cold_ref<void(const any_box& strip, const std::byte* states)>;
 
     [[nodiscard]] any_box with_all_terms(any_box part) const {
         part[shape.counters] = {0, terms_};

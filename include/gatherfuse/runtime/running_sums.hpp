@@ -150,9 +150,8 @@ template <class From, class T, size_t N>
     auto* const carried = sums.as<state>();
     std::fill_n(carried, (stretches + 1) * all.count, state{});
     for (const bool writes : {false, true}) {
-        parallel_for(stretches, [&](int64_t number, int /*slot*/) {
-            sum_some({0, all.count}, {number, number + 1}, carried + (writes ? number : number + 1) * all.count,
-                     writes);
+        in_shares(stretches, stretches, [&](interval one) {
+            sum_some({0, all.count}, one, carried + (writes ? one.begin : one.end) * all.count, writes);
         });
         for (int64_t i = 0; !writes && i < stretches * all.count; ++i, keep_scalar())
             carried[i + all.count] = carried_past<From>(carried[i], carried[i + all.count]);

@@ -77,9 +77,9 @@ private:
 
 /// Runs a split whose backup rolls. What is not saved is written only once every key has been seen.
 [[GATHERFUSE_COLD]] inline void scatter_while_saving(const scatter_job& job, const scatter_strategy& chosen,
-                                                     backup& saved, function_ref<void(const any_box&)> scatter) {
+                                                     backup& saved, cold_ref<void(const any_box&)> scatter) {
     const int64_t step = job.out.strides[chosen.cut] * job.element_size;
-    const auto in_parts = [&](interval positions, function_ref<void(int64_t task, any_box part)> visit) {
+    const auto in_parts = [&](interval positions, cold_ref<void(int64_t task, any_box part)> visit) {
         const int64_t tasks = std::min(positions.size(), chosen.tasks);
         if (tasks == 0) return;
         parallel_for(tasks, job.shape.threads(tasks), [&](int64_t task, int /*slot*/) {

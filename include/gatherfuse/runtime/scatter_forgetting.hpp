@@ -78,10 +78,10 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
                           });
     });
     const int64_t shares = tasks_for(job.sorted_keys() * (job.places > 0 ? 1 : job.shape.points() / job.entries()));
-    parallel_for(shares, [&](int64_t share, int /*slot*/) {
+    in_shares(job.sorted_keys(), shares, [&](interval left) {
         std::array<int64_t, tuning::listed_entries> keys;
         keyed_updates rows{nullptr, 0, keys.data(), 1, job.sorted_key_bytes(), nullptr, 0, 0, job.columns(), {}, false};
-        for (interval left = share_of(job.sorted_keys(), shares, share); left.size() > 0;) {
+        while (left.size() > 0) {
             int64_t count = 0;
             for (; left.size() > 0 && count < tuning::listed_entries; count += marks[left.begin++])
                 keys[static_cast<size_t>(count)] = left.begin;

@@ -8,7 +8,7 @@
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// Calls `visit` with the offset, in bytes, of each of an entry's rows in the destination.
-[[GATHERFUSE_LEAN]] inline void for_each_plane(const scatter_job& job, function_ref<void(int64_t)> visit) {
+[[GATHERFUSE_LEAN]] inline void for_each_plane(const scatter_job& job, cold_ref<void(int64_t)> visit) {
     any_box planes = whole(job.shape.loops);
     for (size_t v = 0; v <= job.entry; ++v) planes[v] = {0, 1};
     any_extents at{};

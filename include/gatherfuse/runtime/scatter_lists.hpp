@@ -14,7 +14,7 @@ public:
     /// Calls `use` with an applier for `part`, whose counters outside the entries' must each have one value whenever
     /// a list is applied, unless the job is one list.
     [[GATHERFUSE_LEAN]] static void with(const scatter_job& job, const any_box& part,
-                                         function_ref<void(const list_applier&)> use) {
+                                         cold_ref<void(const list_applier&)> use) {
         if (!job.fuses_lists)
             return strip_evaluator::with(*job.value_strips, job.kernel, [&](strip_evaluator& strips) {
                 use(list_applier(job, part, nullptr, &strips));
@@ -55,11 +55,11 @@ private:
           part_(part),
           kernel_(kernel),
           strips_(strips),
-          fits_in_order_(kernel != nullptr && job.functions.fits_in_order != nullptr &&
-                         job.functions.fits_in_order(kernel->kernel())) {}
+          fits_in_order_(kernel != nullptr && job.functions.tiles_in_order.back() != nullptr &&
+                         (job.functions.fits_in_order == nullptr || job.functions.fits_in_order(kernel->kernel()))) {}
 
     /// Aims the list at each of an entry's rows in turn, so that those are applied while what they share is cached.
-    [[GATHERFUSE_LEAN]] void for_each_plane(update_list& list, bool spills, function_ref<void()> visit) const {
+    [[GATHERFUSE_LEAN]] void for_each_plane(update_list& list, bool spills, cold_ref<void()> visit) const {
         const size_t inner = job_.shape.inner();
         const int64_t start = offset_at(list.origin, job_.out.strides, inner);
         any_box planes = part_;

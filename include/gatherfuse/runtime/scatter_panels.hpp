@@ -49,7 +49,7 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// Visits each panel's columns, with a job that reads them from `scratch`.
 [[GATHERFUSE_COLD]] inline void for_each_row_panel(scatter_job job, const panel_plan& plan, std::byte* scratch,
-                                                   function_ref<void(const scatter_job&, interval columns)> visit) {
+                                                   cold_ref<void(const scatter_job&, interval columns)> visit) {
     const nest& shape = job.shape;
     const leaf_entry& table = *part_of_scatter(shape, false).main_leaf(1);
     const int64_t tasks = tasks_for(table.through.picked_extent * plan.columns);

@@ -13,7 +13,7 @@ public:
     /// Null unless the kernel has a fused loop, and would then `fit` it. `shape_for` is that of a `strip_program`. A
     /// spare buffer has `spare_size` bytes for each point. The result lives as long as the nest's memory.
     [[gnu::noinline, GATHERFUSE_COLD]] static const staging* of(const nest& shape, fit_test fits, int64_t spare_size,
-                                                                function_ref<void(strip_layout&, int64_t)> shape_for) {
+                                                                cold_ref<void(strip_layout&, int64_t)> shape_for) {
         if (fits == nullptr || (shape.traits & has::strips_only) != 0) return nullptr;
         auto* const made = ::new (shape.memory->allocate(sizeof(staging), alignof(staging))) staging(shape);
         if (!made->serves(fits)) return nullptr;
@@ -29,7 +29,7 @@ public:
     /// Calls `visit` with a kernel that fits, for each strip of `part`. `kernel` is the nest's own, or a copy of it.
     [[GATHERFUSE_LEAN]] void run(
         const void* kernel, const any_box& part,
-        function_ref<void(const void* staged, const any_box& strip, std::byte* spare)> visit) const {
+        cold_ref<void(const void* staged, const any_box& strip, std::byte* spare)> visit) const {
         alignas(tuning::cache_line) std::array<std::byte, tuning::first_cache_bytes> buffers;
         auto* const windows = static_cast<strip_window*>(__builtin_alloca(operands_.size() * sizeof(strip_window) + 1));
         const kernel_copy given(shape_, kernel);

@@ -108,7 +108,7 @@ public:
     /// `shape_for(layout, points)` sets the extents of a strip of at most that many points. Counter `listed`, if there
     /// is one, takes its values from a list.
     [[gnu::noinline, GATHERFUSE_COLD]] strip_program(const nest& kernel, const strip_layout& counters, results wanted,
-                                                     function_ref<void(strip_layout&, int64_t)> shape_for,
+                                                     cold_ref<void(strip_layout&, int64_t)> shape_for,
                                                      size_t listed = no_counter)
         : shape(kernel), layout(counters), listed_counter(listed), code(*kernel.memory, 2 * kernel.nodes.size() + 1) {
         for (size_t v = 0; v < layout.counters; ++v) all_ |= layout.loops[v] > 1 ? 1U << v : 0U;
@@ -435,7 +435,7 @@ private:
 /// A program that lives as long as the nest's memory.
 [[gnu::noinline, GATHERFUSE_COLD]] inline const strip_program* compile_strips(
     const nest& kernel, const strip_layout& layout, strip_program::results wanted,
-    function_ref<void(strip_layout&, int64_t)> shape_for, size_t listed = strip_program::no_counter) {
+    cold_ref<void(strip_layout&, int64_t)> shape_for, size_t listed = strip_program::no_counter) {
     return ::new (kernel.memory->allocate(sizeof(strip_program), alignof(strip_program)))
         strip_program(kernel, layout, wanted, shape_for, listed);
 }

@@ -9,7 +9,7 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// Calls `visit` with each strip of `part`, in the layout's order. Counters that are not `among` are left whole.
 [[GATHERFUSE_LEAN]] inline void for_each_strip(const strip_layout& layout, const any_box& part,
-                                               function_ref<void(const any_box&)> visit, dimension_set among = ~0U) {
+                                               cold_ref<void(const any_box&)> visit, dimension_set among = ~0U) {
     any_box strip = part;
     const auto start_at = [&](size_t v, int64_t first) {
         strip[v] = {first, std::min(part[v].end, first + layout.extents[v])};
@@ -60,7 +60,7 @@ class strip_evaluator {
 public:
     /// Calls `use` with an evaluator on the stack. `kernel` is the nest's own, or a copy of it.
     [[GATHERFUSE_LEAN]] static void with(const strip_program& program, const void* kernel,
-                                         function_ref<void(strip_evaluator&)> use) {
+                                         cold_ref<void(strip_evaluator&)> use) {
         const size_t bytes = static_cast<size_t>(program.buffer_bytes) +
                              program.code.size() * (sizeof(state) + sizeof(void*)) + max_variables * sizeof(void*);
         strip_evaluator evaluator(program, kernel,

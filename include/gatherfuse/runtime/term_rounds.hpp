@@ -46,7 +46,7 @@ public:
     /// Calls `fold` for each strip of results and each round of `length` terms, with room for that strip's states.
     [[GATHERFUSE_COLD]] void run(
         const strip_program& program, int64_t length, std::byte* scratch,
-        function_ref<void(strip_evaluator&, const any_box& strip, interval terms, std::byte* states)> fold) const {
+        cold_ref<void(strip_evaluator&, const any_box& strip, interval terms, std::byte* states)> fold) const {
         const int64_t terms = layout_.loops[layout_.counters - 1];
         parallel_for(ceil_div(strips_, strips_in_a_task_), threads_, [&](int64_t task, int slot) {
             const int64_t first_strip = task * strips_in_a_task_;
