@@ -35,7 +35,7 @@ groups = {
   'planning': [['fusion', 'programs', 'differential'], []],
   'gradients': [['gradient_rules', 'gradient_indexing', 'large_gradients', 'one_value'], []],
   'data': [['halves', 'masks', 'shapes', 'reshaped_gathers', 'linear_indices', 'in_place', 'resolved_indices', 'row_values', 'windows'], []],
-  'kernels': [['functions', 'loops', 'layouts', 'short_rows', 'small_tables', 'turned_tables', 'strided_operands', 'counted_masks', 'tiles'], optimised],
+  'kernels': [['functions', 'loops', 'layouts', 'short_rows', 'small_tables', 'turned_tables', 'strided_operands', 'weaves', 'counted_masks', 'tiles'], optimised],
 }
 foreach group, parts : groups
   sources = []

@@ -182,6 +182,12 @@ inline constexpr std::size_t nodes_for_a_spaced_operand = 5;
 inline constexpr int64_t transposed_columns = 64;
 /// A lone function of operands that must be moved first is fused on rows of this many elements.
 inline constexpr int64_t shortest_staged_row = 32;
+/// Up to this many parts that take turns in a result are woven into it by one loop.
+inline constexpr std::size_t most_woven_parts = 16;
+/// A larger weave waits on memory. It takes short strips, so that its reading and its writing overlap, and requests its
+/// result that far on.
+inline constexpr int64_t largest_cached_weave_bytes = 4 * private_cache_bytes;
+inline constexpr int64_t uncached_weave_points = 256, woven_ahead_bytes = 2048;
 /// Fused loops take rows from this size on, or with this many lookups. Strips are quicker on narrower ones.
 inline constexpr int64_t narrowest_fused_row_bytes = cache_line, fewest_fused_picks = 8;
 /// A series is slow to start, and cannot afford idle lanes, so its rows need this size.

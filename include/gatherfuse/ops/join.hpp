@@ -5,6 +5,7 @@
 
 #include "gatherfuse/expr/whole.hpp"
 #include "gatherfuse/ops/shape.hpp"
+#include "gatherfuse/plan/weaving.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD {
 namespace detail {
@@ -57,13 +58,19 @@ template <class T, size_t N, size_t Added, class... Parts>
 auto join_now(const char* name, size_t dim, const Parts&... parts) {
     row_major_tensor<T, N> result;
     run_program([&](program& plan) {
-        const std::array values{add_tree<order::rows, no_gradients, (sizeof...(Parts) > 1)>(parts, plan)...};
+        std::array values{add_tree<order::rows, no_gradients, (sizeof...(Parts) > 1)>(parts, plan)...};
         const auto shapes = [&](const auto&... value) {
             return joined_shape<N>(name, dim,
                                    {splice<0>(leading<N - Added>(value.tensor.shape), dim, filled<Added>(1))...});
         };
         result = allocate_tensor<row_major_tensor<T, N>>(std::apply(shapes, values));
         const strided<T, N> all = row_major(result.data(), shape_of<N>(result));
+        if constexpr (constexpr size_t count = sizeof...(Parts); count > 1 && count <= tuning::most_woven_parts) {
+            if (dim == N - 1 && all.shape[dim] == int64_t{count} && suit_weaving({values.data(), count}))
+                return deliver_woven(plan, {values.data(), count},
+                                     counters_of_store(leading<N - Added>(values[0].tensor.shape)), weave_for<T, count>,
+                                     reinterpret_cast<std::byte*>(all.data));
+        }
         int64_t position = 0;
         for (const value_view& value : values) {
             const strided<T, N - Added> window{all.data, leading<N - Added>(value.tensor.shape),

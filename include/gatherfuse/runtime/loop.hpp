@@ -20,6 +20,14 @@ struct loop_report {
     bool in_pieces = false;
 };
 
+struct store_functions;
+
+/// The typed loops of a store, and the length that rows need for its fused one.
+struct fused_store {
+    const store_functions* functions = nullptr;
+    int64_t shortest_row = 0;
+};
+
 /// What a loop must do before its first write, once nothing else can fail.
 using write_guard = cold_ref<void()>;
 
@@ -44,6 +52,8 @@ public:
     /// The value that it writes everywhere, or null if it does anything else.
     [[nodiscard]] virtual const void* only_value() const { return nullptr; }
 
+    /// Empty unless it is a store whose kernel another loop may run in its place.
+    [[nodiscard]] virtual fused_store as_fused_store() const { return {}; }
     [[nodiscard]] virtual loop_report report() const = 0;
     virtual void run(write_guard guard) = 0;
 

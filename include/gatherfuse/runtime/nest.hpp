@@ -193,12 +193,13 @@ public:
         }
     }
 
-private:
+    /// The copy's version of a `part` of the original.
     template <class Part>
     [[nodiscard]] Part* own(Part* part) const {
         return reinterpret_cast<Part*>(copy_ + (reinterpret_cast<std::byte*>(part) - original_));
     }
 
+private:
     const std::byte* original_;
     std::byte* copy_;
 };

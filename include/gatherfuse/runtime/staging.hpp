@@ -31,18 +31,21 @@ public:
         const void* kernel, const any_box& part,
         cold_ref<void(const void* staged, const any_box& strip, std::byte* spare)> visit) const {
         alignas(tuning::cache_line) std::array<std::byte, tuning::first_cache_bytes> buffers;
-        auto* const windows = static_cast<strip_window*>(__builtin_alloca(operands_.size() * sizeof(strip_window) + 1));
+        auto* const windows = static_cast<strip_window*>(__builtin_alloca(readers_ * sizeof(strip_window) + 1));
         const kernel_copy given(shape_, kernel);
-        for (size_t i = 0; i < operands_.size(); ++i) {
-            const leaf_entry leaf = given.own(*operands_[i].leaf);
+        strip_window* window = windows;
+        for (const operand& next : operands_) {
+            if (next.streams == 0) continue;
+            const leaf_entry leaf = given.own(*next.leaf);
             any_target tensor{const_cast<std::byte*>(leaf.address()), {}};
             std::copy_n(leaf.strides, shape_.counters, tensor.strides.data());
-            ::new (windows + i) strip_window(layout, tensor, leaf.element_size, operands_[i].spans);
+            ::new (window++) strip_window(layout, tensor, leaf.element_size, next.spans);
         }
         kernel_copy::with(shape_, kernel, [&](const kernel_copy& copy) {
             for_each_strip(layout, part, [&](const any_box& strip) {
-                for (size_t i = 0; i < operands_.size(); ++i)
-                    stage(operands_[i], windows[i], copy, strip, buffers.data());
+                window = windows;
+                for (const operand& next : operands_)
+                    if (next.streams > 0) stage(next, *window++, copy, strip, buffers.data());
                 visit(copy.kernel(), strip, buffers.data());
             });
         });
@@ -71,7 +74,9 @@ private:
         int64_t stream = 0;
         /// How many buffers it fills, one after another. All the members of a short struct are read together.
         int64_t streams = 0;
+        /// Where the first lies among all the buffers, and the bytes of each.
         int64_t offset = 0;
+        int64_t bytes = 0;
     };
 
     [[GATHERFUSE_COLD]] explicit staging(const nest& shape)
@@ -112,6 +117,7 @@ private:
             if (const int64_t stream = distance(first, other); all.holds(stream)) wanted |= 1U << stream;
         if (wanted + 1 != 1U << streams) return;
         first.streams = streams;
+        ++readers_;
         for (operand& other : operands_)
             if (const int64_t stream = distance(first, other); all.holds(stream))
                 other.reader = &first, other.stream = stream;
@@ -126,35 +132,36 @@ private:
         return fitted;
     }
 
-    [[nodiscard]] int64_t buffer_bytes(const operand& next) const {
-        return whole_lines(layout.points(next.spans) * next.leaf->element_size);
-    }
-
     /// The spare buffer comes first. Gives the bytes of all.
     [[GATHERFUSE_COLD]] int64_t place_buffers(int64_t spare_size) {
         int64_t bytes = whole_lines(layout.points() * spare_size);
-        for (operand& next : operands_) next.offset = std::exchange(bytes, bytes + next.streams * buffer_bytes(next));
-        for (operand& next : operands_)
-            if (next.reader != &next) next.offset = next.reader->offset + next.stream * buffer_bytes(next);
+        for (operand& next : operands_) {
+            next.bytes = whole_lines(layout.points(next.spans) * next.leaf->element_size);
+            next.offset = std::exchange(bytes, bytes + next.streams * next.bytes);
+        }
         return bytes;
     }
 
-    /// Fills an operand's buffers for a strip, and has the `copy` read its own.
-    [[GATHERFUSE_LEAN]] void stage(const operand& next, strip_window& window, const kernel_copy& copy,
+    /// Fills a `reader`'s buffers for a strip, and has the `copy` of each operand that it serves read its own.
+    [[GATHERFUSE_LEAN]] void stage(const operand& reader, strip_window& window, const kernel_copy& copy,
                                    const any_box& strip, std::byte* buffers) const {
         window.aim(strip);
         if (window.stayed()) return;
-        if (next.streams > 0)
-            window.read(buffers + next.offset, next.streams, buffer_bytes(next),
-                        next.leaf->origin.memory.size() > tuning::private_cache_bytes);
-        const leaf_entry leaf = copy.own(*next.leaf);
-        const any_target staged = packed(buffers + next.offset, strip, next.spans, leaf.element_size);
-        point_leaf(leaf, staged.data);
-        std::copy_n(staged.strides.data(), shape_.counters, leaf.strides);
+        window.read(buffers + reader.offset, reader.streams, reader.bytes,
+                    reader.leaf->origin.memory.size() > tuning::private_cache_bytes);
+        const any_target staged = packed(buffers + reader.offset, strip, reader.spans, reader.leaf->element_size);
+        for (const operand& next : operands_) {
+            if (next.reader != &reader) continue;
+            const std::byte* const start = displaced(staged.data, next.stream * reader.bytes);
+            std::memcpy(copy.own(next.leaf->data), static_cast<const void*>(&start), sizeof start);
+            int64_t* const strides = copy.own(next.leaf->strides);
+            for (size_t v = 0; v < shape_.counters; ++v, keep_scalar()) strides[v] = staged.strides[v];
+        }
     }
 
     const nest& shape_;
     arena_list<operand> operands_;
+    size_t readers_ = 0;
 };
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -50,6 +50,10 @@ public:
                                                                                             : nullptr;
     }
 
+    [[nodiscard, GATHERFUSE_COLD]] fused_store as_fused_store() const override {
+        return {repeats_series() ? nullptr : functions_, shortest_fused_row()};
+    }
+
     [[nodiscard, GATHERFUSE_COLD]] loop_report report() const override {
         loop_report found = report_in_blocks(1);
         if (panels_.columns > 0) {
@@ -165,7 +169,7 @@ private:
     }
 
     /// Whether a series may be taken of an operand that is broadcast. Strips would work it out once for all its uses.
-    [[nodiscard, GATHERFUSE_COLD]] bool repeats_series() const {
+    [[nodiscard, gnu::noinline, GATHERFUSE_COLD]] bool repeats_series() const {
         const auto is_broadcast = [&](const leaf_entry& leaf) {
             if ((leaf.uses & bit(shape.inner())) == 0) return false;
             for (size_t v = 0; v < shape.counters; ++v)
