@@ -400,6 +400,26 @@ const add_case image_planes("job/image_planes", [](const contest& timer) {
     timer.run(planes, 0, 0, {{"plain", loop}, {"gatherfuse", line}});
 });
 
+const add_case complex_products("job/complex_products", [](const contest& timer) {
+    const int64_t count = scaled(1'000'000);
+    const auto a = values(count, 2);
+    const auto b = values(count, 2);
+    auto products = values(count, 2);
+    const auto loop = [&, count, x = a.data(), y = b.data()] {
+        float* const to = products.data();
+#pragma omp simd
+        for (int64_t k = 0; k < count; ++k) {
+            const float real = x[2 * k] * y[2 * k] - x[2 * k + 1] * y[2 * k + 1];
+            const float imaginary = x[2 * k] * y[2 * k + 1] + x[2 * k + 1] * y[2 * k];
+            to[2 * k] = real, to[2 * k + 1] = imaginary;
+        }
+    };
+    const auto re = [](const auto& z) { return gf::select<1>(z, 0); };
+    const auto im = [](const auto& z) { return gf::select<1>(z, 1); };
+    const auto line = [&] { products = gf::stack<1>(re(a) * re(b) - im(a) * im(b), re(a) * im(b) + im(a) * re(b)); };
+    timer.run(products, 0, 0, {{"plain", loop}, {"gatherfuse", line}});
+});
+
 const add_case heat("job/stencil_in_place", [](const contest& timer) {
     const int64_t rows = scaled(4096);
     const int64_t columns = at_run_time(1024);

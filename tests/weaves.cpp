@@ -50,6 +50,8 @@ TEMPLATE_TEST_CASE("a weave computes its parts from the members of structs", "",
         };
         const std::string loops = check_stack(across(1, 2), across(2, 0), across(0, 1));
         if (gf::detail::simd_element<TestType>) CHECK(!contains(loops, "store,"));
+        const auto gaps = gf::cache(gf::lazy(u) - v);
+        check_stack(gf::select<1>(gaps, 2) * gf::select<1>(gaps, 0), gf::select<1>(gaps, 1) + 1);
     }
 }
 

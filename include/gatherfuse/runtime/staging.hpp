@@ -102,7 +102,9 @@ private:
         const leaf_entry& b = *other.leaf;
         if (other.reader != nullptr || a.element_size != b.element_size || !shape_.step_alike(a.strides, b.strides))
             return -1;
-        if (a.origin.value != nullptr || b.origin.value != nullptr) return a.starts_with(b) ? 0 : -1;
+        if (a.origin.value != b.origin.value) return -1;
+        // A temporary has no address yet.
+        if (a.origin.value != nullptr) return a.address() == b.address() ? b.origin.offset - a.origin.offset : -1;
         const auto bytes = static_cast<int64_t>(reinterpret_cast<std::uintptr_t>(b.address()) -
                                                 reinterpret_cast<std::uintptr_t>(a.address()));
         return bytes % a.element_size == 0 ? bytes / a.element_size : -1;
