@@ -360,6 +360,14 @@ inline constexpr int64_t threads_for_each_line = 3;
 
 /// An expression with more nodes is compiled by itself when another uses it. This bounds the compile time of any loop.
 inline constexpr std::size_t largest_fused_tree = 24;
+/// The stores of such a formula may be spliced again if they have this many points, which pay for weighing that, and
+/// no more than this many nodes in all. The result must cost at most that share of what they do.
+inline constexpr int64_t fewest_spliced_points = 16384;
+inline constexpr std::size_t most_spliced_nodes = 1024;
+inline constexpr double most_spliced_cost = 0.9;
+/// In that estimate, moving elements or a costly function counts as this many plain instructions of a strip. A fused
+/// loop is the second figure of times as quick as strips.
+inline constexpr double slow_instruction_cost = 4, fused_loop_gain = 3;
 /// The same for a cotangent. It is lower because the slope that multiplies it adds nodes of its own.
 inline constexpr std::size_t largest_fused_cotangent = 10;
 /// A cheap part up to this size is not stored if it is only squared, or is made of `arange`s.

@@ -102,7 +102,9 @@ struct node_entry {
         points,
         /// A gather is its index, then `resolve`, which gives variable `slot` its values, then its body, then `picked`.
         resolve,
-        picked
+        picked,
+        /// In a list of several whole kernels, the value of the one whose number is its `size`.
+        again
     };
 
     role does;

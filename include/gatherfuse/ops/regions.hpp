@@ -3,6 +3,7 @@
 // When a tree is put behind a handle, and the region that then holds it.
 
 #include "gatherfuse/autodiff/barrier_adjoints.hpp"
+#include "gatherfuse/plan/splicing.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
@@ -15,6 +16,9 @@ any_extents present_shape_of(const Tree& tree, const region_shapes& below) {
     return padded(copy.shape, 1);
 }
 
+template <class Node>
+concept ends_in_barrier = barrier_node<Node> || (node_of<Node, kind::composite> && Node::op_type::expands_to_barrier);
+
 template <class Tree>
 class tree_region final : public region {
 public:
@@ -26,6 +30,8 @@ public:
 
     [[GATHERFUSE_COLD]] void add_to(program& plan, value_view& result) const override {
         using Recorder = recorder_for<Tree>;
+        if constexpr (weight<Tree> > tuning::largest_fused_tree && !ends_in_barrier<Tree>)
+            plan.splice = splice_formulas;
         const value_view* const planned = cutter<Recorder>{plan}.known(id());
         result =
             planned != nullptr ? *planned : plan.remember(id(), add_tree<order::rows, Recorder, true>(tree_, plan));
@@ -72,9 +78,6 @@ template <class Tree, dependence Dependence = dependence{} | dependence_of<Tree>
 auto behind_handle(Tree tree, node_id id) {
     return make_handle<Dependence, tree_region<Tree>>(std::move(tree), id);
 }
-
-template <class Node>
-concept ends_in_barrier = barrier_node<Node> || (node_of<Node, kind::composite> && Node::op_type::expands_to_barrier);
 
 template <class Node>
 inline constexpr bool has_loops_below = false;

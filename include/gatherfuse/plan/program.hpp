@@ -102,6 +102,8 @@ struct step {
     /// picked.
     bool speculative = false;
     bool shares_no_pass = false;
+    /// It stands for several stores, and its `check` can only have the program made again with those.
+    bool is_spliced = false;
 
     // Set by `schedule`.
     enum class fate : std::uint8_t { runs, only_checks, spared } ends_as = fate::runs;
@@ -259,6 +261,8 @@ public:
     tape* recording = nullptr;
     /// Whether steps may be added that are only a guess at what is faster.
     const bool speculates;
+    /// If not null, it is called before the program is scheduled. Only a file that has a long formula compiles one.
+    void (*splice)(program& plan) = nullptr;
     /// If not negative, only this row-major position of the one result is wanted.
     int64_t only_position = -1;
 };

@@ -32,6 +32,7 @@ inline void for_each_pass(const program& plan, cold_ref<void(const pass&)> visit
 
 /// Makes every decision about a program that has all its steps and deliveries. It runs nothing.
 [[gnu::noinline, GATHERFUSE_COLD]] inline void schedule(program& plan) {
+    if (plan.splice != nullptr && plan.speculates) plan.splice(plan);
     const bool aliased = place_values(plan);
     form_passes(plan, aliased);
     for (const step* next : plan.steps)

@@ -326,6 +326,9 @@ private:
                     picked_sizes_[node.slot] = node.size;
                     picked_[node.slot] = node.drops ? add({kind::undrop}, {&made, 1}) : made;
                     break;
+                case role::again:
+                    made = stack[static_cast<size_t>(node.size)];
+                    break;
                 case role::picked:
                     made = node.drops ? add_fill(node, operands[0], operands[1]) : operands[1];
                     break;
@@ -337,7 +340,7 @@ private:
         if (wanted == results::keys) return;
         values = expanded(stack[depth - 1], all_);
         // An index is checked even if what it picks from is the same everywhere.
-        for (size_t i = depth > 1 ? static_cast<size_t>(stack[0]) + 1 : 0; i < code.size(); ++i)
+        for (size_t i = depth > 1 && shape.key_nodes > 0 ? static_cast<size_t>(stack[0]) + 1 : 0; i < code.size(); ++i)
             if (code[i].does == kind::resolve) code[i].last_use = static_cast<int>(i);
     }
 

@@ -1,0 +1,111 @@
+// The stores of a long formula may be spliced into one. No result and no error may show that.
+
+#include <atomic>
+
+#include "support/loops_run.hpp"
+#include "support/reference.hpp"
+
+namespace {
+
+constexpr int64_t count = 20011;
+constexpr int64_t entries = 500;
+
+/// Small whole numbers, so that no order of operations rounds.
+struct stencil {
+    ref::generator random{160};
+    tensor<float, 1> table = random.values({entries}).as<float, 1>();
+    tensor<int, 1> centres = random.indices({count}, entries - 2).as<int, 1>();
+    tensor<float, 1> weights = random.values({count}).as<float, 1>();
+
+    /// Each tap is built anew, as a lambda in a user's formula builds it.
+    template <class Table, class... Bounds>
+    [[nodiscard]] auto of(const Table& values, Bounds... bounds) const {
+        const auto tap = [&](int offset) { return gf::gather<0>(values, gf::lazy(centres) + offset, bounds...); };
+        const auto part = [&](int a, int b) { return (tap(a) - tap(b)) * weights + tap(0) * tap(a) - tap(b) * 2; };
+        return part(1, 2) + part(2, 1) * weights - part(1, 0);
+    }
+
+    /// Taps past the end are 0.
+    [[nodiscard]] tensor<float, 1> expected(const tensor<float, 1>& values) const {
+        auto all = tensor<float, 1>::from_shape({count});
+        for (int64_t k = 0; k < count; ++k) {
+            const auto tap = [&](int offset) {
+                return centres(k) + offset < std::ssize(values) ? values(centres(k) + offset) : 0.F;
+            };
+            const auto part = [&](int a, int b) {
+                return (tap(a) - tap(b)) * weights(k) + tap(0) * tap(a) - tap(b) * 2;
+            };
+            all(k) = part(1, 2) + part(2, 1) * weights(k) - part(1, 0);
+        }
+        return all;
+    }
+};
+
+}  // namespace
+
+TEST_CASE("the stores of a long formula make their common lookups once") {
+    stencil job;
+    CHECK(contains(gf::explain(job.of(job.table)), "spliced"));
+    CHECK_SAME(job.of(job.table), job.expected(job.table));
+
+    job.centres(77) = entries - 1;
+    CHECK(contains(gf::explain(job.of(job.table, gf::fill(0))), "spliced"));
+    CHECK_SAME(job.of(job.table, gf::fill(0)), job.expected(job.table));
+}
+
+TEST_CASE("a bad index in a spliced formula is named, and an operand that it would overwrite is kept") {
+    stencil job;
+    job.centres(count - 3) = entries - 2;
+    const std::string named = "index 500 at [20008]";
+    CHECK(contains(thrown<gf::index_error>([&] { static_cast<void>(gf::eval(job.of(job.table))); }), named));
+    CHECK(contains(thrown<gf::index_error>([&] { static_cast<void>(gf::item(gf::sum(job.of(job.table)))); }), named));
+
+    const tensor<float, 1> before = job.weights;
+    CHECK(contains(thrown<gf::index_error>([&] { gf::assign(job.weights, job.of(job.table)); }), named));
+    CHECK_SAME(job.weights, before);
+    const tensor<int, 1> places = job.centres / 2;
+    CHECK(contains(thrown<gf::index_error>([&] { gf::index_add_<0>(job.weights, places, job.of(job.table)); }), named));
+    CHECK_SAME(job.weights, before);
+}
+
+TEST_CASE("an index of a spliced formula is checked even if all that it picks from is the same") {
+    stencil job;
+    const tensor<float, 1> one = {3};
+    tensor<int, 1> other = job.centres;
+    other(9) = entries;
+    const auto constant = gf::gather<0>(xt::broadcast(one, {entries}), other);
+    const auto formula = gf::cache(constant + 1) + job.of(job.table);
+    CHECK(contains(thrown<gf::index_error>([&] { static_cast<void>(gf::eval(formula)); }), "index 500 at [9]"));
+}
+
+TEST_CASE("a spliced formula may overwrite what it picks from") {
+    stencil job;
+    const tensor<float, 1> expected = job.expected(job.weights);
+    CHECK(contains(loops_run([&] { gf::assign(job.weights, job.of(job.weights)); }), "spliced"));
+    CHECK_SAME(job.weights, expected);
+}
+
+TEST_CASE("a part that something else reads is stored, and a function is called once for each element") {
+    const stencil job;
+    const tensor<float, 1> values = job.expected(job.table);
+    const auto part = gf::cache(job.of(job.table));
+    const tensor<float, 1> reversed = xt::view(values, xt::range(count - 1, xt::placeholders::_, -1));
+    const tensor<float, 1> both = values * 2 + reversed;
+    CHECK_SAME(part + job.of(job.table) + gf::gather<0>(part, count - 1 - gf::arange(count)), both);
+    const tensor<float, 1> shifted = values * 2 - xt::amax(values)();
+    CHECK_SAME(part + job.of(job.table) - gf::amax(part), shifted);
+
+    std::atomic<int64_t> calls = 0;
+    const auto counted = gf::map([&](float value) { return ++calls, value; }, job.of(job.table));
+    const tensor<float, 1> doubled = values * 2;
+    CHECK_SAME(counted + job.of(job.table), doubled);
+    CHECK(calls == count);
+}
+
+TEST_CASE("a long formula is spliced in the program of a gradient") {
+    const stencil job;
+    const auto loss = [&](const auto& scale) { return gf::sum(job.of(job.table) * scale); };
+    tensor<float, 1> slope;
+    CHECK(contains(loops_run([&] { slope = gf::grad(loss, job.weights); }), "spliced"));
+    CHECK_SAME(slope, job.expected(job.table));
+}
