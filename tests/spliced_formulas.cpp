@@ -7,15 +7,15 @@
 
 namespace {
 
-constexpr int64_t count = 20011;
+constexpr int64_t points = 20011;
 constexpr int64_t entries = 500;
 
 /// Small whole numbers, so that no order of operations rounds.
 struct stencil {
     ref::generator random{160};
     tensor<float, 1> table = random.values({entries}).as<float, 1>();
-    tensor<int, 1> centres = random.indices({count}, entries - 2).as<int, 1>();
-    tensor<float, 1> weights = random.values({count}).as<float, 1>();
+    tensor<int, 1> centres = random.indices({points}, entries - 2).as<int, 1>();
+    tensor<float, 1> weights = random.values({points}).as<float, 1>();
 
     /// Each tap is built anew, as a lambda in a user's formula builds it.
     template <class Table, class... Bounds>
@@ -27,8 +27,8 @@ struct stencil {
 
     /// Taps past the end are 0.
     [[nodiscard]] tensor<float, 1> expected(const tensor<float, 1>& values) const {
-        auto all = tensor<float, 1>::from_shape({count});
-        for (int64_t k = 0; k < count; ++k) {
+        auto all = tensor<float, 1>::from_shape({points});
+        for (int64_t k = 0; k < points; ++k) {
             const auto tap = [&](int offset) {
                 return centres(k) + offset < std::ssize(values) ? values(centres(k) + offset) : 0.F;
             };
@@ -55,7 +55,7 @@ TEST_CASE("the stores of a long formula make their common lookups once") {
 
 TEST_CASE("a bad index in a spliced formula is named, and an operand that it would overwrite is kept") {
     stencil job;
-    job.centres(count - 3) = entries - 2;
+    job.centres(points - 3) = entries - 2;
     const std::string named = "index 500 at [20008]";
     CHECK(contains(thrown<gf::index_error>([&] { static_cast<void>(gf::eval(job.of(job.table))); }), named));
     CHECK(contains(thrown<gf::index_error>([&] { static_cast<void>(gf::item(gf::sum(job.of(job.table)))); }), named));
@@ -89,9 +89,9 @@ TEST_CASE("a part that something else reads is stored, and a function is called 
     const stencil job;
     const tensor<float, 1> values = job.expected(job.table);
     const auto part = gf::cache(job.of(job.table));
-    const tensor<float, 1> reversed = xt::view(values, xt::range(count - 1, xt::placeholders::_, -1));
+    const tensor<float, 1> reversed = xt::view(values, xt::range(points - 1, xt::placeholders::_, -1));
     const tensor<float, 1> both = values * 2 + reversed;
-    CHECK_SAME(part + job.of(job.table) + gf::gather<0>(part, count - 1 - gf::arange(count)), both);
+    CHECK_SAME(part + job.of(job.table) + gf::gather<0>(part, points - 1 - gf::arange(points)), both);
     const tensor<float, 1> shifted = values * 2 - xt::amax(values)();
     CHECK_SAME(part + job.of(job.table) - gf::amax(part), shifted);
 
@@ -99,7 +99,7 @@ TEST_CASE("a part that something else reads is stored, and a function is called 
     const auto counted = gf::map([&](float value) { return ++calls, value; }, job.of(job.table));
     const tensor<float, 1> doubled = values * 2;
     CHECK_SAME(counted + job.of(job.table), doubled);
-    CHECK(calls == count);
+    CHECK(calls == points);
 }
 
 TEST_CASE("a long formula is spliced in the program of a gradient") {
