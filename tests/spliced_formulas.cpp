@@ -109,3 +109,27 @@ TEST_CASE("a long formula is spliced in the program of a gradient") {
     CHECK(contains(loops_run([&] { slope = gf::grad(loss, job.weights); }), "spliced"));
     CHECK_SAME(slope, job.expected(job.table));
 }
+
+TEMPLATE_TEST_CASE("a spliced formula takes in weights that are broadcast along narrow rows", "", float, double) {
+    const stencil job;
+    ref::generator random(161);
+    const tensor<TestType, 1> weights = job.weights;
+    for (const int64_t width : {2, 3, 5, 8, 9}) {
+        INFO("rows of " << width);
+        const auto table = random.values({entries, width}, -3, 3).as<TestType, 2>();
+        const auto formula = [](const auto& tap, const auto& w) {
+            const auto part = [&](int a, int b) { return (tap(a) - tap(b)) * w + tap(0) * (1 - w) - tap(b) * 2; };
+            return part(1, 2) + part(2, 1) * w - part(1, 0);
+        };
+        auto expected = tensor<TestType, 2>::from_shape(std::array{points, width});
+        for (int64_t k = 0; k < points; ++k)
+            for (int64_t c = 0; c < width; ++c)
+                expected(k, c) = formula([&](int offset) { return table(job.centres(k) + offset, c); },
+                                         weights(k) + table(job.centres(k), 0));
+        const auto ours =
+            formula([&](int offset) { return gf::index_select<0>(table, gf::lazy(job.centres) + offset); },
+                    gf::unsqueeze<1>(gf::cache(gf::gather<0>(gf::select<1>(table, 0), job.centres) + weights)));
+        if (width <= 5) CHECK(!contains(gf::explain(ours), "pass"));
+        CHECK_SAME(ours, expected);
+    }
+}

@@ -146,3 +146,54 @@ TEST_CASE("streams that overlap each have their own values") {
     for (int64_t k = 0; k < count; ++k) expected(k) = x(2 * k + 1) * x(2 * k + 2) - x(2 * k) * 5 + x(2 * k + 3);
     CHECK_SAME(from(1) * from(2) - from(0) * 5 + from(3), expected);
 }
+
+TEMPLATE_TEST_CASE("any members of picked structs keep their own values", "", std::int16_t, float, double) {
+    ref::generator random(148);
+    for (const int64_t members : {2, 3, 4, 7, 16, 19})
+        for (const int64_t picks : {3, 8, 13, 5001}) {
+            INFO(picks << " picks of structs of " << members);
+            // The last struct ends where the memory does, so a sanitizer would see a read past it.
+            const auto structs = random.values({41, members}, -3, 3).as<TestType, 2>();
+            auto first = random.indices({picks}, 41).as<int, 1>();
+            first(picks - 1) = 40;
+            const auto second = random.indices({picks}, 41).as<int, 1>();
+            for (const std::array<int64_t, 5>& wanted :
+                 {std::array<int64_t, 5>{0, 1, 2, 3, 4}, {6, 2, 5, 4, 3}, {18, 0, 17, 2, 15}, {1, 1, 3, 0, 3}}) {
+                const auto formula = [&](const auto& pick) {
+                    const auto member = [&](const auto& index, size_t k) { return pick(index, wanted[k] % members); };
+                    return member(first, 0) * member(first, 1) - member(first, 2) * member(second, 3) +
+                           member(first, 4) * member(first, 3) * member(second, 2);
+                };
+                auto expected = tensor<TestType, 1>::from_shape(std::array{picks});
+                for (int64_t k = 0; k < picks; ++k)
+                    expected(k) = static_cast<TestType>(
+                        formula([&](const auto& index, int64_t member) { return structs(index(k), member); }));
+                const auto ours = gf::cast<TestType>(formula([&](const auto& index, int64_t member) {
+                    return gf::gather<0>(gf::select<1>(structs, member), index);
+                }));
+                CHECK_SAME(ours, expected);
+                const auto totals = tensor<TestType, 1>(xt::zeros<TestType>({41}));
+                CHECK_SAME(gf::index_add<0>(totals, second, ours),
+                           gf::eval(gf::index_add<0>(totals, second, expected)));
+            }
+        }
+}
+
+TEMPLATE_TEST_CASE("the members of long structs are read together from rows with gaps", "", float, double) {
+    ref::generator random(149);
+    for (const int64_t members : {5, 6, 9})
+        for (const int64_t length : {7, 8, 45, 1500}) {
+            INFO(length << " structs of " << members);
+            const auto padded = random.values({3, length + 2, members}).as<TestType, 3>();
+            const auto formula = [&](const auto& member) {
+                return member(members - 1) * member(members - 2) - member(members - 4) * member(members - 3) +
+                       member(members - 5) * member(members - 1);
+            };
+            auto expected = tensor<TestType, 2>::from_shape(std::array<int64_t, 2>{3, length});
+            for (int64_t r = 0; r < 3; ++r)
+                for (int64_t k = 0; k < length; ++k)
+                    expected(r, k) = formula([&](int64_t c) { return padded(r, k + 2, c); });
+            CHECK_SAME(formula([&](int64_t c) { return gf::select<2>(gf::slice<1>(padded, 2, length + 2), c); }),
+                       expected);
+        }
+}

@@ -76,7 +76,8 @@ TEST_CASE("a weave reads the parts that other loops must compute") {
     const auto rows = random.values({count, 5}).as<float, 2>();
     const auto index = random.indices({count}, count).as<int, 1>();
     const auto twice = gf::cache(gf::lazy(x) * 2);
-    CHECK(contains(check_stack(gf::sum<1>(rows), gf::gather<0>(x, index), twice, twice + 1), "weave"));
+    CHECK(contains(check_stack(gf::sum<1>(rows), gf::sum<1>(rows * gf::lazy(rows))), "weave"));
+    CHECK(contains(check_stack(gf::sum<1>(rows), gf::gather<0>(x, index), twice, twice + 1), "spliced"));
     check_stack(gf::index_add<0>(x, index, x), gf::cumsum<0>(x));
 
     std::atomic<int64_t> calls = 0;
@@ -104,4 +105,19 @@ TEST_CASE("a bad index in a woven part is named") {
     const auto picked = [&] { return gf::index_select<0>(table, rows); };
     CHECK(contains(thrown<gf::index_error>([&] { static_cast<void>(gf::stack<2>(picked() * 2, picked() + 1)); }),
                    "index 50 at [898]"));
+}
+
+TEMPLATE_TEST_CASE("woven parts share their picks, and a bad one is named", "", float, double) {
+    ref::generator random(156);
+    const int64_t count = 20001;
+    const auto corners = random.values({60, 3}).as<TestType, 2>();
+    const auto from = random.indices({count}, 60).as<int, 1>();
+    auto to = random.indices({count}, 60).as<int, 1>();
+    const auto pick = [&](const auto& index, int64_t c) { return gf::gather<0>(gf::select<1>(corners, c), index); };
+    const auto across = [&](int64_t i, int64_t j) { return pick(from, i) * pick(to, j) - pick(from, j) * pick(to, i); };
+    CHECK(contains(check_stack(across(1, 2), across(2, 0), across(0, 1)), "spliced"));
+    to(count - 2) = 60;
+    CHECK(contains(
+        thrown<gf::index_error>([&] { static_cast<void>(gf::stack<1>(across(1, 2), across(2, 0), across(0, 1))); }),
+        "index 60 at [19999]"));
 }

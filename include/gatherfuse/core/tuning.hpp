@@ -177,11 +177,17 @@ inline constexpr int64_t permuted_ahead_bytes = 4096;
 /// Strips are quick to move elements that lie up to this many bytes apart. A fused loop takes operands with wider gaps
 /// one element at a time, if it has no more than the second figure of nodes for each.
 inline constexpr int64_t widest_permuted_step = 8;
-inline constexpr std::size_t nodes_for_a_spaced_operand = 5;
+inline constexpr int64_t nodes_for_a_spaced_operand = 5;
+/// A further member of the same struct counts for only one node in this many of its bytes.
+inline constexpr int64_t member_bytes_for_a_node = 2;
 /// A strip that is read down its columns and written along its rows has this many columns.
 inline constexpr int64_t transposed_columns = 64;
 /// A lone function of operands that must be moved first is fused on rows of this many elements.
 inline constexpr int64_t shortest_staged_row = 32;
+/// Up to this many neighbouring members of a struct are read together.
+inline constexpr int64_t most_parted_members = 16;
+/// Whole structs of up to this many, with no gaps between them, are parted by permutations instead.
+inline constexpr int64_t most_permuted_members = has_avx512 ? 4 : 2;
 /// Up to this many parts that take turns in a result are woven into it by one loop.
 inline constexpr std::size_t most_woven_parts = 16;
 /// A larger weave waits on memory. It takes short strips, so that its reading and its writing overlap, and requests its
@@ -365,9 +371,11 @@ inline constexpr std::size_t largest_fused_tree = 24;
 inline constexpr int64_t fewest_spliced_points = 16384;
 inline constexpr std::size_t most_spliced_nodes = 1024;
 inline constexpr double most_spliced_cost = 0.9;
+/// They take in a value that is broadcast along rows of up to this many. Longer ones are better left to a fused loop.
+inline constexpr int64_t widest_spliced_broadcast = 8;
 /// In that estimate, moving elements or a costly function counts as this many plain instructions of a strip. A fused
-/// loop is the second figure of times as quick as strips.
-inline constexpr double slow_instruction_cost = 4, fused_loop_gain = 3;
+/// loop is the second figure of times as quick as strips, or the third on narrow rows.
+inline constexpr double slow_instruction_cost = 4, fused_loop_gain = 3, narrow_loop_gain = 2;
 /// The same for a cotangent. It is lower because the slope that multiplies it adds nodes of its own.
 inline constexpr std::size_t largest_fused_cotangent = 10;
 /// A cheap part up to this size is not stored if it is only squared, or is made of `arange`s.

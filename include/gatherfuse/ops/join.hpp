@@ -58,7 +58,7 @@ template <class T, size_t N, size_t Added, class... Parts>
 auto join_now(const char* name, size_t dim, const Parts&... parts) {
     row_major_tensor<T, N> result;
     run_program([&](program& plan) {
-        std::array values{add_tree<order::rows, no_gradients, (sizeof...(Parts) > 1)>(parts, plan)...};
+        const std::array values{add_tree<order::rows, no_gradients, (sizeof...(Parts) > 1)>(parts, plan)...};
         const auto shapes = [&](const auto&... value) {
             return joined_shape<N>(name, dim,
                                    {splice<0>(leading<N - Added>(value.tensor.shape), dim, filled<Added>(1))...});

@@ -8,26 +8,33 @@
 // speculation: if it fails, the program is made again without it.
 
 #include "gatherfuse/plan/run.hpp"
+#include "gatherfuse/runtime/spliced_nest.hpp"
 #include "gatherfuse/runtime/strip_program.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
-/// Roughly the time of one point of a store, in plain instructions of a strip.
+/// Roughly the time of a store, in plain instructions of a strip.
 [[gnu::noinline, GATHERFUSE_COLD]] inline double cost_of_store(const nest& shape, const fused_store& fused) {
     const strip_program& strips = *compile_strips(shape, {.counters = shape.counters, .loops = shape.loops},
                                                   strip_program::results::values, in_loop_order);
     double cost = 0;
     for (const strip_instruction& next : strips.code) {
         if (next.last_use == 0 || next.kept) continue;
-        const bool loads = next.does == strip_instruction::kind::load;
+        const bool loads =
+            next.does == strip_instruction::kind::load || next.does == strip_instruction::kind::load_members;
         if (loads && next.operands.empty() && next.node->leaf->strides[shape.inner()] == 1) continue;
         const bool is_slow = loads || (next.does == strip_instruction::kind::apply && next.node->is_costly);
         cost += (is_slow ? tuning::slow_instruction_cost : 1) * static_cast<double>(strips.layout.points(next.spans));
     }
     cost /= static_cast<double>(strips.layout.points());
-    const bool fuses = fused.functions != nullptr && shape.fuses(fused.functions->fits) &&
-                       !fused.functions->picks_elements && shape.loops[shape.inner()] >= fused.shortest_row;
-    return 1 + (fuses ? cost / tuning::fused_loop_gain : cost);
+    if (fused.functions != nullptr && shape.fuses(fused.functions->fits) && !fused.functions->picks_elements) {
+        const int64_t row = shape.loops[shape.inner()];
+        if (row >= fused.shortest_row)
+            cost /= tuning::fused_loop_gain;
+        else if (fused.functions->narrow_rows != nullptr && row > 1 && row <= narrow_lanes)
+            cost /= tuning::narrow_loop_gain;
+    }
+    return (1 + cost) * static_cast<double>(shape.points());
 }
 
 class splicer {
@@ -82,14 +89,24 @@ private:
                next.work->as_fused_store().functions != nullptr;
     }
 
-    /// Whether each point reads just what the same point of the value's store wrote.
+    /// Whether each point reads just what the same point of the value's store wrote. That may lack the inner counters
+    /// of a narrow row, as a weight for each particle does.
     [[nodiscard, GATHERFUSE_COLD]] static bool reads_same_point(const nest& shape, const leaf_entry& leaf) {
         const planned_value* const value = leaf.origin.value;
-        if (value == nullptr || value->producer == nullptr || leaf.variables != shape.counters) return false;
+        if (value == nullptr || value->producer == nullptr || leaf.variables != shape.counters ||
+            leaf.origin.offset != 0 || leaf.element_size != value->tensor.element_size)
+            return false;
         const nest& written = value->producer->work->shape;
-        return leaf.origin.offset == 0 && written.counters == shape.counters && written.loops == shape.loops &&
-               leaf.element_size == value->tensor.element_size &&
-               shape.step_alike(leaf.strides, counter_strides(*value->producer, value->tensor).first.data());
+        const any_extents strides = counter_strides(*value->producer, value->tensor).first;
+        const std::array partners = paired_counters(written, shape);
+        any_extents expected{};
+        for (size_t v = 0; v < written.counters; ++v) {
+            if (written.loops[v] == 1) continue;
+            if (partners[v] == max_rank || shape.loops[partners[v]] != written.loops[v]) return false;
+            expected[partners[v]] = strides[v];
+        }
+        return shape.step_alike(leaf.strides, expected.data()) &&
+               shape.points() <= written.points() * tuning::widest_spliced_broadcast;
     }
 
     /// All later steps have been seen.
@@ -107,13 +124,14 @@ private:
 
     [[GATHERFUSE_COLD]] void splice_if_quicker(size_t root) {
         step& last = *plan_.steps[root];
-        size_t bytes = 0;
         size_t nodes = 0;
+        size_t gathers = 0;
         bool may_gain = false;
         int64_t stores = 0;
         for (size_t part = links_[root].first; part != alone; part = links_[part].later) {
             const loop& work = *plan_.steps[part]->work;
-            bytes += static_cast<size_t>(whole_lines(static_cast<int64_t>(work.shape.kernel.size())));
+            for (const leaf_entry& leaf : work.shape.leaves)
+                gathers = std::max(gathers, leaf.variables - work.shape.counters);
             nodes += work.shape.nodes.size();
             may_gain = may_gain || (work.shape.traits & has::lookup) != 0 ||
                        !work.shape.fuses(work.as_fused_store().functions->fits);
@@ -122,56 +140,38 @@ private:
         const nest& counters = last.work->shape;
         if (!may_gain || nodes > tuning::most_spliced_nodes || counters.points() < tuning::fewest_spliced_points)
             return;
-        arena& memory = plan_.memory();
-        next_byte_ = static_cast<std::byte*>(memory.allocate(bytes, tuning::cache_line));
-        leaves_ = {memory.room_for<leaf_entry>(nodes).begin(), 0};
-        nodes_ = {memory.room_for<node_entry>(nodes).begin(), 0};
-        nest whole{counters.counters, counters.loops, {next_byte_, bytes}, {}, has::strips_only, {}, &memory};
+        spliced_nest whole(plan_.memory(), counters, nodes, gathers);
         double cost_apart = 0;
         for (size_t part = links_[root].first; part != alone; part = links_[part].later) {
             const loop& work = *plan_.steps[part]->work;
             cost_apart += cost_of_store(work.shape, work.as_fused_store());
-            whole.traits |= work.shape.traits;
-            append(part);
+            append(part, whole);
         }
-        whole.leaves = leaves_;
-        whole.nodes = {nodes_.begin(), nodes_.size()};
-        if (cost_of_store(whole, {}) > tuning::most_spliced_cost * cost_apart) return;
+        if (cost_of_store(whole.shape, {}) > tuning::most_spliced_cost * cost_apart) return;
         auto& by_strips = plan_.make<store_functions>();
         by_strips.batch_width = last.work->as_fused_store().functions->batch_width;
-        last.work = &plan_.make<store_loop>(whole, last.work->element_size, by_strips, "store of a spliced formula");
+        last.work =
+            &plan_.make<store_loop>(whole.shape, last.work->element_size, by_strips, "store of a spliced formula");
         last.check = {
             [](const void* /*tree*/) { std::rethrow_exception(std::make_exception_ptr(failed_speculation{})); },
             nullptr};
         last.is_spliced = links_[root].is_spliced = true;
     }
 
-    /// Adds a copy of a store's kernel, leaves and nodes. Its leaves that read earlier stores refer to their nodes.
-    [[GATHERFUSE_COLD]] void append(size_t position) {
+    /// Adds a store's nodes. Its leaves that read earlier stores refer to their results instead.
+    [[GATHERFUSE_COLD]] void append(size_t position, spliced_nest& whole) const {
         const nest& shape = plan_.steps[position]->work->shape;
-        const kernel_copy copy(shape, std::memcpy(next_byte_, shape.kernel.begin(), shape.kernel.size()));
-        next_byte_ += whole_lines(static_cast<int64_t>(shape.kernel.size()));
         for (node_entry node : shape.nodes) {
             const planned_value* const read = node.leaf != nullptr ? node.leaf->origin.value : nullptr;
-            const link* const earlier =
-                read != nullptr && read->producer != nullptr ? &links_[read->producer->position] : nullptr;
-            if (earlier != nullptr && earlier->root == links_[position].root) {
-                node = {.does = node_entry::role::again, .size = earlier->number};
-            } else if (node.leaf != nullptr) {
-                node.leaf = ::new (leaves_.end()) leaf_entry(copy.own(*node.leaf));
-                leaves_ = {leaves_.begin(), leaves_.size() + 1};
-            }
-            ::new (nodes_.end()) node_entry(node);
-            nodes_ = {nodes_.begin(), nodes_.size() + 1};
+            if (read != nullptr && read->producer != nullptr)
+                if (const link& earlier = links_[read->producer->position]; earlier.root == links_[position].root)
+                    node = {.does = node_entry::role::again, .size = earlier.number};
+            whole.add(node, shape);
         }
     }
 
     program& plan_;
     span<link> links_;
-    /// Of the formula that is being spliced.
-    std::byte* next_byte_ = nullptr;
-    span<leaf_entry> leaves_;
-    span<node_entry> nodes_;
 };
 
 [[gnu::noinline, GATHERFUSE_COLD]] inline void splice_formulas(program& plan) { splicer(plan).run(); }

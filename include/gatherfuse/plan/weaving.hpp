@@ -1,10 +1,11 @@
 #pragma once
 
 // Joins values that take turns in their result, by one `weave_loop`. That takes over the stores that compute them, if
-// it can. Their own steps are then needed by no result, and so only check their indices.
+// it can. Their own steps are then needed by no result, and so only check their indices. If it cannot, strips weave the
+// values, and those stores may be spliced into them.
 
 #include "gatherfuse/plan/overlaps.hpp"
-#include "gatherfuse/plan/program.hpp"
+#include "gatherfuse/plan/splicing.hpp"
 #include "gatherfuse/runtime/weave_loop.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
@@ -43,11 +44,11 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
     return found;
 }
 
-/// A row-major part, read where it lies.
-[[GATHERFUSE_COLD]] inline woven_part stored_part(program& plan, const value_view& part, const nest& counters) {
+/// One that reads a part where it lies.
+[[GATHERFUSE_COLD]] inline nest nest_of_part(program& plan, const value_view& part, const nest& counters) {
     nest shape = plan.nest_that_reads({part.value, *part.tensor.with_shape(counters.loops)});
     shape.leaves[0].variables = shape.counters = counters.counters;
-    return {shape};
+    return shape;
 }
 
 /// Whether they have one shape, and are large enough. A scatter would need a temporary, so it writes to its own column.
@@ -66,26 +67,50 @@ nest counters_of_store(const extents<N>& shape) {
     return {counters<N>, padded(loop_extents<order::rows>(shape), 1), {}, {}, 0};
 }
 
-/// Delivers `parts` of one shape to `out`, an element of each in turn. A store of one would have these `counters`.
-[[gnu::noinline, GATHERFUSE_COLD]] inline void deliver_woven(program& plan, span<value_view> parts,
-                                                             const nest& counters, weave_function function,
-                                                             std::byte* out) {
-    for (value_view& part : parts)
-        if (!part.tensor.is_row_major()) part = plan.copied(part, "its elements are not side by side");
+/// Null unless it can read or compute every part, and leaves no store to run by itself.
+[[GATHERFUSE_COLD]] inline loop* fused_weave(program& plan, span<const value_view> parts, const nest& counters,
+                                             strip_function function) {
     const span<woven_part> woven = plan.memory().room_for<woven_part>(parts.size());
-    weave_loop* work = nullptr;
-    for (const bool takes_over : {true, false}) {
-        int64_t shortest_row = 1;
-        for (size_t i = 0; i < parts.size(); ++i) {
-            const fused_store store = takes_over ? store_to_take_over(plan, parts[i], counters) : fused_store{};
-            ::new (&woven[i]) woven_part(store.functions != nullptr
-                                             ? woven_part{parts[i].value->producer->work->shape, store.functions}
-                                             : stored_part(plan, parts[i], counters));
-            shortest_row = std::max(shortest_row, store.shortest_row);
-        }
-        work = &plan.make<weave_loop>(woven, parts[0].tensor.element_size, function);
-        if (work->serves(shortest_row)) break;
+    int64_t shortest_row = 1;
+    for (size_t i = 0; i < parts.size(); ++i) {
+        const step* const producer = parts[i].value->producer;
+        const fused_store store = store_to_take_over(plan, parts[i], counters);
+        if (store.functions != nullptr)
+            ::new (&woven[i]) woven_part{producer->work->shape, store.functions};
+        else if (parts[i].tensor.is_row_major() &&
+                 (producer == nullptr || producer->work->as_fused_store().functions == nullptr))
+            ::new (&woven[i]) woven_part{nest_of_part(plan, parts[i], counters)};
+        else
+            return nullptr;
+        shortest_row = std::max(shortest_row, store.shortest_row);
     }
+    auto& work = plan.make<weave_loop>(woven, parts[0].tensor.element_size, function);
+    return work.serves(shortest_row) ? &work : nullptr;
+}
+
+[[GATHERFUSE_COLD]] inline loop& weave_by_strips(program& plan, span<const value_view> parts, const nest& counters,
+                                                 strip_function function) {
+    spliced_nest whole(plan.memory(), counters, parts.size() + 1, 0);
+    for (const value_view& part : parts) {
+        const nest shape = nest_of_part(plan, part, counters);
+        whole.add(shape.nodes[0], shape);
+    }
+    const int64_t size = parts[0].tensor.element_size * std::ssize(parts);
+    whole.add({.does = node_entry::role::apply,
+               .arity = static_cast<std::uint8_t>(parts.size()),
+               .element_size = static_cast<std::uint32_t>(size),
+               .apply = function},
+              counters);
+    plan.splice = splice_formulas;
+    return plan.make<store_loop>(whole.shape, size, copy_functions, "weave");
+}
+
+/// Delivers `parts` of one shape to `out`, an element of each in turn. A store of one would have these `counters`.
+[[gnu::noinline, GATHERFUSE_COLD]] inline void deliver_woven(program& plan, span<const value_view> parts,
+                                                             const nest& counters, strip_function function,
+                                                             std::byte* out) {
+    loop* work = fused_weave(plan, parts, counters, function);
+    if (work == nullptr) work = &weave_by_strips(plan, parts, counters, function);
     const value_view result = plan.add_temporary("weave", "", work->element_size, work->shape.loops);
     plan.add_step(step::role::compute, *work, result.value, {0, 1, 2, 3, 4, 5, 6, 7});
     any_tensor destination = result.tensor;

@@ -9,6 +9,7 @@
 #include "gatherfuse/kernel/strip_functions.hpp"
 #include "gatherfuse/runtime/interleaves.hpp"
 #include "gatherfuse/runtime/locality.hpp"
+#include "gatherfuse/runtime/members.hpp"
 #include "gatherfuse/runtime/patterns.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
@@ -302,12 +303,6 @@ private:
 [[GATHERFUSE_LEAN]] inline void make_move(const move_shape& shape, int64_t element_size, std::byte* to,
                                           const std::byte* from, bool inwards, const position_list& list) {
     const int64_t rows = shape.rows();
-#ifdef __AVX2__
-    if (rows > 1 && inwards && list.positions == nullptr && moved_by_interleaving(shape, element_size, to, from))
-        return;
-    if (rows > 1 && inwards && word_pattern::moved(shape, element_size, to, from, list)) return;
-#endif
-    if (rows > 1 && list.positions == nullptr && moved_by_tiles(shape, element_size, to, from, inwards)) return;
     // A row that has one position is a plain move from there.
     const bool lists_runs = list.positions != nullptr && shape.row.list != 0;
     run_move move{shape.row.extent,
@@ -327,6 +322,14 @@ private:
                            lie_far_apart(list.count, list.scale,
                                          move.bytes < 16 ? tuning::least_scattered_bytes : tuning::private_cache_bytes,
                                          [&](int64_t i) { return list.positions[i]; }));
+#ifdef __AVX2__
+    if (rows > 1 && inwards &&
+        (moved_by_parting(shape, to, from, move, list) ||
+         (list.positions == nullptr && moved_by_interleaving(shape, element_size, to, from)) ||
+         word_pattern::moved(shape, element_size, to, from, list)))
+        return;
+#endif
+    if (rows > 1 && list.positions == nullptr && moved_by_tiles(shape, element_size, to, from, inwards)) return;
     if (const move_dimension* const columns = shape.spaced_columns(element_size); columns != nullptr && lists_runs)
         return (element_size == 4 ? pick_spaced_words<std::uint32_t> : pick_spaced_words<uint64_t>)(to, from, move,
                                                                                                     *columns);

@@ -37,7 +37,7 @@ public:
         for (const operand& next : operands_) {
             if (next.streams == 0) continue;
             const leaf_entry leaf = given.own(*next.leaf);
-            any_target tensor{const_cast<std::byte*>(leaf.address()), {}};
+            any_target tensor{displaced(leaf.address(), -next.stream * leaf.element_size), {}};
             std::copy_n(leaf.strides, shape_.counters, tensor.strides.data());
             ::new (window++) strip_window(layout, tensor, leaf.element_size, next.spans);
         }
@@ -69,10 +69,10 @@ private:
     struct operand {
         const leaf_entry* leaf;
         dimension_set spans = 0;
-        /// The one that fills its buffer, which may be itself, and how many elements after that one it starts.
+        /// The one that fills its buffer, which may be itself, and which of that one's buffers it is.
         const operand* reader = nullptr;
         int64_t stream = 0;
-        /// How many buffers it fills, one after another. All the members of a short struct are read together.
+        /// How many buffers it fills, one after another. Neighbouring members of a struct are read together.
         int64_t streams = 0;
         /// Where the first lies among all the buffers, and the bytes of each.
         int64_t offset = 0;
@@ -91,38 +91,20 @@ private:
             operands_.push_back(next);
         }
         for (operand& first : operands_)
-            if (const int64_t step = first.leaf->strides[shape.inner()]; step > 1 && step <= most_streams)
-                read_together(first, step);
-        for (operand& first : operands_) read_together(first, 1);
+            if (first.reader == nullptr) read_together(first);
     }
 
-    /// How many elements after `first` another operand starts, if that steps alike and has no reader yet. Else -1.
-    [[nodiscard, gnu::noinline, GATHERFUSE_COLD]] int64_t distance(const operand& first, const operand& other) const {
-        const leaf_entry& a = *first.leaf;
-        const leaf_entry& b = *other.leaf;
-        if (other.reader != nullptr || a.element_size != b.element_size || !shape_.step_alike(a.strides, b.strides))
-            return -1;
-        if (a.origin.value != b.origin.value) return -1;
-        // A temporary has no address yet.
-        if (a.origin.value != nullptr) return a.address() == b.address() ? b.origin.offset - a.origin.offset : -1;
-        const auto bytes = static_cast<int64_t>(reinterpret_cast<std::uintptr_t>(b.address()) -
-                                                reinterpret_cast<std::uintptr_t>(a.address()));
-        return bytes % a.element_size == 0 ? bytes / a.element_size : -1;
-    }
-
-    /// Has `first` read that many adjacent `streams`, if an operand wants each.
-    [[gnu::noinline, GATHERFUSE_COLD]] void read_together(operand& first, int64_t streams) {
-        if (first.reader != nullptr) return;
-        const interval all{0, streams};
-        unsigned wanted = 0;
+    /// Has `first` read for itself, and for those beside it that have no reader yet.
+    [[GATHERFUSE_COLD]] void read_together(operand& first) {
+        member_finder finder(shape_.counters, shape_.loops, *first.leaf);
         for (const operand& other : operands_)
-            if (const int64_t stream = distance(first, other); all.holds(stream)) wanted |= 1U << stream;
-        if (wanted + 1 != 1U << streams) return;
-        first.streams = streams;
+            if (other.reader == nullptr) finder.note(finder.distance(*other.leaf));
+        const interval members = finder.members();
+        first.streams = members.size();
         ++readers_;
         for (operand& other : operands_)
-            if (const int64_t stream = distance(first, other); all.holds(stream))
-                other.reader = &first, other.stream = stream;
+            if (const int64_t found = finder.distance(*other.leaf); other.reader == nullptr && members.holds(found))
+                other.reader = &first, other.stream = found - members.begin;
     }
 
     [[nodiscard, GATHERFUSE_COLD]] bool serves(fit_test fits) const {

@@ -152,12 +152,24 @@ private:
         if (functions_->spaced_line == nullptr || shape.loops[along] != shape.points() ||
             (shape.traits & (has::strips_only | has::reordered)) != 0)
             return false;
-        size_t spaced = out.strides[along] != 1 ? 1 : 0;
+        int64_t worth = out.strides[along] != 1 ? tuning::nodes_for_a_spaced_operand : 0;
         for (const leaf_entry& leaf : shape.leaves)
             if (leaf.data != nullptr &&
                 std::abs(leaf.strides[along]) * leaf.element_size > tuning::widest_permuted_step)
-                ++spaced;
-        return shape.nodes.size() <= tuning::nodes_for_a_spaced_operand * spaced;
+                worth += cost_of_moving(leaf);
+        return std::cmp_less_equal(shape.nodes.size(), worth);
+    }
+
+    /// In nodes that are computed one by one. It is less if an earlier leaf is moved from the same structs.
+    [[nodiscard, GATHERFUSE_COLD]] int64_t cost_of_moving(const leaf_entry& leaf) const {
+        const member_finder finder(shape.counters, shape.loops, leaf);
+        int64_t cost = tuning::nodes_for_a_spaced_operand;
+        for (const leaf_entry* earlier = shape.leaves.begin(); earlier != &leaf; ++earlier) {
+            const int64_t distance = finder.distance(*earlier);
+            if (distance == 0) return 0;
+            if (std::abs(distance) < members_at_once) cost = leaf.element_size / tuning::member_bytes_for_a_node;
+        }
+        return cost;
     }
 
     /// With just one function, staging spares too little to pay for starting the fused loop on short rows.

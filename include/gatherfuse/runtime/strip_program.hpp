@@ -23,6 +23,9 @@ struct strip_instruction {
         /// element may be a short row of its leaf's.
         load,
         affine,
+        /// A load that also reads the members beside its own, each into a plane of its buffer; and one of those planes.
+        load_members,
+        member,
         /// The sum of two lists of positions, each times its stride.
         add_positions,
         /// The operand, repeated along more counters.
@@ -50,16 +53,21 @@ struct strip_instruction {
     /// `affine` with no leaf, the first is the counter that it gives.
     std::array<int, 2> scales{-1, -1};
     int last_use = 0;
-    int buffer = 0;
+    /// Negative if it has none.
+    int buffer = -1;
     int64_t offset = 0;
     strip_function apply = nullptr;
     /// For an `apply` whose elements are short rows, the values in each.
     int64_t width = 1;
     /// For a load: its users can take its rows where they lie, one at a time.
     bool may_lend_rows = false;
+    /// The members that it loads, or the one that it is, counted from the load's own.
+    interval members{0, 1};
 
     /// Whether its result may be its first operand's own memory.
-    [[nodiscard]] bool passes_through() const { return does == kind::expand || does >= kind::resolve; }
+    [[nodiscard]] bool passes_through() const {
+        return does == kind::member || does == kind::expand || does >= kind::resolve;
+    }
 };
 
 /// The counters of a strip, from the outermost in its buffers to the innermost.
@@ -113,6 +121,7 @@ public:
         : shape(kernel), layout(counters), listed_counter(listed), code(*kernel.memory, 2 * kernel.nodes.size() + 1) {
         for (size_t v = 0; v < layout.counters; ++v) all_ |= layout.loops[v] > 1 ? 1U << v : 0U;
         translate(wanted);
+        for (size_t i = 0; i < code.size(); ++i) load_members_with(i);
         // The strips of a scatter may follow how its entries are shared between threads.
         const bool strips_are_fixed = wanted == results::values && listed == no_counter;
         for (strip_instruction& next : code)
@@ -156,16 +165,21 @@ private:
                (p.data == nullptr || p.starts_with(q));
     }
 
+    /// Whether `next`, with those `operands`, differs from a `known` instruction in its node at most.
+    [[nodiscard, gnu::noinline, GATHERFUSE_COLD]] static bool alike(const strip_instruction& known,
+                                                                    const strip_instruction& next,
+                                                                    span<const int> operands) {
+        return known.does == next.does && known.spans == next.spans && known.element_size == next.element_size &&
+               known.scales == next.scales &&
+               std::equal(operands.begin(), operands.end(), known.operands.begin(), known.operands.end());
+    }
+
     /// The number of an instruction like this, which is added unless there is one.
     [[gnu::noinline, GATHERFUSE_COLD]] int add(strip_instruction next, span<const int> operands = {}) {
         for (const int operand : operands)
             next.spans |= (*this)[operand].spans, next.sources |= (*this)[operand].sources;
         for (const strip_instruction& known : code)
-            if (known.does == next.does && known.spans == next.spans && known.element_size == next.element_size &&
-                known.scales == next.scales &&
-                std::equal(operands.begin(), operands.end(), known.operands.begin(), known.operands.end()) &&
-                same_node(known, next))
-                return static_cast<int>(&known - code.begin());
+            if (alike(known, next, operands) && same_node(known, next)) return static_cast<int>(&known - code.begin());
         const span<int> kept_operands = shape.memory->room_for<int>(operands.size());
         std::copy(operands.begin(), operands.end(), kept_operands.begin());
         next.operands = kept_operands;
@@ -268,15 +282,16 @@ private:
     /// fewer shuffles, and another order of the same columns finds the result made.
     [[GATHERFUSE_COLD]] int add_apply(const node_entry& node, span<int> operands) {
         strip_instruction next{kind::apply, false, 0, 0, node.element_size, &node};
-        bool alike = operands.size() > 1 && !node.is_costly && (shape.traits & has::observable) == 0;
+        bool shuffled_alike = operands.size() > 1 && !node.is_costly && (shape.traits & has::observable) == 0;
         for (const int operand : operands) {
             const strip_instruction& first = (*this)[operands[0]];
             const strip_instruction& other = (*this)[operand];
-            alike = alike && other.does == kind::shuffle && other.operands[1] == first.operands[1] &&
-                    width_of(other) == width_of(first) &&
-                    width_of(other) <= layout.loops[layout.order[layout.counters - 1]] && other.spans == first.spans;
+            shuffled_alike = shuffled_alike && other.does == kind::shuffle && other.operands[1] == first.operands[1] &&
+                             width_of(other) == width_of(first) &&
+                             width_of(other) <= layout.loops[layout.order[layout.counters - 1]] &&
+                             other.spans == first.spans;
         }
-        if (!alike) return add_aligned(next, operands);
+        if (!shuffled_alike) return add_aligned(next, operands);
         const int columns = (*this)[operands[0]].operands[1];
         next.width = width_of((*this)[operands[0]]);
         next.element_size *= next.width;
@@ -344,6 +359,31 @@ private:
             if (code[i].does == kind::resolve) code[i].last_use = static_cast<int>(i);
     }
 
+    /// Has a load take over the later ones that read the members beside its own.
+    [[GATHERFUSE_COLD]] void load_members_with(size_t number) {
+        strip_instruction& first = code[number];
+        if (first.does != kind::load || first.spans == 0) return;
+        const leaf_entry& leaf = *first.node->leaf;
+        // What moves with a list may have been packed into records by the time that it is read.
+        if (first.element_size != leaf.element_size ||
+            (listed_counter != no_counter && leaf.strides[listed_counter] != 0))
+            return;
+        member_finder finder(layout.counters, layout.loops, leaf);
+        const auto distance = [&](const strip_instruction& other) {
+            return alike(first, other, other.operands) ? finder.distance(*other.node->leaf) : member_finder::unrelated;
+        };
+        const span<strip_instruction> later(&first + 1, code.size() - number - 1);
+        for (const strip_instruction& other : later) finder.note(distance(other));
+        first.members = finder.members();
+        if (first.members.size() == 1) return;
+        const span<int> source = shape.memory->room_for<int>(1);
+        source[0] = static_cast<int>(number);
+        for (strip_instruction& other : later)
+            if (const int64_t found = distance(other); first.members.holds(found))
+                other.does = kind::member, other.operands = source, other.members = {found, found + 1};
+        first.does = kind::load_members;
+    }
+
     /// The last use is 0 for an instruction that has none.
     [[GATHERFUSE_COLD]] void find_last_uses() {
         const auto end = static_cast<int>(code.size());
@@ -390,9 +430,10 @@ private:
     [[nodiscard, GATHERFUSE_COLD]] reuse reuse_of(const strip_instruction& holder, int number) const {
         const strip_instruction& next = (*this)[number];
         if (next.kept || holder.kept || holder.spans != next.spans || holder.last_use > number) return reuse::none;
-        const bool alike = holder.element_size == next.element_size;
-        if (holder.last_use < number) return alike ? reuse::as_it_is : reuse::resized;
-        return alike && next.does == kind::apply && next.node->may_overwrite ? reuse::over_its_operand : reuse::none;
+        const bool same_size = holder.element_size == next.element_size;
+        if (holder.last_use < number) return same_size ? reuse::as_it_is : reuse::resized;
+        return same_size && next.does == kind::apply && next.node->may_overwrite ? reuse::over_its_operand
+                                                                                 : reuse::none;
     }
 
     /// Lets instructions that are not needed at the same time take turns in one buffer. Gives an instruction for each
@@ -404,6 +445,7 @@ private:
             strip_instruction& next = code[static_cast<size_t>(i)];
             if (next.last_use == 0) continue;
             next.kept = is_worth_keeping(next);
+            if (next.does == kind::member) continue;
             size_t buffer = count;
             reuse best = reuse::none;
             for (size_t other = 0; other < count; ++other)
@@ -422,8 +464,8 @@ private:
             const strip_instruction& last = (*this)[holder];
             int64_t widest = 0;
             for (strip_instruction& next : code)
-                if (next.buffer == last.buffer && next.last_use > 0)
-                    next.offset = buffer_bytes, widest = std::max(widest, next.element_size);
+                if (next.buffer == last.buffer)
+                    next.offset = buffer_bytes, widest = std::max(widest, next.element_size * next.members.size());
             buffer_bytes += whole_lines(layout.points(last.spans) * widest + repeat_overrun);
         }
     }

@@ -144,7 +144,8 @@ private:
     [[nodiscard]] static bool may_write_directly(const strip_instruction& next, const state& own) {
         const bool picks_columns = next.does == kind::load && !next.operands.empty() && own.move.row.list == 0 &&
                                    own.move.row.buffered > own.move.run * next.element_size;
-        return !next.kept && next.does != kind::expand && next.does != kind::shuffle && !picks_columns;
+        return !next.kept && next.does != kind::load_members && next.does != kind::expand &&
+               next.does != kind::shuffle && !picks_columns;
     }
 
     [[nodiscard]] const int64_t* positions(int number) const {
@@ -178,7 +179,7 @@ private:
             const bool repeats = repeater_for(next.element_size, 0) != nullptr;
             shape_move(own.move, layout_, strip_, next.spans, strides.data(), next.element_size, 0,
                        repeats ? move_shape::freedom::repeats : move_shape::freedom::none);
-        } else if (next.does == kind::load || next.does == kind::affine) {
+        } else if (next.does == kind::load || next.does == kind::affine || next.does == kind::load_members) {
             if (next.node != nullptr)
                 std::copy_n(strides_of(next), layout_.counters, strides.data());
             else
@@ -191,6 +192,7 @@ private:
                              own.move.row.extent > 1 &&
                              own.move.run == strip_[layout_.order[layout_.counters - 1]].size() &&
                              own.move.run * own.move.row.extent == own.count;
+            if (next.does == kind::load_members) own.move.add_inside({next.members.size(), own.count * size, size, 0});
         }
     }
 
@@ -215,6 +217,10 @@ private:
         if (!next.operands.empty())
             list = {positions(next.operands[0]), scale_of(next, 0) * leaf.element_size, states_[next.operands[0]].count,
                     list.prefetches};
+        if (next.does == kind::load_members) {
+            move_in(move, leaf.element_size, out, displaced(start, next.members.begin * leaf.element_size), list);
+            return out - next.members.begin * own.count * leaf.element_size;
+        }
         if (move.is_one_run() && list.positions != nullptr) return displaced(start, list.positions[0] * list.scale);
         if (move.is_one_run()) {
             if (list.prefetches && leaf.origin.value == nullptr && stream_count_ < streams_.size())
@@ -303,6 +309,12 @@ private:
                     upcoming_ = displaced(own.data, tuning::streamed_ahead_bytes);
                     upcoming_bytes_ = count * next.element_size;
                 }
+                return;
+            case kind::load_members:
+                own.data = load(next, own, out);
+                return;
+            case kind::member:
+                own.data = first.data + next.members.begin * count * next.element_size;
                 return;
             case kind::affine:
                 return count_up(next, own.move, numbers);

@@ -9,15 +9,15 @@
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
-using weave_function = void (*)(std::byte* out, const std::byte* const* parts, int64_t count, bool prefetches);
-
-/// Takes an element from each of the `parts` in turn, `count` times. It may prefetch what follows in `out`.
+/// A `strip_function` that takes an element from each of the `parts` in turn, `count` times. Unless its state is null,
+/// it prefetches what follows in `out`.
 template <class T, size_t... Part>
-[[GATHERFUSE_APART]] void weave(std::byte* out, const std::byte* const* parts, int64_t count, bool prefetches) {
+[[GATHERFUSE_APART]] void weave(const void* state, void* out, const void* const* parts, int64_t count) {
+    const bool prefetches = state != nullptr;
     constexpr int64_t turn = sizeof...(Part);
     constexpr int64_t piece = tuning::cache_line / sizeof(T);
-    const std::array<const T*, sizeof...(Part)> from{reinterpret_cast<const T*>(parts[Part])...};
-    T* const to = reinterpret_cast<T*>(out);
+    const std::array<const T*, sizeof...(Part)> from{static_cast<const T*>(parts[Part])...};
+    T* const to = static_cast<T*>(out);
     const auto take_turn = [=](int64_t j)
                                GATHERFUSE_INLINE_LAMBDA { ((to[j * turn + int64_t{Part}] = from[Part][j]), ...); };
     int64_t done = 0;
@@ -30,7 +30,7 @@ template <class T, size_t... Part>
 }
 
 template <class T, size_t Parts>
-inline constexpr weave_function weave_for =
+inline constexpr strip_function weave_for =
     []<size_t... Part>(std::index_sequence<Part...>) { return weave<T, Part...>; }(std::make_index_sequence<Parts>());
 
 /// One part of a weave: a nest with the counters of all of them.
@@ -46,7 +46,7 @@ struct woven_part {
 class weave_loop final : public loop {
 public:
     /// The `parts` must live as long as their nests' memory. Their own kernels stay as they are.
-    [[gnu::noinline, GATHERFUSE_COLD]] weave_loop(span<woven_part> parts, int64_t part_size, weave_function function)
+    [[gnu::noinline, GATHERFUSE_COLD]] weave_loop(span<woven_part> parts, int64_t part_size, strip_function function)
         : loop(joined(parts), part_size * static_cast<int64_t>(parts.size())),
           parts_(parts),
           part_size_(part_size),
@@ -136,8 +136,8 @@ private:
         int64_t first = 0;
         int64_t count = 1;
         for (size_t v = 0; v < shape.counters; ++v) first += strip[v].begin * out.strides[v], count *= strip[v].size();
-        std::array<const std::byte*, tuning::most_woven_parts> values;
-        const std::byte** next = values.data();
+        std::array<const void*, tuning::most_woven_parts> values;
+        const void** next = values.data();
         for (const woven_part& part : parts_) {
             if (part.functions == nullptr) {
                 *next++ =
@@ -148,12 +148,12 @@ private:
                                  {prefetches_});
             *next++ = std::exchange(spare, spare + count * part_size_);
         }
-        weave_(data + first * element_size, values.data(), count, waits_on_memory_);
+        weave_(waits_on_memory_ ? this : nullptr, data + first * element_size, values.data(), count);
     }
 
     span<woven_part> parts_;
     int64_t part_size_;
-    weave_function weave_;
+    strip_function weave_;
     bool prefetches_;
     bool waits_on_memory_;
     const staging* staging_ = nullptr;
