@@ -4,6 +4,7 @@
 // it can. Their own steps are then needed by no result, and so only check their indices. If it cannot, strips weave the
 // values, and those stores may be spliced into them.
 
+#include "gatherfuse/kernel/scope.hpp"
 #include "gatherfuse/plan/overlaps.hpp"
 #include "gatherfuse/plan/splicing.hpp"
 #include "gatherfuse/runtime/weave_loop.hpp"
