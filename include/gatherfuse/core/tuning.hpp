@@ -215,7 +215,9 @@ inline constexpr int64_t fewest_fused_terms = 256;
 inline constexpr int64_t fewest_points_for_windows = 4096, shortest_window = 2;
 /// A loop of this many points pays for planning the pieces in which its picks are views.
 inline constexpr int64_t fewest_points_for_pieces = 2 * task_work;
-/// Its interior must keep this much of each counter that is cut, and one point in the second figure.
+/// A stored list of columns is searched for even steps if this many rows share it.
+inline constexpr int64_t fewest_rows_for_a_list = 16;
+/// An interior must keep this much of each counter that is cut, and one point in the second figure.
 inline constexpr int64_t thinnest_interior = 16, points_for_each_of_an_interior = 4;
 
 // Reductions

@@ -65,7 +65,8 @@ GATHERFUSE_INLINE const Kernel& stored_kernel(const Kernel& kernel) {
     return kernel;  // NOLINT(bugprone-return-const-ref-from-parameter): the caller copies it at once
 }
 template <size_t V, class T, class Source>
-    requires converts_fused_rows<conversion_kernel<T, Source>, V> && (!contains<Source>(has::generated_index))
+    requires converts_fused_rows<conversion_kernel<T, Source>, V> &&
+             (!contains<Source>(has::generated_index | has::column_list))
 GATHERFUSE_INLINE converted_rows<T, Source> stored_kernel(const conversion_kernel<T, Source>& kernel) {
     return {kernel};
 }

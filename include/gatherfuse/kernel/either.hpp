@@ -38,9 +38,10 @@ template <class First, class Second>
 struct either_kernel {
     using value_type = value_t<First>;
     static constexpr variable_set uses = First::uses | Second::uses;
-    static constexpr unsigned traits = (First::traits & (has::lookup | has::risky_lookup | has::observable |
-                                                         has::affine | has::generated_index | has::windowed_index)) |
-                                       Second::traits;
+    static constexpr unsigned traits =
+        (First::traits & (has::lookup | has::risky_lookup | has::observable | has::affine | has::generated_index |
+                          has::windowed_index | has::column_list)) |
+        Second::traits;
     static constexpr size_t leaves = std::max(First::leaves, Second::leaves);
     static constexpr size_t nodes = std::max(First::nodes, Second::nodes);
     bool takes_second;

@@ -115,6 +115,8 @@ inline constexpr unsigned generated_index = 1U << 13U;
 inline constexpr unsigned windowed_index = 1U << 14U;
 /// Has an operand that a fused loop takes only if it turns out to be a column; and one that it loads in batches.
 inline constexpr unsigned column = 1U << 15U, batches = 1U << 16U;
+/// Has a gather of the same stored columns from every row.
+inline constexpr unsigned column_list = 1U << 17U;
 }  // namespace has
 
 template <class Kernel>

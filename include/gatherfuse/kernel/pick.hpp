@@ -54,9 +54,15 @@ struct pick_kernel {
     static constexpr bool by_points = Bounds::drops && contains<Body>(has::observable | has::risky_lookup);
     /// An `arange` that is picked from gives the position, which is no ramp unless its index was.
     static constexpr unsigned body_traits = Body::traits & ~(Body::uses == bit(Slot) ? has::affine : 0U);
-    static constexpr unsigned index_kind = !contains<Index>(has::affine)  ? 0U
-                                           : contains<Index>(has::memory) ? has::windowed_index
-                                                                          : has::generated_index;
+    static constexpr variable_set row_counters = Body::uses & ~bit(Slot);
+    static constexpr bool lists_columns = Index::nodes == 1 && contains<Index>(has::memory) &&
+                                          std::has_single_bit(Index::uses) && row_counters != 0 &&
+                                          row_counters < Index::uses && !contains<Body>(has::lookup);
+    static constexpr bool may_be_view = lists_columns || !contains<Index>(has::memory);
+    static constexpr unsigned index_kind = lists_columns                   ? has::column_list
+                                           : !contains<Index>(has::affine) ? 0U
+                                           : contains<Index>(has::memory)  ? has::windowed_index
+                                                                           : has::generated_index;
     /// A fused loop would divide its indices one by one.
     static constexpr unsigned index_traits = (Index::traits & ~(has::arithmetic | has::column | has::batches)) |
                                              (contains<Index>(has::observable) ? has::strips_only : 0U);
@@ -80,6 +86,7 @@ struct pick_kernel {
             found.next_node[-1].passes = passing::only_in_range;
         if constexpr (std::derived_from<Bounds, periodic_bounds>) found.next_node[-1].passes = passing::one_period;
         if constexpr (requires { bounds.ignored; }) found.next_node[-1].passes = passing::nothing;
+        found.next_node[-1].may_be_view = may_be_view;
     }
 
     void survey(surveyor& found, const reached& through) {

@@ -130,6 +130,8 @@ struct node_entry {
     /// A quicker `apply`, or null. It serves only strips that are the same on any number of threads.
     strip_function apply_to_fixed_strips = nullptr;
     passing passes = passing::nothing;
+    /// For a `resolve`: its gather may be turned into strides.
+    bool may_be_view = false;
 };
 
 /// Collects the leaves and nodes of the branches that will run.

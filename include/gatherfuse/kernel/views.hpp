@@ -1,7 +1,7 @@
 #pragma once
 
-// Once the runtime has turned all of a kernel's picks into strides, its bytes can be read as those of another kernel,
-// which looks nothing up. That one's fused loops then serve shifts and windows as they do slices.
+// Once the runtime has turned into strides all the picks that `may_be_view`, a kernel's bytes can be read as those of
+// another, which does not look those up. That one's fused loops then serve shifts and windows as they do slices.
 
 #include "gatherfuse/kernel/apply.hpp"
 #include "gatherfuse/kernel/pick.hpp"
@@ -10,12 +10,13 @@
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// A `pick_kernel` whose position is in the strides of its body's leaves. Its members must be the same.
-template <size_t Slot, class Bounds, class Index, class Body>
+template <size_t Slot, class Bounds, class Index, class Body, bool MayBeView>
 struct view_kernel {
     using value_type = value_t<Body>;
     static constexpr variable_set uses = Body::uses & ~bit(Slot);
-    /// A stored index is never turned into strides.
-    static constexpr unsigned traits = Body::traits | (contains<Index>(has::memory) ? has::strips_only : 0U);
+    /// No fused loop is compiled for a gather that stays one, and is nested with another or has windows.
+    static constexpr unsigned traits =
+        Body::traits | (MayBeView && !contains<Body>(has::lookup) ? 0U : has::strips_only);
     static constexpr size_t nodes = Body::nodes;
     static constexpr size_t leaves = Body::leaves;
     Bounds bounds;
@@ -38,10 +39,11 @@ struct view_kernel {
     void prefetch(const point<Slot>& /*at*/, interval /*run*/) const {}
 };
 
-template <size_t Slot, class Bounds, class Index, class Body, size_t Inner>
-inline constexpr int leaves_along<view_kernel<Slot, Bounds, Index, Body>, Inner> = leaves_along<Body, Inner>;
+template <size_t Slot, class Bounds, class Index, class Body, bool MayBeView, size_t Inner>
+inline constexpr int leaves_along<view_kernel<Slot, Bounds, Index, Body, MayBeView>, Inner> = leaves_along<Body, Inner>;
 
-/// That other kernel. Each of its leaves may step along any of the `Counters`.
+/// That other kernel. Each of its leaves may step along any of the `Counters`, but for those of a gather that stays
+/// one.
 template <class Kernel, variable_set Counters>
 struct with_views {
     using type = Kernel;
@@ -66,8 +68,11 @@ struct with_views<either_kernel<First, Second>, Counters> {
     using type = either_kernel<First, with_views_t<Second, Counters>>;
 };
 template <size_t Slot, class Bounds, class Index, class Body, variable_set Counters>
+    requires(pick_kernel<Slot, Bounds, Index, Body>::may_be_view || contains<Index>(has::affine | has::lookup) ||
+             contains<Body>(has::lookup))
 struct with_views<pick_kernel<Slot, Bounds, Index, Body>, Counters> {
-    using type = view_kernel<Slot, Bounds, Index, with_views_t<Body, Counters>>;
+    using type = view_kernel<Slot, Bounds, Index, with_views_t<Body, Counters>,
+                             pick_kernel<Slot, Bounds, Index, Body>::may_be_view>;
     static_assert(sizeof(type) == sizeof(pick_kernel<Slot, Bounds, Index, Body>));
 };
 

@@ -103,10 +103,11 @@ template <order Order, class Tree>
                                                                     planned_value* result) {
     const Tree& tree = plan.make<Tree>(given);
     auto kernel = stored_kernel<counters<Tree::rank>>(lower_loop<Order>(tree));
-    auto& work = plan.make<loop_for<store_loop, decltype(kernel)>>(
+    constexpr bool may_have_views = contains<decltype(kernel)>(has::generated_index | has::column_list);
+    auto& work = plan.make<std::conditional_t<may_have_views, loop_with_linear_picks<store_loop>, store_loop>>(
         reading_nest(kernel, loop_extents<Order>(tree.shape), plan), int64_t{sizeof(value_t<Tree>)},
         store_functions_for<counters<Tree::rank>, decltype(kernel)>);
-    if constexpr (may_pick_linearly<decltype(kernel)>)
+    if constexpr (may_have_views)
         work.view_functions =
             &store_functions_for<counters<Tree::rank>, with_views_t<decltype(kernel), bit(counters<Tree::rank>) - 1>>;
     return plan.add_step(step::role::compute, work, result, counters_of_dimensions<Order, Tree::rank>, check_of(tree));

@@ -2,11 +2,12 @@
 
 // An index that is made of `arange`s, such as `unsqueeze<1>(arange(n) * hop) + arange(width)`, is a linear function of
 // the counters. If its extremes are in range, the gather through it is only a view with other strides. It then needs
-// no index, no checks and no lookups. That serves windows, patches, diagonals and reversals.
+// no index, no checks and no lookups. That serves windows, patches, diagonals and reversals. A stored list of columns
+// that all rows share is linear too, wherever it goes up or down in even steps.
 
 #include <optional>
 
-#include "gatherfuse/runtime/nest.hpp"
+#include "gatherfuse/runtime/locality.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
@@ -35,7 +36,7 @@ class linear_picks {
 public:
     /// Turns them into strides, if one picks elements that share cache lines, or the kernel has no fused loop. Those
     /// pick whole rows as well as they read a view. `extents` are those of all the kernel's `counters`. Gives whether
-    /// that was done, and left no gather.
+    /// that was done, and left no gather that `may_be_view`.
     [[gnu::noinline, GATHERFUSE_COLD]] static bool fold_into_strides(nest& shape, size_t counters,
                                                                      const any_extents& extents) {
         return may_have_any(shape, extents) && linear_picks(shape, counters, extents, task::looks).gains_ &&
@@ -104,9 +105,12 @@ private:
                 // It stays on the stack for as long as the gather's body is walked.
                 positions_[node.slot] = operands;
                 made = operands[0];
-                made.is_linear =
-                    made.is_linear && kept[count - 2].element_size == sizeof(int64_t) && resolve(node, made);
-                keeps_gathers_ = keeps_gathers_ || !made.is_linear;
+                const node_entry& index = kept[count - 2];
+                made.is_linear = node.may_be_view &&
+                                 (made.is_linear ? index.element_size == sizeof(int64_t)
+                                                 : index.leaf != nullptr && sample_stored(*index.leaf, made)) &&
+                                 resolve(node, made);
+                keeps_gathers_ = keeps_gathers_ || (node.may_be_view && !made.is_linear);
                 while (made.is_linear && count > made.first_node) drop(kept[--count]);
             } else if (operands[0].is_linear) {
                 made = operands[1];
@@ -149,6 +153,26 @@ private:
         samples[last_varying] = probes.data();
         node.apply(node.state, limits.data(), samples.data(), 2);
         return keep_within(made, limits[0], limits[1]);
+    }
+
+    /// Whether a stored `index` serves many rows. It is then linear in the stretch of even steps about its middle.
+    [[GATHERFUSE_COLD]] bool sample_stored(const leaf_entry& index, result& made) const {
+        if (!is_stored_index(shape_, index)) return false;
+        unsigned moving = 0;
+        for (size_t v = 0; v < counters_; ++v) moving |= index.strides[v] != 0 && extents_[v] > 1 ? 1U << v : 0U;
+        const auto v = static_cast<size_t>(moving != 0 ? std::countr_zero(moving) : 0);
+        if (moving >> v > 1 || (moving != 0 && size_of(extents_) / extents_[v] < tuning::fewest_rows_for_a_list))
+            return false;
+        const auto at = [&](int64_t k) { return wrapping(stored_position(index, v, k)); };
+        const interval all = made.part[v];
+        interval& even = made.part[v] = {all.begin + all.size() / 2, all.begin + all.size() / 2 + 1};
+        const uint64_t step = even.end < all.end ? at(even.end) - at(even.begin) : 0;
+        while (even.end < all.end && at(even.end) - at(even.end - 1) == step) ++even.end;
+        while (even.begin > all.begin && at(even.begin) - at(even.begin - 1) == step) --even.begin;
+        const uint64_t first = at(even.begin) - step * wrapping(even.begin);
+        made.samples.fill(static_cast<int64_t>(first));
+        made.samples[v + 1] = static_cast<int64_t>(first + step);
+        return true;
     }
 
     /// Whether a linear `index` gives linear positions in all of the interior, which may shrink to make that so.
@@ -236,12 +260,15 @@ private:
 
     /// Adds the steps of each linear position that a leaf is read at to its own. Gives whether it is itself linear.
     [[GATHERFUSE_COLD]] bool fold_leaf(const node_entry& node, result& made) {
-        leaf_entry& leaf = shape_.leaves[static_cast<size_t>(node.leaf - shape_.leaves.begin())];
+        leaf_entry& leaf = leaf_of(node);
         any_extents strides{};
         std::copy_n(leaf.strides, counters_, strides.data());
         int64_t offset = 0;
         bool is_picked = false;
+        // The kernel `with_views` has the same types for the leaves of a gather that stays one.
+        bool keeps_type = leaf.through.as_index && leaf.data != nullptr;
         for (size_t slot = counters_; slot < leaf.variables; ++slot) {
+            keeps_type = keeps_type || (positions_[slot] != nullptr && !positions_[slot]->is_linear);
             const int64_t scale = leaf.strides[slot];
             if (scale == 0) continue;
             if (const result& position = *positions_[slot]; position.is_linear) {
@@ -260,7 +287,7 @@ private:
             made.samples[v + 1] = made.samples[0] + (extents_[v] > 1 ? strides[v] : 0);
         if (task_ == task::rewrites) {
             std::copy_n(strides.data(), counters_, leaf.strides);
-            leaf.uses = ~variable_set{};
+            if (!keeps_type) leaf.uses = ~variable_set{};
             leaf.origin.offset += offset;
             if (!is_picked) leaf.through = {leaf.through.as_index};
             if (leaf.data == nullptr)
@@ -273,7 +300,14 @@ private:
 
     /// The strides of a leaf that is no longer read must not keep counters from merging.
     void drop(const node_entry& node) const {
-        if (task_ == task::rewrites && node.leaf != nullptr) std::fill_n(node.leaf->strides, node.leaf->variables, 0);
+        if (task_ != task::rewrites || node.leaf == nullptr) return;
+        leaf_entry& leaf = leaf_of(node);
+        std::fill_n(leaf.strides, leaf.variables, 0);
+        leaf.uses = ~variable_set{};
+    }
+
+    [[nodiscard]] leaf_entry& leaf_of(const node_entry& node) const {
+        return shape_.leaves[static_cast<size_t>(node.leaf - shape_.leaves.begin())];
     }
 
     nest& shape_;
@@ -285,7 +319,7 @@ private:
     bool gains_ = false;
     bool keeps_gathers_ = false;
     /// For the variable of each gather above the present node, its position.
-    std::array<const result*, max_variables> positions_;
+    std::array<const result*, max_variables> positions_{};
 };
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -49,7 +49,7 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
     }
 }
 
-/// A store or a reduction that has an index made of `arange`s.
+/// A store or a reduction that has an index made of `arange`s, or a store that has a list of columns.
 template <class Loop>
 class loop_with_linear_picks final : public Loop {
 public:
@@ -61,14 +61,20 @@ public:
     const typename Loop::typed_loops* view_functions = nullptr;
 
     [[GATHERFUSE_COLD]] void simplify() override {
+        if ((shape.traits & (has::generated_index | has::settled_counters)) == 0 &&
+            shape.points() < tuning::fewest_points_for_pieces)
+            return Loop::simplify();
         const loop_with_linear_picks unsettled(*this);
-        const bool has_only_views = linear_picks::fold_into_strides(shape, this->all_counters(), this->all_extents());
-        if (has_only_views) {
+        const bool has_views = linear_picks::fold_into_strides(shape, this->all_counters(), this->all_extents());
+        const bool looks_up =
+            any_leaf(shape.leaves, [](const leaf_entry& leaf) { return leaf.through.picked_extent > 0; });
+        // The type of a gather that stays one holds only for the order of counters that it was made for.
+        if (has_views && !(looks_up && (shape.traits & has::reordered) != 0)) {
             this->functions_ = view_functions;
-            shape.traits &= ~(has::strips_only | has::lookup);
+            shape.traits &= ~(has::strips_only | (looks_up ? 0U : has::lookup));
         }
         Loop::simplify();
-        if (!has_only_views && shape.points() >= tuning::fewest_points_for_pieces)
+        if (!has_views && shape.points() >= tuning::fewest_points_for_pieces)
             cut_around(linear_picks::interior_of(shape, this->all_counters(), this->all_extents()), unsettled);
     }
 
