@@ -97,6 +97,16 @@ TEST_CASE("rotated halves meet picked rows in a fused loop") {
         gf::assign(gf::transpose<0, 2>(turned), rotated(x));
         CHECK_SAME((gf::transpose<0, 2>(turned)), expected);
 
+        // Only the index tells these rows apart.
+        const tensor<float, 1> row = xt::view(table, 0);
+        const auto kept_rows =
+            gf::unsqueeze<1>(gf::index_select<0>(gf::expand(gf::unsqueeze<0>(row), 25, 64), places, gf::fill(0)));
+        const tensor<float, 3> stored_rows = kept_rows;
+        by_columns = x;
+        auto out_by_columns = by_columns;
+        gf::assign(out_by_columns, gf::index_select<2>(by_columns, columns, gf::periodic) * kept_rows);
+        CHECK_SAME(out_by_columns, ref::map(ref::index_select(x, 2, list), stored_rows, std::multiplies<>{}));
+
         const int kept = std::exchange(places(298), 50);
         CHECK(contains(INDEX_ERROR(gf::eval(rotated(x))), "index 50 at [298]"));
         places(298) = kept;

@@ -83,6 +83,21 @@ TEST_CASE("a spliced formula may overwrite what it picks from") {
     const tensor<float, 1> expected = job.expected(job.weights);
     CHECK(contains(loops_run([&] { gf::assign(job.weights, job.of(job.weights)); }), "spliced"));
     CHECK_SAME(job.weights, expected);
+
+    stencil padded;
+    CHECK(contains(loops_run([&] { gf::assign(padded.weights, padded.of(padded.weights, gf::fill(0))); }), "spliced"));
+    CHECK_SAME(padded.weights, expected);
+}
+
+TEST_CASE("a spliced formula that cannot fail shares its pass with an update in place") {
+    const stencil job;
+    const ref::array values = job.expected(job.table);
+    tensor<float, 1> totals = job.table;
+    const std::string loops =
+        loops_run([&] { gf::index_add_<0>(totals, job.centres, gf::cache(job.of(job.table, gf::fill(0))) * 2); });
+    CHECK((contains(loops, "spliced") && contains(loops, "pass:") && !contains(loops, "temporary")));
+    CHECK_SAME(totals,
+               ref::index_put(job.table, 0, job.centres, ref::map(values, values, std::plus<>{}), ref::reduction::sum));
 }
 
 TEST_CASE("a part that something else reads is stored, and a function is called once for each element") {

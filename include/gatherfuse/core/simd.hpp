@@ -219,10 +219,16 @@ template <class T>
 GATHERFUSE_INLINE void store_narrow(T* out, const batch<T>& values, int64_t count) {
 #ifdef __AVX512VL__
     const auto mask = static_cast<__mmask8>((1U << count) - 1);
-    if constexpr (sizeof(T) == 4)
-        _mm_mask_storeu_epi32(out, mask, _mm512_castsi512_si128(__m512i(values.data)));
-    else
-        _mm256_mask_storeu_epi64(out, mask, _mm512_castsi512_si256(__m512i(values.data)));
+    // GCC would merge the narrowing and the store into one instruction, which faults on the lanes that it leaves out.
+    if constexpr (sizeof(T) == 4) {
+        __m128i row = _mm512_castsi512_si128(__m512i(values.data));
+        asm("" : "+v"(row));
+        _mm_mask_storeu_epi32(out, mask, row);
+    } else {
+        __m256i row = _mm512_castsi512_si256(__m512i(values.data));
+        asm("" : "+v"(row));
+        _mm256_mask_storeu_epi64(out, mask, row);
+    }
 #else
     const auto all = vector_t<T, batch<T>::size>(values.data);
     std::memcpy(out, &all, 2 * sizeof(T));

@@ -114,7 +114,8 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
     if ((!only_reader || source.producer->does == step::role::whole) && !placed->is_row_major()) return;
     if (aliased && result.home->where == planned_value::place::destination) {
         step& last = *source.producer;
-        if (plan.deliveries.size() > 1 || !only_reader || last.position + 1 != copy.position || last.is_spliced) return;
+        if (plan.deliveries.size() > 1 || !only_reader || last.position + 1 != copy.position || last.checks_by_remaking)
+            return;
         if (!write_in_place(last, *placed)) return allow_lag(plan, last, copy, *placed);
         pin_readers(plan, *placed);
     }
@@ -145,7 +146,7 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
     for (size_t position = plan.steps.size(); position-- > 0;) {
         step& next = *plan.steps[position];
         // Its indices cannot be checked beforehand, so it runs alone, before anything is overwritten.
-        next.shares_no_pass |= aliased && next.is_spliced;
+        next.shares_no_pass |= aliased && next.checks_by_remaking;
         if (next.does == step::role::copy && next.ends_as == step::fate::runs) spare_copy(plan, next, aliased);
         if (next.ends_as == step::fate::runs) aim(next);
     }

@@ -103,7 +103,7 @@ struct step {
     bool speculative = false;
     bool shares_no_pass = false;
     /// It stands for several stores, and its `check` can only have the program made again with those.
-    bool is_spliced = false;
+    bool checks_by_remaking = false;
 
     // Set by `schedule`.
     enum class fate : std::uint8_t { runs, only_checks, spared } ends_as = fate::runs;

@@ -4,8 +4,8 @@
 // such as the lookups of a stencil. Strips compile nothing for a formula, so where they would run those stores anyway,
 // this splices their nodes into one store again, in which equal instructions run once.
 //
-// The values between them are never stored, so no scan could name a bad index. A spliced store is therefore a
-// speculation: if it fails, the program is made again without it.
+// The values between them are never stored, so no scan could name a bad index. A spliced store that may meet one is
+// therefore a speculation: if it fails, the program is made again without it.
 
 #include "gatherfuse/plan/run.hpp"
 #include "gatherfuse/runtime/spliced_nest.hpp"
@@ -152,10 +152,13 @@ private:
         by_strips.batch_width = last.work->as_fused_store().functions->batch_width;
         last.work =
             &plan_.make<store_loop>(whole.shape, last.work->element_size, by_strips, "store of a spliced formula");
-        last.check = {
-            [](const void* /*tree*/) { std::rethrow_exception(std::make_exception_ptr(failed_speculation{})); },
-            nullptr};
-        last.is_spliced = links_[root].is_spliced = true;
+        links_[root].is_spliced = true;
+        last.check = {};
+        last.checks_by_remaking = (whole.shape.traits & has::risky_lookup) != 0;
+        if (last.checks_by_remaking)
+            last.check.check = [](const void* /*tree*/) {
+                std::rethrow_exception(std::make_exception_ptr(failed_speculation{}));
+            };
     }
 
     /// Adds a store's nodes. Its leaves that read earlier stores refer to their results instead.

@@ -66,8 +66,8 @@ public:
             return Loop::simplify();
         const loop_with_linear_picks unsettled(*this);
         const bool has_views = linear_picks::fold_into_strides(shape, this->all_counters(), this->all_extents());
-        const bool looks_up =
-            any_leaf(shape.leaves, [](const leaf_entry& leaf) { return leaf.through.picked_extent > 0; });
+        bool looks_up = false;
+        for (const node_entry& node : shape.nodes) looks_up = looks_up || node.does == node_entry::role::resolve;
         // The type of a gather that stays one holds only for the order of counters that it was made for.
         if (has_views && !(looks_up && (shape.traits & has::reordered) != 0)) {
             this->functions_ = view_functions;
