@@ -420,6 +420,38 @@ const add_case complex_products("job/complex_products", [](const contest& timer)
     timer.run(products, 0, 0, {{"plain", loop}, {"gatherfuse", line}});
 });
 
+const add_case rotary("job/rotary", [](const contest& timer) {
+    const int64_t tokens = scaled(2048);
+    const int64_t heads = 8;
+    const int64_t width = at_run_time(128);
+    const auto x = values(tokens, heads, width);
+    const auto cosines = values(4096, width);
+    const auto sines = values(4096, width);
+    const auto places = indices(4096, tokens);
+    const tensor<int64_t, 1> other_half = (gf::arange(width) + width / 2) % width;
+    auto turned = values(tokens, heads, width);
+    const auto loop = [&, width] {
+        for (int64_t row = 0; row < tokens * heads; ++row) {
+            const float* const from = x.data() + row * width;
+            const float* const cosine = cosines.data() + places(row / heads) * width;
+            const float* const sine = sines.data() + places(row / heads) * width;
+            float* const to = turned.data() + row * width;
+#pragma omp simd
+            for (int64_t a = 0; a < width / 2; ++a) {
+                const int64_t b = a + width / 2;
+                const float first = from[a] * cosine[a] + from[b] * sine[a];
+                const float second = from[b] * cosine[b] + from[a] * sine[b];
+                to[a] = first, to[b] = second;
+            }
+        }
+    };
+    const auto angles = [&](const auto& table) { return gf::unsqueeze<1>(gf::index_select<0>(table, places)); };
+    const auto line = [&] {
+        gf::assign(turned, x * angles(cosines) + gf::index_select<2>(x, other_half) * angles(sines));
+    };
+    timer.run(turned, 0, 0, {{"plain", loop}, {"gatherfuse", line}});
+});
+
 const add_case heat("job/stencil_in_place", [](const contest& timer) {
     const int64_t rows = scaled(4096);
     const int64_t columns = at_run_time(1024);

@@ -13,6 +13,8 @@ struct store_mode {
     /// Rows are short pieces, far apart in every operand.
     bool in_panel = false;
     const swept_rows* sweep = nullptr;
+    /// A narrow row prefetches only if its number has none of these bits.
+    int64_t quiet_rows = 0;
 };
 
 /// A row whose elements are looked up one by one saves a multiplication on each if its steps are known to be 1.
@@ -120,12 +122,14 @@ template <size_t V, class Kernel>
 /// For rows of up to `narrow_lanes` elements: one batch each.
 template <size_t V, class Kernel>
 [[GATHERFUSE_APART]] void store_narrow_rows(const void* erased, const any_target& destination,
-                                            const any_box& erased_part, const store_mode& /*how*/) {
+                                            const any_box& erased_part, const store_mode& how) {
     using T = value_t<Kernel>;
+    const int64_t quiet_rows = how.quiet_rows;
     Kernel kernel = *static_cast<const Kernel*>(erased);
     target<T, V> out(destination);
     for_each_row(leading<V>(erased_part), [&](const point<V>& at, interval run) GATHERFUSE_INLINE_LAMBDA {
-        store_narrow(out.row(at) + run.begin, load_narrow_row<V - 1>(kernel, at, run), run.size());
+        store_narrow(out.row(at) + run.begin, load_narrow_row<V - 1>(kernel, at, run, (at[V - 2] & quiet_rows) == 0),
+                     run.size());
     });
 }
 

@@ -140,11 +140,12 @@ GATHERFUSE_INLINE auto read_row(const Kernel& kernel, const point<V>& at, interv
     return read<Inner, dense_row<Kernel, Inner>>(kernel, at, run);
 }
 
-/// A whole row of up to `narrow_lanes` elements. The hardware does not follow masked loads, so this asks for what comes
-/// later in each operand.
+/// A whole row of up to `narrow_lanes` elements. The hardware does not follow masked loads, so this may ask for what
+/// comes later in each operand.
 template <size_t Inner, class Kernel, size_t V>
-GATHERFUSE_INLINE batch<value_t<Kernel>> load_narrow_row(const Kernel& kernel, const point<V>& at, interval run) {
-    kernel.template prefetch<Inner, prefetch_request{.streams = true}>(at, run);
+GATHERFUSE_INLINE batch<value_t<Kernel>> load_narrow_row(const Kernel& kernel, const point<V>& at, interval run,
+                                                         bool prefetches = true) {
+    if (prefetches) kernel.template prefetch<Inner, prefetch_request{.streams = true}>(at, run);
     return load_batch<value_t<Kernel>>(read_row<Inner>(kernel, at, run), narrow_batch{{run.begin, run.size()}});
 }
 

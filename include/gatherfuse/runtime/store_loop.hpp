@@ -29,7 +29,7 @@ public:
             if (shape.loops[shape.inner()] >= shortest_fused_row() && !repeats_series())
                 rows_ = functions_->rows;
             else if (suits_narrow_rows())
-                rows_ = functions_->narrow_rows;
+                rows_ = functions_->narrow_rows, quiet_rows_ = quiet_narrow_rows();
         } else if (suits_spaced_line()) {
             rows_ = functions_->spaced_line;
         }
@@ -125,6 +125,18 @@ private:
         return shape.loops[inner] > 1 && shape.loops[inner] <= narrow_lanes &&
                shape.loops[inner - 1] >= tuning::fewest_fused_picks && panels_.columns == 0 && !strips_move_little() &&
                !any_leaf(shape.leaves, waits) && !waits_for_narrow_rows(shape, shape.lead());
+    }
+
+    /// As in a `store_mode`. A prefetch can cost as much as a narrow row does, so there is one for each cache line of
+    /// the operand whose rows lie furthest apart, and none if all stay cached.
+    [[nodiscard, GATHERFUSE_COLD]] int64_t quiet_narrow_rows() const {
+        int64_t widest = 0;
+        for (const leaf_entry& leaf : shape.leaves)
+            if (leaf.data != nullptr && leaf.origin.memory.size() > tuning::private_cache_bytes)
+                widest = std::max(widest, std::abs(leaf.strides[shape.inner() - 1]) * leaf.element_size);
+        if (widest == 0) return -1;
+        const int64_t rows_in_a_line = std::max<int64_t>(1, tuning::cache_line / widest);
+        return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(rows_in_a_line))) - 1;
     }
 
     /// Strips fill whole batches, so they are quicker on many narrow rows if they need not move anything first.
@@ -250,6 +262,7 @@ private:
         if (staging_ != nullptr) return store_staged(kernel, destination, part, {mode.prefetches});
         if (strips_ == nullptr) {
             mode.streams = mode.streams && part[shape.inner()].begin * element_size % stream_alignment == 0;
+            mode.quiet_rows = quiet_rows_;
             return rows_(kernel, destination, part, mode);
         }
         strip_window writer(strips_->layout, destination, element_size);
@@ -366,6 +379,7 @@ private:
     const char* name_;
     bool prefetches_ = false;
     bool streams_blocks_ = false;
+    int64_t quiet_rows_ = 0;
     /// One of these is null.
     rows_loop rows_ = nullptr;
     const strip_program* strips_ = nullptr;
