@@ -48,10 +48,10 @@ TEMPLATE_TEST_CASE("rows that end at a closed page are picked, stored, reduced a
         INFO("rows of " << width);
         const ref::array table_values = random.values({size, width});
         const ref::array weight_values = random.values({count});
-        const ref::array group_values = random.values({count, 3, width});
+        const ref::array triple_values = random.values({count, 3, width});
         const fenced<TestType, 2> table(table_values);
         const fenced<TestType, 1> weights(weight_values);
-        const fenced<TestType, 3> groups(group_values);
+        const fenced<TestType, 3> triples(triple_values);
         const fenced<TestType, 2> out(ref::array({count, width}));
         for (const bool sorted : {false, true}) {
             ref::array positions = random.indices({count}, size);
@@ -75,8 +75,8 @@ TEMPLATE_TEST_CASE("rows that end at a closed page are picked, stored, reduced a
             gf::assign(totals.view(), gf::index_add<0>(table.view(), gf::index_plan(index.view(), size), out.view()));
             CHECK_SAME(totals.view(), added);
         }
-        gf::assign(out.view(), gf::sum<1>(groups.view() * groups.view()));
+        gf::assign(out.view(), gf::sum<1>(triples.view() * triples.view()));
         CHECK_SAME(out.view(),
-                   ref::reduce(ref::map(group_values, group_values, std::multiplies<>{}), 1, ref::reduction::sum));
+                   ref::reduce(ref::map(triple_values, triple_values, std::multiplies<>{}), 1, ref::reduction::sum));
     }
 }
