@@ -48,7 +48,7 @@ TEST_CASE("a list of columns keeps its policy, and a bad one is named") {
     const tensor<int, 1> turned = next % 100;
     CHECK_SAME(gf::index_select<1>(x, next, gf::periodic), ref::index_select(x, 1, turned));
 
-    // These would be in range if they were read with a sign.
+    // These would have other remainders if they were read with a sign.
     const tensor<std::uint32_t, 1> huge = xt::cast<std::uint32_t>(next - 200);
     CHECK_SAME(gf::index_select<1>(x, huge, gf::periodic), ref::index_select(x, 1, tensor<int, 1>(huge % 100U)));
 

@@ -81,11 +81,13 @@ GATHERFUSE_INLINE nest nest_of(const Kernel& kernel, const point<V>& loops, prog
     return nest_of(&kernel, type_of_kernel<Kernel>, loops, plan.memory());
 }
 
-/// Only a file that has an index made of `arange`s compiles what looks for linear picks.
-template <class Kernel>
-concept may_pick_linearly = contains<Kernel>(has::generated_index);
+/// Only a file that has an index made of `arange`s, or stores what a list of columns picks, compiles what looks for
+/// linear picks.
 template <class Loop, class Kernel>
-using loop_for = std::conditional_t<may_pick_linearly<Kernel>, loop_with_linear_picks<Loop>, Loop>;
+concept may_pick_linearly =
+    contains<Kernel>(has::generated_index | (std::same_as<Loop, store_loop> ? has::column_list : 0U));
+template <class Loop, class Kernel>
+using loop_for = std::conditional_t<may_pick_linearly<Loop, Kernel>, loop_with_linear_picks<Loop>, Loop>;
 
 /// The nest of a store or a reduction. A fold's kernel has one more counter, which runs over its `terms`.
 template <class Kernel, size_t V>
@@ -103,11 +105,10 @@ template <order Order, class Tree>
                                                                     planned_value* result) {
     const Tree& tree = plan.make<Tree>(given);
     auto kernel = stored_kernel<counters<Tree::rank>>(lower_loop<Order>(tree));
-    constexpr bool may_have_views = contains<decltype(kernel)>(has::generated_index | has::column_list);
-    auto& work = plan.make<std::conditional_t<may_have_views, loop_with_linear_picks<store_loop>, store_loop>>(
+    auto& work = plan.make<loop_for<store_loop, decltype(kernel)>>(
         reading_nest(kernel, loop_extents<Order>(tree.shape), plan), int64_t{sizeof(value_t<Tree>)},
         store_functions_for<counters<Tree::rank>, decltype(kernel)>);
-    if constexpr (may_have_views)
+    if constexpr (may_pick_linearly<store_loop, decltype(kernel)>)
         work.view_functions =
             &store_functions_for<counters<Tree::rank>, with_views_t<decltype(kernel), bit(counters<Tree::rank>) - 1>>;
     return plan.add_step(step::role::compute, work, result, counters_of_dimensions<Order, Tree::rank>, check_of(tree));
@@ -162,7 +163,7 @@ template <class Reducer, class Axis, class Tree>
             int64_t{sizeof(value_t<Reducer>)}, reducer_functions_for<Reducer>, table_functions_for<Reducer>,
             fold_functions_for<Reducer, direction, counters<last>, Kernel>, name, tree.shape[dim()], terms_are_inner);
         // Windows overlap, so a few terms of neighbouring results share their lines whichever dimension is reduced.
-        if constexpr (may_pick_linearly<Kernel>)
+        if constexpr (may_pick_linearly<fold_loop, Kernel>)
             work.view_functions = &fold_functions_for<Reducer, fold_direction::across, counters<last>,
                                                       with_views_t<Kernel, bit(counters<last> + 1) - 1>>;
         plan.add_step(step::role::compute, work, result, counters_of_dimensions<order::rows, last>, check_of(tree));

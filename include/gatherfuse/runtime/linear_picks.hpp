@@ -260,7 +260,7 @@ private:
 
     /// Adds the steps of each linear position that a leaf is read at to its own. Gives whether it is itself linear.
     [[GATHERFUSE_COLD]] bool fold_leaf(const node_entry& node, result& made) {
-        leaf_entry& leaf = leaf_of(node);
+        leaf_entry& leaf = shape_.leaves[shape_.leaf_number(node)];
         any_extents strides{};
         std::copy_n(leaf.strides, counters_, strides.data());
         int64_t offset = 0;
@@ -301,13 +301,9 @@ private:
     /// The strides of a leaf that is no longer read must not keep counters from merging.
     void drop(const node_entry& node) const {
         if (task_ != task::rewrites || node.leaf == nullptr) return;
-        leaf_entry& leaf = leaf_of(node);
+        leaf_entry& leaf = shape_.leaves[shape_.leaf_number(node)];
         std::fill_n(leaf.strides, leaf.variables, 0);
         leaf.uses = ~variable_set{};
-    }
-
-    [[nodiscard]] leaf_entry& leaf_of(const node_entry& node) const {
-        return shape_.leaves[static_cast<size_t>(node.leaf - shape_.leaves.begin())];
     }
 
     nest& shape_;

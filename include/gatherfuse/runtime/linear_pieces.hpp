@@ -30,7 +30,7 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
     for (size_t i = 0; i < nodes.size(); ++i) {
         node_entry& node = nodes[i] = whole.nodes[i];
         if (node.leaf == nullptr) continue;
-        node.leaf = &shape.leaves[static_cast<size_t>(node.leaf - whole.leaves.begin())];
+        node.leaf = &shape.leaves[whole.leaf_number(node)];
         node.state = node.leaf->first_value;
     }
     shape.nodes = {nodes.begin(), nodes.size()};

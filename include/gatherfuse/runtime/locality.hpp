@@ -1,6 +1,7 @@
 #pragma once
 
-// Guessing, from a few positions, whether lookups will miss the cache. Only speed depends on it.
+// Guessing, from a few positions, whether lookups will miss the cache. Only speed depends on the guesses, but
+// `linear_picks` relies on what it reads through `stored_position`.
 
 #include <cstring>
 

@@ -35,6 +35,11 @@ struct nest {
     [[nodiscard]] int64_t work() const { return (traits & has::costly) != 0 ? tuning::costly_work : 1; }
     [[nodiscard]] int threads(int64_t tasks) const { return (traits & has::opaque) != 0 ? 1 : threads_for(tasks); }
 
+    /// The place among its leaves of the one that a `node` reads.
+    [[nodiscard]] size_t leaf_number(const node_entry& node) const {
+        return static_cast<size_t>(node.leaf - leaves.begin());
+    }
+
     /// Whether a fused loop, if there is one, can run it.
     [[nodiscard]] bool fuses(fit_test fits) const {
         return fits != nullptr && (traits & has::strips_only) == 0 && fits(kernel.begin());

@@ -55,7 +55,7 @@ private:
             if (node.does == role::constant) {
                 made.is_constant = repeat_constant(node, made.steps);
             } else if (node.does == role::leaf) {
-                made = fold_leaf(shape.leaves[static_cast<size_t>(node.leaf - shape.leaves.begin())]);
+                made = fold_leaf(shape.leaves[shape.leaf_number(node)]);
             } else if (node.does == role::apply) {
                 made = apply(node, operands);
             } else if (node.does == role::resolve) {
