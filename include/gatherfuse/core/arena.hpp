@@ -38,6 +38,12 @@ public:
         return {static_cast<T*>(allocate(count * sizeof(T), alignof(T))), count};
     }
 
+    /// A copy that is never destroyed.
+    template <class T>
+    [[nodiscard]] T& keep(const T& value) {
+        return *::new (allocate(sizeof(T), alignof(T))) T(value);
+    }
+
 private:
     struct block {
         block* earlier;

@@ -213,6 +213,14 @@ inline constexpr int64_t shortest_converted_row = 48, converted_piece = 256;
 inline constexpr int64_t fewest_fused_terms = 256;
 /// A loop of this many points looks windows up by their starts, if they have the second figure of elements.
 inline constexpr int64_t fewest_points_for_windows = 4096, shortest_window = 2;
+/// A loop of this many points looks for picks that it can load by rows.
+inline constexpr int64_t fewest_points_for_row_loads = 8192;
+/// Rows go by stretches if they are this long, and so is any period of their index.
+inline constexpr int64_t shortest_stretched_row = 32;
+/// A list of columns goes by permutations if its length is between these, and that many rows share it.
+inline constexpr int64_t shortest_stepped_list = 16, longest_stepped_list = 4096, fewest_rows_for_steps = 32;
+/// A permutation must take this many columns on average. Those of a sample are near if the second figure apart at most.
+inline constexpr int64_t fewest_columns_in_a_step = 3, farthest_nearby_column = 3;
 /// A loop of this many points pays for planning the pieces in which its picks are views.
 inline constexpr int64_t fewest_points_for_pieces = 2 * task_work;
 /// A stored list of columns is searched for even steps if this many rows share it.

@@ -40,7 +40,7 @@ struct either_kernel {
     static constexpr variable_set uses = First::uses | Second::uses;
     static constexpr unsigned traits =
         (First::traits & (has::lookup | has::risky_lookup | has::observable | has::affine | has::generated_index |
-                          has::windowed_index | has::column_list)) |
+                          has::windowed_index | has::column_list | has::shared_columns)) |
         Second::traits;
     static constexpr size_t leaves = std::max(First::leaves, Second::leaves);
     static constexpr size_t nodes = std::max(First::nodes, Second::nodes);

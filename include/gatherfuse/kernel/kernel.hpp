@@ -117,6 +117,8 @@ inline constexpr unsigned windowed_index = 1U << 14U;
 inline constexpr unsigned column = 1U << 15U, batches = 1U << 16U;
 /// Has a gather of the same stored columns from every row.
 inline constexpr unsigned column_list = 1U << 17U;
+/// The same, where the rows may be picked too.
+inline constexpr unsigned shared_columns = 1U << 18U;
 }  // namespace has
 
 template <class Kernel>

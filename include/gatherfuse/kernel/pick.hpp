@@ -55,9 +55,10 @@ struct pick_kernel {
     /// An `arange` that is picked from gives the position, which is no ramp unless its index was.
     static constexpr unsigned body_traits = Body::traits & ~(Body::uses == bit(Slot) ? has::affine : 0U);
     static constexpr variable_set row_counters = Body::uses & ~bit(Slot);
-    static constexpr bool lists_columns = Index::nodes == 1 && contains<Index>(has::memory) &&
-                                          std::has_single_bit(Index::uses) && row_counters != 0 &&
-                                          row_counters < Index::uses && !contains<Body>(has::lookup);
+    static constexpr bool shares_columns = Index::nodes == 1 && contains<Index>(has::memory) &&
+                                           std::has_single_bit(Index::uses) && row_counters != 0 &&
+                                           row_counters < Index::uses;
+    static constexpr bool lists_columns = shares_columns && !contains<Body>(has::lookup);
     static constexpr bool may_be_view = lists_columns || !contains<Index>(has::memory);
     static constexpr unsigned index_kind = lists_columns                   ? has::column_list
                                            : !contains<Index>(has::affine) ? 0U
@@ -67,7 +68,7 @@ struct pick_kernel {
     static constexpr unsigned index_traits = (Index::traits & ~(has::arithmetic | has::column | has::batches)) |
                                              (contains<Index>(has::observable) ? has::strips_only : 0U);
     static constexpr unsigned traits = has::lookup | index_traits | body_traits | index_kind |
-                                       (by_points ? has::pointwise : 0U) |
+                                       (shares_columns ? has::shared_columns : 0U) | (by_points ? has::pointwise : 0U) |
                                        (Bounds::drops && !Bounds::fails ? 0U : has::risky_lookup);
     static constexpr size_t nodes = Index::nodes + Body::nodes + 2;
     static constexpr size_t leaves = Index::leaves + Body::leaves;
@@ -85,6 +86,8 @@ struct pick_kernel {
         if constexpr (std::same_as<Bounds, checked_bounds> || std::same_as<Bounds, unchecked_bounds>)
             found.next_node[-1].passes = passing::only_in_range;
         if constexpr (std::derived_from<Bounds, periodic_bounds>) found.next_node[-1].passes = passing::one_period;
+        if constexpr (std::same_as<Bounds, wrap_bounds>) found.next_node[-1].passes = passing::from_either_end;
+        if constexpr (std::same_as<Bounds, clamp_bounds>) found.next_node[-1].passes = passing::between_limits;
         if constexpr (requires { bounds.ignored; }) found.next_node[-1].passes = passing::nothing;
         found.next_node[-1].may_be_view = may_be_view;
     }

@@ -85,6 +85,8 @@ enum class passing : std::uint8_t {
     in_range,
     /// The same, where any other is an error.
     only_in_range,
+    /// The same, but for negative ones that count from the end.
+    from_either_end,
     /// Those from one multiple of a gather's size, or of the second operand, to the next.
     one_period,
     /// Those between what it makes of the least and of the greatest.

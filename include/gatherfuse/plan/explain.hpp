@@ -42,6 +42,7 @@ GATHERFUSE_ENTRANCE inline std::string describe(const program& plan) {
             text += message(in_blocks ? "  loop: " : "loop: ", loop.what, ", ", loop.elements, " elements, SIMD width ",
                             loop.simd_width, ", ", threads(loop.threads));
             if (loop.by_strips) text += ", by strips";
+            if (loop.loads_by_rows) text += ", picking a row at a time";
             if (loop.staged) text += ", through buffers";
             if (loop.in_pieces) text += ", with its edges apart";
             text += loop.scratch_bytes > 0 ? message(", ", loop.scratch_bytes, " bytes of scratch\n") : "\n";

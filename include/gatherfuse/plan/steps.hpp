@@ -6,12 +6,14 @@
 #include "gatherfuse/kernel/converted_rows.hpp"
 #include "gatherfuse/kernel/views.hpp"
 #include "gatherfuse/plan/check_indices.hpp"
+#include "gatherfuse/plan/nearby_columns.hpp"
 #include "gatherfuse/rewrite/narrow.hpp"
 #include "gatherfuse/rewrite/sharing.hpp"
 #include "gatherfuse/runtime/linear_pieces.hpp"
 #include "gatherfuse/runtime/linear_scatter.hpp"
 #include "gatherfuse/runtime/reduce_loop.hpp"
 #include "gatherfuse/runtime/scatter_loop.hpp"
+#include "gatherfuse/runtime/stretch_finder.hpp"
 #include "gatherfuse/runtime/total_loop.hpp"
 #include "gatherfuse/runtime/whole_loop.hpp"
 #include "gatherfuse/runtime/windows.hpp"
@@ -95,6 +97,7 @@ GATHERFUSE_INLINE nest reading_nest(const Kernel& kernel, const point<V>& loops,
                                     [[maybe_unused]] int64_t terms = window_picks::no_terms) {
     nest made = nest_of(kernel, loops, plan);
     if constexpr (contains<Kernel>(has::windowed_index)) window_picks::fold_into_strides(made, terms);
+    if constexpr (contains<Kernel>(has::windowed_index | has::generated_index)) stretch_finder::offer_to(made, terms);
     return made;
 }
 
@@ -108,6 +111,9 @@ template <order Order, class Tree>
     auto& work = plan.make<loop_for<store_loop, decltype(kernel)>>(
         reading_nest(kernel, loop_extents<Order>(tree.shape), plan), int64_t{sizeof(value_t<Tree>)},
         store_functions_for<counters<Tree::rank>, decltype(kernel)>);
+    if constexpr (contains<decltype(kernel)>(has::shared_columns))
+        nearby_columns::offer_to(work.shape,
+                                 store_functions_for<counters<Tree::rank>, decltype(kernel)>.rows != nullptr);
     if constexpr (may_pick_linearly<store_loop, decltype(kernel)>)
         work.view_functions =
             &store_functions_for<counters<Tree::rank>, with_views_t<decltype(kernel), bit(counters<Tree::rank>) - 1>>;

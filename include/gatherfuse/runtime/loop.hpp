@@ -17,6 +17,7 @@ struct loop_report {
     int threads = 1;
     bool by_strips = false;
     bool staged = false;
+    bool loads_by_rows = false;
     bool in_pieces = false;
 };
 

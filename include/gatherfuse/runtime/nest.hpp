@@ -15,6 +15,8 @@ template <class Test>
     return false;
 }
 
+class strip_program;
+
 /// Counters, and a kernel over them. The kernel's bytes and its list of leaves belong to whoever made the nest.
 struct nest {
     size_t counters;
@@ -28,6 +30,8 @@ struct nest {
     /// How many of a scatter's leaves and nodes are those of its keys. They come first.
     size_t key_leaves = 0;
     size_t key_nodes = 0;
+    /// Null unless it loads by rows. Strips then ask this first for each node's instruction; negative means none.
+    int (*add_row_loads)(strip_program& program, const node_entry& node, span<const int> operands) = nullptr;
 
     [[nodiscard]] size_t inner() const { return counters - 1; }
     [[nodiscard, GATHERFUSE_LEAN]] int64_t points() const { return size_of(loops); }

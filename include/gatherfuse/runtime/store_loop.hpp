@@ -94,7 +94,8 @@ public:
                                    : 1,
                 1,
                 strips_ != nullptr,
-                staging_ != nullptr};
+                staging_ != nullptr,
+                strips_ != nullptr && strips_->layout.loads_by_rows};
     }
 
     void start_blocks(int64_t /*tasks*/) override { streams_blocks_ = may_stream(stream_alignment); }
@@ -249,8 +250,10 @@ private:
             }
         }
         // Each instruction takes as long to start as a strip of bytes takes to work through, so those are longer.
+        // So are those that only load by rows, since their other instructions have one value for each row.
+        const bool only_loads = layout.loads_by_rows && (shape.traits & has::arithmetic) == 0;
         if (points == tuning::strip_points)
-            points *= std::max<int64_t>(1, tuning::longest_strip_factor / widest_value());
+            points *= std::max<int64_t>(1, tuning::longest_strip_factor / (only_loads ? 1 : widest_value()));
         // A strip of one row is computed straight into its place.
         const bool has_gaps = out.strides[inner] == 1 && out.strides[inner - 1] != shape.loops[inner];
         layout.cover(has_gaps && shape.loops[inner] >= tuning::shortest_lone_row ? std::min(points, shape.loops[inner])

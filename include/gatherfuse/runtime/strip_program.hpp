@@ -26,6 +26,8 @@ struct strip_instruction {
         /// A load that also reads the members beside its own, each into a plane of its buffer; and one of those planes.
         load_members,
         member,
+        /// See `row_loads.hpp`.
+        load_by_rows,
         /// The sum of two lists of positions, each times its stride.
         add_positions,
         /// The operand, repeated along more counters.
@@ -63,11 +65,20 @@ struct strip_instruction {
     bool may_lend_rows = false;
     /// The members that it loads, or the one that it is, counted from the load's own.
     interval members{0, 1};
+    /// For a `resolve`: a load by rows checks its indices.
+    bool is_checked_later = false;
 
     /// Whether its result may be its first operand's own memory.
     [[nodiscard]] bool passes_through() const {
         return does == kind::member || does == kind::expand || does >= kind::resolve;
     }
+};
+
+/// What the function of a `load_by_rows` is given as its state.
+struct strip_of_rows {
+    const void* settings;
+    const std::byte* table;
+    int64_t row_length;
 };
 
 /// The counters of a strip, from the outermost in its buffers to the innermost.
@@ -81,6 +92,8 @@ struct strip_layout {
     dimension_set key_counters = 0;
     /// The rows of the values may be left where they lie.
     bool borrows_values = false;
+    /// Its program has a `load_by_rows`.
+    bool loads_by_rows = false;
     /// The counters before this one have a single value, so nothing need be done about them for each strip. A copy has
     /// up to six. It leaves at least two, so that a fold's results have one.
     size_t lead = 0;
@@ -107,6 +120,7 @@ struct strip_layout {
 
 class strip_program {
     using kind = strip_instruction::kind;
+    friend class row_load_builder;
 
 public:
     /// What a kernel leaves: its values, after its keys if it scatters.
@@ -238,13 +252,13 @@ private:
         return pays ? found : no_variable;
     }
 
-    [[GATHERFUSE_COLD]] int add_leaf(const node_entry& node) {
-        const leaf_entry& leaf = *node.leaf;
-        const size_t columns = shuffled_columns(leaf);
-        strip_instruction next{leaf.data != nullptr ? kind::load : kind::affine, false, 0, 0, node.element_size, &node};
+    /// Gives a leaf's `next` instruction its counters and its scale, and returns its list of positions, if it has one.
+    /// The variable that is `left_out` counts as 0.
+    [[gnu::noinline, GATHERFUSE_COLD]] int add_positions_for(strip_instruction& next, size_t left_out) {
+        const leaf_entry& leaf = *next.node->leaf;
         int positions = -1;
         for (size_t v = 0; v < leaf.variables; ++v) {
-            if (leaf.strides[v] == 0 || v == columns) continue;
+            if (leaf.strides[v] == 0 || v == left_out) continue;
             if (v < layout.counters && v != listed_counter) {
                 next.sources = next.spans |= all_ & 1U << v;
             } else if (positions < 0) {
@@ -257,12 +271,20 @@ private:
                                          0,
                                          0,
                                          sizeof(int64_t),
-                                         &node,
+                                         next.node,
                                          {},
                                          {std::exchange(next.scales[0], -1), static_cast<int>(v)}},
                                         {both.data(), both.size()});
             }
         }
+        return positions;
+    }
+
+    [[GATHERFUSE_COLD]] int add_leaf(const node_entry& node) {
+        const leaf_entry& leaf = *node.leaf;
+        const size_t columns = shuffled_columns(leaf);
+        strip_instruction next{leaf.data != nullptr ? kind::load : kind::affine, false, 0, 0, node.element_size, &node};
+        const int positions = add_positions_for(next, columns);
         // A gather from `arange` is its own positions.
         if (leaf.data == nullptr && next.spans == 0 && next.scales[0] >= 0 && leaf.strides[next.scales[0]] == 1 &&
             *static_cast<const int64_t*>(node.state) == 0)
@@ -322,7 +344,11 @@ private:
             if (node.does == role::points)
                 for (size_t v = 0; v < node.arity; ++v) stack[depth++] = variable(v);
             const span<int> operands(&stack[depth -= node.arity], node.arity);
-            int made = 0;
+            int made = shape.add_row_loads != nullptr ? shape.add_row_loads(*this, node, operands) : -1;
+            if (made >= 0) {
+                stack[depth++] = made;
+                continue;
+            }
             switch (node.does) {
                 case role::constant:
                     made = add({kind::constant, false, 0, 0, node.element_size, &node});
@@ -356,7 +382,7 @@ private:
         values = expanded(stack[depth - 1], all_);
         // An index is checked even if what it picks from is the same everywhere.
         for (size_t i = depth > 1 && shape.key_nodes > 0 ? static_cast<size_t>(stack[0]) + 1 : 0; i < code.size(); ++i)
-            if (code[i].does == kind::resolve) code[i].last_use = static_cast<int>(i);
+            if (code[i].does == kind::resolve && !code[i].is_checked_later) code[i].last_use = static_cast<int>(i);
     }
 
     /// Has a load take over the later ones that read the members beside its own.

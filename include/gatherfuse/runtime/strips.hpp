@@ -206,12 +206,16 @@ private:
         return offset;
     }
 
+    [[nodiscard]] const std::byte* address_of(const leaf_entry& leaf) const {
+        const std::byte* start = nullptr;
+        std::memcpy(static_cast<void*>(&start), displaced(leaf.data, shift_), sizeof start);
+        return start;
+    }
+
     [[GATHERFUSE_LEAN]] const std::byte* load(const strip_instruction& next, const state& own, std::byte* out) {
         const move_shape& move = own.move;
         const leaf_entry& leaf = *next.node->leaf;
-        const std::byte* start = nullptr;
-        std::memcpy(static_cast<void*>(&start), displaced(leaf.data, shift_), sizeof start);
-        start = displaced(start, first_offset(next) * leaf.element_size);
+        const std::byte* const start = displaced(address_of(leaf), first_offset(next) * leaf.element_size);
         if (own.lends_rows) return start;
         position_list list{.prefetches = leaf.origin.memory.size() > tuning::private_cache_bytes};
         if (!next.operands.empty())
@@ -316,6 +320,12 @@ private:
             case kind::member:
                 own.data = first.data + next.members.begin * count * next.element_size;
                 return;
+            case kind::load_by_rows: {
+                for (size_t i = 0; i < next.operands.size(); ++i) operands_[i] = states_[next.operands[i]].data;
+                const strip_of_rows strip{next.node->state, address_of(*next.node->leaf),
+                                          strip_[layout_.order[layout_.counters - 1]].size()};
+                return next.apply(&strip, out, operands_, count);
+            }
             case kind::affine:
                 return count_up(next, own.move, numbers);
             case kind::add_positions:
