@@ -148,3 +148,32 @@ TEMPLATE_TEST_CASE("a spliced formula takes in weights that are broadcast along 
         CHECK_SAME(ours, expected);
     }
 }
+
+TEST_CASE("the differences of pairs are looked up once for all the parts of a long formula") {
+    ref::generator random(176);
+    const auto x = random.values({entries}, -3, 3).as<float, 1>();
+    const auto y = random.values({entries}, -3, 3).as<float, 1>();
+    const auto i = random.indices({points}, entries).as<int, 1>();
+    auto j = random.indices({points}, entries).as<int, 1>();
+    const auto forces = [](const auto& dx, const auto& dy) {
+        const auto strength = gf::cache(dx * dx + dy * dy);
+        return gf::cache(strength * dx) - gf::cache(strength * dy);
+    };
+    const auto dx = gf::index_select<0>(x, i) - gf::index_select<0>(x, j);
+    const auto dy = gf::index_select<0>(y, i) - gf::index_select<0>(y, j);
+    const auto stored_x = gf::eval(dx);
+    const auto stored_y = gf::eval(dy);
+    CHECK_SAME(forces(dx, dy), forces(gf::lazy(stored_x), gf::lazy(stored_y)));
+
+    static int lookups = 0;
+    gf::detail::program_observer = [](const gf::detail::program& plan) {
+        for (const gf::detail::step* next : plan.steps)
+            for (const auto& node : next->work->shape.nodes) lookups += node.resolve != nullptr ? 1 : 0;
+    };
+    static_cast<void>(gf::eval(forces(dx, dy)));
+    gf::detail::program_observer = nullptr;
+    CHECK(lookups == 4);
+
+    j(77) = entries;
+    CHECK(contains(INDEX_ERROR(gf::eval(forces(dx, dy))), "index 500 at [77]"));
+}

@@ -28,6 +28,16 @@ template <class Op, class... Children>
 inline constexpr bool has_costly_part<term<Op, Children...>> =
     is_costly<term<Op, Children...>> || (has_costly_part<Children> || ...);
 
+template <class Node>
+inline constexpr int gathers_in = 0;
+template <class Op, class... Children>
+inline constexpr int gathers_in<term<Op, Children...>> =
+    ((Op::node_kind == kind::gather ? 1 : 0) + ... + gathers_in<Children>);
+
+/// A list whose elements each take several lookups, as the differences of pairs do. It is small to keep.
+template <class Node>
+concept is_list_of_lookups = Node::rank == 1 && (gathers_in<Node> > 1);
+
 /// The nodes that a tree's loops would be compiled from.
 template <class Node>
 inline constexpr size_t weight = 0;
@@ -120,6 +130,7 @@ template <class Part, class Tree, bool Partial, bool FusesSquares>
 constexpr bool is_shared() {
     constexpr occurrences found = occurrences_of<Part, Tree>;
     if (is_costly<Part> && (found.twice_in_a_gather || (Partial && found.in_full > 0))) return true;
+    if (is_list_of_lookups<Part> && Partial && found.in_full > 0) return true;
     if ((found.anywhere == found.squared && FusesSquares) || is_short_position<Part>) return false;
     return computes<Part> && found.anywhere > 1 && found.in_full > 0;
 }
