@@ -513,3 +513,17 @@ TEST_CASE("strips compute on long rows with gaps where they lie") {
                    ref::reduce(ref::map(a, a, std::multiplies<>{}), 2, ref::reduction::sum));
     }
 }
+
+TEST_CASE("a small scatter of floats whose keys come in runs goes by strips, and adds in the index's order") {
+    constexpr int64_t count = 3000;
+    const tensor<float, 1> values = 1 / gf::cast<float>(gf::arange(count) + 1);
+    for (const int64_t run : {1, 40}) {
+        const ivec keys = gf::arange(count) / run % 75;
+        tensor<float, 1> expected = gf::zeros<float>(75);
+        for (int64_t k = 0; k < count; ++k) expected(keys(k)) += values(k);
+        const auto sums = gf::index_add<0>(gf::zeros<float>(75), keys, values);
+        CHECK_SAME(sums, expected);
+        const std::string loops = gf::explain(sums);
+        if (run > 1) CHECK(contains(loops.substr(loops.find("scatter")), "by strips"));
+    }
+}

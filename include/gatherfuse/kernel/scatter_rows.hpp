@@ -155,6 +155,7 @@ struct scatter_functions {
     grouped_tile_loop joined_tile;
     void (*sorted)(const void* kernel, const sorted_groups& job);
     bool moves_rows;
+    bool is_integral;
     /// It has a plan and tiles, and each entry is one row that it looks up.
     bool picks_planned_rows;
     /// Its listed loops, other than the joined tile, take pairs.
@@ -203,6 +204,7 @@ inline constexpr scatter_functions scatter_functions_for = [] {
     }
     if constexpr (has_identity<Reduction, T>) functions.monoid = &monoid_functions_for<T, Reduction>;
     functions.moves_rows = Kernel::moves_rows;
+    functions.is_integral = std::integral<T>;
     functions.agree = {std::integral<T>, updates_in_order<Reduction, T>};
     functions.simd_width = combines_batches<Reduction, T> ? width<T> : 1;
     if constexpr (fuses && Kernel::moves_rows && combines_batches<Reduction, T> &&

@@ -49,7 +49,7 @@ struct scatter_setup {
     bool fuses_sorted = false;
     /// Every list is applied by the tiles that span planes.
     bool fuses_planes = false;
-    /// Equal keys mostly follow each other, so every list is applied by tiles, a run of those at a time.
+    /// Equal keys mostly follow each other, so no loop is direct, and tiles take a list a run of those at a time.
     bool follows_runs = false;
     /// Each is null if it will not be needed. The keys alone; the keys with their values; and the values of listed
     /// entries.

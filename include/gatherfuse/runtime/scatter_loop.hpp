@@ -239,6 +239,10 @@ private:
                                 source->through.picked_extent > 0 && !setup_.source_exceeds_cache;
         setup_.fuses_directly =
             functions.direct != nullptr && (functions.moves_rows ? rows_fit || batch_fits : elements_fit);
+        // Strips keep a place in a register while its key repeats. The direct loop waits for each store to be read
+        // back, which only integers do quickly.
+        if (setup_.fuses_directly && !functions.moves_rows && !functions.is_integral)
+            setup_.follows_runs = keys_come_in_runs(shape, shape.inner(), tuning::shortest_held_run);
         if (!setup_.wide || !setup_.fuses_lists || facts_.has_plan) return;
         setup_.follows_runs = keys_come_in_runs(
             shape, setup_.entry,
