@@ -452,6 +452,42 @@ const add_case rotary("job/rotary", [](const contest& timer) {
     timer.run(turned, 0, 0, {{"plain", loop}, {"gatherfuse", line}});
 });
 
+const add_case delays("job/row_shifts", [](const contest& timer) {
+    const int64_t rows = scaled(4096);
+    const int64_t length = at_run_time(1000);
+    const auto x = values(rows, length);
+    const auto shifts = indices(length, rows);
+    auto rolled = values(rows, length);
+    const auto loop = [&] {
+        for (int64_t row = 0; row < rows; ++row) {
+            const float* const from = x.data() + row * length;
+            std::rotate_copy(from, from + shifts(row), from + length, rolled.data() + row * length);
+        }
+    };
+    const auto line = [&] {
+        gf::assign(rolled, gf::gather<1>(x, gf::unsqueeze<1>(shifts) + gf::arange(length), gf::periodic));
+    };
+    timer.run(rolled, 0, 0, {{"plain", loop}, {"gatherfuse", line}});
+});
+
+const add_case upsampling("job/upsample", [](const contest& timer) {
+    const int64_t planes = scaled(64);
+    const int64_t side = at_run_time(128);
+    const auto x = values(planes, side, side);
+    const tensor<int64_t, 1> nearest = gf::arange(2 * side) / 2;
+    auto larger = values(planes, 2 * side, 2 * side);
+    const auto loop = [&, side] {
+        for (int64_t row = 0; row < planes * 2 * side; ++row) {
+            const float* const from = x.data() + row / 2 * side;
+            float* const to = larger.data() + row * 2 * side;
+#pragma omp simd
+            for (int64_t c = 0; c < side; ++c) to[2 * c] = to[2 * c + 1] = from[c];
+        }
+    };
+    const auto line = [&] { gf::assign(larger, gf::index_select<2>(gf::index_select<1>(x, nearest), nearest)); };
+    timer.run(larger, 0, 0, {{"plain", loop}, {"gatherfuse", line}});
+});
+
 const add_case heat("job/stencil_in_place", [](const contest& timer) {
     const int64_t rows = scaled(4096);
     const int64_t columns = at_run_time(1024);

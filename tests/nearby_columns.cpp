@@ -65,3 +65,35 @@ TEST_CASE("steps stay within their own rows of the destination") {
     CHECK_SAME(gf::slice<1>(wide, 0, 59), ref::index_select(x, 1, list));
     CHECK(gf::item(gf::amax(gf::slice<1>(wide, 59, 70))) == 0);
 }
+
+TEST_CASE("a fused loop reads nearby columns from a buffer") {
+    ref::generator random(194);
+    for (const int64_t length : {int64_t{18}, int64_t{130}, int64_t{2500}}) {
+        INFO(length);
+        const int64_t tokens = 12 + 3000 / length;
+        auto x = random.values({tokens, 3, length}).as<float, 3>();
+        const auto angles = random.values({50, length}).as<float, 2>();
+        const auto places = random.indices({tokens}, 50).as<int, 1>();
+        ivec partner = gf::arange(length) + 1 - gf::arange(length) % 2 * 2;
+        const auto turn = [&](const auto& partners) {
+            return x * gf::unsqueeze<1>(gf::index_select<0>(angles, places)) + partners * 2;
+        };
+        const auto swapped = ref::index_select(x, 2, partner).as<float, 3>();
+        const auto expected = gf::eval(turn(gf::lazy(swapped)));
+        const auto turned = turn(gf::index_select<2>(x, partner));
+#ifdef __AVX2__
+        CHECK(contains(gf::explain(turned), "picking a row at a time, through buffers"));
+#endif
+        CHECK_SAME(turned, expected);
+        CHECK_SAME(turn(gf::index_select<2>(x, partner) + gf::index_select<2>(x, partner)),
+                   turn(gf::lazy(swapped) * 2));
+        CHECK_SAME(gf::sum<2>(gf::cache(turned)), gf::sum<2>(expected));
+        gf::assign(x, turned);
+        CHECK_SAME(x, expected);
+        partner(length - 1) = length;
+        CHECK(contains(INDEX_ERROR(gf::assign(x, turned)), "index " + std::to_string(length)));
+        CHECK_SAME(x, expected);
+        const auto padded = gf::eval(gf::index_select<2>(x, partner, gf::fill(5.F)));
+        CHECK_SAME(turn(gf::index_select<2>(x, partner, gf::fill(5.F))), turn(gf::lazy(padded)));
+    }
+}

@@ -13,18 +13,20 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 class nearby_columns : row_load_builder {
 public:
     /// Has a nest run by strips that load so, if it has a list that seems to suit them. If it `has_fused_loop`, that
-    /// stays the quicker for any arithmetic.
+    /// stays the quicker for any arithmetic, but may have its picks staged.
     [[gnu::noinline, GATHERFUSE_COLD]] static void offer_to(nest& shape, bool has_fused_loop) {
         const int64_t length = shape.loops[shape.inner()];
         if (length < tuning::shortest_stepped_list || length > tuning::longest_stepped_list ||
             shape.points() < std::max(tuning::fewest_points_for_row_loads, length * tuning::fewest_rows_for_steps))
             return;
-        if (has_fused_loop && (shape.traits & has::arithmetic) != 0) return;
         for (const leaf_entry& leaf : shape.leaves)
             if (leaf.through.as_index && leaf.data != nullptr && leaf.strides[shape.inner()] != 0 &&
                 !seems_nearby(leaf, shape))
                 return;
-        try_on(shape, {.counters = shape.counters, .loops = shape.loops}, add_node);
+        if (has_fused_loop && (shape.traits & has::arithmetic) != 0)
+            shape.add_row_loads = add_node;
+        else
+            try_on(shape, {.counters = shape.counters, .loops = shape.loops}, add_node);
     }
 
 private:

@@ -13,6 +13,7 @@
 #include "gatherfuse/runtime/linear_scatter.hpp"
 #include "gatherfuse/runtime/reduce_loop.hpp"
 #include "gatherfuse/runtime/scatter_loop.hpp"
+#include "gatherfuse/runtime/staged_picks.hpp"
 #include "gatherfuse/runtime/stretch_finder.hpp"
 #include "gatherfuse/runtime/total_loop.hpp"
 #include "gatherfuse/runtime/whole_loop.hpp"
@@ -108,9 +109,11 @@ template <order Order, class Tree>
                                                                     planned_value* result) {
     const Tree& tree = plan.make<Tree>(given);
     auto kernel = stored_kernel<counters<Tree::rank>>(lower_loop<Order>(tree));
-    auto& work = plan.make<loop_for<store_loop, decltype(kernel)>>(
-        reading_nest(kernel, loop_extents<Order>(tree.shape), plan), int64_t{sizeof(value_t<Tree>)},
-        store_functions_for<counters<Tree::rank>, decltype(kernel)>);
+    using Loop = std::conditional_t<contains<decltype(kernel)>(has::column_list), store_with_staged_picks,
+                                    loop_for<store_loop, decltype(kernel)>>;
+    auto& work =
+        plan.make<Loop>(reading_nest(kernel, loop_extents<Order>(tree.shape), plan), int64_t{sizeof(value_t<Tree>)},
+                        store_functions_for<counters<Tree::rank>, decltype(kernel)>);
     if constexpr (contains<decltype(kernel)>(has::shared_columns))
         nearby_columns::offer_to(work.shape,
                                  store_functions_for<counters<Tree::rank>, decltype(kernel)>.rows != nullptr);

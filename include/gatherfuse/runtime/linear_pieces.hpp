@@ -51,7 +51,7 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// A store or a reduction that has an index made of `arange`s, or a store that has a list of columns.
 template <class Loop>
-class loop_with_linear_picks final : public Loop {
+class loop_with_linear_picks : public Loop {
 public:
     using Loop::Loop;
     using Loop::out;
@@ -132,6 +132,9 @@ public:
             });
         }
     }
+
+protected:
+    [[nodiscard]] bool is_in_pieces() const { return pieces_.size() > 0; }
 
 private:
     struct piece {

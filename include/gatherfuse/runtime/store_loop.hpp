@@ -105,6 +105,34 @@ public:
     }
 
 protected:
+    /// Whether its fused loop takes long rows where they lie.
+    [[nodiscard]] bool has_fused_rows() const {
+        return rows_ != nullptr && rows_ == functions_->rows && staging_ == nullptr && panels_.columns == 0;
+    }
+
+    [[GATHERFUSE_LEAN]] virtual void store(const void* kernel, const any_target& destination, const any_box& part,
+                                           store_mode mode) const {
+        if (staging_ != nullptr) return store_staged(kernel, destination, part, {mode.prefetches});
+        if (strips_ == nullptr) {
+            mode.streams = mode.streams && part[shape.inner()].begin * element_size % stream_alignment == 0;
+            mode.quiet_rows = quiet_rows_;
+            return rows_(kernel, destination, part, mode);
+        }
+        strip_window writer(strips_->layout, destination, element_size);
+        if (const void* const value = only_value(); value != nullptr && !mode.streams && writer.filled(part, value))
+            return;
+        strip_evaluator::with(*strips_, kernel, [&](strip_evaluator& strips) {
+            for_each_strip(strips_->layout, part, [&](const any_box& strip) {
+                std::byte* const place = writer.aim(strip);
+                strips.evaluate(strip, nullptr, mode.streams ? nullptr : place);
+                const std::byte* const values = strips.values();
+                if (!mode.streams) return writer.write(values);
+                writer.stream(values, {strips.lead_from(values), strips.lead_from(values, 1)});
+            });
+        });
+        if (mode.streams) finish_streaming();
+    }
+
     const store_functions* functions_;
 
 private:
@@ -258,29 +286,6 @@ private:
         const bool has_gaps = out.strides[inner] == 1 && out.strides[inner - 1] != shape.loops[inner];
         layout.cover(has_gaps && shape.loops[inner] >= tuning::shortest_lone_row ? std::min(points, shape.loops[inner])
                                                                                  : points);
-    }
-
-    [[GATHERFUSE_LEAN]] void store(const void* kernel, const any_target& destination, const any_box& part,
-                                   store_mode mode) const {
-        if (staging_ != nullptr) return store_staged(kernel, destination, part, {mode.prefetches});
-        if (strips_ == nullptr) {
-            mode.streams = mode.streams && part[shape.inner()].begin * element_size % stream_alignment == 0;
-            mode.quiet_rows = quiet_rows_;
-            return rows_(kernel, destination, part, mode);
-        }
-        strip_window writer(strips_->layout, destination, element_size);
-        if (const void* const value = only_value(); value != nullptr && !mode.streams && writer.filled(part, value))
-            return;
-        strip_evaluator::with(*strips_, kernel, [&](strip_evaluator& strips) {
-            for_each_strip(strips_->layout, part, [&](const any_box& strip) {
-                std::byte* const place = writer.aim(strip);
-                strips.evaluate(strip, nullptr, mode.streams ? nullptr : place);
-                const std::byte* const values = strips.values();
-                if (!mode.streams) return writer.write(values);
-                writer.stream(values, {strips.lead_from(values), strips.lead_from(values, 1)});
-            });
-        });
-        if (mode.streams) finish_streaming();
     }
 
     [[GATHERFUSE_LEAN]] void store_staged(const void* kernel, const any_target& destination, const any_box& part,
