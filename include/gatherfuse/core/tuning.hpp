@@ -220,7 +220,7 @@ inline constexpr int64_t shortest_stretched_row = 32;
 /// A list of columns goes by permutations if its length is between these, and that many rows share it.
 inline constexpr int64_t shortest_stepped_list = 16, longest_stepped_list = 4096, fewest_rows_for_steps = 32;
 /// A fused loop gains from picks that are staged so only if a register holds this many.
-inline constexpr std::size_t fewest_staged_columns = 8;
+inline constexpr int64_t fewest_staged_columns = 8;
 /// A permutation must take this many columns on average. Those of a sample are near if the second figure apart at most.
 inline constexpr int64_t fewest_columns_in_a_step = 3, farthest_nearby_column = 3;
 /// A loop of this many points pays for planning the pieces in which its picks are views.

@@ -20,7 +20,9 @@ public:
             (shape.traits & has::reordered) != 0 || view_functions->rows == nullptr)
             return;
         const span<const node_entry> gather = only_listed_gather();
-        if (gather.size() == 0 || gather[2].element_size * tuning::fewest_staged_columns > sizeof(batch<float>)) return;
+        if (gather.size() == 0 ||
+            gather[2].element_size * tuning::fewest_staged_columns > width<float> * int64_t{sizeof(float)})
+            return;
         table_ = gather[2].leaf;
         bool fits = false;
         kernel_copy::with(shape, shape.kernel.begin(), [&](const kernel_copy& copy) {
