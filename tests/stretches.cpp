@@ -44,8 +44,8 @@ TEMPLATE_TEST_CASE("stretches move elements of any size", "", std::uint8_t, std:
     const tensor<TestType, 2> x = gf::cast<TestType>(random.values({70, 300}, 1, 100).as<int, 2>());
     const auto shifts = random.values({70, 1}, -300, 600).as<int64_t, 2>();
     const auto index = shifts - gf::abs(gf::arange(400) - 200);
-    CHECK(gf::eval(gf::gather<1>(x, index, gf::clamp)) == gf::eval(gf::gather<1>(x, gf::eval(index), gf::clamp)));
-    CHECK(gf::eval(gf::gather<1>(x, index, gf::skip)) == gf::eval(gf::gather<1>(x, gf::eval(index), gf::skip)));
+    CHECK((gf::eval(gf::gather<1>(x, index, gf::clamp)) == gf::eval(gf::gather<1>(x, gf::eval(index), gf::clamp))));
+    CHECK((gf::eval(gf::gather<1>(x, index, gf::skip)) == gf::eval(gf::gather<1>(x, gf::eval(index), gf::skip))));
 }
 
 TEST_CASE("a stretch ends where its index overflows") {

@@ -10,7 +10,7 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// Follows the position that one leaf is read at back to an `arange` along the innermost counter.
 class stretch_finder : row_load_builder {
-    using rule = stretch_rule::kind;
+    using rule = stretch_rule;
 
 public:
     /// Has a nest load by stretches where it can, and so run by strips. The kernel may have a counter beyond the
@@ -202,7 +202,9 @@ private:
     }
 
     bool add_rule(rule does, int64_t constant) {
-        rules_.rules[static_cast<size_t>(rules_.count++)] = {does, constant};
+        const auto number = static_cast<size_t>(rules_.count++);
+        rules_.rules[number] = does;
+        rules_.constants[number] = constant;
         return true;
     }
 

@@ -32,27 +32,22 @@ struct index_stretch {
 };
 
 /// What one function of the index, or a bounds policy, does to a stretch.
-struct stretch_rule {
-    enum class kind : int64_t {
-        /// Its `constant` is a sign, and it takes an offset for each row.
-        shift,
-        /// It takes a least and a greatest value for each row.
-        limits,
-        magnitude,
-        /// The `constant` of these is a period. The first has the sign of the value, and the second is never negative.
-        modulus,
-        remainder,
-        /// That of these is the size of a dimension, as for the policies of the same names.
-        checked,
-        wrap,
-        clamp,
-        skip,
-        /// It takes the key that another gather has for each row, which is negative if the row is dropped.
-        skip_row
-    };
-
-    kind does;
-    int64_t constant;
+enum class stretch_rule : std::uint8_t {
+    /// Its constant is a sign, and it takes an offset for each row.
+    shift,
+    /// It takes a least and a greatest value for each row.
+    limits,
+    magnitude,
+    /// The constant of these is a period. The first has the sign of the value, and the second is never negative.
+    modulus,
+    remainder,
+    /// That of these is the size of a dimension, as for the policies of the same names.
+    checked,
+    wrap,
+    clamp,
+    skip,
+    /// It takes the key that another gather has for each row, which is negative if the row is dropped.
+    skip_row
 };
 
 /// The settings of a load by stretches. Its operands are the filler; for each row, its offset in the table and the
@@ -64,20 +59,23 @@ struct stretch_rules {
     int64_t step;
     /// The instruction that would give the positions.
     int64_t keys;
-    /// Not 0 once the filler is a gather's. Rules are compared as bytes, so they leave no padding.
+    /// Not 0 once the filler is a gather's.
     int64_t has_filler;
     uint64_t count;
     std::array<stretch_rule, capacity> rules;
+    std::array<int64_t, capacity> constants;
 
     /// Makes positions of as much of a stretch of the `arange` as stays one. Gives false if they are dropped.
     GATHERFUSE_INLINE bool apply(index_stretch& values, const void* const* taken, int64_t row) const {
-        using rule = stretch_rule::kind;
+        using rule = stretch_rule;
         const auto take = [&]() GATHERFUSE_INLINE_LAMBDA { return static_cast<const int64_t*>(*taken++)[row]; };
         const auto limit = [&](int64_t low, int64_t high) GATHERFUSE_INLINE_LAMBDA {
             if (const int side = values.cut_at(low, high); side != 0)
                 values = {side < 0 ? low : high, 0, values.length};
         };
-        for (const auto& [does, constant] : span<const stretch_rule>(rules.data(), static_cast<size_t>(count))) {
+        const int64_t* next_constant = constants.data();
+        for (const rule does : span<const rule>(rules.data(), static_cast<size_t>(count))) {
+            const int64_t constant = *next_constant++;
             switch (does) {
                 case rule::shift:
                     values.shift(constant, take());
@@ -119,6 +117,8 @@ struct stretch_rules {
         return true;
     }
 };
+
+static_assert(std::has_unique_object_representations_v<stretch_rules>, "strips compare these as bytes");
 
 /// The `strip_function` of such a load.
 [[GATHERFUSE_LEAN]] inline void load_stretches(const void* erased, void* out, const void* const* operands,
