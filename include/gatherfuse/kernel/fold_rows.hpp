@@ -5,6 +5,7 @@
 
 #include "gatherfuse/kernel/apply.hpp"
 #include "gatherfuse/kernel/fold_narrow.hpp"
+#include "gatherfuse/kernel/fold_packed.hpp"
 #include "gatherfuse/kernel/reduce_strips.hpp"
 #include "gatherfuse/kernel/tiles.hpp"
 #include "gatherfuse/kernel/walk.hpp"
@@ -129,6 +130,7 @@ struct fold_functions {
     /// For a kernel that only widens a leaf, if that turns out to lie across the results.
     stored_rows_loop widened_rows = nullptr;
     narrow_fold narrow{};
+    packed_fold_loop packed = nullptr;
 };
 
 template <class Monoid, class Kernel>
@@ -141,8 +143,10 @@ inline constexpr stored_rows_loop widened_rows_of<
 template <class Reducer, fold_direction Direction, size_t V, class Kernel>
 constexpr fold_functions fused_folds(const fold_functions* turned) {
     using monoid = typename Reducer::monoid;
-    fold_functions functions{
-        .direction = Direction, .turned = turned, .narrow = narrow_fold_for<Reducer, Direction, V, Kernel>};
+    fold_functions functions{.direction = Direction,
+                             .turned = turned,
+                             .narrow = narrow_fold_for<Reducer, Direction, V, Kernel>,
+                             .packed = packed_fold_for<Reducer, V, Kernel>};
     if constexpr (Direction == fold_direction::along && !picks_along<Kernel, V, V + 1>) {
         functions.fits = fits_rows<V, row_of_terms<Kernel, V>, Kernel>;
         functions.most_terms = longest_totalled_row<value_t<Kernel>>;

@@ -3,6 +3,7 @@
 // Short runs that lie close together are moved several at a time, by one permutation of a register. That serves
 // stepped slices, members of structs, and values that are repeated along a narrow row.
 
+#include "gatherfuse/core/word_registers.hpp"
 #include "gatherfuse/kernel/kernel.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
@@ -26,31 +27,6 @@ struct run_move {
 using run_mover = void (*)(std::byte* to, const std::byte* from, const run_move& move);
 
 #ifdef __AVX2__
-
-/// Permutations move words of this many bytes.
-inline constexpr int64_t word_bytes = 4;
-inline constexpr int register_words = width<std::int32_t>;
-using word_register = vector_t<std::int32_t, register_words>;
-
-/// The words whose bits are set in `wanted`. The others are not touched.
-GATHERFUSE_INLINE word_register load_words(const std::byte* from, unsigned wanted) {
-#ifdef __AVX512F__
-    return word_register(_mm512_maskz_loadu_epi32(static_cast<__mmask16>(wanted), from));
-#else
-    const __m256i mask = _mm256_sllv_epi32(_mm256_set1_epi32(static_cast<int>(wanted)),
-                                           _mm256_setr_epi32(31, 30, 29, 28, 27, 26, 25, 24));
-    return word_register(_mm256_maskload_epi32(reinterpret_cast<const int*>(from), mask));
-#endif
-}
-
-/// In each lane, the word of `given` that `sources` names.
-GATHERFUSE_INLINE word_register permuted(word_register given, word_register sources) {
-#ifdef __AVX512F__
-    return word_register(_mm512_mask_permutexvar_epi32(__m512i(given), every_lane(), __m512i(sources), __m512i(given)));
-#else
-    return word_register(_mm256_permutevar8x32_epi32(__m256i(given), __m256i(sources)));
-#endif
-}
 
 /// How the words of a few runs go from one register to another. The gaps between runs are never touched.
 class run_permutation {

@@ -22,7 +22,8 @@ public:
         const int64_t* const strides = most_read != nullptr ? most_read->strides : nullptr;
         if (strides != nullptr) shape.order_by(strides, out.strides);
         loop::simplify();
-        turn_shared_tables();
+        packed_rows_ = rows_to_pack();
+        if (packed_rows_ == 0) turn_shared_tables();
 
         layout_ = {.counters = all_counters(), .loops = all_extents()};
         size_t inner = shape.inner();
@@ -37,6 +38,10 @@ public:
         if (reads_along && strides != nullptr && strides[inner] == 0 && most_read->through.picked_extent > 0 &&
             shape.loops[inner] >= tuning::strip_alignment)
             reads_along = std::abs(strides[term]) <= most_read->picked_stride();
+        if (packed_rows_ > 0) {
+            way_ = way::packed_rows;
+            return;
+        }
         if (takes_narrow_loop(functions_) || takes_narrow_loop(functions_->turned)) return;
         if (const fold_functions* const turned = functions_->turned;
             turned != nullptr && !shape.fuses(functions_->fits) && shape.fuses(turned->fits)) {
@@ -79,7 +84,7 @@ protected:
         return all;
     }
 
-    enum class way : std::uint8_t { small_tables, fused, stored_rows, strips };
+    enum class way : std::uint8_t { packed_rows, small_tables, fused, stored_rows, strips };
 
     /// Where the terms come among the counters. `in_tables` is just outside the innermost, so that a strip has all the
     /// terms of each row of results together.
@@ -132,6 +137,8 @@ protected:
     int64_t rows_of_index_lead_ = 0;
     /// 0 unless it runs by `term_rounds`.
     int64_t terms_in_a_round_ = 0;
+    /// The rows of results in one batch; 0 unless they are packed.
+    int64_t packed_rows_ = 0;
     /// The size of its copies of shared tables.
     int64_t turned_bytes_ = 0;
     strip_layout layout_{};
@@ -139,6 +146,26 @@ protected:
     const strip_program* strips_ = nullptr;
 
 private:
+    /// How many rows of results one batch can take, or 0 if not several. What they read of each leaf must lie within
+    /// one register, and so must each term's part of a leaf that they all share.
+    [[nodiscard, GATHERFUSE_COLD]] int64_t rows_to_pack() const {
+        const size_t inner = shape.inner();
+        const int64_t columns = shape.loops[inner];
+        if (functions_->packed == nullptr || (shape.traits & has::strips_only) != 0 || terms_ < 2 ||
+            terms_ > most_packed_terms || columns < 2 || shape.loops[inner - 1] < tuning::fewest_packed_rows ||
+            out.strides[inner] != 1 || out.strides[inner - 1] != columns)
+            return 0;
+        int64_t rows = reducer_.simd_width / columns;
+        for (const leaf_entry& leaf : shape.leaves) {
+            const packed_steps steps{leaf.strides[inner - 1], leaf.strides[inner], leaf.strides[inner + 1]};
+            const bool is_shared = (leaf.uses & bit(inner - 1)) == 0;
+            const int64_t spare = reducer_.simd_width - steps.span({1, columns, is_shared ? 1 : terms_});
+            if (std::min({steps.row, steps.column, steps.term, spare}) < 0 || (is_shared && steps.row != 0)) return 0;
+            if (steps.row > 0) rows = std::min(rows, 1 + spare / steps.row);
+        }
+        return rows > 1 ? rows : 0;
+    }
+
     /// Lanes along the results are quicker, unless many would be idle while there are terms enough to fill them.
     [[GATHERFUSE_COLD]] void turn_shared_tables() {
         const int64_t row = shape.loops[shape.inner()];
