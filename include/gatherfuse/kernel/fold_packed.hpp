@@ -41,11 +41,11 @@ inline constexpr packed_fold_loop packed_fold_for = nullptr;
 
 #ifdef __AVX2__
 
-/// Whether a kernel is made of stored `T`s, and of functions that have batches of those.
+/// Whether a kernel is made of stored numbers that load as `T`s, and of functions that have batches of those.
 template <class Kernel, class T>
 inline constexpr bool can_be_packed = Kernel::uses == 0 && Kernel::leaves == 0;
-template <class T, size_t V, variable_set Uses>
-inline constexpr bool can_be_packed<load_kernel<T, V, Uses>, T> = true;
+template <class Stored, size_t V, variable_set Uses, class T>
+inline constexpr bool can_be_packed<load_kernel<Stored, V, Uses>, T> = std::same_as<Stored, T> || widens_to<Stored, T>;
 template <class First, class Second, class T>
 inline constexpr bool can_be_packed<either_kernel<First, Second>, T> = can_be_packed<Second, T>;
 template <class Function, class Result, class Positions, class First, class... Rest, class T>
@@ -72,24 +72,29 @@ struct packed_position {
            (word & (words - 1));
 }
 
+/// The first `count` elements at `data`, as `T`s.
+template <class T, class Stored>
+GATHERFUSE_INLINE word_register words_as(const Stored* data, int64_t count) {
+    return word_register(load_as<T>(data, partial_batch{0, count}).data);
+}
+
 /// `Moves` is false for a leaf that all rows share, whose batches are made beforehand.
-template <class T, bool Moves>
+template <class Stored, bool Moves>
 struct packed_reader {
-    using value_type = T;
+    using value_type = Stored;
     template <class Lane>
     static constexpr bool native = true;
-    const T* data;
+    const Stored* data;
     int64_t row_step;
-    /// The words to load, as a mask.
-    unsigned wanted;
+    int64_t span;
     /// The sources of a permutation, or else the batch itself.
     word_register of_term[most_packed_terms];  // NOLINT(*-avoid-c-arrays)
 
     template <class Lane>
-    [[nodiscard]] GATHERFUSE_INLINE batch<T> simd(packed_position at) const {
-        using whole = decltype(batch<T>::data);
+    [[nodiscard]] GATHERFUSE_INLINE batch<Lane> simd(packed_position at) const {
+        using whole = decltype(batch<Lane>::data);
         if constexpr (Moves)
-            return whole(permuted(load_words(displaced(data + at.row * row_step, 0), wanted), of_term[at.term]));
+            return whole(permuted(words_as<Lane>(data + at.row * row_step, span), of_term[at.term]));
         else
             return whole(of_term[at.term]);
     }
@@ -99,42 +104,43 @@ struct packed_reader {
     }
 };
 
-/// The reader of a kernel that `can_be_packed`, for rows from `at` on.
-template <class Kernel, size_t V>
+/// The reader of a kernel that `can_be_packed` in lanes of `T`, for rows from `at` on.
+template <class T, class Kernel, size_t V>
 GATHERFUSE_INLINE auto read_packed(const Kernel& kernel, const point<V>& at, const packed_shape& /*shape*/) {
     return uniform_reader<value_t<Kernel>>{kernel.value(at)};
 }
 
-template <class T, size_t V, variable_set Uses>
-GATHERFUSE_INLINE auto read_packed(const load_kernel<T, V, Uses>& leaf, const point<V>& at, const packed_shape& shape) {
+template <class T, class Stored, size_t V, variable_set Uses>
+GATHERFUSE_INLINE auto read_packed(const load_kernel<Stored, V, Uses>& leaf, const point<V>& at,
+                                   const packed_shape& shape) {
     constexpr bool moves = (Uses & bit(V - 3)) != 0;
     constexpr int words = sizeof(T) / word_bytes;
     const packed_steps steps{nth_of<V - 3>(leaf.strides), nth_of<V - 2>(leaf.strides), nth_of<V - 1>(leaf.strides)};
-    const T* const data = leaf.data + dot<Uses>(at, leaf.strides);
-    const unsigned wanted = (1U << steps.span({shape.rows, shape.columns, moves ? shape.terms : 1}) * words) - 1;
+    const Stored* const data = leaf.data + dot<Uses>(at, leaf.strides);
+    const int64_t span = steps.span({shape.rows, shape.columns, moves ? shape.terms : 1});
     const word_register sources = packed_sources(shape, steps, words);
     const auto of_term = [&](int64_t term) GATHERFUSE_INLINE_LAMBDA {
         const int64_t offset = std::min(term, shape.terms - 1) * steps.term;
         if constexpr (moves)
             return sources + static_cast<int>(offset) * words;
         else
-            return permuted(load_words(displaced(data + offset, 0), wanted), sources);
+            return permuted(words_as<T>(data + offset, span), sources);
     };
-    return packed_reader<T, moves>{data, steps.row, wanted, {of_term(0), of_term(1), of_term(2), of_term(3)}};
+    return packed_reader<Stored, moves>{data, steps.row, span, {of_term(0), of_term(1), of_term(2), of_term(3)}};
 }
 
-template <class First, class Second, size_t V>
+template <class T, class First, class Second, size_t V>
 GATHERFUSE_INLINE auto read_packed(const either_kernel<First, Second>& kernel, const point<V>& at,
                                    const packed_shape& shape) {
-    return read_packed(kernel.second, at, shape);
+    return read_packed<T>(kernel.second, at, shape);
 }
 
-template <class Function, class T, size_t... I, class... Children, size_t V>
-GATHERFUSE_INLINE auto read_packed(const apply_kernel<Function, T, std::index_sequence<I...>, Children...>& kernel,
+template <class T, class Function, class Result, size_t... I, class... Children, size_t V>
+GATHERFUSE_INLINE auto read_packed(const apply_kernel<Function, Result, std::index_sequence<I...>, Children...>& kernel,
                                    const point<V>& at, const packed_shape& shape) {
-    return apply_reader<Function, T, std::index_sequence<I...>,
-                        decltype(read_packed(in_slot<I, Children>(kernel.children).value, at, shape))...>{
-        kernel.function, list_of(read_packed(in_slot<I, Children>(kernel.children).value, at, shape)...)};
+    return apply_reader<Function, Result, std::index_sequence<I...>,
+                        decltype(read_packed<T>(in_slot<I, Children>(kernel.children).value, at, shape))...>{
+        kernel.function, list_of(read_packed<T>(in_slot<I, Children>(kernel.children).value, at, shape)...)};
 }
 
 /// It reads any short gaps between a leaf's elements, and discards them. Another thread may be writing those.
@@ -153,7 +159,7 @@ template <class Reducer, size_t V, class Kernel>
             const int64_t left = rows.end - at[V - 2];
             const packed_shape shape{std::min(most_rows, left), part[V - 1].size(), terms};
             const int64_t count = shape.rows * shape.columns;
-            auto reader = read_packed(kernel, with(at, 0), shape);
+            auto reader = read_packed<T>(kernel, with(at, 0), shape);
             T* out = results.row(at) + at[V - 1];
             int64_t row = 0;
             for (; row + shape.rows <= left; row += shape.rows, out += count) {

@@ -235,7 +235,7 @@ private:
                 for (const leaf_entry& leaf : work.shape.leaves)
                     for (const auto* it = origins.data(); it != end; ++it)
                         if (it->first == leaf.origin.value)
-                            point_leaf(copy.own(leaf), displaced(it->second, leaf.origin.offset * leaf.element_size));
+                            copy.point(leaf, displaced(it->second, leaf.origin.offset * leaf.element_size));
                 visit(*next, copy.kernel(), out);
             });
         }

@@ -45,7 +45,7 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
         const leaf_entry& leaf = narrowed.leaves[i];
         const int64_t steps = leaf.origin.offset - whole.leaves[i].origin.offset;
         if (leaf.data != nullptr)
-            point_leaf(copy.own(leaf), displaced(given.own(whole.leaves[i]).address(), steps * leaf.element_size));
+            copy.point(leaf, displaced(given.address_of(whole.leaves[i]), steps * leaf.element_size));
     }
 }
 

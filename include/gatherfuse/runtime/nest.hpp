@@ -193,18 +193,27 @@ public:
     void skip(span<const leaf_entry> leaves, size_t counter, int64_t count) const {
         for (const leaf_entry& leaf : leaves) {
             if (leaf.strides == nullptr) continue;
-            const leaf_entry mine = own(leaf);
-            const int64_t steps = count * mine.strides[counter];
+            const int64_t steps = count * own(leaf.strides)[counter];
             if (leaf.data == nullptr)
-                *mine.first_value += steps;
+                *own(leaf.first_value) += steps;
             else
-                point_leaf(mine, displaced(mine.address(), steps * leaf.element_size));
+                point(leaf, displaced(address_of(leaf), steps * leaf.element_size));
         }
+    }
+
+    /// What the copy's version of a leaf reads. Loops use these two, since a whole `leaf_entry` is slow to make.
+    [[nodiscard]] GATHERFUSE_INLINE const std::byte* address_of(const leaf_entry& leaf) const {
+        const std::byte* start = nullptr;
+        std::memcpy(static_cast<void*>(&start), own(leaf.data), sizeof start);
+        return start;
+    }
+    GATHERFUSE_INLINE void point(const leaf_entry& leaf, const std::byte* address) const {
+        std::memcpy(own(leaf.data), static_cast<const void*>(&address), sizeof address);
     }
 
     /// The copy's version of a `part` of the original.
     template <class Part>
-    [[nodiscard]] Part* own(Part* part) const {
+    [[nodiscard]] GATHERFUSE_INLINE Part* own(Part* part) const {
         return reinterpret_cast<Part*>(copy_ + (reinterpret_cast<std::byte*>(part) - original_));
     }
 

@@ -22,7 +22,7 @@ public:
         kernel_copy::with(job.shape, job.kernel, [&](const kernel_copy& copy) {
             for (const leaf_entry& leaf : job.shape.leaves) {
                 if (leaf.strides == nullptr) continue;
-                int64_t* const strides = copy.own(leaf).strides;
+                int64_t* const strides = copy.own(leaf.strides);
                 std::swap(strides[job.listed], strides[job.entry]);
                 std::swap(strides[0], strides[job.entry]);
             }

@@ -136,8 +136,7 @@ private:
         const any_target staged = packed(buffers + reader.offset, strip, reader.spans, reader.leaf->element_size);
         for (const operand& next : operands_) {
             if (next.reader != &reader) continue;
-            const std::byte* const start = displaced(staged.data, next.stream * reader.bytes);
-            std::memcpy(copy.own(next.leaf->data), static_cast<const void*>(&start), sizeof start);
+            copy.point(*next.leaf, displaced(staged.data, next.stream * reader.bytes));
             int64_t* const strides = copy.own(next.leaf->strides);
             for (size_t v = 0; v < shape_.counters; ++v, keep_scalar()) strides[v] = staged.strides[v];
         }
