@@ -67,6 +67,17 @@ TEMPLATE_TEST_CASE("packed rows take other functions and reductions", "", float,
         }
 }
 
+TEMPLATE_TEST_CASE("packed rows are widened as they are loaded", "", std::uint8_t, std::int16_t, int) {
+    ref::generator random(214);
+    for (const int64_t channels : {2, 3, 4}) {
+        const auto image = random.values({9, 31, channels}, 0, 100).as<TestType, 3>();
+        const auto mix = random.values({channels, 3}, -9, 9).as<float, 2>();
+        const ref::array expected = matrix_product(image, ref::unsqueeze(mix, 0));
+        CHECK_SAME(gf::matmul(gf::cast<float>(image), mix), expected);
+        CHECK_SAME(gf::matmul(gf::cast<float>(image), gf::eval(gf::cast<double>(mix))), expected);
+    }
+}
+
 TEST_CASE("packed rows may have a matrix for each batch, or for each row") {
     ref::generator random(212);
     const auto clouds = random.values({5, 37, 3}, -9, 9).as<float, 3>();

@@ -162,3 +162,22 @@ TEST_CASE("keys that come in runs are combined a run at a time, on any number of
         }
     }
 }
+
+TEMPLATE_TEST_CASE("long rows with few terms go straight into rows that have gaps between them", "", float, double) {
+    ref::generator random(215);
+    for (const int64_t columns : {256, 257, 300, 527, 2048, 4500}) {
+        INFO("rows of " << columns);
+        const auto table = random.values({6, columns}, -9, 9).as<TestType, 2>();
+        const auto weights = random.values({5, 3}, -9, 9).as<TestType, 2>();
+        const auto chosen = random.indices({5, 3}, 6).as<int, 2>();
+        const auto picked = gf::eval(gf::index_select<0>(table, chosen));
+        const ref::array expected =
+            ref::reduce(ref::map(picked, ref::unsqueeze(weights, 2), std::multiplies<>{}), 1, ref::reduction::sum);
+        tensor<TestType, 2> wider = gf::full(TestType{7}, 5, columns + 1);
+        gf::assign(gf::slice<1>(wider, 0, columns),
+                   gf::sum<1>(gf::index_select<0>(table, chosen) * gf::unsqueeze<2>(weights)));
+        CHECK_SAME(gf::slice<1>(wider, 0, columns), expected);
+        CHECK(gf::item(gf::all(gf::select<1>(wider, columns) == 7)));
+        CHECK_SAME(gf::sum<1>(picked * gf::unsqueeze<2>(weights)), expected);
+    }
+}

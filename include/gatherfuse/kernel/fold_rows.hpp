@@ -29,6 +29,8 @@ struct fold_job {
     /// For a fold across: the rows that have that many terms, and those that have `tuning::index_lead`.
     int64_t rows_ahead;
     int64_t rows_of_index_lead;
+    /// For a fold across: the elements from one row's totals to the next's.
+    int64_t totals_step;
 };
 
 /// As `Varying`. An operand may turn out to be a column, as a stored mean of each row does. Products of matrices and of
@@ -74,40 +76,45 @@ template <class Monoid, size_t V, class Kernel>
 }
 
 /// One tile of a fold across, which takes at most `tuning::terms_per_lane` terms for each row. Its totals begin as a
-/// reducer's states do, and so may be its results.
+/// reducer's states do, and so may be its results. Full tiles come several at a time, since one that has few terms
+/// takes less time than a call.
 template <tile_kind Kind, class Monoid, size_t V, class Kernel>
 [[GATHERFUSE_LEAN]] void fold_tile(const void* erased, const fold_job& job, int64_t columns, void* totals) {
-    using tile = held_tile<Kind, Monoid, value_t<Kernel>>;
+    using T = value_t<Kernel>;
+    using tile = held_tile<Kind, Monoid, T>;
     auto kernel = *static_cast<const Kernel*>(erased);
     const interval terms = job.terms;
     const int64_t ahead = contains<Kernel>(has::lookup) ? job.ahead : 0;
     // Rows with few terms prefetch the same terms of a later row. Others prefetch their own later terms while they can.
     const bool looks_along = ahead != 0 && terms.end + terms.size() <= job.extent;
     const int64_t terms_ahead = looks_along ? terms.size() : -terms.begin;
-    const interval loaded = tile::loaded(columns);
-    static constexpr auto start = static_cast<value_t<Kernel>>(monoid_reducer<Monoid, value_t<Kernel>>::start());
-    auto* out = static_cast<value_t<Kernel>*>(totals);
-    point<V + 1> here = with(leading<V>(job.at), 0);
-    for (int64_t row = 0; row < job.rows; ++row, ++here[V - 2], out += job.run.size()) {
-        point<V + 1> later = here;
-        later[V - 2] = std::min(here[V - 2] + job.rows_ahead + job.rows_of_index_lead, job.rows_end - 1);
-        for (later[V] = terms.begin; ahead != 0 && later[V] < terms.end; later[V] += tuning::indices_in_a_line)
-            kernel.template prefetch<V - 1, prefetch_request{.jumping = bit(V), .addresses = true}>(later, loaded);
-        later[V - 2] = here[V - 2] + (looks_along ? 0 : job.rows_ahead);
-        if (later[V - 2] >= job.rows_end) later = with(leading<V>(job.next), 0);
-        tile held(out, &start, columns);
+    static constexpr auto start = static_cast<T>(monoid_reducer<Monoid, T>::start());
+    int64_t first = 0;
+    do {
+        const interval loaded{first, first + tile::loaded(columns).end};
+        T* out = static_cast<T*>(totals) + first;
+        point<V + 1> here = with(leading<V>(job.at), 0);
+        for (int64_t row = 0; row < job.rows; ++row, ++here[V - 2], out += job.totals_step) {
+            point<V + 1> later = here;
+            later[V - 2] = std::min(here[V - 2] + job.rows_ahead + job.rows_of_index_lead, job.rows_end - 1);
+            for (later[V] = terms.begin; ahead != 0 && later[V] < terms.end; later[V] += tuning::indices_in_a_line)
+                kernel.template prefetch<V - 1, prefetch_request{.jumping = bit(V), .addresses = true}>(later, loaded);
+            later[V - 2] = here[V - 2] + (looks_along ? 0 : job.rows_ahead);
+            if (later[V - 2] >= job.rows_end) later = with(leading<V>(job.next), 0);
+            tile held(out, &start, columns);
 #pragma GCC unroll 1
-        for (int64_t term = terms.begin; term < terms.end; ++term) {
-            here[V] = term, later[V] = term + terms_ahead;
-            if (ahead != 0) [[likely]]
-                kernel.template prefetch<V - 1, tile::rows_along(V)>(later, loaded);
-            // The hardware does not follow masked loads.
-            if constexpr (Kind == tile_kind::partial)
-                kernel.template prefetch<V - 1, prefetch_request{.streams = true}>(here, loaded);
-            held.combine(read_row<V - 1>(kernel, here, loaded));
+            for (int64_t term = terms.begin; term < terms.end; ++term) {
+                here[V] = term, later[V] = term + terms_ahead;
+                if (ahead != 0) [[likely]]
+                    kernel.template prefetch<V - 1, tile::rows_along(V)>(later, loaded);
+                // The hardware does not follow masked loads.
+                if constexpr (Kind == tile_kind::partial)
+                    kernel.template prefetch<V - 1, prefetch_request{.streams = true}>(here, loaded);
+                held.combine(read_row<V - 1>(kernel, here, loaded), first);
+            }
+            held.store(out);
         }
-        held.store(out);
-    }
+    } while (Kind == tile_kind::full && (first += most_batches * width<T>) < columns);
 }
 
 using fold_tile_loop = void (*)(const void* kernel, const fold_job& job, int64_t columns, void* totals);

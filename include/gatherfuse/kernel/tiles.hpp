@@ -55,13 +55,14 @@ public:
         }
     }
 
+    /// Its columns are those of the `row` from `first` on.
     template <class Reader>
-    GATHERFUSE_INLINE void combine(const Reader& row) {
+    GATHERFUSE_INLINE void combine(const Reader& row, int64_t first = 0) {
         if constexpr (Kind == tile_kind::more_batches) hide_value(columns_);
 #pragma GCC unroll 8
         for (int64_t b = 0; b < batches; ++b) {
             if (!needs(b)) break;
-            held_[b] = combine_whole_batches<Reduction>(held_[b], load_batch<T>(row, position(b)));
+            held_[b] = combine_whole_batches<Reduction>(held_[b], load_batch<T>(row, position(b, first)));
         }
     }
 
@@ -86,11 +87,11 @@ private:
     [[nodiscard]] GATHERFUSE_INLINE bool needs(int64_t b) const { return !overlaps || b < 3 || b * lanes < columns_; }
 
     /// The batch that moves back is held second, so that all others have fixed positions.
-    [[nodiscard]] GATHERFUSE_INLINE auto position([[maybe_unused]] int64_t b) const {
+    [[nodiscard]] GATHERFUSE_INLINE auto position([[maybe_unused]] int64_t b, int64_t first = 0) const {
         if constexpr (Kind == tile_kind::partial)
-            return partial_batch{0, columns_};
+            return partial_batch{first, columns_};
         else
-            return !overlaps || b == 0 ? b * lanes : b == 1 ? columns_ - lanes : (b - 1) * lanes;
+            return first + (!overlaps || b == 0 ? b * lanes : b == 1 ? columns_ - lanes : (b - 1) * lanes);
     }
 
     int64_t columns_;

@@ -157,6 +157,8 @@ private:
             return 0;
         int64_t rows = reducer_.simd_width / columns;
         for (const leaf_entry& leaf : shape.leaves) {
+            // A pick that has become a view leaves its variable behind.
+            if (leaf.variables != all_counters()) return 0;
             const packed_steps steps{leaf.strides[inner - 1], leaf.strides[inner], leaf.strides[inner + 1]};
             const bool is_shared = (leaf.uses & bit(inner - 1)) == 0;
             const int64_t spare = reducer_.simd_width - steps.span({1, columns, is_shared ? 1 : terms_});

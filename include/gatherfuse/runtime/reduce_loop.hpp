@@ -64,6 +64,8 @@ public:
         const bool has_states = needs_states();
         const bool in_registers = way_ == way::fused ? !along() : order_ == term_order::in_tables;
         const bool gives_results = !has_states && in_registers && tables_.totals_are_results;
+        if (gives_results && way_ == way::fused && out.strides[shape.inner()] == 1)
+            return fold_into_place(kernel, data, part);
         fold(kernel, part, {0, terms_}, has_states, gives_results ? &writer : nullptr,
              [&](const any_box& strip, const std::byte* folded) {
                  gives_results ? writer.write(folded) : finish(writer, strip, folded, has_states, finished);
@@ -121,6 +123,18 @@ private:
             results());
     }
 
+    /// For tiles that finish their results, if the rows of those have no gaps.
+    [[GATHERFUSE_LEAN]] void fold_into_place(const void* kernel, std::byte* data, const any_box& part) const {
+        for_each_strip(
+            layout_, part,
+            [&](const any_box& strip) {
+                const int64_t offset = offset_at(first_point(strip), out.strides, shape.counters);
+                fold_fused(kernel, part, strip, {0, terms_}, nullptr, displaced(data, offset * element_size),
+                           out.strides[shape.inner() - 1]);
+            },
+            results());
+    }
+
     /// Calls `visit` with the states, or else the totals, of each strip of the results in `part`, over these `terms`.
     /// If there is a `writer`, it is aimed at each strip, and the totals go straight to their place where they can.
     [[GATHERFUSE_LEAN]] void fold(const void* kernel, const any_box& part, interval terms, bool has_states,
@@ -143,7 +157,7 @@ private:
                     else if (way_ == way::stored_rows)
                         fold_stored_rows(kernel, strip, terms, states, totals);
                     else
-                        fold_fused(kernel, part, strip, terms, states, totals);
+                        fold_fused(kernel, part, strip, terms, states, totals, strip[shape.inner()].size());
                     visit(strip, has_states ? states : totals);
                 },
                 results());
@@ -153,11 +167,20 @@ private:
     }
 
     [[GATHERFUSE_LEAN]] void fold_fused(const void* kernel, const any_box& part, const any_box& strip, interval terms,
-                                        std::byte* states, std::byte* totals) const {
+                                        std::byte* states, std::byte* totals, int64_t totals_step) const {
         const size_t outer = shape.inner() - 1;
-        fold_job job{first_point(strip), strip[outer].size(),     strip[shape.inner()], {},     terms_,
-                     part[outer].end,    part[shape.inner()].end, first_point(strip),   ahead_, rows_ahead_,
-                     rows_of_index_lead_};
+        fold_job job{first_point(strip),
+                     strip[outer].size(),
+                     strip[shape.inner()],
+                     {},
+                     terms_,
+                     part[outer].end,
+                     part[shape.inner()].end,
+                     first_point(strip),
+                     ahead_,
+                     rows_ahead_,
+                     rows_of_index_lead_,
+                     totals_step};
         job.next[outer] = part[outer].begin;
         if (!advance(job.next, part, outer)) job.next = job.at;
         for (int64_t first = terms.begin; first < terms.end; first += most_terms_) {
@@ -165,7 +188,7 @@ private:
             if (along())
                 functions_->along(kernel, job, totals);
             else
-                for_each_tile(shape, kernel, job.run, reducer_.simd_width,
+                for_each_tile(shape, kernel, job.run, reducer_.simd_width, full_tiles::all,
                               [&](const void* own, const column_tile& tile) {
                                   tile.loop_among(functions_->across)(
                                       own, job, tile.columns.size(),

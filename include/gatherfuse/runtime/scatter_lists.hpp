@@ -116,7 +116,8 @@ private:
                 apply_joined_tiles(list, runs, prefetched_until);
             else
                 for_each_plane(list, spills, [&] {
-                    for_each_tile(job_.shape, kernel_->kernel(), list.columns, functions.simd_width, apply_tile);
+                    for_each_tile(job_.shape, kernel_->kernel(), list.columns, functions.simd_width, full_tiles::one,
+                                  apply_tile);
                 });
         }
     }
