@@ -341,6 +341,28 @@ const add_case normalise("job/broadcast_pow", [](const contest& timer) {
     timer.run(out, 0, 0, {{"plain", loop}, {"gatherfuse", [&] { gf::assign(out, x * gf::pow(degree, -0.5)); }}});
 });
 
+const add_case rotate_points("job/rotate_points", [](const contest& timer) {
+    const int64_t count = scaled(1'000'000);
+    const auto points = values(count, 3);
+    const auto rotation = values(3, 3);
+    auto out = values(count, 3);
+    const auto loop = [&, count, from = points.data()] {
+        std::array<float, 9> m{};
+        std::ranges::copy(rotation, m.begin());
+        float* const to = out.data();
+#pragma omp simd
+        for (int64_t k = 0; k < count; ++k) {
+            const float x = from[3 * k];
+            const float y = from[3 * k + 1];
+            const float z = from[3 * k + 2];
+            to[3 * k] = x * m[0] + y * m[3] + z * m[6];
+            to[3 * k + 1] = x * m[1] + y * m[4] + z * m[7];
+            to[3 * k + 2] = x * m[2] + y * m[5] + z * m[8];
+        }
+    };
+    timer.run(out, 0, 0, {{"plain", loop}, {"gatherfuse", [&] { gf::assign(out, gf::matmul(points, rotation)); }}});
+});
+
 const add_case linear_layer("job/linear_layer", [](const contest& timer) {
     constexpr std::size_t outputs = 32;
     const int64_t rows = scaled(100'000);
