@@ -88,10 +88,10 @@ TEMPLATE_TEST_CASE("packed rows end at a closed page, and so does their matrix",
             INFO(count << " rows of " << width);
             const ref::array point_values = random.values({count, width}, -9, 9);
             const ref::array matrix_values = random.values({width, width}, -9, 9);
-            const fenced<TestType, 2> points(point_values);
+            const fenced<TestType, 2> corners(point_values);
             const fenced<TestType, 2> matrix(matrix_values);
             const fenced<TestType, 2> out(point_values);
-            gf::assign(out.view(), gf::matmul(points.view(), matrix.view()));
+            gf::assign(out.view(), gf::matmul(corners.view(), matrix.view()));
             CHECK_SAME(out.view(), ref::reduce(ref::map(ref::unsqueeze(point_values, 2),
                                                         ref::unsqueeze(matrix_values, 0), std::multiplies<>{}),
                                                1, ref::reduction::sum));

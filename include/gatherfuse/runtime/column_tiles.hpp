@@ -24,7 +24,7 @@ struct column_tile {
         else if (taken < most_batches * lanes)
             kind = tile_kind::more_batches;
         else if (at_once == full_tiles::all)
-            taken = left.size() & -taken;
+            taken = left.size() & -taken;  // Rounds down, since a full tile's width is a power of two.
         columns.end = left.begin + taken;
     }
 
