@@ -1,6 +1,6 @@
 #pragma once
 
-// A register as words of 4 bytes, which one instruction can put in any order.
+// A register as words of 4 bytes, or part of one as bytes, which one instruction can put in any order.
 
 #include "gatherfuse/core/simd.hpp"
 
@@ -31,6 +31,13 @@ GATHERFUSE_INLINE word_register permuted(word_register given, word_register sour
 #else
     return word_register(_mm256_permutevar8x32_epi32(__m256i(given), __m256i(sources)));
 #endif
+}
+
+/// Runs of less than a word are moved as bytes, which can change places only within this much of a register.
+using byte_register = vector_t<std::int8_t, sizeof(__m128i)>;
+
+GATHERFUSE_INLINE byte_register permuted(byte_register given, byte_register sources) {
+    return byte_register(_mm_shuffle_epi8(__m128i(given), __m128i(sources)));
 }
 
 #endif

@@ -34,9 +34,7 @@ class region_shapes {
 public:
     [[nodiscard]] bool contains(node_id id) const { return shapes_.find(id) != nullptr; }
     [[nodiscard]] const any_extents& at(node_id id) const { return *static_cast<const any_extents*>(shapes_.find(id)); }
-    void emplace(node_id id, const any_extents& shape) {
-        shapes_.set(id, ::new (memory_.allocate(sizeof shape, alignof(any_extents))) any_extents(shape));
-    }
+    void emplace(node_id id, const any_extents& shape) { shapes_.set(id, &memory_.keep(shape)); }
 
 private:
     arena memory_;

@@ -41,9 +41,12 @@ struct leaf_entry {
     /// For a linear function of the variables: its value where all are 0, inside the kernel.
     int64_t* first_value = nullptr;
 
-    [[nodiscard]] const std::byte* address() const {
+    [[nodiscard]] const std::byte* address() const { return address_in(data); }
+
+    /// What a leaf's `pointer` holds, in any copy of its kernel.
+    [[nodiscard]] GATHERFUSE_INLINE static const std::byte* address_in(const void* pointer) {
         const std::byte* start = nullptr;
-        std::memcpy(static_cast<void*>(&start), data, sizeof start);
+        std::memcpy(static_cast<void*>(&start), pointer, sizeof start);
         return start;
     }
 

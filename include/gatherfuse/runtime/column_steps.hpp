@@ -5,6 +5,7 @@
 
 #include <atomic>
 
+#include "gatherfuse/core/word_registers.hpp"
 #include "gatherfuse/runtime/strip_program.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
@@ -106,15 +107,6 @@ private:
         }
     }
 
-    using byte_register = vector_t<std::uint8_t, sizeof(__m128i)>;
-
-    GATHERFUSE_INLINE static byte_register shuffled(byte_register given, byte_register sources) {
-        return byte_register(_mm_shuffle_epi8(__m128i(given), __m128i(sources)));
-    }
-    GATHERFUSE_INLINE static word_register shuffled(word_register given, word_register sources) {
-        return permuted(given, sources);
-    }
-
     template <class Register>
     GATHERFUSE_INLINE void permute(const row_pair rows) const {
 #pragma GCC unroll 1
@@ -126,8 +118,8 @@ private:
                 sources = load_vector<Register>(next.sources.data());
             else
                 sources = Register(load_widened<std::int32_t>(next.sources.data(), 0).data);
-            const Register first = shuffled(load_vector<Register>(rows.first + from), sources);
-            const Register second = shuffled(load_vector<Register>(rows.second + from), sources);
+            const Register first = permuted(load_vector<Register>(rows.first + from), sources);
+            const Register second = permuted(load_vector<Register>(rows.second + from), sources);
             std::memcpy(rows.first_to + to, &first, sizeof first);
             std::memcpy(rows.second_to + to, &second, sizeof second);
         }

@@ -5,6 +5,7 @@
 
 #include <bit>
 
+#include "gatherfuse/core/word_registers.hpp"
 #include "gatherfuse/runtime/move_shape.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
@@ -12,13 +13,6 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 inline constexpr int64_t most_streams = 4;
 
 #ifdef __AVX2__
-
-/// Runs of less than a word are moved as bytes, which can change places only within this much of a register.
-using byte_register = vector_t<std::int8_t, sizeof(__m128i)>;
-
-GATHERFUSE_INLINE byte_register permuted(byte_register given, byte_register sources) {
-    return byte_register(_mm_shuffle_epi8(__m128i(given), __m128i(sources)));
-}
 
 struct interleaving {
     /// The streams take turns in the destination of a `join`, and otherwise in the source.

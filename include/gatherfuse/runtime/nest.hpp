@@ -201,14 +201,17 @@ public:
         }
     }
 
-    /// What the copy's version of a leaf reads. Loops use these two, since a whole `leaf_entry` is slow to make.
+    /// What the copy's version of a leaf reads. Loops use this and the next two, since a whole `leaf_entry` is slow to
+    /// make.
     [[nodiscard]] GATHERFUSE_INLINE const std::byte* address_of(const leaf_entry& leaf) const {
-        const std::byte* start = nullptr;
-        std::memcpy(static_cast<void*>(&start), own(leaf.data), sizeof start);
-        return start;
+        return leaf_entry::address_in(own(leaf.data));
     }
     GATHERFUSE_INLINE void point(const leaf_entry& leaf, const std::byte* address) const {
         std::memcpy(own(leaf.data), static_cast<const void*>(&address), sizeof address);
+    }
+    GATHERFUSE_INLINE void set_strides(const leaf_entry& leaf, const any_extents& strides, size_t counters) const {
+        int64_t* const mine = own(leaf.strides);
+        for (size_t v = 0; v < counters; ++v, keep_scalar()) mine[v] = strides[v];
     }
 
     /// The copy's version of a `part` of the original.

@@ -64,16 +64,10 @@ private:
                                    store_mode mode) const override {
         if (picks_ == nullptr) return store_loop::store(kernel, destination, part, mode);
         kernel_copy::with(shape, kernel, [&](const kernel_copy& copy) {
-            const leaf_entry staged = copy.own(*table_);
             evaluate_strips(*picks_, kernel, part, [&](const strip_evaluator& strips, const any_box& strip) {
-                int64_t offset = 0;
-                for (int64_t v = static_cast<int64_t>(shape.counters), step = 1; v-- > 0; keep_scalar()) {
-                    const interval along = strip[static_cast<size_t>(v)];
-                    staged.strides[v] = step;
-                    offset += along.begin * step;
-                    step *= along.size();
-                }
-                point_leaf(staged, displaced(strips.values(), -offset * staged.element_size));
+                const any_target staged = picks_->layout.packed(strips.values(), strip, ~0U, table_->element_size);
+                copy.point(*table_, staged.data);
+                copy.set_strides(*table_, staged.strides, shape.counters);
                 view_functions->rows(copy.kernel(), destination, strip, {mode.prefetches});
             });
         });

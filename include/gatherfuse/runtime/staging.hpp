@@ -51,20 +51,6 @@ public:
         });
     }
 
-    /// A `buffer` that has a strip's values along the counters that it `spans`, as a tensor of the whole loop.
-    [[nodiscard, GATHERFUSE_LEAN]] any_target packed(std::byte* buffer, const any_box& strip, dimension_set spans,
-                                                     int64_t element_size) const {
-        any_target tensor{buffer, {}};
-        int64_t step = 1;
-        for (size_t v = shape_.counters; v-- > 0;) {
-            if ((spans >> v & 1U) == 0) continue;
-            tensor.strides[v] = step;
-            tensor.data = displaced(tensor.data, -strip[v].begin * step * element_size);
-            step *= strip[v].size();
-        }
-        return tensor;
-    }
-
 private:
     struct operand {
         const leaf_entry* leaf;
@@ -133,12 +119,12 @@ private:
         if (window.stayed()) return;
         window.read(buffers + reader.offset, reader.streams, reader.bytes,
                     reader.leaf->origin.memory.size() > tuning::private_cache_bytes);
-        const any_target staged = packed(buffers + reader.offset, strip, reader.spans, reader.leaf->element_size);
+        const any_target staged =
+            layout.packed(buffers + reader.offset, strip, reader.spans, reader.leaf->element_size);
         for (const operand& next : operands_) {
             if (next.reader != &reader) continue;
             copy.point(*next.leaf, displaced(staged.data, next.stream * reader.bytes));
-            int64_t* const strides = copy.own(next.leaf->strides);
-            for (size_t v = 0; v < shape_.counters; ++v, keep_scalar()) strides[v] = staged.strides[v];
+            copy.set_strides(*next.leaf, staged.strides, shape_.counters);
         }
     }
 

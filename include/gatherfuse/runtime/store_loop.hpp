@@ -293,7 +293,7 @@ private:
         strip_window writer(staging_->layout, destination, element_size);
         staging_->run(kernel, part, [&](const void* staged, const any_box& strip, std::byte* values) {
             if (destination.strides[shape.inner()] == 1) return rows_(staged, destination, strip, mode);
-            rows_(staged, staging_->packed(values, strip, ~0U, element_size), strip, mode);
+            rows_(staged, staging_->layout.packed(values, strip, ~0U, element_size), strip, mode);
             writer.aim(strip);
             writer.write(values);
         });

@@ -116,6 +116,21 @@ struct strip_layout {
         for (size_t v = 0; v < counters; ++v) count *= (among >> v & 1U) != 0 ? extents[v] : 1;
         return count;
     }
+
+    /// A `buffer` that has a strip's values in row-major order along the counters that it `spans`, as a tensor of the
+    /// whole loop.
+    [[nodiscard, GATHERFUSE_LEAN]] any_target packed(const std::byte* buffer, const any_box& strip, dimension_set spans,
+                                                     int64_t element_size) const {
+        any_target tensor{displaced(buffer, 0), {}};
+        int64_t step = 1;
+        for (size_t v = counters; v-- > 0;) {
+            if ((spans >> v & 1U) == 0) continue;
+            tensor.strides[v] = step;
+            tensor.data = displaced(tensor.data, -strip[v].begin * step * element_size);
+            step *= strip[v].size();
+        }
+        return tensor;
+    }
 };
 
 class strip_program {

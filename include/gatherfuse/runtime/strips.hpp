@@ -207,9 +207,7 @@ private:
     }
 
     [[nodiscard]] const std::byte* address_of(const leaf_entry& leaf) const {
-        const std::byte* start = nullptr;
-        std::memcpy(static_cast<void*>(&start), displaced(leaf.data, shift_), sizeof start);
-        return start;
+        return leaf_entry::address_in(displaced(leaf.data, shift_));
     }
 
     [[GATHERFUSE_LEAN]] const std::byte* load(const strip_instruction& next, const state& own, std::byte* out) {
