@@ -43,35 +43,35 @@ template <size_t Slot, class Bounds, class Index, class Body, bool MayBeView, si
 inline constexpr int leaves_along<view_kernel<Slot, Bounds, Index, Body, MayBeView>, Inner> = leaves_along<Body, Inner>;
 
 /// That other kernel. Each of its leaves may step along any of the `Counters`, but for those of a gather that stays
-/// one.
-template <class Kernel, variable_set Counters>
+/// one, and for those that follow only a reduction's `Terms`, as the weights of a filter do.
+template <class Kernel, variable_set Counters, variable_set Terms>
 struct with_views {
     using type = Kernel;
 };
-template <class Kernel, variable_set Counters>
-using with_views_t = typename with_views<Kernel, Counters>::type;
+template <class Kernel, variable_set Counters, variable_set Terms = 0>
+using with_views_t = typename with_views<Kernel, Counters, Terms>::type;
 
-template <class T, size_t V, variable_set Uses, variable_set Counters>
-struct with_views<load_kernel<T, V, Uses>, Counters> {
-    using type = load_kernel<T, V, Counters>;
+template <class T, size_t V, variable_set Uses, variable_set Counters, variable_set Terms>
+struct with_views<load_kernel<T, V, Uses>, Counters, Terms> {
+    using type = load_kernel<T, V, (Uses & ~Terms) == 0 ? Uses : Counters>;
 };
-template <size_t V, variable_set Uses, variable_set Counters>
-struct with_views<affine_kernel<V, Uses>, Counters> {
+template <size_t V, variable_set Uses, variable_set Counters, variable_set Terms>
+struct with_views<affine_kernel<V, Uses>, Counters, Terms> {
     using type = affine_kernel<V, Counters>;
 };
-template <class Function, class T, class Positions, class... Children, variable_set Counters>
-struct with_views<apply_kernel<Function, T, Positions, Children...>, Counters> {
-    using type = apply_kernel<Function, T, Positions, with_views_t<Children, Counters>...>;
+template <class Function, class T, class Positions, class... Children, variable_set Counters, variable_set Terms>
+struct with_views<apply_kernel<Function, T, Positions, Children...>, Counters, Terms> {
+    using type = apply_kernel<Function, T, Positions, with_views_t<Children, Counters, Terms>...>;
 };
-template <class First, class Second, variable_set Counters>
-struct with_views<either_kernel<First, Second>, Counters> {
-    using type = either_kernel<First, with_views_t<Second, Counters>>;
+template <class First, class Second, variable_set Counters, variable_set Terms>
+struct with_views<either_kernel<First, Second>, Counters, Terms> {
+    using type = either_kernel<First, with_views_t<Second, Counters, Terms>>;
 };
-template <size_t Slot, class Bounds, class Index, class Body, variable_set Counters>
+template <size_t Slot, class Bounds, class Index, class Body, variable_set Counters, variable_set Terms>
     requires(pick_kernel<Slot, Bounds, Index, Body>::may_be_view || contains<Index>(has::affine | has::lookup) ||
              contains<Body>(has::lookup))
-struct with_views<pick_kernel<Slot, Bounds, Index, Body>, Counters> {
-    using type = view_kernel<Slot, Bounds, Index, with_views_t<Body, Counters>,
+struct with_views<pick_kernel<Slot, Bounds, Index, Body>, Counters, Terms> {
+    using type = view_kernel<Slot, Bounds, Index, with_views_t<Body, Counters, Terms>,
                              pick_kernel<Slot, Bounds, Index, Body>::may_be_view>;
     static_assert(sizeof(type) == sizeof(pick_kernel<Slot, Bounds, Index, Body>));
 };

@@ -173,8 +173,9 @@ template <class Reducer, class Axis, class Tree>
             fold_functions_for<Reducer, direction, counters<last>, Kernel>, name, tree.shape[dim()], terms_are_inner);
         // Windows overlap, so a few terms of neighbouring results share their lines whichever dimension is reduced.
         if constexpr (may_pick_linearly<fold_loop, Kernel>)
-            work.view_functions = &fold_functions_for<Reducer, fold_direction::across, counters<last>,
-                                                      with_views_t<Kernel, bit(counters<last> + 1) - 1>>;
+            work.view_functions =
+                &fold_functions_for<Reducer, fold_direction::across, counters<last>,
+                                    with_views_t<Kernel, bit(counters<last> + 1) - 1, bit(counters<last>)>>;
         plan.add_step(step::role::compute, work, result, counters_of_dimensions<order::rows, last>, check_of(tree));
     }
 }

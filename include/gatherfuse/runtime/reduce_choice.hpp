@@ -212,6 +212,11 @@ private:
                    shape.points() >= tuning::fewest_pass_rows * row && row <= (halves ? 2 : 1) * narrow_lanes &&
                    row * reducer_.input_size < tuning::narrowest_fused_row_bytes;
         }
+        // Windows that start at each element in turn fill whole batches of results.
+        const auto slides = [&](const leaf_entry& leaf) {
+            return leaf.data != nullptr && leaf.strides[inner] == 1 && leaf.strides[shape.counters] == 1;
+        };
+        if (shape.loops[inner] >= reducer_.simd_width && any_leaf(shape.leaves, slides)) return false;
         // Strips take the shortest rows several at a time, and so are quicker if they need not move anything first.
         const auto must_be_moved = [&](const leaf_entry& leaf) {
             if (leaf.strides == nullptr || leaf.through.picked_extent > 0) return true;
