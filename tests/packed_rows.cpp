@@ -1,4 +1,4 @@
-// Reductions with few terms and short rows of results take several rows in each batch. No result may show that.
+// Stores, and reductions with few terms, take several short rows in each batch. No result may show that.
 
 #include <gatherfuse/interop/pointer.hpp>
 
@@ -111,7 +111,103 @@ TEST_CASE("a packed row keeps its NaNs to itself, and sums negative zeros to zer
     CHECK(std::all_of(&y(41, 0), &y(42, 0), [](float sum) { return std::isnan(sum); }));
 }
 
+TEMPLATE_TEST_CASE("each row of a reduction may pick its own small matrix", "", float, double) {
+    ref::generator random(215);
+    for (const int64_t terms : {2, 3, 4})
+        for (const int64_t columns : {2, 3, 4}) {
+            INFO(columns << " by " << terms);
+            const auto bones = random.values({11, columns, terms}, -9, 9).as<TestType, 3>();
+            const auto x = random.values({101, 1, 1, terms}, -9, 9).as<TestType, 4>();
+            auto ids = random.indices({101, 3}, 11).as<int, 2>();
+            const auto moved = [&] { return gf::sum<3>(gf::index_select<0>(bones, ids) * x); };
+            CHECK_SAME(moved(), ref::reduce(ref::map(ref::index_select(bones, 0, ids), x, std::multiplies<>{}), 3,
+                                            ref::reduction::sum));
+            ids(57, 1) = 11;
+            CHECK_THROWS_AS(gf::eval(moved()), gf::index_error);
+            CHECK_THROWS_AS(
+                gf::eval(gf::sum<3>(gf::index_select<0>(gf::full(TestType{1}, 11, columns, terms), ids) * x)),
+                gf::index_error);
+        }
+}
+
+TEMPLATE_TEST_CASE("a store of short rows takes a broadcast row and column, however they lie", "", float, double) {
+    ref::generator random(216);
+    for (int64_t columns = 2; columns <= 9; ++columns)
+        for (const int64_t rows : {random.between(150, 157), random.between(40'000, 40'007)}) {
+            INFO(rows << " by " << columns);
+            const ref::array values = random.values({rows, columns}, -9, 9);
+            const auto bias = random.values({columns}, -9, 9).as<TestType, 1>();
+            const auto mass = random.values({rows}, -9, 9).as<std::int16_t, 1>();
+            const auto formula = [&](const auto& x) { return (gf::lazy(x) - bias) * gf::unsqueeze<1>(mass); };
+            const ref::array expected =
+                ref::map(ref::map(values, bias, std::minus<>{}), ref::unsqueeze(mass, 1), std::multiplies<>{});
+            auto x = values.as<TestType, 2>();
+            CHECK_SAME(formula(x), expected);
+            gf::assign(x, formula(x));
+            CHECK_SAME(x, expected);
+            if (rows > 1000) continue;
+            for (int layout = 0; layout < 8; ++layout) {
+                ref::laid_out<TestType, 2> any(values, random);
+                CHECK_SAME(formula(any.view()), expected);
+                gf::assign(any.view(), formula(any.view()));
+                CHECK_SAME(any.read(), expected);
+            }
+        }
+}
+
+TEST_CASE("packed rows of a store start afresh in each plane") {
+    ref::generator random(217);
+    for (const int64_t rows : {2, 5, 7, 23}) {
+        const auto clouds = random.values({61, rows, 3}, -9, 9).as<float, 3>();
+        const auto centres = random.values({61, 3}, -9, 9).as<float, 2>();
+        CHECK_SAME(clouds - gf::unsqueeze<1>(centres), ref::map(clouds, ref::unsqueeze(centres, 1), std::minus<>{}));
+    }
+}
+
+TEMPLATE_TEST_CASE("a store of short rows picks them by lists of columns", "", float, double) {
+    ref::generator random(218);
+    for (const int64_t size : {2, 3, 4, 7, 20})
+        for (const int64_t columns : {2, 3, 5}) {
+            INFO(columns << " of " << size);
+            const auto u = random.values({random.between(300, 307), size}, -9, 9).as<TestType, 2>();
+            auto first = random.indices({columns}, size).as<int, 1>();
+            const auto second = random.values({columns}, -size, size - 1).as<int, 1>();
+            const auto products = [&] {
+                return gf::index_select<1>(u, first) * gf::index_select<1>(u, second, gf::wrap);
+            };
+            const ref::array wrapped =
+                ref::map(second, [&](double k) { return k < 0 ? k + static_cast<double>(size) : k; });
+            CHECK_SAME(products(),
+                       ref::map(ref::index_select(u, 1, first), ref::index_select(u, 1, wrapped), std::multiplies<>{}));
+            first(columns - 1) = static_cast<int>(size);
+            CHECK_THROWS_AS(gf::eval(products()), gf::index_error);
+        }
+}
+
+TEST_CASE("a cross product by lists of columns may replace its operand") {
+    ref::generator random(219);
+    auto u = random.values({50'001, 3}, -9, 9).as<float, 2>();
+    const auto v = random.values({50'001, 3}, -9, 9).as<float, 2>();
+    const tensor<int, 1> next = {1, 2, 0};
+    const tensor<int, 1> last = {2, 0, 1};
+    const auto half = [&](const ref::array& of_u, const ref::array& of_v) {
+        return ref::map(ref::index_select(u, 1, of_u), ref::index_select(v, 1, of_v), std::multiplies<>{});
+    };
+    const ref::array expected = ref::map(half(next, last), half(last, next), std::minus<>{});
+    gf::assign(u, gf::index_select<1>(u, next) * gf::index_select<1>(v, last) -
+                      gf::index_select<1>(u, last) * gf::index_select<1>(v, next));
+    CHECK_SAME(u, expected);
+}
+
 #ifdef __AVX2__
+TEST_CASE("packed rows of a store need no strips") {
+    const tensor<float, 2> x = gf::full(1.0F, 2000, 3);
+    const tensor<float, 1> bias = {1, 2, 3};
+    const tensor<int, 1> next = {1, 2, 0};
+    CHECK(!contains(gf::explain(gf::lazy(x) + bias), "by strips"));
+    CHECK(!contains(gf::explain(gf::index_select<1>(x, next) * x), "by strips"));
+}
+
 TEST_CASE("packed rows need no turned copy of their matrix") {
     const tensor<float, 2> x = gf::full(1.0F, 2000, 3);
     const tensor<float, 2> w = gf::full(2.0F, 3, 3);

@@ -97,3 +97,25 @@ TEMPLATE_TEST_CASE("packed rows end at a closed page, and so does their matrix",
                                                1, ref::reduction::sum));
         }
 }
+
+TEMPLATE_TEST_CASE("packed stores and spaced results end at a closed page", "", float, double) {
+    ref::generator random(182);
+    for (const int64_t width : {2, 3, 4})
+        for (int64_t count = 400; count < 412; ++count) {
+            INFO(count << " rows of " << width);
+            const ref::array row_values = random.values({count, width}, -9, 9);
+            const ref::array weight_values = random.values({width}, -9, 9);
+            const ref::array positions = random.indices({width}, width);
+            const fenced<TestType, 2> rows(row_values);
+            const fenced<TestType, 1> weights(weight_values);
+            const fenced<int, 1> list(positions);
+            const fenced<TestType, 2> out(ref::array({count, width}));
+            const fenced<TestType, 1> totals(ref::array({count}));
+            gf::assign(out.view(), gf::index_select<1>(rows.view(), list.view()) * weights.view());
+            CHECK_SAME(out.view(),
+                       ref::map(ref::index_select(row_values, 1, positions), weight_values, std::multiplies<>{}));
+            gf::assign(totals.view(), gf::sum<1>(rows.view() * weights.view()));
+            CHECK_SAME(totals.view(),
+                       ref::reduce(ref::map(row_values, weight_values, std::multiplies<>{}), 1, ref::reduction::sum));
+        }
+}

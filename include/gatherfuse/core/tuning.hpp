@@ -242,8 +242,10 @@ inline constexpr int64_t batches_for_a_fused_total = 4, fused_total_points = 4 *
 inline constexpr int64_t fewest_batched_terms = 8;
 /// A fused loop takes up to this many terms one by one, or the second figure if it could not take them in batches.
 inline constexpr int64_t few_terms = 8, most_narrow_terms = 2 * terms_per_lane;
-/// Several short rows of results share a batch if at least this many follow each other.
+/// Short rows of results are packed if there are at least this many.
 inline constexpr int64_t fewest_packed_rows = 16;
+/// A row of results has the gaps of its operands closed if it has at least this many terms in all.
+inline constexpr int64_t smallest_spaced_table = 16;
 /// `argmax` and `logsumexp` turn rows up to this long into columns.
 inline constexpr int64_t longest_turned_row = 32;
 /// Small tables that are totalled down their columns are requested this far ahead: past the one that is being read.

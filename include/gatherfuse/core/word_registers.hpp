@@ -2,9 +2,12 @@
 
 // A register as words of 4 bytes, or part of one as bytes, which one instruction can put in any order.
 
-#include "gatherfuse/core/simd.hpp"
+#include "gatherfuse/core/conversions.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
+
+/// The position of a batch whose elements may be some steps apart, as long as all lie within two batches' worth.
+struct spaced_batch : partial_batch {};
 
 #ifdef __AVX2__
 
@@ -31,6 +34,36 @@ GATHERFUSE_INLINE word_register permuted(word_register given, word_register sour
 #else
     return word_register(_mm256_permutevar8x32_epi32(__m256i(given), __m256i(sources)));
 #endif
+}
+
+/// The same, where the words of `high` are numbered on from those of `low`.
+GATHERFUSE_INLINE word_register permuted(word_register low, word_register high, word_register sources) {
+#ifdef __AVX512F__
+    return word_register(_mm512_permutex2var_epi32(__m512i(low), __m512i(sources), __m512i(high)));
+#else
+    return sources < register_words ? permuted(low, sources) : permuted(high, sources);
+#endif
+}
+
+/// The first `count` elements at `data`, as `T`s.
+template <class T, class Stored>
+GATHERFUSE_INLINE word_register words_as(const Stored* data, int64_t count) {
+    return word_register(load_as<T>(data, partial_batch{0, count}).data);
+}
+
+/// The elements of a row that has one at every `step`, as `T`s. It reads nothing before the first or after the last.
+template <class T, class Stored>
+GATHERFUSE_INLINE batch<T> load_spaced(const Stored* row, int64_t step, spaced_batch at) {
+    constexpr int words = sizeof(T) / word_bytes;
+    const Stored* const data = row + at.first * step;
+    const int64_t span = (at.count - 1) * step + 1;
+    const int64_t loaded = std::min(span, width<T>);
+    const auto word = word_register(lane_numbers<std::int32_t>().data);
+    const word_register wanted = (word & -words) * static_cast<int>(step) + (word & (words - 1));
+    // The second register ends where the span does, and so overlaps the first.
+    const word_register sources = wanted + ((wanted >= register_words) & static_cast<int>(2 * width<T> - span) * words);
+    return decltype(batch<T>::data)(
+        permuted(words_as<T>(data, loaded), words_as<T>(data + (span - loaded), loaded), sources));
 }
 
 /// Runs of less than a word are moved as bytes, which can change places only within this much of a register.

@@ -28,6 +28,12 @@ concept applies_to_batches =
     (requires(std::conditional_t<true, batch<Lane>, Readers>... operands) { Function::simd(operands...); } ||
      requires(std::conditional_t<true, batch<Lane>, Readers>... operands) { fused_form<Function>::type::fused_simd(operands...); });
 
+/// Whether a function takes whole batches of all its operands, and so never asks for one element of them.
+template <class Function, class Lane, class First, class... Rest>
+inline constexpr bool computes_in_lanes =
+    std::same_as<Function, fn::where<Lane>> ? std::same_as<value_t<First>, bool>
+                                            : applies_to_batches<Function, Lane, First, Rest...>;
+
 template <class Function, class T, class Positions, class... Readers>
 struct apply_reader;
 

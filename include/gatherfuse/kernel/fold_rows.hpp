@@ -6,6 +6,7 @@
 #include "gatherfuse/kernel/apply.hpp"
 #include "gatherfuse/kernel/fold_narrow.hpp"
 #include "gatherfuse/kernel/fold_packed.hpp"
+#include "gatherfuse/kernel/fold_spaced.hpp"
 #include "gatherfuse/kernel/reduce_strips.hpp"
 #include "gatherfuse/kernel/tiles.hpp"
 #include "gatherfuse/kernel/walk.hpp"
@@ -138,6 +139,7 @@ struct fold_functions {
     stored_rows_loop widened_rows = nullptr;
     narrow_fold narrow{};
     packed_fold_loop packed = nullptr;
+    spaced_fold spaced{};
 };
 
 template <class Monoid, class Kernel>
@@ -153,7 +155,8 @@ constexpr fold_functions fused_folds(const fold_functions* turned) {
     fold_functions functions{.direction = Direction,
                              .turned = turned,
                              .narrow = narrow_fold_for<Reducer, Direction, V, Kernel>,
-                             .packed = packed_fold_for<Reducer, V, Kernel>};
+                             .packed = packed_fold_for<Reducer, V, Kernel>,
+                             .spaced = spaced_fold_for<Reducer, V, 1, Kernel>};
     if constexpr (Direction == fold_direction::along && !picks_along<Kernel, V, V + 1>) {
         functions.fits = fits_rows<V, row_of_terms<Kernel, V>, Kernel>;
         functions.most_terms = longest_totalled_row<value_t<Kernel>>;

@@ -156,6 +156,8 @@ struct prefetch_request {
     int64_t tile_columns = 0;
     /// Only what lies some way after each row that is not picked.
     bool streams = false;
+    /// With `streams`: what lies some way after the run, which is a `spaced_batch`.
+    bool spaced = false;
 };
 
 template <class T>

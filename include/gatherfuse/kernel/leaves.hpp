@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gatherfuse/core/conversions.hpp"
+#include "gatherfuse/core/word_registers.hpp"
 #include "gatherfuse/kernel/survey.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
@@ -193,6 +193,12 @@ struct load_reader {
                 return repeated<Lane>(*data);
         return load_as<Lane>(data, j);
     }
+#ifdef __AVX2__
+    template <class Lane>
+    [[nodiscard]] GATHERFUSE_INLINE batch<Lane> simd(spaced_batch j) const {
+        return load_spaced<Lane>(data, offset.step, j);
+    }
+#endif
     GATHERFUSE_INLINE void prefetch([[maybe_unused]] int64_t j, [[maybe_unused]] int64_t count) const {
         if constexpr (!Offset::picks) {
             if (Offset::unit || offset.step == 1) [[likely]]
@@ -238,7 +244,14 @@ struct load_kernel {
     GATHERFUSE_INLINE void prefetch(const point<V>& at, interval run) const {
         constexpr bool is_row = (Uses & bit(Inner)) != 0;
         constexpr bool jumps = (Uses & Request.jumping) != 0;
-        if constexpr (Request.streams) {
+        if constexpr (Request.spaced) {
+            if constexpr (is_row && !std::has_single_bit(Uses)) {
+                const T* const first =
+                    data + dot<(Uses & ~bit(Inner))>(at, strides) + run.begin * nth_of<Inner>(strides);
+                for (int64_t bytes = 0; bytes < 2 * width<float> * int64_t{sizeof(float)}; bytes += tuning::cache_line)
+                    prefetch_line(displaced(first, tuning::narrow_ahead_bytes + bytes));
+            }
+        } else if constexpr (Request.streams) {
             if constexpr (is_row && !std::has_single_bit(Uses))
                 prefetch_line(displaced(data + dot<(Uses & ~bit(Inner))>(at, strides), tuning::narrow_ahead_bytes));
         } else if constexpr (Request.addresses ? jumps && !is_row : (jumps && is_row) || (Uses & Request.picked) != 0) {

@@ -2,6 +2,7 @@
 
 // The fused loop that writes a kernel's values to a destination.
 
+#include "gatherfuse/kernel/packed_rows.hpp"
 #include "gatherfuse/kernel/rows.hpp"
 #include "gatherfuse/kernel/walk.hpp"
 
@@ -15,6 +16,8 @@ struct store_mode {
     const swept_rows* sweep = nullptr;
     /// A narrow row prefetches only if its number has none of these bits.
     int64_t quiet_rows = 0;
+    /// The rows in one batch, if they are packed.
+    int64_t packed_rows = 0;
 };
 
 /// A row whose elements are looked up one by one saves a multiplication on each if its steps are known to be 1.
@@ -153,11 +156,35 @@ concept has_spaced_store =
 
 using rows_loop = void (*)(const void* kernel, const any_target& out, const any_box& part, const store_mode& mode);
 
+template <size_t V, class Kernel>
+inline constexpr rows_loop packed_store_for = nullptr;
+
+#ifdef __AVX2__
+/// It reads any short gaps between a leaf's elements, and discards them. Another thread may be writing those.
+template <size_t V, class Kernel>
+[[GATHERFUSE_LEAN, gnu::no_sanitize_thread]] void store_packed_rows(const void* kernel, const any_target& out,
+                                                                    const any_box& part, const store_mode& mode) {
+    write_packed_rows<V, V>(*static_cast<const Kernel*>(kernel), out, part, mode.packed_rows, 1,
+                            [](const auto& reader)
+                                GATHERFUSE_INLINE_LAMBDA { return load_batch<value_t<Kernel>>(reader, size_t{0}); });
+}
+
+/// Only for arithmetic on lists of columns, or with an operand that is broadcast. Other short rows mostly merge into
+/// long ones.
+template <size_t V, class Kernel>
+    requires(simd_float<value_t<Kernel>> && can_be_packed<Kernel, value_t<Kernel>, bit(V - 1)> &&
+             contains<Kernel>(has::arithmetic) && !contains<Kernel>(has::costly) && depends_on<Kernel>(bit(V - 2)) &&
+             (contains<Kernel>(has::column_list) ||
+              std::cmp_less(std::min(leaves_along<Kernel, V - 2>, leaves_along<Kernel, V - 1>), Kernel::leaves)))
+inline constexpr rows_loop packed_store_for<V, Kernel> = store_packed_rows<V, Kernel>;
+#endif
+
 /// The typed parts of a store. The functions are null if it has no fused loop.
 struct store_functions {
     fit_test fits = nullptr;
     rows_loop rows = nullptr;
     rows_loop narrow_rows = nullptr;
+    rows_loop packed_rows = nullptr;
     rows_loop spaced_line = nullptr;
     /// The counter that it runs along.
     size_t line_counter = 0;
@@ -175,6 +202,7 @@ inline constexpr store_functions store_functions_for = [] {
     if constexpr (has_fused_store<Kernel, V>) {
         functions.fits = fits_rows<V - 1, stored_row<Kernel, V>, Kernel>;
         functions.rows = store_rows<V, Kernel>;
+        functions.packed_rows = packed_store_for<V, Kernel>;
         functions.simd_width = simd_width_of<T, V - 1, Kernel, V>;
         functions.picks_elements = picks_along<Kernel, V - 1, V>;
         // Most lanes of a narrow row are idle, which costly work cannot afford.

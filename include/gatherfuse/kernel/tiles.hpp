@@ -71,6 +71,13 @@ public:
         for (int64_t b = 0; b < batches; ++b) held_[b] = settled_nans(held_[b]);
     }
 
+    /// Turns totals of that many `terms` into results.
+    template <class Reducer>
+    GATHERFUSE_INLINE void finish(int64_t terms) {
+#pragma GCC unroll 8
+        for (int64_t b = 0; b < batches; ++b) held_[b] = Reducer::finish_lanes(held_[b], terms);
+    }
+
     GATHERFUSE_INLINE void store(T* out) const {
         if constexpr (Kind == tile_kind::partial) {
             columns_ == lanes ? held_[0].store_unaligned(out) : store_first(out, held_[0], columns_);

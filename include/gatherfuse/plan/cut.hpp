@@ -6,6 +6,7 @@
 
 #include "gatherfuse/expr/reduce.hpp"
 #include "gatherfuse/plan/counted_masks.hpp"
+#include "gatherfuse/plan/double_folds.hpp"
 #include "gatherfuse/plan/draws.hpp"
 #include "gatherfuse/plan/merged_terms.hpp"
 #include "gatherfuse/plan/row_values.hpp"
@@ -232,7 +233,7 @@ private:
     }
 
     /// A reshape of a value only changes strides. Fusing any other costs a division for each element, which is worth it
-    /// only if few are picked.
+    /// only if few are picked. A list of positions needs none, and may yet become strides.
     template <use Use, class Node, class Below>
     auto fused_reshape(const Node& node, const Below& below) const {
         if constexpr (is_strided_operand<Below> && Use == use::gathered) {
@@ -243,7 +244,8 @@ private:
         } else if constexpr (node_of<Below, kind::generated> && requires { below.op.value; }) {
             return make_fill(below.op.value, node.shape);
         } else if constexpr (!planned_leaf<Below> &&
-                             (Use == use::gathered || node_of<Below, kind::generated, kind::plan, kind::opaque>)) {
+                             (Use == use::gathered || node_of<Below, kind::generated, kind::plan, kind::opaque> ||
+                              (is_short_position<Below> && Below::rank == 1))) {
             return with_children(node, below);
         } else if constexpr (picks_whole_rows<Below> && Node::rank > 1 && !Recorder::template tracks<Node>) {
             return reshaped_rows(below, node.shape);
@@ -316,6 +318,11 @@ private:
 
     template <order Order, node_of<kind::reduce, kind::total> Node>
     [[GATHERFUSE_COLD]] value_view add_barrier(const Node& node, const char* reason) const {
+        if constexpr (reduces_twice<Node> && !Recorder::template tracks<Node>)
+            if (has_shape_of_double_fold(node) && known(child<0>(node).op.id) == nullptr)
+                if (const value_view both =
+                        add_double_fold(node, fused<use::once>(child<0>(child<0>(node))), plan, reason))
+                    return both;
         const auto tree = with_children(node, operand_of<Node>(child<0>(node)));
         const value_view result = temporary_for(node, plan, node.op.name, reason);
         with_loop_tree(child<0>(tree), plan, [&]<class Source>(const Source& source) {

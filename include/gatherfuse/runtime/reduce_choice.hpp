@@ -5,6 +5,8 @@
 #include "gatherfuse/kernel/fold_rows.hpp"
 #include "gatherfuse/kernel/reduce_strips.hpp"
 #include "gatherfuse/runtime/loop.hpp"
+#include "gatherfuse/runtime/packing.hpp"
+#include "gatherfuse/runtime/spaced_lanes.hpp"
 #include "gatherfuse/runtime/strips.hpp"
 #include "gatherfuse/runtime/term_rounds.hpp"
 #include "gatherfuse/runtime/turned_tables.hpp"
@@ -22,8 +24,7 @@ public:
         const int64_t* const strides = most_read != nullptr ? most_read->strides : nullptr;
         if (strides != nullptr) shape.order_by(strides, out.strides);
         loop::simplify();
-        packed_rows_ = rows_to_pack();
-        if (packed_rows_ == 0) turn_shared_tables();
+        if (!takes_packed_loop()) turn_shared_tables();
 
         layout_ = {.counters = all_counters(), .loops = all_extents()};
         size_t inner = shape.inner();
@@ -38,11 +39,9 @@ public:
         if (reads_along && strides != nullptr && strides[inner] == 0 && most_read->through.picked_extent > 0 &&
             shape.loops[inner] >= tuning::strip_alignment)
             reads_along = std::abs(strides[term]) <= most_read->picked_stride();
-        if (packed_rows_ > 0) {
-            way_ = way::packed_rows;
+        if (way_ == way::packed_rows || takes_spaced_loop() || takes_narrow_loop(functions_) ||
+            takes_narrow_loop(functions_->turned))
             return;
-        }
-        if (takes_narrow_loop(functions_) || takes_narrow_loop(functions_->turned)) return;
         if (const fold_functions* const turned = functions_->turned;
             turned != nullptr && !shape.fuses(functions_->fits) && shape.fuses(turned->fits)) {
             const bool turns_along = turned->direction == fold_direction::along;
@@ -84,7 +83,7 @@ protected:
         return all;
     }
 
-    enum class way : std::uint8_t { packed_rows, small_tables, fused, stored_rows, strips };
+    enum class way : std::uint8_t { packed_rows, spaced, small_tables, fused, stored_rows, strips };
 
     /// Where the terms come among the counters. `in_tables` is just outside the innermost, so that a strip has all the
     /// terms of each row of results together.
@@ -137,8 +136,8 @@ protected:
     int64_t rows_of_index_lead_ = 0;
     /// 0 unless it runs by `term_rounds`.
     int64_t terms_in_a_round_ = 0;
-    /// The rows of results in one batch; 0 unless they are packed.
-    int64_t packed_rows_ = 0;
+    /// What one batch takes: its rows of results if they are packed, or its results if they are spaced.
+    int64_t at_once_ = 0;
     /// The size of its copies of shared tables.
     int64_t turned_bytes_ = 0;
     strip_layout layout_{};
@@ -146,26 +145,12 @@ protected:
     const strip_program* strips_ = nullptr;
 
 private:
-    /// How many rows of results one batch can take, or 0 if not several. What they read of each leaf must lie within
-    /// one register, and so must each term's part of a leaf that they all share.
-    [[nodiscard, GATHERFUSE_COLD]] int64_t rows_to_pack() const {
-        const size_t inner = shape.inner();
-        const int64_t columns = shape.loops[inner];
-        if (functions_->packed == nullptr || (shape.traits & has::strips_only) != 0 || terms_ < 2 ||
-            terms_ > most_packed_terms || columns < 2 || shape.loops[inner - 1] < tuning::fewest_packed_rows ||
-            out.strides[inner] != 1 || out.strides[inner - 1] != columns)
-            return 0;
-        int64_t rows = reducer_.simd_width / columns;
-        for (const leaf_entry& leaf : shape.leaves) {
-            // A pick that has become a view leaves its variable behind.
-            if (leaf.variables != all_counters()) return 0;
-            const packed_steps steps{leaf.strides[inner - 1], leaf.strides[inner], leaf.strides[inner + 1]};
-            const bool is_shared = (leaf.uses & bit(inner - 1)) == 0;
-            const int64_t spare = reducer_.simd_width - steps.span({1, columns, is_shared ? 1 : terms_});
-            if (std::min({steps.row, steps.column, steps.term, spare}) < 0 || (is_shared && steps.row != 0)) return 0;
-            if (steps.row > 0) rows = std::min(rows, 1 + spare / steps.row);
-        }
-        return rows > 1 ? rows : 0;
+    [[GATHERFUSE_COLD]] bool takes_packed_loop() {
+        if (functions_->packed == nullptr || terms_ < 2 || terms_ > most_packed_terms) return false;
+        at_once_ = rows_to_pack(*this, reducer_.simd_width, terms_);
+        if (at_once_ == 0 || waits_for_picks()) return false;
+        way_ = way::packed_rows;
+        return true;
     }
 
     /// Lanes along the results are quicker, unless many would be idle while there are terms enough to fill them.
@@ -183,15 +168,30 @@ private:
         if (turned_bytes_ > 0) functions_ = wanted;
     }
 
+    /// The smallest tables are quicker one term at a time.
+    [[GATHERFUSE_COLD]] bool takes_spaced_loop() {
+        const size_t inner = shape.inner();
+        if (terms_ < 2 || terms_ > tuning::terms_per_lane || out.strides[inner] != 1 || shape.points() == 0 ||
+            shape.loops[inner] * terms_ < tuning::smallest_spaced_table)
+            return false;
+        at_once_ = spaced_lanes(shape, functions_->spaced, reducer_.simd_width);
+        if (at_once_ == 0 || waits_for_picks()) return false;
+        way_ = way::spaced;
+        return true;
+    }
+
+    [[nodiscard, GATHERFUSE_COLD]] bool waits_for_picks() const {
+        nest with_terms = shape;
+        with_terms.counters = all_counters();
+        return waits_for_narrow_rows(with_terms, shape.lead());
+    }
+
     /// Chooses the loop for small tables among some `functions`, if there is one that suits. Unlike the others, it does
     /// not prefetch what it picks.
     [[GATHERFUSE_COLD]] bool takes_narrow_loop(const fold_functions* functions) {
         if (functions == nullptr || terms_ < 2 || shape.points() == 0 || !has_small_tables_for(*functions) ||
-            !shape.fuses(functions->narrow.fits))
+            !shape.fuses(functions->narrow.fits) || waits_for_picks())
             return false;
-        nest with_terms = shape;
-        with_terms.counters = all_counters();
-        if (waits_for_narrow_rows(with_terms, shape.lead())) return false;
         functions_ = functions;
         layout_.cover(std::max(tuning::strip_points / terms_, 2 * narrow_lanes), results());
         way_ = way::small_tables;

@@ -48,8 +48,9 @@ public:
 
     [[GATHERFUSE_LEAN]] void run_block(const void* kernel, std::byte* data, const any_box& part,
                                        int64_t /*task*/) const override {
-        if (way_ == way::packed_rows)
-            return functions_->packed(kernel, {data, out.strides}, part, packed_rows_, terms_);
+        if (way_ == way::packed_rows) return functions_->packed(kernel, {data, out.strides}, part, at_once_, terms_);
+        if (way_ == way::spaced)
+            return functions_->spaced.loop(kernel, {data, out.strides}, with_all_terms(part), at_once_);
         if (way_ == way::small_tables) return fold_small_tables(kernel, {data, out.strides}, part);
         auto* const finished =
             static_cast<std::byte*>(__builtin_alloca(static_cast<size_t>(layout_.points(results()) * element_size)));

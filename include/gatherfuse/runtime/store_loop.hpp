@@ -6,6 +6,7 @@
 #include "gatherfuse/kernel/store_rows.hpp"
 #include "gatherfuse/runtime/locality.hpp"
 #include "gatherfuse/runtime/loop.hpp"
+#include "gatherfuse/runtime/packing.hpp"
 #include "gatherfuse/runtime/panels.hpp"
 #include "gatherfuse/runtime/staging.hpp"
 
@@ -25,7 +26,11 @@ public:
         prefetches_ = shape.looks_past_cache(tuning::shared_cache_bytes) ||
                       (shape.looks_past_cache() && !picks_rows_in_order(shape));
         panels_ = plan_panels(shape);
-        if (out.strides[shape.inner()] == 1 && shape.fuses(functions_->fits)) {
+        if (functions_->packed_rows != nullptr && panels_.columns == 0)
+            packed_rows_ = rows_to_pack(*this, functions_->batch_width, 1);
+        if (packed_rows_ > 1) {
+            rows_ = functions_->packed_rows;
+        } else if (out.strides[shape.inner()] == 1 && shape.fuses(functions_->fits)) {
             if (shape.loops[shape.inner()] >= shortest_fused_row() && !repeats_series())
                 rows_ = functions_->rows;
             else if (suits_narrow_rows())
@@ -116,6 +121,7 @@ protected:
         if (strips_ == nullptr) {
             mode.streams = mode.streams && part[shape.inner()].begin * element_size % stream_alignment == 0;
             mode.quiet_rows = quiet_rows_;
+            mode.packed_rows = packed_rows_;
             return rows_(kernel, destination, part, mode);
         }
         strip_window writer(strips_->layout, destination, element_size);
@@ -388,6 +394,7 @@ private:
     bool prefetches_ = false;
     bool streams_blocks_ = false;
     int64_t quiet_rows_ = 0;
+    int64_t packed_rows_ = 0;
     /// One of these is null.
     rows_loop rows_ = nullptr;
     const strip_program* strips_ = nullptr;

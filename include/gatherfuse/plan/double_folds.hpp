@@ -1,0 +1,76 @@
+#pragma once
+
+// A reduction of several dimensions is one node for each. Where two of them are short, and the results have long rows,
+// as in a convolution or a pooling, one loop takes both.
+
+#include "gatherfuse/expr/reduce.hpp"
+#include "gatherfuse/plan/merged_terms.hpp"
+#include "gatherfuse/runtime/double_fold_loop.hpp"
+
+namespace gf::inline GATHERFUSE_BUILD::detail {
+
+/// Whether a node repeats the reduction of its child. In a longer chain, only the first two reduce as much.
+template <class Node>
+inline constexpr bool reduces_twice = false;
+template <class Reducer, class Outer, class Inner, size_t N, class Source>
+inline constexpr bool
+    reduces_twice<term<reduce_op<Reducer, Outer, N>, term<reduce_op<Reducer, Inner, N + 1>, Source>>> =
+        reduces_in_stages<Reducer, value_t<Reducer>> && !reduces_twice<term<reduce_op<Reducer, Inner, N + 1>, Source>>;
+
+/// The extents of the two dimensions.
+template <class Node>
+extents<2> terms_of_both(const Node& node) {
+    const auto& inner = child<0>(node);
+    return {inner.shape[node.op.axis()], child<0>(inner).shape[inner.op.axis()]};
+}
+
+template <class Node>
+[[GATHERFUSE_COLD]] bool has_shape_of_double_fold(const Node& node) {
+    const int64_t terms = size_of(terms_of_both(node));
+    return terms > 0 && terms <= tuning::most_narrow_terms && size_of(node.shape) > 0 &&
+           node.shape.back() * int64_t{sizeof(value_t<Node>)} >= tuning::narrowest_fused_row_bytes;
+}
+
+/// Adds one step for `node` and its child, whose own child has been fused to `source`. Gives nothing if that does not
+/// suit the loop.
+template <class Node, class Source>
+[[gnu::noinline, GATHERFUSE_COLD, GATHERFUSE_FLAT]] value_view add_double_fold([[maybe_unused]] const Node& node,
+                                                                               [[maybe_unused]] const Source& source,
+                                                                               [[maybe_unused]] program& plan,
+                                                                               [[maybe_unused]] const char* reason) {
+    using Reducer = typename Node::op_type::reducer;
+    using Outer = decltype(node.op.axis);
+    using Inner = decltype(child<0>(node).op.axis);
+    constexpr size_t V = counters<Node::rank>;
+    const auto of_inner = follow<adds::variable>(loop_scope<order::rows, Node::rank>(),
+                                                 binder_rule<Outer, 0>{node.op.axis}, child<0>(node).shape);
+    const auto of_source =
+        follow<adds::variable>(of_inner, binder_rule<Inner, 0>{child<0>(node).op.axis}, source.shape);
+    using Kernel = decltype(lower_input<Reducer>(source, of_source));
+    constexpr bool has_windows = contains<Kernel>(has::generated_index);
+    using Fused = std::conditional_t<has_windows, with_views_t<Kernel, bit(V + 2) - 1, bit(V) | bit(V + 1)>, Kernel>;
+    // Stored elements seldom lie along the results if the last dimension is reduced, but those of windows do.
+    constexpr bool keeps_last = Outer::last < Node::rank && Inner::last <= Node::rank;
+    if constexpr ((has_windows || keeps_last) && has_fused_loops<Fused> &&
+                  !contains<Fused>(has::lookup | has::costly | has::observable)) {
+        const Source& tree = plan.make<Source>(source);
+        const double_fold_functions& functions = double_fold_functions_for<Reducer, V, Fused>;
+        nest shape = nest_of(lower_input<Reducer>(tree, of_source), loop_extents<order::rows>(node.shape), plan);
+        // No loop is compiled that looks windows up, so even those of whole rows gain by becoming views.
+        if constexpr (has_windows)
+            shape.traits |= has::strips_only;
+        else if (!shape.fuses(functions.fits))
+            return {};
+        auto& work = plan.make<loop_for<double_fold_loop, Kernel>>(
+            shape, reducer_functions_for<Reducer>, table_functions_for<Reducer>,
+            has_windows ? no_double_fold : functions, node.op.name, terms_of_both(node));
+        if constexpr (has_windows) work.view_functions = &functions;
+        const value_view result = temporary_for(node, plan, node.op.name, reason);
+        plan.add_step(step::role::compute, work, result.value, counters_of_dimensions<order::rows, Node::rank>,
+                      check_of(tree));
+        return result;
+    }
+    return {};
+}
+
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

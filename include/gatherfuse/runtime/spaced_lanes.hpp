@@ -1,0 +1,31 @@
+#pragma once
+
+#include "gatherfuse/kernel/fold_spaced.hpp"
+#include "gatherfuse/runtime/nest.hpp"
+
+namespace gf::inline GATHERFUSE_BUILD::detail {
+
+/// How many results a batch of that `width` can take in the loop of a `fold`. It is 0 if they are too few, or if no
+/// leaf has gaps between them.
+[[gnu::noinline, GATHERFUSE_COLD]] inline int64_t spaced_lanes(const nest& shape, const spaced_fold& fold,
+                                                               int64_t width) {
+    const size_t inner = shape.inner();
+    const int64_t row = shape.loops[inner];
+    if (fold.loop == nullptr || (shape.traits & has::strips_only) != 0 || row < 2) return 0;
+    int64_t widest = 0;
+    for (const leaf_entry& leaf : shape.leaves) {
+        if (leaf.strides[inner] < 0) return 0;
+        widest = std::max(widest, leaf.strides[inner]);
+    }
+    if (widest < 2) return 0;
+    const int64_t lanes = std::min(row, 1 + (2 * width - 1) / widest);
+    bool fits = lanes >= std::min(row, width / 2);
+    kernel_copy::with(shape, shape.kernel.begin(), [&](const kernel_copy& copy) {
+        for (const leaf_entry& leaf : shape.leaves)
+            copy.own(leaf.strides)[inner] = std::min<int64_t>(leaf.strides[inner], 1);
+        fits = fits && fold.fits(copy.kernel());
+    });
+    return fits ? lanes : 0;
+}
+
+}  // namespace gf::inline GATHERFUSE_BUILD::detail

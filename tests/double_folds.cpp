@@ -1,0 +1,142 @@
+// A reduction along two short dimensions is one loop. No result may show that.
+
+#include <gatherfuse/interop/pointer.hpp>
+
+#include "support/loops_run.hpp"
+#include "support/reference.hpp"
+
+namespace {
+
+ref::array reduced_twice(const ref::array& values, size_t outer, size_t inner, ref::reduction how) {
+    return ref::reduce(ref::reduce(values, inner, how), outer, how);
+}
+
+/// Square windows of an image, as a tensor of rows, columns, and the rows and columns of each window.
+struct square_windows {
+    int64_t rows;
+    int64_t columns;
+    int64_t size;
+    int64_t stride = 1;
+    int64_t padding = 0;
+
+    template <class Image, class... Bounds>
+    [[nodiscard]] auto of(const Image& image, Bounds... bounds) const {
+        return gf::gather_nd(
+            image,
+            gf::at(gf::reshape(gf::arange(rows) * stride - padding, rows, 1, 1, 1) + gf::unsqueeze<1>(gf::arange(size)),
+                   gf::reshape(gf::arange(columns), columns, 1, 1) * stride + (gf::arange(size) - padding)),
+            bounds...);
+    }
+
+    [[nodiscard]] ref::array expected(const ref::array& image, const ref::policy& bounds = ref::checked) const {
+        ref::array picked({rows, columns, size, size});
+        ref::for_each_position(picked.shape, [&](const ref::position& at) {
+            const auto row = bounds(at[0] * stride + at[2] - padding, image.shape[0]);
+            const auto column = bounds(at[1] * stride + at[3] - padding, image.shape[1]);
+            picked[at] = row && column ? image[{*row, *column}] : 0;
+        });
+        return picked;
+    }
+
+    [[nodiscard]] ref::position image_shape() const {
+        return {(rows - 1) * stride + size - 2 * padding, (columns - 1) * stride + size - 2 * padding};
+    }
+};
+
+ref::array convolved(const ref::array& picked, const ref::array& weights) {
+    return reduced_twice(ref::map(picked, weights, std::multiplies<>{}), 2, 3, ref::reduction::sum);
+}
+
+}  // namespace
+
+TEMPLATE_TEST_CASE("pooling with channels last takes rows of any width, however they lie", "", float, double, int) {
+    ref::generator random(220);
+    for (const int64_t channels : {7, 8, 16, 17, 32, 45, 128, 150, 300}) {
+        INFO(channels << " channels");
+        const ref::array values = random.values({5, random.between(1, 3), 4, random.between(1, 4), channels}, -9, 9);
+        const auto x = values.as<TestType, 5>();
+        const ref::array greatest = reduced_twice(values, 1, 3, ref::reduction::amax);
+        CHECK_SAME(gf::amax<1>(gf::amax<3>(x)), greatest);
+        CHECK_SAME((gf::sum<0, 1>(gf::lazy(x) * x)),
+                   reduced_twice(ref::map(values, values, std::multiplies<>{}), 0, 1, ref::reduction::sum));
+        CHECK(ref::near(gf::mean<1, 3>(x), reduced_twice(values, 1, 3, ref::reduction::mean), 1e-6));
+        for (int layout = 0; layout < 4; ++layout) {
+            ref::laid_out<TestType, 5> operand(values, random);
+            CHECK_SAME((gf::amax<1, 3>(operand.view())), greatest);
+            ref::laid_out<TestType, 3> place(ref::array(greatest.shape), random);
+            gf::assign(place.view(), gf::amax<1, 3>(x));
+            CHECK_SAME(place.read(), greatest);
+        }
+    }
+}
+
+TEMPLATE_TEST_CASE("square windows of any stride are convolved and pooled", "", float, double) {
+    ref::generator random(221);
+    for (const int64_t stride : {1, 2, 3, 4, 5})
+        for (const int64_t size : {1, 2, 3, 5, 9}) {
+            const square_windows windows{6, random.between(16, 150), size, stride};
+            INFO(windows.columns << " windows of " << size << ", " << stride << " apart");
+            const auto image = random.values(windows.image_shape(), 0, 9).as<TestType, 2>();
+            const auto weights = random.values({size, size}).as<TestType, 2>();
+            const ref::array picked = windows.expected(image);
+            const ref::array expected = convolved(picked, weights);
+            CHECK_SAME((gf::sum<2, 3>(windows.of(image) * weights)), expected);
+            CHECK_SAME((gf::amin<2, 3>(windows.of(image))), reduced_twice(picked, 2, 3, ref::reduction::amin));
+            const tensor<std::uint8_t, 2> bytes = gf::cast<std::uint8_t>(image);
+            CHECK_SAME((gf::sum<2, 3>(windows.of(bytes) * weights)), expected);
+            ref::laid_out<TestType, 2> any(image, random);
+            ref::laid_out<TestType, 2> place(ref::array(expected.shape), random);
+            gf::assign(place.view(), gf::sum<2, 3>(windows.of(any.view()) * weights));
+            CHECK_SAME(place.read(), expected);
+        }
+}
+
+TEST_CASE("padded windows have their edges apart, and a checked one names its bad index") {
+    ref::generator random(222);
+    const ref::policy clamped = [](int64_t index, int64_t size) { return std::clamp<int64_t>(index, 0, size - 1); };
+    const auto weights = random.values({3, 3}).as<float, 2>();
+    for (const square_windows windows : {square_windows{20, 30, 3, 1, 1}, {250, 270, 3, 1, 1}, {260, 255, 3, 2, 1}}) {
+        INFO(windows.rows << " rows");
+        auto image = random.values(windows.image_shape(), -9, 9).as<float, 2>();
+        CHECK_SAME((gf::sum<2, 3>(windows.of(image, gf::fill(0.0F)) * weights)),
+                   convolved(windows.expected(image, ref::skipping), weights));
+        CHECK_THROWS_AS(gf::eval(gf::sum<2, 3>(windows.of(image) * weights)), gf::index_error);
+        const ref::array expected = convolved(windows.expected(image, clamped), weights);
+        const auto blurred = [&] { return gf::sum<2, 3>(windows.of(image, gf::clamp) * weights); };
+        CHECK_SAME(gf::relu(blurred()), ref::map(expected, [](double value) { return std::max(value, 0.0); }));
+        image = blurred();
+        CHECK_SAME(image, expected);
+    }
+}
+
+TEST_CASE("two dimensions at once give the same bits on any number of threads") {
+    ref::generator random(223);
+    const auto weights = random.reals({3, 3}).as<float, 2>();
+    for (const int64_t stride : {1, 2}) {
+        const square_windows windows{300, 333, 3, stride, 1};
+        const auto image = random.reals(windows.image_shape()).as<float, 2>();
+        const auto on = [&](int threads) {
+            const thread_count scope(threads);
+            return gf::eval(gf::sum<2, 3>(windows.of(image, gf::clamp) * weights));
+        };
+        CHECK(same_bits(on(1), on(5)));
+    }
+}
+
+TEST_CASE("two dimensions at once keep NaNs, and sum negative zeros to zero") {
+    tensor<float, 4> x = gf::full(-0.0F, 30, 2, 3, 40);
+    x(7, 1, 0, 33) = std::numeric_limits<float>::quiet_NaN();
+    const tensor<float, 2> sums = gf::sum<1, 2>(x);
+    CHECK(std::count_if(sums.begin(), sums.end(), [](float sum) { return sum == 0 && !std::signbit(sum); }) == 1199);
+    CHECK(std::isnan(gf::eval(gf::amax<1, 2>(x))(7, 33)));
+}
+
+TEST_CASE("a convolution through windows is one loop, with no temporary") {
+    const square_windows windows{100, 100, 3};
+    const tensor<float, 2> image = gf::full(1.0F, 102, 102);
+    const tensor<float, 2> weights = gf::full(2.0F, 3, 3);
+    const std::string plan = gf::explain(gf::sum<2, 3>(windows.of(image) * weights));
+    INFO(plan);
+    CHECK(plan.find("loop:") == plan.rfind("loop:"));
+    CHECK(!contains(plan, "temporary"));
+}
