@@ -32,6 +32,10 @@ inline constexpr bool reads_spaced_itself<load_kernel<Stored, V, Uses>, T, Row> 
     std::same_as<Stored, T> || widens_to<Stored, T>;
 template <class First, class Second, class T, variable_set Row>
 inline constexpr bool reads_spaced_itself<either_kernel<First, Second>, T, Row> = reads_spaced<Second, T, Row>;
+/// A lookup for each term is cheap only if all rows share it, as they do a list of columns.
+template <size_t Slot, class Bounds, class Index, class Body, class T, variable_set Row>
+inline constexpr bool reads_spaced_itself<pick_kernel<Slot, Bounds, Index, Body>, T, Row> =
+    !depends_on<Index>(2 * Row - 1) && reads_spaced<Body, T, Row>;
 template <size_t Slot, class Bounds, class Index, class Body, bool MayBeView, class T, variable_set Row>
 inline constexpr bool reads_spaced_itself<view_kernel<Slot, Bounds, Index, Body, MayBeView>, T, Row> =
     reads_spaced<Body, T, Row>;
@@ -80,7 +84,7 @@ template <class Reducer, size_t V, size_t Dimensions, class Kernel>
 
 /// Along one dimension, only where some operand is the same for a whole row of results. Strips do as well on the rest.
 template <class Reducer, size_t V, size_t Dimensions, class Kernel>
-    requires((Dimensions == 2 || leaves_along<Kernel, V - 1> < leaves_along<Kernel, V>) &&
+    requires((Dimensions == 2 || Kernel::leaves > 2 || leaves_along<Kernel, V - 1> < leaves_along<Kernel, V>) &&
              simd_float<value_t<Kernel>> && depends_on<Kernel>(bit(V - 1)) &&
              reads_spaced<Kernel, value_t<Kernel>, bit(V - 1)> && !contains<Kernel>(has::costly) &&
              requires(batch<value_t<Kernel>> totals) { Reducer::finish_lanes(totals, 1); })

@@ -24,11 +24,11 @@ extents<2> terms_of_both(const Node& node) {
     return {inner.shape[node.op.axis()], child<0>(inner).shape[inner.op.axis()]};
 }
 
+/// Whether a node's terms are few, and there are results enough to fill batches.
 template <class Node>
 [[GATHERFUSE_COLD]] bool has_shape_of_double_fold(const Node& node) {
     const int64_t terms = size_of(terms_of_both(node));
-    return terms > 0 && terms <= tuning::most_narrow_terms && size_of(node.shape) > 0 &&
-           node.shape.back() * int64_t{sizeof(value_t<Node>)} >= tuning::narrowest_fused_row_bytes;
+    return terms > 0 && terms <= tuning::most_narrow_terms && size_of(node.shape) >= tuning::strip_alignment;
 }
 
 /// Adds one step for `node` and its child, whose own child has been fused to `source`. Gives nothing if that does not
@@ -59,7 +59,8 @@ template <class Node, class Source>
         // No loop is compiled that looks windows up, so even those of whole rows gain by becoming views.
         if constexpr (has_windows)
             shape.traits |= has::strips_only;
-        else if (!shape.fuses(functions.fits))
+        else if (node.shape.back() * int64_t{sizeof(value_t<Node>)} < tuning::narrowest_fused_row_bytes ||
+                 !shape.fuses(functions.fits))
             return {};
         auto& work = plan.make<loop_for<double_fold_loop, Kernel>>(
             shape, reducer_functions_for<Reducer>, table_functions_for<Reducer>,

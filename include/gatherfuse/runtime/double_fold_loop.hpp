@@ -34,12 +34,17 @@ public:
         spaced_lanes_ = spaced_lanes(shape, functions_->spaced, lanes_);
         if (spaced_lanes_ > 0) return;
         if (!shape.fuses(functions_->fits)) return plan_strips();
+        const size_t inner = shape.inner();
+        rows_run_on_ = !any_leaf(shape.leaves, [&](const leaf_entry& leaf) {
+            return leaf.strides[inner - 1] != leaf.strides[inner] * shape.loops[inner];
+        });
+        const int64_t row_bytes = shape.loops[inner] * element_size;
+        if (!rows_run_on_ && 2 * row_bytes < tuning::narrowest_fused_row_bytes) return plan_strips();
         // The hardware does not follow reads that jump between short rows, nor masked ones.
-        const int64_t row_bytes = shape.loops[shape.inner()] * element_size;
         const auto is_large = [](const leaf_entry& leaf) {
             return leaf.origin.memory.size() > tuning::shared_cache_bytes;
         };
-        if (row_bytes <= tuning::totalled_ahead_bytes && any_leaf(shape.leaves, is_large))
+        if (!rows_run_on_ && row_bytes <= tuning::totalled_ahead_bytes && any_leaf(shape.leaves, is_large))
             rows_ahead_ = ceil_div(tuning::totalled_ahead_bytes, row_bytes * terms_[1]);
     }
 
@@ -126,7 +131,11 @@ private:
     /// The rows of `results` have no gaps.
     [[GATHERFUSE_COLD]] void fold_fused(const void* kernel, const any_target& results, any_box part) const {
         if (spaced_lanes_ > 0) return functions_->spaced.loop(kernel, results, part, spaced_lanes_);
-        interval& columns = part[shape.inner()];
+        const size_t inner = shape.inner();
+        interval& columns = part[inner];
+        if (const int64_t row = shape.loops[inner];
+            rows_run_on_ && columns.size() == row && results.strides[inner - 1] == row)
+            columns = {part[inner - 1].begin * row, part[inner - 1].end * row}, part[inner - 1] = {0, 1};
         for_each_tile(shape, kernel, columns, lanes_, full_tiles::all, [&](const void* own, const column_tile& tile) {
             columns = {0, tile.columns.size()};
             tile.loop_among(functions_->tiles)(
@@ -139,6 +148,8 @@ private:
     const char* name_;
     extents<2> terms_;
     int64_t rows_ahead_ = 0;
+    /// Each row follows the last in every leaf, as the pixels of an image do. A piece could not merge those counters.
+    bool rows_run_on_ = false;
     /// The results in one batch; 0 unless they are spaced.
     int64_t spaced_lanes_ = 0;
     /// Of the results alone.

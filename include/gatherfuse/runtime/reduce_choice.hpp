@@ -168,10 +168,14 @@ private:
         if (turned_bytes_ > 0) functions_ = wanted;
     }
 
-    /// The smallest tables are quicker one term at a time.
+    /// The smallest tables are quicker one term at a time, and rows that all lie end to end are by strips.
     [[GATHERFUSE_COLD]] bool takes_spaced_loop() {
         const size_t inner = shape.inner();
-        if (terms_ < 2 || terms_ > tuning::terms_per_lane || out.strides[inner] != 1 || shape.points() == 0 ||
+        const auto lies_apart = [&](const leaf_entry& leaf) {
+            return leaf.strides != nullptr && (leaf.strides[inner] != terms_ || leaf.strides[inner + 1] != 1);
+        };
+        if (!any_leaf(shape.leaves, lies_apart) || terms_ < 2 || terms_ > tuning::terms_per_lane ||
+            out.strides[inner] != 1 || shape.points() == 0 ||
             shape.loops[inner] * terms_ < tuning::smallest_spaced_table)
             return false;
         at_once_ = spaced_lanes(shape, functions_->spaced, reducer_.simd_width);

@@ -26,8 +26,7 @@ public:
         prefetches_ = shape.looks_past_cache(tuning::shared_cache_bytes) ||
                       (shape.looks_past_cache() && !picks_rows_in_order(shape));
         panels_ = plan_panels(shape);
-        if (functions_->packed_rows != nullptr && panels_.columns == 0)
-            packed_rows_ = rows_to_pack(*this, functions_->batch_width, 1);
+        packed_rows_ = rows_in_a_batch();
         if (packed_rows_ > 1) {
             rows_ = functions_->packed_rows;
         } else if (out.strides[shape.inner()] == 1 && shape.fuses(functions_->fits)) {
@@ -110,6 +109,13 @@ public:
     }
 
 protected:
+    /// How many it could pack.
+    [[nodiscard, GATHERFUSE_COLD]] int64_t rows_in_a_batch() const {
+        return functions_->packed_rows != nullptr && panels_.columns == 0
+                   ? rows_to_pack(*this, functions_->batch_width, 1)
+                   : 0;
+    }
+
     /// Whether its fused loop takes long rows where they lie.
     [[nodiscard]] bool has_fused_rows() const {
         return rows_ != nullptr && rows_ == functions_->rows && staging_ == nullptr && panels_.columns == 0;
