@@ -541,6 +541,9 @@ TEMPLATE_TEST_CASE("a one_hot joins a fused loop", "", float, double) {
     const auto hot = gf::one_hot<TestType>(labels, 37, gf::ignore(-100));
     CHECK_SAME(x - hot * 2, x - gf::lazy(gf::eval(hot)) * 2);
     CHECK_FALSE(contains(gf::explain(x - hot * 2), "strips"));
+    CHECK_SAME(gf::sum<0>(hot * x), gf::sum<0>(gf::lazy(gf::eval(hot)) * x));
+    CHECK_FALSE(contains(gf::explain(gf::sum<0>(hot * x)), "strips"));
     labels(9) = 37;
+    CHECK(contains(INDEX_ERROR(gf::eval(gf::sum<0>(hot * x))), "one_hot: index 37 at [9]"));
     CHECK(contains(INDEX_ERROR(gf::eval(x - hot * 2)), "one_hot: index 37 at [9]"));
 }

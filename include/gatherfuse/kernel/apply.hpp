@@ -141,7 +141,9 @@ struct apply_kernel<Function, T, std::index_sequence<I...>, Children...> {
     using lane = typename taken_as<Function, 1, T>::type;
     static constexpr bool fuses = [] {
         if constexpr (lacks_its_constant<Function, Children...>) return false;
-        if constexpr (compares_ramps<std::bit_floor(uses), Function, Children...> || joins_masks<Function, Children...>)
+        if constexpr (compares_ramps<std::bit_floor(uses), Function, Children...> ||
+                      compares_ramps<std::bit_floor(uses) / 2, Function, Children...> ||
+                      joins_masks<Function, Children...>)
             return true;
         if constexpr (simd_element<lane> && (may_give_lanes<Children, lane, uses> && ...))
             return (!std::derived_from<Function, costly_function> || std::derived_from<Function, brief_function> ||

@@ -126,8 +126,9 @@ GATHERFUSE_INLINE bool stands_still(const pick_kernel<Slot, Bounds, Index, Body>
 /// An operand of any other type suits a fused loop if it is the same all along a row. The types tell only whether it
 /// may be: whether it lacks one of the variables that its function `Uses`. So does a ramp.
 template <class Kernel, class Lane, variable_set Uses>
-inline constexpr bool may_give_lanes = gives_lanes<Kernel, Lane> || Kernel::uses != Uses ||
-                                       may_be_column<Kernel, Lane> || gives_ramp<Kernel, Lane, std::bit_floor(Uses)>;
+inline constexpr bool may_give_lanes =
+    gives_lanes<Kernel, Lane> || Kernel::uses != Uses || may_be_column<Kernel, Lane> ||
+    gives_ramp<Kernel, Lane, std::bit_floor(Uses)> || gives_ramp<Kernel, Lane, std::bit_floor(Uses) / 2>;
 template <class Function, class Positions, class... Children, class Lane, variable_set Uses>
     requires joins_masks<Function, Children...>
 inline constexpr bool may_give_lanes<apply_kernel<Function, bool, Positions, Children...>, Lane, Uses> =
