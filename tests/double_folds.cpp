@@ -140,3 +140,47 @@ TEST_CASE("a convolution through windows is one loop, with no temporary") {
     CHECK(plan.find("loop:") == plan.rfind("loop:"));
     CHECK(!contains(plan, "temporary"));
 }
+
+TEMPLATE_TEST_CASE("dimensions that run on into each other are reduced as one", "", float, double, int) {
+    ref::generator random(224);
+    for (const int64_t height : {1, 3, 7, 28})
+        for (const int64_t width : {1, 4, 5, 40}) {
+            INFO(height << " by " << width);
+            const ref::array values = random.values({3, 5, height, width}, -9, 9);
+            const auto x = values.as<TestType, 4>();
+            const auto weights = random.values({width}).as<TestType, 1>();
+            const ref::array planes = reduced_twice(values, 2, 3, ref::reduction::sum);
+            CHECK(ref::near(gf::mean<2, 3>(x), reduced_twice(values, 2, 3, ref::reduction::mean), 1e-6));
+            CHECK_SAME((gf::sum<0, 2, 3>(x)), ref::reduce(planes, 0, ref::reduction::sum));
+            CHECK_SAME(gf::sum(x, 3, 2), planes);
+            CHECK_SAME((gf::amin<1, 2>(x)), reduced_twice(values, 1, 2, ref::reduction::amin));
+            CHECK_SAME((gf::sum<2, 3>(gf::lazy(x) * weights)),
+                       reduced_twice(ref::map(values, weights, std::multiplies<>{}), 2, 3, ref::reduction::sum));
+            for (int layout = 0; layout < 4; ++layout) {
+                ref::laid_out<TestType, 4> any(values, random);
+                CHECK_SAME((gf::sum<2, 3>(any.view())), planes);
+            }
+        }
+}
+
+TEST_CASE("a partial reduction that is also wanted keeps its own values") {
+    ref::generator random(225);
+    const auto x = random.values({6, 9, 40}, -9, 9).as<float, 3>();
+    const auto rows = gf::sum<2>(x);
+    const auto copy = [&] { return rows; };
+    const ref::array partial = ref::reduce(x, 2, ref::reduction::sum);
+    const ref::array expected =
+        ref::map(ref::unsqueeze(ref::reduce(partial, 1, ref::reduction::sum), 1), partial, std::plus<>{});
+    CHECK_SAME(gf::unsqueeze<1>(gf::sum<1>(copy())) + copy(), expected);
+    CHECK_SAME(copy() + gf::unsqueeze<1>(gf::sum<1>(copy())), expected);
+}
+
+TEST_CASE("bags of bags are one bag, whose bad index is named") {
+    ref::generator random(226);
+    const auto table = random.values({50, 24}, -9, 9).as<float, 2>();
+    auto ids = random.indices({40, 4, 5}, 50).as<int, 3>();
+    CHECK_SAME((gf::sum<1, 2>(gf::index_select<0>(table, ids))),
+               reduced_twice(ref::index_select(table, 0, ids), 1, 2, ref::reduction::sum));
+    ids(17, 2, 3) = 50;
+    CHECK(contains(INDEX_ERROR(gf::eval(gf::sum<1, 2>(gf::index_select<0>(table, ids)))), "index 50 at [17, 2, 3]"));
+}

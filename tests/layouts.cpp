@@ -280,3 +280,15 @@ TEMPLATE_TEST_CASE("a fill writes its value's bits, and nothing beside its desti
         }
     }
 }
+
+TEMPLATE_TEST_CASE("long rows are reduced where they lie, with or without gaps between them", "", float, double) {
+    ref::generator random(228);
+    for (const auto& [rows, terms] : {std::pair{700, 64}, {90, 784}, {40, 3001}, {3, 150'000}}) {
+        INFO(rows << " by " << terms);
+        const auto x = random.values({rows, terms}, -9, 9).template as<TestType, 2>();
+        const auto inside = gf::slice<1>(x, 1, terms - 2);
+        CHECK_SAME(gf::sum<1>(x), ref::reduce(x, 1, ref::reduction::sum));
+        CHECK_SAME(gf::amax<1>(x), ref::reduce(x, 1, ref::reduction::amax));
+        CHECK_SAME(gf::sum<1>(inside), ref::reduce(inside, 1, ref::reduction::sum));
+    }
+}

@@ -101,3 +101,16 @@ TEMPLATE_TEST_CASE("windows that overlap are scattered as their stored index is"
         }
     }
 }
+
+TEST_CASE("a table of offsets starts a window for each term of a reduction") {
+    ref::generator random(227);
+    const auto signal = random.values({3000}, -9, 9).as<float, 1>();
+    tensor<int, 1> offsets = {0, 40, 7, 7, 100};
+    const auto weights = random.values({5}).as<float, 1>();
+    const auto positions = gf::unsqueeze<1>(gf::arange(2900)) + offsets;
+    const auto filtered = [&] { return gf::sum<1>(gf::index_select<0>(signal, positions) * weights); };
+    CHECK_SAME(filtered(), ref::reduce(ref::map(ref::index_select(signal, 0, positions), weights, std::multiplies<>{}),
+                                       1, ref::reduction::sum));
+    offsets(2) = 101;
+    CHECK(contains(INDEX_ERROR(gf::eval(filtered())), "index 3000 at [2899, 2]"));
+}

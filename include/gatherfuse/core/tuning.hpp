@@ -238,6 +238,10 @@ inline constexpr int64_t terms_per_lane = 32;
 inline constexpr int64_t rows_searched_at_once = 8, searched_columns = 1024, searched_ahead_bytes = 512;
 /// A total of a whole tensor is fused if its rows have this many batches. One call takes the second figure of points.
 inline constexpr int64_t batches_for_a_fused_total = 4, fused_total_points = 4 * strip_points;
+/// Stored rows of this many terms are reduced where they lie, about the second figure of terms at a time.
+inline constexpr int64_t fewest_stored_terms = 64, stored_terms_in_a_call = 16 * strip_points;
+/// If there are gaps between them, each takes a call, and must have this many.
+inline constexpr int64_t fewest_lone_terms = 512;
 /// Rows with fewer terms are reduced without SIMD.
 inline constexpr int64_t fewest_batched_terms = 8;
 /// A fused loop takes up to this many terms one by one, or the second figure if it could not take them in batches.

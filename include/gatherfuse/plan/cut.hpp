@@ -319,11 +319,27 @@ private:
     template <order Order, node_of<kind::reduce, kind::total> Node>
     [[GATHERFUSE_COLD]] value_view add_barrier(const Node& node, const char* reason) const {
         if constexpr (reduces_twice<Node> && !Recorder::template tracks<Node>)
-            if (has_shape_of_double_fold(node) && known(child<0>(node).op.id) == nullptr)
-                if (const value_view both =
-                        add_double_fold(node, fused<use::once>(child<0>(child<0>(node))), plan, reason))
-                    return both;
-        const auto tree = with_children(node, operand_of<Node>(child<0>(node)));
+            if (known(child<0>(node).op.id) == nullptr) return add_both_reductions(node, reason);
+        return add_reduction(node, operand_of<Node>(child<0>(node)), reason);
+    }
+
+    /// For a node whose child is not planned yet.
+    template <class Node>
+    [[GATHERFUSE_COLD]] value_view add_both_reductions(const Node& node, const char* reason) const {
+        using Inner = child_t<0, Node>;
+        const Inner& inner = child<0>(node);
+        const auto& source = fused<use::once>(child<0>(inner));
+        if (has_shape_of_double_fold(node))
+            if (const value_view both = add_double_fold(node, source, plan, reason)) return both;
+        value_view partial = add_reduction(inner, source, reason_for<Inner>(use::once));
+        if (!absorb_dimension(partial, node.op.axis())) plan.remember(inner.op.id, partial);
+        return add_reduction(node, leaf_of<value_t<Inner>, Inner::rank>(partial), reason);
+    }
+
+    /// `operand` is its child, fused.
+    template <class Node, class Operand>
+    [[GATHERFUSE_COLD]] value_view add_reduction(const Node& node, const Operand& operand, const char* reason) const {
+        const auto tree = with_children(node, operand);
         const value_view result = temporary_for(node, plan, node.op.name, reason);
         with_loop_tree(child<0>(tree), plan, [&]<class Source>(const Source& source) {
             using Reducer = typename loop_reducer<typename Node::op_type::reducer, Source>::type;

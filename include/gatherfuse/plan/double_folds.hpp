@@ -1,7 +1,8 @@
 #pragma once
 
 // A reduction of several dimensions is one node for each. Where two of them are short, and the results have long rows,
-// as in a convolution or a pooling, one loop takes both.
+// as in a convolution or a pooling, one loop takes both. So does the first one's own loop, if its terms run on into the
+// second dimension, as the pixels of a plane do.
 
 #include "gatherfuse/expr/reduce.hpp"
 #include "gatherfuse/plan/merged_terms.hpp"
@@ -72,6 +73,16 @@ template <class Node, class Source>
         return result;
     }
     return {};
+}
+
+/// Has the fold that computes `partial` reduce its dimension `dim` too, if it can. That then has an extent of 1.
+[[gnu::noinline, GATHERFUSE_COLD]] inline bool absorb_dimension(value_view& partial, size_t dim) {
+    const step& producer = *partial.value->producer;
+    if (!static_cast<fold_loop&>(*producer.work).absorbs(producer.counters[dim])) return false;
+    partial.tensor.shape[dim] = 1;
+    partial.tensor.strides = row_major_strides(partial.tensor.shape);
+    partial.value->tensor = partial.tensor;
+    return true;
 }
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -39,6 +39,10 @@ public:
         if (reads_along && strides != nullptr && strides[inner] == 0 && most_read->through.picked_extent > 0 &&
             shape.loops[inner] >= tuning::strip_alignment)
             reads_along = std::abs(strides[term]) <= most_read->picked_stride();
+        // So are windows that each term picks a start for, as a table of offsets does.
+        if (strides != nullptr && strides[inner] == 1 && strides[term] == 0 && most_read->through.picked_extent > 0 &&
+            (most_read->through.index_uses & bit(inner)) == 0 && shape.loops[inner] >= tuning::strip_alignment)
+            reads_along = false;
         if (way_ == way::packed_rows || takes_spaced_loop() || takes_narrow_loop(functions_) ||
             takes_narrow_loop(functions_->turned))
             return;
@@ -61,6 +65,24 @@ public:
         terms_are_inner_ = terms_are_inner_ && round == 0;
         plan_strips(inner);
         if (layout_.points(results()) < shape.points()) terms_in_a_round_ = round;
+    }
+
+    /// Before it is simplified: reduces along a `counter` of its results too, if every leaf runs on from the last term
+    /// into the next value of that. Gives whether it does.
+    [[GATHERFUSE_COLD]] bool absorbs(size_t counter) {
+        const auto jumps = [&](const leaf_entry& leaf) {
+            return leaf.strides != nullptr && leaf.strides[counter] != leaf.strides[shape.counters] * terms_;
+        };
+        // The smallest tables are quicker as two sets of short rows. Across the results, more terms would need states.
+        const bool gains = functions_->direction == fold_direction::along
+                               ? std::max(terms_, shape.loops[counter]) > narrow_lanes
+                               : terms_ * shape.loops[counter] <= tuning::terms_per_lane;
+        if (!gains || (shape.traits & (has::generated_index | has::windowed_index)) != 0 ||
+            shape.points() * terms_ == 0 || any_leaf(shape.leaves, jumps))
+            return false;
+        terms_ *= std::exchange(shape.loops[counter], 1);
+        terms_are_inner_ = shape.lead() < counter;
+        return true;
     }
 
 protected:
@@ -295,7 +317,8 @@ private:
     /// Sets the results that one call takes, if it suits to reduce the rows of a lone leaf where they lie.
     [[GATHERFUSE_COLD]] bool shaped_for_stored_rows() {
         const int64_t row = shape.loops[shape.inner()];
-        if (along() || (stored_rows() == nullptr && !(tables_.wants_many_terms && shape.nodes.size() == 1)) ||
+        if (along()) return shaped_for_stored_terms();
+        if ((stored_rows() == nullptr && !(tables_.wants_many_terms && shape.nodes.size() == 1)) ||
             shape.nodes[0].does != node_entry::role::leaf || shape.leaves[0].data == nullptr ||
             has_small_tables(shape.inner()))
             return false;
@@ -307,6 +330,18 @@ private:
             return false;
         layout_.extents[shape.inner()] = std::min(row, tuning::strip_points);
         most_terms_ = tables_.wants_many_terms ? tuning::strip_points : rows_totalled_at_once * tuning::terms_per_lane;
+        return true;
+    }
+
+    /// The same for long rows of terms. A strip would have only a few, and take as long to start.
+    [[GATHERFUSE_COLD]] bool shaped_for_stored_terms() {
+        const size_t inner = shape.inner();
+        if (tables_.stored_rows == nullptr || shape.nodes.size() != 1 ||
+            shape.nodes[0].does != node_entry::role::leaf || shape.leaves[0].data == nullptr ||
+            terms_ < tuning::fewest_stored_terms || shape.leaves[0].strides[inner + 1] != 1 ||
+            (shape.leaves[0].strides[inner] != terms_ && terms_ < tuning::fewest_lone_terms))
+            return false;
+        layout_.extents[inner] = std::min(shape.loops[inner], ceil_div(tuning::stored_terms_in_a_call, terms_));
         return true;
     }
 

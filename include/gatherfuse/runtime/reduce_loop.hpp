@@ -207,6 +207,15 @@ private:
         any_extents strides;
         std::copy_n(leaf.strides, shape.counters, strides.data());
         const int64_t start = offset_at(first_point(strip), strides, shape.counters);
+        if (along()) {
+            const int64_t apart = strides[shape.inner()];
+            const int64_t at_once = terms.size() == apart ? columns : 1;
+            for (int64_t row = 0; row < columns; row += at_once)
+                reducer_.along(states + row * reducer_.state_size,
+                               displaced(leaf.address(), (start + row * apart + terms.begin) * leaf.element_size),
+                               at_once, terms.size(), terms.begin);
+            return;
+        }
         for (int64_t first = terms.begin; first < terms.end; first += most_terms_) {
             const std::byte* const rows = displaced(leaf.address(), (start + first * step) * leaf.element_size);
             const int64_t count = std::min(most_terms_, terms.end - first);
