@@ -163,6 +163,27 @@ TEMPLATE_TEST_CASE("dimensions that run on into each other are reduced as one", 
         }
 }
 
+TEMPLATE_TEST_CASE("planes are pooled along two dimensions, or along one that a reshape made of them", "", float,
+                   double) {
+    ref::generator random(229);
+    for (const int64_t height : {1, 2, 3})
+        for (const int64_t width : {2, 3, 4})
+            for (const int64_t columns : {5, 16, 37}) {
+                INFO(columns << " windows of " << height << " by " << width);
+                const auto x = random.values({2, 7, height, columns, width}, -9, 9).as<TestType, 5>();
+                const ref::array expected = reduced_twice(x, 2, 4, ref::reduction::amax);
+                CHECK_SAME((gf::amax<2, 4>(x)), expected);
+                CHECK_SAME(gf::amax<3>(gf::reshape(gf::transpose<2, 3>(x), 2, 7, columns, height * width)), expected);
+                CHECK_SAME(gf::amax<2>(gf::reshape(gf::transpose<2, 3>(x), 14, columns, height * width)),
+                           ref::reshape(expected, {14, columns}));
+                const auto pixels = random.values({7, height, 3, width, columns}, -9, 9).as<TestType, 5>();
+                CHECK_SAME(gf::sum<2>(gf::reshape(gf::transpose<1, 2>(pixels), 7, 3, height * width, columns)),
+                           reduced_twice(pixels, 1, 3, ref::reduction::sum));
+                CHECK_SAME(gf::sum<0>(gf::reshape(gf::transpose<0, 1>(pixels), 7 * height, 3, width, columns)),
+                           reduced_twice(pixels, 0, 1, ref::reduction::sum));
+            }
+}
+
 TEST_CASE("a partial reduction that is also wanted keeps its own values") {
     ref::generator random(225);
     const auto x = random.values({6, 9, 40}, -9, 9).as<float, 3>();

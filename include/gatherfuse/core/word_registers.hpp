@@ -57,13 +57,15 @@ GATHERFUSE_INLINE batch<T> load_spaced(const Stored* row, int64_t step, spaced_b
     constexpr int words = sizeof(T) / word_bytes;
     const Stored* const data = row + at.first * step;
     const int64_t span = (at.count - 1) * step + 1;
-    const int64_t loaded = std::min(span, width<T>);
     const auto word = word_register(lane_numbers<std::int32_t>().data);
     const word_register wanted = (word & -words) * static_cast<int>(step) + (word & (words - 1));
     // The second register ends where the span does, and so overlaps the first.
     const word_register sources = wanted + ((wanted >= register_words) & static_cast<int>(2 * width<T> - span) * words);
-    return decltype(batch<T>::data)(
-        permuted(words_as<T>(data, loaded), words_as<T>(data + (span - loaded), loaded), sources));
+    using whole = decltype(batch<T>::data);
+    // The hardware fetches ahead only for loads that have no mask.
+    if (span < width<T>) return whole(permuted(words_as<T>(data, span), wanted));
+    return whole(permuted(word_register(load_as<T>(data, int64_t{0}).data),
+                          word_register(load_as<T>(data, span - width<T>).data), sources));
 }
 
 /// Runs of less than a word are moved as bytes, which can change places only within this much of a register.

@@ -307,8 +307,7 @@ private:
     template <class Node, class Source>
     decltype(auto) terms_for(const Node& node, const Source& source) const {
         using Reducer = typename Node::op_type::reducer;
-        if constexpr (has_kind<Node, kind::reshape> && planned_leaf<Source> &&
-                      reduces_in_stages<Reducer, value_t<Source>>)
+        if constexpr (reduces_reshaped_copy<Node, Source>)
             return leaf_of<value_t<Source>, Source::rank>(with_fewer_terms(view_of(source, plan), node.op.axis(),
                                                                            node.op.name, reducer_functions_for<Reducer>,
                                                                            table_functions_for<Reducer>, plan));
@@ -339,6 +338,9 @@ private:
     /// `operand` is its child, fused.
     template <class Node, class Operand>
     [[GATHERFUSE_COLD]] value_view add_reduction(const Node& node, const Operand& operand, const char* reason) const {
+        if constexpr (reduces_reshaped_copy<Node, Operand> && Operand::rank < max_rank &&
+                      !Recorder::template tracks<Node>)
+            if (const value_view both = add_merged_fold(node, view_of(operand, plan), plan, reason)) return both;
         const auto tree = with_children(node, operand);
         const value_view result = temporary_for(node, plan, node.op.name, reason);
         with_loop_tree(child<0>(tree), plan, [&]<class Source>(const Source& source) {

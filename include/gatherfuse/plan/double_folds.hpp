@@ -32,6 +32,14 @@ template <class Node>
     return terms > 0 && terms <= tuning::most_narrow_terms && size_of(node.shape) >= tuning::strip_alignment;
 }
 
+/// Whether stored operands are reduced more quickly so than in two steps. That takes long rows, and full batches.
+[[gnu::noinline, GATHERFUSE_COLD]] inline bool suits_double_fold(const nest& shape,
+                                                                 const double_fold_functions& functions,
+                                                                 int64_t element_size, int64_t lanes) {
+    return shape.loops[shape.inner()] * element_size >= tuning::narrowest_fused_row_bytes &&
+           (shape.fuses(functions.fits) || 2 * spaced_lanes(shape, functions.spaced, lanes) > lanes);
+}
+
 /// Adds one step for `node` and its child, whose own child has been fused to `source`. Gives nothing if that does not
 /// suit the loop.
 template <class Node, class Source>
@@ -50,9 +58,9 @@ template <class Node, class Source>
     using Kernel = decltype(lower_input<Reducer>(source, of_source));
     constexpr bool has_windows = contains<Kernel>(has::generated_index);
     using Fused = std::conditional_t<has_windows, with_views_t<Kernel, bit(V + 2) - 1, bit(V) | bit(V + 1)>, Kernel>;
-    // Stored elements seldom lie along the results if the last dimension is reduced, but those of windows do.
+    // If the last dimension is reduced, only windows and the pooling of one tensor are likely to suit.
     constexpr bool keeps_last = Outer::last < Node::rank && Inner::last <= Node::rank;
-    if constexpr ((has_windows || keeps_last) && has_fused_loops<Fused> &&
+    if constexpr ((has_windows || keeps_last || Kernel::nodes == 1) && has_fused_loops<Fused> &&
                   !contains<Fused>(has::lookup | has::costly | has::observable)) {
         const Source& tree = plan.make<Source>(source);
         const double_fold_functions& functions = double_fold_functions_for<Reducer, V, Fused>;
@@ -60,8 +68,7 @@ template <class Node, class Source>
         // No loop is compiled that looks windows up, so even those of whole rows gain by becoming views.
         if constexpr (has_windows)
             shape.traits |= has::strips_only;
-        else if (node.shape.back() * int64_t{sizeof(value_t<Node>)} < tuning::narrowest_fused_row_bytes ||
-                 !shape.fuses(functions.fits))
+        else if (!suits_double_fold(shape, functions, sizeof(value_t<Node>), width<value_t<Node>>))
             return {};
         auto& work = plan.make<loop_for<double_fold_loop, Kernel>>(
             shape, reducer_functions_for<Reducer>, table_functions_for<Reducer>,
@@ -73,6 +80,38 @@ template <class Node, class Source>
         return result;
     }
     return {};
+}
+
+/// If `merged` is a copy in which two dimensions became `dim`, the original, with those two last. Otherwise nothing.
+[[gnu::noinline, GATHERFUSE_COLD]] inline value_view before_merging(const value_view& merged, size_t dim, size_t rank) {
+    const step* const copy = merged.value->producer;
+    if (copy == nullptr || copy->does != step::role::copy) return {};
+    value_view source = copy->source;
+    any_tensor& tensor = source.tensor;
+    any_extents shape = tensor.shape;
+    shape[dim] *= shape[dim + 1];
+    for (size_t d = dim + 1; d < max_rank; ++d) shape[d] = d + 1 < max_rank ? shape[d + 1] : 1;
+    if (!same(shape, merged.tensor.shape)) return {};
+    for (size_t d = dim; d + 1 < rank; ++d) {
+        std::swap(tensor.shape[d], tensor.shape[d + 2]);
+        std::swap(tensor.strides[d], tensor.strides[d + 2]);
+    }
+    return source;
+}
+
+/// The same as `add_double_fold`, for a `node` that reduces a reshape's copy along a dimension that was two.
+template <class Node>
+[[GATHERFUSE_COLD]] value_view add_merged_fold(const Node& node, const value_view& merged, program& plan,
+                                               const char* reason) {
+    constexpr size_t N = Node::rank;
+    using Reducer = typename Node::op_type::reducer;
+    const value_view source = before_merging(merged, node.op.axis(), N + 1);
+    if (!source || source.tensor.size() == 0) return {};
+    const auto leaf = leaf_of<value_t<Node>, N + 2>(source);
+    const auto both =
+        make_term(reduce_op<Reducer, axis<N>, N>{{}, node.op.name, {}, node.op.id},
+                  make_term(reduce_op<Reducer, axis<N + 1>, N + 1>{{}, node.op.name, {}, node.op.id}, leaf));
+    return has_shape_of_double_fold(both) ? add_double_fold(both, leaf, plan, reason) : value_view{};
 }
 
 /// Has the fold that computes `partial` reduce its dimension `dim` too, if it can. That then has an extent of 1.

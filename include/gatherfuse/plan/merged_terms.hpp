@@ -13,6 +13,11 @@ template <class Reducer, class T>
 concept reduces_in_stages =
     reduces_batches<Reducer> && std::same_as<typename Reducer::input, T> && std::same_as<value_t<Reducer>, T>;
 
+/// Whether the fused `Source` of a reduction may be such a copy.
+template <class Node, class Source>
+concept reduces_reshaped_copy = node_of<Node, kind::reduce> && has_kind<Node, kind::reshape> && planned_leaf<Source> &&
+                                reduces_in_stages<typename Node::op_type::reducer, value_t<Source>>;
+
 inline constexpr fold_functions lone_leaf_functions{fold_direction::across};
 
 /// If `merged` is such a copy, a value that is shorter along `dim` and has the same reduction. Otherwise `merged`.
