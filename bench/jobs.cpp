@@ -442,6 +442,64 @@ const add_case complex_products("job/complex_products", [](const contest& timer)
     timer.run(products, 0, 0, {{"plain", loop}, {"gatherfuse", line}});
 });
 
+const add_case cross_products("job/cross_products", [](const contest& timer) {
+    const int64_t count = scaled(1'000'000);
+    const auto u = values(count, 3);
+    const auto v = values(count, 3);
+    const tensor<int, 1> next = {1, 2, 0};
+    const tensor<int, 1> last = {2, 0, 1};
+    auto products = values(count, 3);
+    const auto loop = [&, count, a = u.data(), b = v.data()] {
+        float* const to = products.data();
+#pragma omp simd
+        for (int64_t k = 0; k < 3 * count; k += 3) {
+            const float x = a[k + 1] * b[k + 2] - a[k + 2] * b[k + 1];
+            const float y = a[k + 2] * b[k] - a[k] * b[k + 2];
+            const float z = a[k] * b[k + 1] - a[k + 1] * b[k];
+            to[k] = x, to[k + 1] = y, to[k + 2] = z;
+        }
+    };
+    const auto half = [&](const auto& of_u, const auto& of_v) {
+        return gf::index_select<1>(u, of_u) * gf::index_select<1>(v, of_v);
+    };
+    const auto line = [&] { gf::assign(products, half(next, last) - half(last, next)); };
+    timer.run(products, 0, 0, {{"plain", loop}, {"gatherfuse", line}});
+});
+
+const add_case convolution("job/convolution", [](const contest& timer) {
+    const int64_t rows = scaled(1024);
+    const int64_t columns = at_run_time(1024);
+    const auto image = values(rows, columns);
+    const auto weights = values(3, 3);
+    auto blurred = values(rows, columns);
+    const auto loop = [&, rows, columns] {
+        std::array<float, 9> w{};
+        std::ranges::copy(weights, w.begin());
+        for (int64_t row = 0; row < rows; ++row) {
+            const float* const above = &image(std::max<int64_t>(row - 1, 0), 0);
+            const float* const here = &image(row, 0);
+            const float* const below = &image(std::min(row + 1, rows - 1), 0);
+            const auto total = [=](int64_t left, int64_t middle, int64_t right) {
+                return above[left] * w[0] + above[middle] * w[1] + above[right] * w[2] + here[left] * w[3] +
+                       here[middle] * w[4] + here[right] * w[5] + below[left] * w[6] + below[middle] * w[7] +
+                       below[right] * w[8];
+            };
+            float* const to = &blurred(row, 0);
+            to[0] = total(0, 0, 1);
+#pragma omp simd
+            for (int64_t k = 1; k < columns - 1; ++k) to[k] = total(k - 1, k, k + 1);
+            to[columns - 1] = total(columns - 2, columns - 1, columns - 1);
+        }
+    };
+    const auto around = [](int64_t size) { return gf::unsqueeze<1>(gf::arange(size)) + gf::arange(3) - 1; };
+    const auto line = [&] {
+        const auto window_rows = gf::index_select<0>(image, around(rows), gf::clamp);
+        gf::assign(blurred, gf::sum<1, 3>(gf::index_select<2>(window_rows, around(columns), gf::clamp) *
+                                          gf::unsqueeze<1>(weights)));
+    };
+    timer.run(blurred, 0, 0, {{"plain", loop}, {"gatherfuse", line}});
+});
+
 const add_case rotary("job/rotary", [](const contest& timer) {
     const int64_t tokens = scaled(2048);
     const int64_t heads = 8;

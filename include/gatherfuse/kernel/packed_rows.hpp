@@ -176,13 +176,14 @@ GATHERFUSE_INLINE auto load_packed(const apply_reader<Function, Result, std::ind
 
 /// Packs a kernel that `can_be_packed`, for rows that start where that of the `corner` does.
 template <class Kernel, size_t N, class T, size_t Column>
-GATHERFUSE_INLINE auto pack(const Kernel& kernel, const point<N>& corner, const packed_lanes<T, Column>& /*lanes*/) {
+GATHERFUSE_INLINE auto pack_kernel(const Kernel& kernel, const point<N>& corner,
+                                   const packed_lanes<T, Column>& /*lanes*/) {
     return uniform_reader<value_t<Kernel>>{kernel.value(corner)};
 }
 
 template <class Stored, size_t V, variable_set Uses, size_t N, class T, size_t Column>
-GATHERFUSE_INLINE auto pack(const load_kernel<Stored, V, Uses>& leaf, const point<N>& corner,
-                            const packed_lanes<T, Column>& lanes) {
+GATHERFUSE_INLINE auto pack_kernel(const load_kernel<Stored, V, Uses>& leaf, const point<N>& corner,
+                                   const packed_lanes<T, Column>& lanes) {
     constexpr bool has_terms = N > Column + 1;
     constexpr bool moves = (Uses & (bit(Column - 1) | bit(N))) != 0;
     packed_steps steps{nth_of<Column - 1>(leaf.strides), nth_of<Column>(leaf.strides), 0, 0};
@@ -207,14 +208,14 @@ GATHERFUSE_INLINE auto pack(const load_kernel<Stored, V, Uses>& leaf, const poin
 }
 
 template <class First, class Second, size_t N, class T, size_t Column>
-GATHERFUSE_INLINE auto pack(const either_kernel<First, Second>& kernel, const point<N>& corner,
-                            const packed_lanes<T, Column>& lanes) {
-    return pack(kernel.second, corner, lanes);
+GATHERFUSE_INLINE auto pack_kernel(const either_kernel<First, Second>& kernel, const point<N>& corner,
+                                   const packed_lanes<T, Column>& lanes) {
+    return pack_kernel(kernel.second, corner, lanes);
 }
 
 template <size_t N, class Bounds, class Index, class Body, class T, size_t Column>
-GATHERFUSE_INLINE auto pack(const pick_kernel<N, Bounds, Index, Body>& kernel, const point<N>& corner,
-                            packed_lanes<T, Column> lanes) {
+GATHERFUSE_INLINE auto pack_kernel(const pick_kernel<N, Bounds, Index, Body>& kernel, const point<N>& corner,
+                                   packed_lanes<T, Column> lanes) {
     if constexpr (depends_on<Index>(bit(Column))) {
         lanes.shape.listed = kernel.size;
         point<N> at = corner;
@@ -223,20 +224,21 @@ GATHERFUSE_INLINE auto pack(const pick_kernel<N, Bounds, Index, Body>& kernel, c
             lanes.listed |=
                 (lanes.column == column) & static_cast<int>(kernel.bounds.resolve(kernel.index.value(at), kernel.size));
         // The permutations do the picking, so each row is loaded from its first column.
-        return packed_pick<unchecked_bounds, constant_kernel<int64_t>, decltype(pack(kernel.body, corner, lanes))>{
-            {}, kernel.size, {0}, pack(kernel.body, corner, lanes)};
+        return packed_pick<unchecked_bounds, constant_kernel<int64_t>,
+                           decltype(pack_kernel(kernel.body, corner, lanes))>{
+            {}, kernel.size, {0}, pack_kernel(kernel.body, corner, lanes)};
     } else {
-        return packed_pick<Bounds, Index, decltype(pack(kernel.body, corner, lanes))>{
-            kernel.bounds, kernel.size, kernel.index, pack(kernel.body, corner, lanes)};
+        return packed_pick<Bounds, Index, decltype(pack_kernel(kernel.body, corner, lanes))>{
+            kernel.bounds, kernel.size, kernel.index, pack_kernel(kernel.body, corner, lanes)};
     }
 }
 
 template <class Function, class Result, size_t... I, class... Children, size_t N, class T, size_t Column>
-GATHERFUSE_INLINE auto pack(const apply_kernel<Function, Result, std::index_sequence<I...>, Children...>& kernel,
-                            const point<N>& corner, const packed_lanes<T, Column>& lanes) {
+GATHERFUSE_INLINE auto pack_kernel(const apply_kernel<Function, Result, std::index_sequence<I...>, Children...>& kernel,
+                                   const point<N>& corner, const packed_lanes<T, Column>& lanes) {
     return apply_reader<Function, Result, std::index_sequence<I...>,
-                        decltype(pack(in_slot<I, Children>(kernel.children).value, corner, lanes))...>{
-        kernel.function, list_of(pack(in_slot<I, Children>(kernel.children).value, corner, lanes)...)};
+                        decltype(pack_kernel(in_slot<I, Children>(kernel.children).value, corner, lanes))...>{
+        kernel.function, list_of(pack_kernel(in_slot<I, Children>(kernel.children).value, corner, lanes)...)};
 }
 
 /// Writes the rows of a box, `most_rows` at a time. `compute` makes a batch from a reader of terms, and the kernel has
@@ -260,7 +262,7 @@ GATHERFUSE_INLINE void write_packed_rows(const Kernel& kernel, const any_target&
             else
                 return with(at, 0);
         };
-        auto packed = pack(kernel, counters(), packed_lanes<T, V - 1>::of(shape));
+        auto packed = pack_kernel(kernel, counters(), packed_lanes<T, V - 1>::of(shape));
         const auto write = [&](T* out, const batch<T>& values) GATHERFUSE_INLINE_LAMBDA {
             prefetch_line(displaced(out, tuning::permuted_ahead_bytes));
             count == width<T> ? values.store_unaligned(out) : store_first(out, values, count);

@@ -14,7 +14,7 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
     if (fold.loop == nullptr || (shape.traits & has::strips_only) != 0 || row < 2) return 0;
     int64_t widest = 0;
     for (const leaf_entry& leaf : shape.leaves) {
-        if (leaf.strides[inner] < 0) return 0;
+        if (leaf.strides == nullptr || leaf.strides[inner] < 0) return 0;
         widest = std::max(widest, leaf.strides[inner]);
     }
     if (widest < 2) return 0;
