@@ -16,7 +16,7 @@ public:
 
     [[GATHERFUSE_COLD]] void simplify() override {
         // Packed rows take any list, and a view only one that counts up.
-        if (rows_in_a_batch() > 1) return store_loop::simplify();
+        if (rows_in_a_batch() > 1) return store_loop::simplify();  // NOLINT(bugprone-parent-virtual-call)
         loop_with_linear_picks::simplify();
         if (shape.add_row_loads == nullptr || !has_fused_rows() || is_in_pieces() ||
             (shape.traits & has::reordered) != 0 || view_functions->rows == nullptr)
