@@ -1,5 +1,7 @@
 // A gather through stored starts plus `arange`s looks up only the starts. It must pick, and refuse, as any other does.
 
+#include <gatherfuse/interop/pointer.hpp>
+
 #include "support/reference.hpp"
 
 namespace {
@@ -111,6 +113,39 @@ TEST_CASE("a table of offsets starts a window for each term of a reduction") {
     const auto filtered = [&] { return gf::sum<1>(gf::index_select<0>(signal, positions) * weights); };
     CHECK_SAME(filtered(), ref::reduce(ref::map(ref::index_select(signal, 0, positions), weights, std::multiplies<>{}),
                                        1, ref::reduction::sum));
+    CHECK_FALSE(contains(gf::explain(filtered()), "strips"));
+    offsets(2) = -1;
+    CHECK(contains(INDEX_ERROR(gf::eval(filtered())), "index -1 at [0, 2]"));
     offsets(2) = 101;
     CHECK(contains(INDEX_ERROR(gf::eval(filtered())), "index 3000 at [2899, 2]"));
+}
+
+TEMPLATE_TEST_CASE("tables of offsets along two dimensions make a stencil, whatever its policy and layout", "", float,
+                   double) {
+    ref::generator random(233);
+    const int64_t height = 40;
+    const tensor<int, 1> down = {0, 1, 1, 1, 2};
+    tensor<int, 1> across = {1, 0, 1, 2, 1};
+    const auto weights = random.values({5}).as<TestType, 1>();
+    for (const int64_t width : {9, 33, 150}) {
+        INFO(width);
+        const ref::array values = random.values({height + 2, width + 2}, -9, 9);
+        const auto grid = values.as<TestType, 2>();
+        const auto rows = gf::reshape(gf::arange(height), height, 1, 1) + down;
+        const auto columns = gf::unsqueeze<1>(gf::arange(width)) + across;
+        const auto stencil = [&](const auto& x, const auto& r, const auto& c, auto... bounds) {
+            return gf::sum<2>(gf::gather_nd(x, gf::at(r, c), bounds...) * weights);
+        };
+        across(3) = 2;
+        const ref::array expected = stencil(grid, gf::eval(rows), gf::eval(columns));
+        CHECK_SAME(stencil(grid, rows, columns), expected);
+        for (int layout = 0; layout < 4; ++layout) {
+            ref::laid_out<TestType, 2> any(values, random);
+            CHECK_SAME(stencil(any.view(), rows, columns), expected);
+        }
+        across(3) = 3;
+        CHECK_THROWS_AS(gf::eval(stencil(grid, rows, columns)), gf::index_error);
+        CHECK_SAME(stencil(grid, rows, columns, gf::clamp),
+                   stencil(grid, gf::eval(rows), gf::eval(columns), gf::clamp));
+    }
 }

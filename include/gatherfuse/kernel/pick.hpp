@@ -90,6 +90,7 @@ struct pick_kernel {
         if constexpr (std::same_as<Bounds, clamp_bounds>) found.next_node[-1].passes = passing::between_limits;
         if constexpr (requires { bounds.ignored; }) found.next_node[-1].passes = passing::nothing;
         found.next_node[-1].may_be_view = may_be_view;
+        found.next_node[-1].size_in_kernel = &size;
     }
 
     void survey(surveyor& found, const reached& through) {

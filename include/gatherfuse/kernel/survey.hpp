@@ -137,6 +137,8 @@ struct node_entry {
     passing passes = passing::nothing;
     /// For a `resolve`: its gather may be turned into strides.
     bool may_be_view = false;
+    /// For a `resolve`: its `size`, inside the kernel.
+    int64_t* size_in_kernel = nullptr;
 };
 
 /// Collects the leaves and nodes of the branches that will run.

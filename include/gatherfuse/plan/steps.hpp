@@ -5,6 +5,7 @@
 
 #include "gatherfuse/kernel/converted_rows.hpp"
 #include "gatherfuse/kernel/views.hpp"
+#include "gatherfuse/kernel/window_starts.hpp"
 #include "gatherfuse/plan/check_indices.hpp"
 #include "gatherfuse/plan/nearby_columns.hpp"
 #include "gatherfuse/rewrite/narrow.hpp"
@@ -150,6 +151,21 @@ template <class Reducer, class Tree>
     plan.add_step(step::role::compute, work, result, counters_of_dimensions<order::rows, 0>, check_of(tree));
 }
 
+/// The typed loops of a fold. If each term picks the start of a window, as by a table of offsets, it can take tiles.
+template <class Reducer, fold_direction Direction, size_t V, class Kernel>
+GATHERFUSE_INLINE const fold_functions& loops_of_fold([[maybe_unused]] nest& shape) {
+    if constexpr (contains<Kernel>(has::windowed_index)) {
+        using Starts = with_starts_t<Kernel, bit(V + 1) - 1>;
+        if constexpr (picks_along<Kernel, V - 1, V + 1> && !picks_along<Starts, V - 1, V + 1>) {
+            if (window_picks::leave_only_starts(shape)) {
+                shape.traits &= ~has::strips_only;
+                return fold_functions_for<Reducer, fold_direction::across, V, Starts>;
+            }
+        }
+    }
+    return fold_functions_for<Reducer, Direction, V, Kernel>;
+}
+
 template <class Reducer, class Axis, class Tree>
 [[gnu::noinline, GATHERFUSE_COLD, GATHERFUSE_FLAT]] void add_fold(const char* name, Axis dim, const Tree& given,
                                                                   program& plan, planned_value* result) {
@@ -167,10 +183,11 @@ template <class Reducer, class Axis, class Tree>
         constexpr fold_direction direction = Axis::first == last ? fold_direction::along : fold_direction::across;
         bool terms_are_inner = false;
         for (size_t d = 0; d < dim(); ++d) terms_are_inner = terms_are_inner || shape[d] > 1;
+        nest counted = reading_nest(kernel, loop_extents<order::rows>(shape), plan, tree.shape[dim()]);
+        const fold_functions& functions = loops_of_fold<Reducer, direction, counters<last>, Kernel>(counted);
         auto& work = plan.make<loop_for<fold_loop, Kernel>>(
-            reading_nest(kernel, loop_extents<order::rows>(shape), plan, tree.shape[dim()]),
-            int64_t{sizeof(value_t<Reducer>)}, reducer_functions_for<Reducer>, table_functions_for<Reducer>,
-            fold_functions_for<Reducer, direction, counters<last>, Kernel>, name, tree.shape[dim()], terms_are_inner);
+            counted, int64_t{sizeof(value_t<Reducer>)}, reducer_functions_for<Reducer>, table_functions_for<Reducer>,
+            functions, name, tree.shape[dim()], terms_are_inner);
         // Windows overlap, so a few terms of neighbouring results share their lines whichever dimension is reduced.
         if constexpr (may_pick_linearly<fold_loop, Kernel>)
             work.view_functions =

@@ -39,10 +39,7 @@ public:
         if (reads_along && strides != nullptr && strides[inner] == 0 && most_read->through.picked_extent > 0 &&
             shape.loops[inner] >= tuning::strip_alignment)
             reads_along = std::abs(strides[term]) <= most_read->picked_stride();
-        // So are windows that each term picks a start for, as a table of offsets does.
-        if (strides != nullptr && strides[inner] == 1 && strides[term] == 0 && most_read->through.picked_extent > 0 &&
-            (most_read->through.index_uses & bit(inner)) == 0 && shape.loops[inner] >= tuning::strip_alignment)
-            reads_along = false;
+        if (strides != nullptr && slides(*most_read)) reads_along = false;
         if (way_ == way::packed_rows || takes_spaced_loop() || takes_narrow_loop(functions_) ||
             takes_narrow_loop(functions_->turned))
             return;
@@ -212,6 +209,15 @@ private:
         return waits_for_narrow_rows(with_terms, shape.lead());
     }
 
+    /// Whether a leaf is read through a window that moves on by one element with each result. Its terms are neighbours,
+    /// or are picked by a table of offsets. Each term then fills whole batches of results.
+    [[nodiscard, GATHERFUSE_COLD]] bool slides(const leaf_entry& leaf) const {
+        const size_t inner = shape.inner();
+        const bool has_offsets = leaf.through.picked_extent > 0 && (leaf.through.index_uses & bit(inner)) == 0;
+        return leaf.data != nullptr && shape.loops[inner] >= reducer_.simd_width && leaf.strides[inner] == 1 &&
+               leaf.strides[inner + 1] == (has_offsets ? 0 : 1);
+    }
+
     /// Chooses the loop for small tables among some `functions`, if there is one that suits. Unlike the others, it does
     /// not prefetch what it picks.
     [[GATHERFUSE_COLD]] bool takes_narrow_loop(const fold_functions* functions) {
@@ -238,11 +244,7 @@ private:
                    shape.points() >= tuning::fewest_pass_rows * row && row <= (halves ? 2 : 1) * narrow_lanes &&
                    row * reducer_.input_size < tuning::narrowest_fused_row_bytes;
         }
-        // Windows that start at each element in turn fill whole batches of results.
-        const auto slides = [&](const leaf_entry& leaf) {
-            return leaf.data != nullptr && leaf.strides[inner] == 1 && leaf.strides[shape.counters] == 1;
-        };
-        if (shape.loops[inner] >= reducer_.simd_width && any_leaf(shape.leaves, slides)) return false;
+        if (any_leaf(shape.leaves, [&](const leaf_entry& leaf) { return slides(leaf); })) return false;
         // Strips take the shortest rows several at a time, and so are quicker if they need not move anything first.
         const auto must_be_moved = [&](const leaf_entry& leaf) {
             if (leaf.strides == nullptr || leaf.through.picked_extent > 0) return true;

@@ -28,6 +28,15 @@ public:
             static_cast<void>(window_picks(shape, counters, extents, true));
     }
 
+    /// Whether no index of a fold has an `arange` that still moves. The kernel `with_starts` then serves.
+    [[gnu::noinline, GATHERFUSE_COLD]] static bool leave_only_starts(const nest& shape) {
+        return !any_leaf(shape.leaves, [&](const leaf_entry& leaf) {
+            const auto moves = [](int64_t stride) { return stride != 0; };
+            return leaf.first_value != nullptr && leaf.through.as_index &&
+                   std::any_of(leaf.strides, leaf.strides + shape.counters + 1, moves);
+        });
+    }
+
 private:
     /// The result of a node: a ramp, plus a rest that need not be linear.
     struct result {
@@ -114,7 +123,7 @@ private:
             index.reach += step * (extents_[v] - 1);
         }
         if (!rewrites_) return index;
-        node.size -= index.reach;
+        *node.size_in_kernel = node.size -= index.reach;
         for (size_t i = 0; i < shape_.leaves.size(); ++i)
             if ((index.sources >> i & 1U) != 0) std::fill_n(shape_.leaves[i].strides, counters_, 0);
         return index;
@@ -140,7 +149,8 @@ private:
             leaf.through.picked_extent -= position.reach;
             leaf.through.index_uses &= ~variable_set{ramp_counters(position)};
         }
-        if (rewrites_) std::copy_n(made.steps.data(), counters_, leaf.strides), leaf.uses = ~variable_set{};
+        if (rewrites_) std::copy_n(made.steps.data(), counters_, leaf.strides);
+        if (rewrites_ && leaf.uses >= bit(counters_)) leaf.uses = ~variable_set{};
         for (size_t v = 0; v < counters_; ++v)
             if (extents_[v] == 1) made.steps[v] = 0;
         if (leaf.data != nullptr) return without_ramp(made);
