@@ -176,6 +176,8 @@ TEMPLATE_TEST_CASE("planes are pooled along two dimensions, or along one that a 
                 CHECK_SAME(gf::amax<3>(gf::reshape(gf::transpose<2, 3>(x), 2, 7, columns, height * width)), expected);
                 CHECK_SAME(gf::amax<2>(gf::reshape(gf::transpose<2, 3>(x), 14, columns, height * width)),
                            ref::reshape(expected, {14, columns}));
+                CHECK_SAME((gf::amax<2, 3>(gf::reshape(gf::transpose<2, 3>(x), 2, 7, columns, height * width))),
+                           ref::reduce(expected, 2, ref::reduction::amax));
                 const auto pixels = random.values({7, height, 3, width, columns}, -9, 9).as<TestType, 5>();
                 CHECK_SAME(gf::sum<2>(gf::reshape(gf::transpose<1, 2>(pixels), 7, 3, height * width, columns)),
                            reduced_twice(pixels, 1, 3, ref::reduction::sum));

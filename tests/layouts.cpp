@@ -291,4 +291,6 @@ TEMPLATE_TEST_CASE("long rows are reduced where they lie, with or without gaps b
         CHECK_SAME(gf::amax<1>(x), ref::reduce(x, 1, ref::reduction::amax));
         CHECK_SAME(gf::sum<1>(inside), ref::reduce(inside, 1, ref::reduction::sum));
     }
+    CHECK(gf::eval(gf::sum<2>(tensor<TestType, 3>::from_shape({0, 5, 600}))).size() == 0);
+    CHECK(gf::eval(gf::sum<2>(tensor<TestType, 3>::from_shape({5, 0, 600}))).size() == 0);
 }

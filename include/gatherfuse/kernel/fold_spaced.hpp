@@ -82,7 +82,8 @@ template <class Reducer, size_t V, size_t Dimensions, class Kernel>
     }
 }
 
-/// Along one dimension, only where some operand is the same for a whole row of results. Strips do as well on the rest.
+/// Along one dimension, only for several operands, or where one is the same for a whole row of results. Strips do as
+/// well on the rest.
 template <class Reducer, size_t V, size_t Dimensions, class Kernel>
     requires((Dimensions == 2 || Kernel::leaves > 2 || leaves_along<Kernel, V - 1> < leaves_along<Kernel, V>) &&
              simd_float<value_t<Kernel>> && depends_on<Kernel>(bit(V - 1)) &&

@@ -319,7 +319,11 @@ private:
     [[GATHERFUSE_COLD]] value_view add_barrier(const Node& node, const char* reason) const {
         if constexpr (reduces_twice<Node> && !Recorder::template tracks<Node>)
             if (known(child<0>(node).op.id) == nullptr) return add_both_reductions(node, reason);
-        return add_reduction(node, operand_of<Node>(child<0>(node)), reason);
+        const auto& operand = operand_of<Node>(child<0>(node));
+        if constexpr (reduces_reshaped_copy<Node, node_t<decltype(operand)>> && Node::rank + 2 <= max_rank &&
+                      !Recorder::template tracks<Node>)
+            if (const value_view both = add_merged_fold(node, view_of(operand, plan), plan, reason)) return both;
+        return add_reduction(node, operand, reason);
     }
 
     /// For a node whose child is not planned yet.
@@ -335,12 +339,9 @@ private:
         return add_reduction(node, leaf_of<value_t<Inner>, Inner::rank>(partial), reason);
     }
 
-    /// `operand` is its child, fused.
+    /// `operand` is its child, fused. Along a dimension, the loop that it adds last is always a `fold_loop`.
     template <class Node, class Operand>
     [[GATHERFUSE_COLD]] value_view add_reduction(const Node& node, const Operand& operand, const char* reason) const {
-        if constexpr (reduces_reshaped_copy<Node, Operand> && Operand::rank < max_rank &&
-                      !Recorder::template tracks<Node>)
-            if (const value_view both = add_merged_fold(node, view_of(operand, plan), plan, reason)) return both;
         const auto tree = with_children(node, operand);
         const value_view result = temporary_for(node, plan, node.op.name, reason);
         with_loop_tree(child<0>(tree), plan, [&]<class Source>(const Source& source) {

@@ -213,7 +213,7 @@ private:
     /// or are picked by a table of offsets. Each term then fills whole batches of results.
     [[nodiscard, GATHERFUSE_COLD]] bool slides(const leaf_entry& leaf) const {
         const size_t inner = shape.inner();
-        const bool has_offsets = leaf.through.picked_extent > 0 && (leaf.through.index_uses & bit(inner)) == 0;
+        const bool has_offsets = (leaf.through.index_uses & (bit(inner) | bit(inner + 1))) == bit(inner + 1);
         return leaf.data != nullptr && shape.loops[inner] >= reducer_.simd_width && leaf.strides[inner] == 1 &&
                leaf.strides[inner + 1] == (has_offsets ? 0 : 1);
     }
