@@ -248,8 +248,11 @@ struct load_kernel {
             if constexpr (is_row && !std::has_single_bit(Uses)) {
                 const T* const first =
                     data + dot<(Uses & ~bit(Inner))>(at, strides) + run.begin * nth_of<Inner>(strides);
+                // A window's own rows are being read already, so this goes at least to the next row of results.
+                const int64_t ahead = std::clamp(nth_of<Inner - 1>(strides) * int64_t{sizeof(T)},
+                                                 tuning::narrow_ahead_bytes, tuning::first_cache_bytes);
                 for (int64_t bytes = 0; bytes < 2 * width<float> * int64_t{sizeof(float)}; bytes += tuning::cache_line)
-                    prefetch_line(displaced(first, tuning::narrow_ahead_bytes + bytes));
+                    prefetch_line(displaced(first, ahead + bytes));
             }
         } else if constexpr (Request.streams) {
             if constexpr (is_row && !std::has_single_bit(Uses))
