@@ -3,8 +3,7 @@
 // Once the runtime has turned into strides all the picks that `may_be_view`, a kernel's bytes can be read as those of
 // another, which does not look those up. That one's fused loops then serve shifts and windows as they do slices.
 
-#include "gatherfuse/kernel/apply.hpp"
-#include "gatherfuse/kernel/pick.hpp"
+#include "gatherfuse/kernel/retyped.hpp"
 #include "gatherfuse/kernel/walk.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
@@ -44,33 +43,23 @@ inline constexpr int leaves_along<view_kernel<Slot, Bounds, Index, Body, MayBeVi
 
 /// That other kernel. Each of its leaves may step along any of the `Counters`, but for those of a gather that stays
 /// one, and for those that follow only a reduction's `Terms`, as the weights of a filter do.
-template <class Kernel, variable_set Counters, variable_set Terms>
-struct with_views {
-    using type = Kernel;
-};
+template <variable_set Counters, variable_set Terms>
+struct with_views;
 template <class Kernel, variable_set Counters, variable_set Terms = 0>
-using with_views_t = typename with_views<Kernel, Counters, Terms>::type;
+using with_views_t = retyped_t<Kernel, with_views<Counters, Terms>>;
 
 template <class T, size_t V, variable_set Uses, variable_set Counters, variable_set Terms>
-struct with_views<load_kernel<T, V, Uses>, Counters, Terms> {
+struct retyped<load_kernel<T, V, Uses>, with_views<Counters, Terms>> {
     using type = load_kernel<T, V, (Uses & ~Terms) == 0 ? Uses : Counters>;
 };
 template <size_t V, variable_set Uses, variable_set Counters, variable_set Terms>
-struct with_views<affine_kernel<V, Uses>, Counters, Terms> {
+struct retyped<affine_kernel<V, Uses>, with_views<Counters, Terms>> {
     using type = affine_kernel<V, Counters>;
-};
-template <class Function, class T, class Positions, class... Children, variable_set Counters, variable_set Terms>
-struct with_views<apply_kernel<Function, T, Positions, Children...>, Counters, Terms> {
-    using type = apply_kernel<Function, T, Positions, with_views_t<Children, Counters, Terms>...>;
-};
-template <class First, class Second, variable_set Counters, variable_set Terms>
-struct with_views<either_kernel<First, Second>, Counters, Terms> {
-    using type = either_kernel<First, with_views_t<Second, Counters, Terms>>;
 };
 template <size_t Slot, class Bounds, class Index, class Body, variable_set Counters, variable_set Terms>
     requires(pick_kernel<Slot, Bounds, Index, Body>::may_be_view || contains<Index>(has::affine | has::lookup) ||
              contains<Body>(has::lookup))
-struct with_views<pick_kernel<Slot, Bounds, Index, Body>, Counters, Terms> {
+struct retyped<pick_kernel<Slot, Bounds, Index, Body>, with_views<Counters, Terms>> {
     using type = view_kernel<Slot, Bounds, Index, with_views_t<Body, Counters, Terms>,
                              pick_kernel<Slot, Bounds, Index, Body>::may_be_view>;
     static_assert(sizeof(type) == sizeof(pick_kernel<Slot, Bounds, Index, Body>));

@@ -339,7 +339,7 @@ private:
         return add_reduction(node, leaf_of<value_t<Inner>, Inner::rank>(partial), reason);
     }
 
-    /// `operand` is its child, fused. Along a dimension, the loop that it adds last is always a `fold_loop`.
+    /// `operand` is its child, fused.
     template <class Node, class Operand>
     [[GATHERFUSE_COLD]] value_view add_reduction(const Node& node, const Operand& operand, const char* reason) const {
         const auto tree = with_children(node, operand);

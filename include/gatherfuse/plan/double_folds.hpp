@@ -114,10 +114,10 @@ template <class Node>
     return has_shape_of_double_fold(both) ? add_double_fold(both, leaf, plan, reason) : value_view{};
 }
 
-/// Has the `fold_loop` that computes `partial` reduce its dimension `dim` too, if it can. That then has an extent of 1.
+/// Has the loop that computes `partial` reduce its dimension `dim` too, if it can. That then has an extent of 1.
 [[gnu::noinline, GATHERFUSE_COLD]] inline bool absorb_dimension(value_view& partial, size_t dim) {
     const step& producer = *partial.value->producer;
-    if (!static_cast<fold_loop&>(*producer.work).absorbs(producer.counters[dim])) return false;
+    if (!producer.work->absorbs(producer.counters[dim])) return false;
     partial.tensor.shape[dim] = 1;
     partial.tensor.strides = row_major_strides(partial.tensor.shape);
     partial.value->tensor = partial.tensor;

@@ -99,8 +99,7 @@ public:
         const tiling parts = tasks();
         guard();
         start_blocks(parts.count());
-        parallel_for(parts.count(), shape.threads(parts.count()),
-                     [&](int64_t task, int /*slot*/) { run_block(shape.kernel.begin(), out.data, parts[task], task); });
+        this->run_tasks(parts);
         this->finish_blocks(parts.count());
     }
 

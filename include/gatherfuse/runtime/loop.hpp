@@ -45,6 +45,9 @@ public:
     loop(const nest& counters, int64_t element) : shape(counters), element_size(element) {}
     loop& operator=(const loop&) = delete;
 
+    /// Before it is simplified: has a reduction take in a `counter` of its results too. Gives whether it does.
+    virtual bool absorbs(size_t /*counter*/) { return false; }
+
     /// Settles the counters, once `out` has its strides.
     virtual void simplify() { shape.merge_counters(out.strides); }
 
@@ -72,6 +75,12 @@ public:
 protected:
     loop(const loop&) = default;
     ~loop() = default;
+
+    /// Runs each of the `tasks` as one block.
+    [[gnu::noinline, GATHERFUSE_COLD]] void run_tasks(const tiling& tasks) const {
+        parallel_for(tasks.count(), shape.threads(tasks.count()),
+                     [&](int64_t task, int /*slot*/) { run_block(shape.kernel.begin(), out.data, tasks[task], task); });
+    }
 
     /// The counters of its kernel, and their extents. A fold hides these, since it has one more than its nest.
     [[nodiscard]] size_t all_counters() const { return shape.counters; }

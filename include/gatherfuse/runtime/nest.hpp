@@ -225,6 +225,17 @@ private:
     std::byte* copy_;
 };
 
+/// Whether a fused loop `fits` a nest's kernel after a `change`, which is tried on a copy.
+[[gnu::noinline, GATHERFUSE_COLD]] inline bool would_fit(const nest& shape, fit_test fits,
+                                                         cold_ref<void(const kernel_copy&)> change) {
+    bool fitted = false;
+    kernel_copy::with(shape, shape.kernel.begin(), [&](const kernel_copy& copy) {
+        change(copy);
+        fitted = fits(copy.kernel());
+    });
+    return fitted;
+}
+
 /// Whether that many points, of that much work each, are too few for a second thread.
 constexpr bool is_small(int64_t points, int64_t work) {
     return points < 2 * tuning::task_work && points * work < 2 * tuning::task_work;

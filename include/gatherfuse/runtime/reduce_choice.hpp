@@ -64,9 +64,8 @@ public:
         if (layout_.points(results()) < shape.points()) terms_in_a_round_ = round;
     }
 
-    /// Before it is simplified: reduces along a `counter` of its results too, if every leaf runs on from the last term
-    /// into the next value of that. Gives whether it does.
-    [[GATHERFUSE_COLD]] bool absorbs(size_t counter) {
+    /// Every leaf must run on from the last term into the next value of the `counter`.
+    [[GATHERFUSE_COLD]] bool absorbs(size_t counter) override {
         const auto jumps = [&](const leaf_entry& leaf) {
             return leaf.strides != nullptr && leaf.strides[counter] != leaf.strides[shape.counters] * terms_;
         };
@@ -155,8 +154,9 @@ protected:
     int64_t rows_of_index_lead_ = 0;
     /// 0 unless it runs by `term_rounds`.
     int64_t terms_in_a_round_ = 0;
-    /// What one batch takes: its rows of results if they are packed, or its results if they are spaced.
-    int64_t at_once_ = 0;
+    /// What one batch takes, by the way that each is named after.
+    int64_t packed_rows_ = 0;
+    int64_t spaced_lanes_ = 0;
     /// The size of its copies of shared tables.
     int64_t turned_bytes_ = 0;
     strip_layout layout_{};
@@ -166,8 +166,8 @@ protected:
 private:
     [[GATHERFUSE_COLD]] bool takes_packed_loop() {
         if (functions_->packed == nullptr || terms_ < 2 || terms_ > most_packed_terms) return false;
-        at_once_ = rows_to_pack(*this, reducer_.simd_width, terms_);
-        if (at_once_ == 0 || waits_for_picks()) return false;
+        packed_rows_ = rows_to_pack(*this, reducer_.simd_width, terms_);
+        if (packed_rows_ == 0 || waits_for_picks()) return false;
         way_ = way::packed_rows;
         return true;
     }
@@ -197,8 +197,8 @@ private:
             out.strides[inner] != 1 || shape.points() == 0 ||
             shape.loops[inner] * terms_ < tuning::smallest_spaced_table)
             return false;
-        at_once_ = spaced_lanes(shape, functions_->spaced, reducer_.simd_width);
-        if (at_once_ == 0 || waits_for_picks()) return false;
+        spaced_lanes_ = spaced_lanes(shape, functions_->spaced, reducer_.simd_width);
+        if (spaced_lanes_ == 0 || waits_for_picks()) return false;
         way_ = way::spaced;
         return true;
     }

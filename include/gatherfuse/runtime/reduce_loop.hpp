@@ -39,18 +39,17 @@ public:
         if (terms_in_a_round_ > 0) return run_by_rounds(guard);
         if (const int64_t count = parts(); count > 1) return run_by_terms(count, guard);
         guard();
-        const tiling tasks = result_tasks(false);
-        parallel_for(tasks.count(), shape.threads(tasks.count()),
-                     [&](int64_t task, int /*slot*/) { run_block(shape.kernel.begin(), out.data, tasks[task], task); });
+        run_tasks(result_tasks(false));
     }
 
     [[nodiscard]] bool runs_in_blocks() const override { return terms_are_inner_; }
 
     [[GATHERFUSE_LEAN]] void run_block(const void* kernel, std::byte* data, const any_box& part,
                                        int64_t /*task*/) const override {
-        if (way_ == way::packed_rows) return functions_->packed(kernel, {data, out.strides}, part, at_once_, terms_);
+        if (way_ == way::packed_rows)
+            return functions_->packed(kernel, {data, out.strides}, part, packed_rows_, terms_);
         if (way_ == way::spaced)
-            return functions_->spaced.loop(kernel, {data, out.strides}, with_all_terms(part), at_once_);
+            return functions_->spaced.loop(kernel, {data, out.strides}, with_all_terms(part), spaced_lanes_);
         if (way_ == way::small_tables) return fold_small_tables(kernel, {data, out.strides}, part);
         auto* const finished =
             static_cast<std::byte*>(__builtin_alloca(static_cast<size_t>(layout_.points(results()) * element_size)));

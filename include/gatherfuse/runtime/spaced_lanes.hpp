@@ -19,13 +19,11 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
     }
     if (widest < 2) return 0;
     const int64_t lanes = std::min(row, 1 + (2 * width - 1) / widest);
-    bool fits = lanes >= std::min(row, width / 2);
-    kernel_copy::with(shape, shape.kernel.begin(), [&](const kernel_copy& copy) {
+    const auto close_gaps = [&](const kernel_copy& copy) {
         for (const leaf_entry& leaf : shape.leaves)
             copy.own(leaf.strides)[inner] = std::min<int64_t>(leaf.strides[inner], 1);
-        fits = fits && fold.fits(copy.kernel());
-    });
-    return fits ? lanes : 0;
+    };
+    return lanes >= std::min(row, width / 2) && would_fit(shape, fold.fits, close_gaps) ? lanes : 0;
 }
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -26,12 +26,8 @@ public:
             gather[2].element_size * tuning::fewest_staged_columns > width<float> * int64_t{sizeof(float)})
             return;
         table_ = gather[2].leaf;
-        bool fits = false;
-        kernel_copy::with(shape, shape.kernel.begin(), [&](const kernel_copy& copy) {
-            copy.own(table_->strides)[shape.inner()] = 1;
-            fits = view_functions->fits(copy.kernel());
-        });
-        if (!fits) return;
+        const auto stage = [&](const kernel_copy& copy) { copy.own(table_->strides)[shape.inner()] = 1; };
+        if (!would_fit(shape, view_functions->fits, stage)) return;
         nest& picks = shape.memory->keep(shape);
         picks.nodes = gather;
         const int64_t row = shape.loops[shape.inner()];

@@ -94,12 +94,9 @@ private:
     }
 
     [[nodiscard, GATHERFUSE_COLD]] bool serves(fit_test fits) const {
-        bool fitted = false;
-        kernel_copy::with(shape_, shape_.kernel.begin(), [&](const kernel_copy& copy) {
-            for (const operand& next : operands_) copy.own(*next.leaf).strides[shape_.inner()] = 1;
-            fitted = fits(copy.kernel());
+        return would_fit(shape_, fits, [&](const kernel_copy& copy) {
+            for (const operand& next : operands_) copy.own(next.leaf->strides)[shape_.inner()] = 1;
         });
-        return fitted;
     }
 
     /// The spare buffer comes first. Gives the bytes of all.

@@ -36,13 +36,11 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
     };
     const auto turn = [&](const leaf_entry& leaf) { leaf.strides[minor] = 1, leaf.strides[major] = table[1]; };
 
-    bool would_fit = false;
-    kernel_copy::with(shape, shape.kernel.begin(), [&](const kernel_copy& trial) {
+    const auto turn_all = [&](const kernel_copy& trial) {
         for (const leaf_entry& leaf : shape.leaves)
             if (must_turn(leaf)) turn(trial.own(leaf));
-        would_fit = functions.fits(trial.kernel());
-    });
-    if (!would_fit) return 0;
+    };
+    if (!would_fit(shape, functions.fits, turn_all)) return 0;
     int64_t copied = 0;
     for (leaf_entry& leaf : shape.leaves) {
         if (!must_turn(leaf)) continue;

@@ -76,9 +76,7 @@ public:
 
     [[GATHERFUSE_COLD]] void run(write_guard guard) override {
         guard();
-        const tiling tasks = cut_into_tasks();
-        parallel_for(tasks.count(), shape.threads(tasks.count()),
-                     [&](int64_t task, int /*slot*/) { run_block(shape.kernel.begin(), out.data, tasks[task], task); });
+        run_tasks(cut_into_tasks());
     }
 
     [[nodiscard]] bool runs_in_blocks() const override { return true; }
