@@ -223,7 +223,8 @@ inline constexpr int64_t shortest_stepped_list = 16, longest_stepped_list = 4096
 inline constexpr int64_t fewest_staged_columns = 8;
 /// A permutation must take this many columns on average. Those of a sample are near if the second figure apart at most.
 inline constexpr int64_t fewest_columns_in_a_step = 3, farthest_nearby_column = 3;
-/// A loop of this many points pays for planning the pieces in which its picks are views.
+/// A loop of this many points, counting each of a fold's terms, pays for planning the pieces in which its picks are
+/// views.
 inline constexpr int64_t fewest_points_for_pieces = 2 * task_work;
 /// A stored list of columns is searched for even steps if this many rows share it.
 inline constexpr int64_t fewest_rows_for_a_list = 16;

@@ -62,7 +62,7 @@ public:
 
     [[GATHERFUSE_COLD]] void simplify() override {
         if ((shape.traits & (has::generated_index | has::settled_counters)) == 0 &&
-            shape.points() < tuning::fewest_points_for_pieces)
+            this->elements() < tuning::fewest_points_for_pieces)
             return Loop::simplify();
         const loop_with_linear_picks unsettled(*this);
         const bool has_views = linear_picks::fold_into_strides(shape, this->all_counters(), this->all_extents());
@@ -74,7 +74,7 @@ public:
             shape.traits &= ~(has::strips_only | (looks_up ? 0U : has::lookup));
         }
         Loop::simplify();
-        if (!has_views && shape.points() >= tuning::fewest_points_for_pieces)
+        if (!has_views && this->elements() >= tuning::fewest_points_for_pieces)
             cut_around(linear_picks::interior_of(shape, this->all_counters(), this->all_extents()), unsettled);
     }
 
@@ -143,9 +143,11 @@ private:
         int64_t offset;
     };
 
+    /// A task starts the loop of every piece, so it is long. Many terms make up for few results.
     [[nodiscard]] tiling tasks() const {
-        return {shape, std::clamp<int64_t>(this->elements() / shape.points(), 1, tuning::task_work) * shape.work(),
-                tuning::fewest_points_for_pieces};
+        const int64_t terms = std::clamp<int64_t>(this->elements() / shape.points(), 1, tuning::task_work);
+        return {shape, terms * shape.work(),
+                tuning::fewest_points_for_pieces / ceil_div(terms, tuning::terms_per_lane)};
     }
 
     /// Each piece starts as the loop that was `unsettled`, and may be cut again. The interior comes first.
