@@ -119,3 +119,16 @@ TEMPLATE_TEST_CASE("packed stores and spaced results end at a closed page", "", 
                        ref::reduce(ref::map(row_values, weight_values, std::multiplies<>{}), 1, ref::reduction::sum));
         }
 }
+
+TEMPLATE_TEST_CASE("short rows and columns that end at a closed page are summed and searched", "", float, double) {
+    ref::generator random(242);
+    for (const int64_t terms : {2, 4, 6, 8, 11, 16, 32})
+        for (const int64_t count : {3, 67, 1029}) {
+            INFO(count << " rows of " << terms);
+            const ref::array values = random.values({count, terms});
+            const fenced<TestType, 2> rows(values);
+            CHECK_SAME(gf::sum<1>(rows.view()), ref::reduce(values, 1, ref::reduction::sum));
+            CHECK_SAME(gf::argmax<1>(rows.view()), ref::reduce(values, 1, ref::reduction::argmax));
+            CHECK_SAME(gf::argmax<0>(rows.view()), ref::reduce(values, 0, ref::reduction::argmax));
+        }
+}

@@ -243,7 +243,9 @@ inline constexpr int64_t batches_for_a_fused_total = 4, fused_total_points = 4 *
 inline constexpr int64_t fewest_stored_terms = 64, stored_terms_in_a_call = 16 * strip_points;
 /// If there are gaps between them, each takes a call, and must have this many.
 inline constexpr int64_t fewest_lone_terms = 512;
-/// Rows with fewer terms are reduced without SIMD.
+/// Rows of up to this many terms are reduced by combining neighbours.
+inline constexpr int64_t longest_grouped_row = 16;
+/// Rows with fewer terms gain nothing from a batch of their own.
 inline constexpr int64_t fewest_batched_terms = 8;
 /// A fused loop takes up to this many terms one by one, or the second figure if it could not take them in batches.
 inline constexpr int64_t few_terms = 8, most_narrow_terms = 2 * terms_per_lane;

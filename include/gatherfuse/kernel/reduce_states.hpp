@@ -3,6 +3,7 @@
 // A reducer's state for one row of a strip, or for a batch of its columns, by the quickest way that the reducer has.
 
 #include "gatherfuse/kernel/rows.hpp"
+#include "gatherfuse/kernel/searches.hpp"
 #include "gatherfuse/kernel/strip_functions.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
@@ -97,58 +98,13 @@ GATHERFUSE_INLINE typename Reducer::state state_of_row(const T* values, int64_t 
     return total;
 }
 
-/// The first extreme of each of a batch of columns, and the number of its term.
-template <class T>
-struct column_extremes {
-    batch<T> best;
-    batch<T> term;
-};
-
-/// Those among a few `terms`, which are `step` apart.
-template <class Extreme, class T>
-GATHERFUSE_INLINE column_extremes<T> extremes_of_columns(const T* values, interval terms, int64_t step,
-                                                         partial_batch columns) {
-    const auto load = [&](int64_t term) GATHERFUSE_INLINE_LAMBDA { return load_at(values + term * step, columns); };
-    // Finding the extreme first leaves each step little to wait for.
-    column_extremes<T> found{load(terms.end - 1), batch<T>(static_cast<T>(terms.end - 1))};
-    prefetch_line(displaced(values + (terms.end - 1) * step + columns.first, tuning::searched_ahead_bytes));
-    for_each_scalar({terms.begin, terms.end - 1}, [&](int64_t term) GATHERFUSE_INLINE_LAMBDA {
-        prefetch_line(displaced(values + term * step + columns.first, tuning::searched_ahead_bytes));
-        found.best = Extreme::simd(load(term), found.best);
-    });
-    batch<T> number = found.term;
-    for (int64_t term = terms.end - 2; term >= terms.begin; --term, keep_scalar()) {
-        const batch<T> next = load(term);
-        auto matches = next == found.best;
-        if constexpr (simd_float<T>) matches = matches | xsimd::isnan(next);
-        found.term = select_lanes(matches, number -= batch<T>(1), found.term);
-    }
-    return found;
-}
-
 /// Merges `terms` into the `states` of some `columns`. The terms are `step` apart, and the first has position `origin`.
-/// A few rows at a time are read along their length, so that the hardware can follow them.
 template <finds_position Reducer, class T>
 GATHERFUSE_INLINE void merge_columns(typename Reducer::state* states, const T* values, int64_t terms, int64_t step,
                                      int64_t columns, int64_t origin) {
-    using extreme = typename Reducer::extreme;
     std::array<T, tuning::searched_columns> best;
     std::array<T, tuning::searched_columns> best_term;
-    for (int64_t first = 0; first < terms; first += tuning::rows_searched_at_once) {
-        const interval rows{first, std::min(terms, first + tuning::rows_searched_at_once)};
-        for (int64_t j = 0; j < columns; j += width<T>) {
-            auto found = extremes_of_columns<extreme>(values, rows, step, {j, std::min(width<T>, columns - j)});
-            if (first > 0) {
-                const batch<T> earlier = load_at(best.data(), j);
-                found.best = extreme::simd(earlier, found.best);
-                auto stays = found.best == earlier;
-                if constexpr (simd_float<T>) stays = stays | xsimd::isnan(earlier);
-                found.term = select_lanes(stays, load_at(best_term.data(), j), found.term);
-            }
-            found.best.store_unaligned(best.data() + j);
-            found.term.store_unaligned(best_term.data() + j);
-        }
-    }
+    search_columns<typename Reducer::extreme>(best.data(), best_term.data(), values, terms, step, columns);
     for_each_scalar({0, columns}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
         states[j] = Reducer::merge(states[j], {best.data()[j], origin + static_cast<int64_t>(best_term.data()[j])});
     });

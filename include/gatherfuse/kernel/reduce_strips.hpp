@@ -2,6 +2,7 @@
 
 // What is done with a reducer's states, and with strips of its input, whatever those were made from.
 
+#include "gatherfuse/kernel/group_totals.hpp"
 #include "gatherfuse/kernel/reduce_states.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
@@ -83,40 +84,21 @@ template <class Reducer>
 [[GATHERFUSE_APART]] void finish_totals(const void* erased, int64_t count, int64_t terms, void* out) {
     using T = typename Reducer::input;
     const auto finish_each = [&](const auto& finish) GATHERFUSE_INLINE_LAMBDA {
-        for_each_independent({0, count}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
+        for_each_independent<filling_a_line<value_t<Reducer>>>({0, count}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
             static_cast<value_t<Reducer>*>(out)[j] = finish(static_cast<const T*>(erased)[j]);
         });
     };
-    // A product is quicker than a quotient, and for a power of two it is the same.
-    if constexpr (std::same_as<Reducer, mean_reducer<T>>)
+    if constexpr (std::same_as<Reducer, mean_reducer<T>>) {
+        // Converting the count inside the loop would keep it scalar, but for AVX-512.
+        const auto divisor = static_cast<T>(terms);
+        // A product is quicker than a quotient, and for a power of two it is the same.
         if (std::has_single_bit(static_cast<uint64_t>(terms)))
-            return finish_each([share = 1 / static_cast<T>(terms)](T total)
+            return finish_each([share = 1 / divisor](T total)
                                    GATHERFUSE_INLINE_LAMBDA { return Reducer::finish_alone(total, 1) * share; });
-    finish_each([&](T total) GATHERFUSE_INLINE_LAMBDA { return Reducer::finish_alone(total, terms); });
-}
-
-/// Writes the results of rows that have fewer than `tuning::fewest_batched_terms` terms. Its loops are left for
-/// the compiler to shape, and are slower as `GATHERFUSE_APART`.
-template <class Reducer>
-void reduce_short_rows(void* out, const void* erased, int64_t rows, int64_t length) {
-    using T = typename Reducer::input;
-    const auto* const values = static_cast<const T*>(erased);
-    const auto reduce = [&](int64_t row, auto terms) GATHERFUSE_INLINE_LAMBDA {
-        T total = values[row * terms];
-        for (int64_t j = 1; j < terms; ++j) total = typename Reducer::monoid{}(total, values[row * terms + j]);
-        static_cast<value_t<Reducer>*>(out)[row] = Reducer::finish_alone(total, terms);
-    };
-    // With a fixed length, the compiler works on several rows at once.
-    const auto fixed = [&](auto terms) GATHERFUSE_INLINE_LAMBDA {
-        for_each_independent({0, rows}, [&](int64_t row) GATHERFUSE_INLINE_LAMBDA { reduce(row, terms); });
-    };
-    if (length == 1) return finish_totals<Reducer>(erased, rows, 1, out);
-    if (length == 2) return fixed(std::integral_constant<int64_t, 2>{});
-    if (length == 3) return fixed(std::integral_constant<int64_t, 3>{});
-    if (length == 4) return fixed(std::integral_constant<int64_t, 4>{});
-    for_each_scalar({0, rows}, [&](int64_t row) GATHERFUSE_INLINE_LAMBDA {
-        reduce(row, std::min(length, tuning::fewest_batched_terms - 1));
-    });
+        finish_each([=](T total) GATHERFUSE_INLINE_LAMBDA { return Reducer::finish_alone(total, 1) / divisor; });
+    } else {
+        finish_each([&](T total) GATHERFUSE_INLINE_LAMBDA { return Reducer::finish_alone(total, terms); });
+    }
 }
 
 /// Writes the totals of `rows` tables, each of which has `terms` rows of `columns` values. Each total stays in a
@@ -247,6 +229,22 @@ constexpr reducer_functions make_reducer_functions() {
 template <class Reducer>
 inline constexpr reducer_functions reducer_functions_for = make_reducer_functions<Reducer>();
 
+/// What reduces short rows with no states.
+struct short_row_functions {
+    /// The longest that it takes, of any length. It is 0 if it takes none.
+    int64_t longest = 0;
+    void (*finish)(const void* totals, int64_t count, int64_t terms, void* out) = nullptr;
+    int64_t largest_group = 0;
+    void (*total_groups)(void* totals, const void* values, int64_t count, int64_t size) = nullptr;
+    /// Null unless it is a search.
+    const void* (*search_by_pairs)(void* spare, const void* values, int64_t rows, int64_t length) = nullptr;
+};
+
+template <class Monoid, class T>
+constexpr short_row_functions by_groups(decltype(short_row_functions::finish) finish) {
+    return {tuning::longest_grouped_row, finish, largest_group<Monoid, T>, total_groups<Monoid, T>};
+}
+
 /// What a reduction along one dimension needs besides.
 struct table_functions {
     /// Adds a column of values, which are `step` apart, to each of some states.
@@ -257,14 +255,16 @@ struct table_functions {
     int64_t most_terms = INT64_MAX;
     /// Combines two strips of input. Null unless the reducer has a monoid.
     strip_function combine = nullptr;
-    /// These make results with no states. They are null unless it combines batches.
+    /// These make results with no states, if it works on batches. The total of a search is the number of a term, and so
+    /// cannot be combined with another.
     void (*finish_totals)(const void* totals, int64_t count, int64_t terms, void* out) = nullptr;
-    void (*short_rows)(void* out, const void* values, int64_t rows, int64_t length) = nullptr;
+    stored_rows_loop stored_rows = nullptr;
+    /// Null unless it combines batches.
     void (*small_tables)(void* totals, const void* values, int64_t rows, int64_t terms, int64_t columns,
                          bool prefetches) = nullptr;
-    stored_rows_loop stored_rows = nullptr;
     /// The totals of tiles and of small tables need no finishing, as those of a mean do.
     bool totals_are_results = false;
+    short_row_functions short_rows{};
 };
 
 template <class Reducer, class T = typename Reducer::input>
@@ -277,9 +277,20 @@ inline constexpr table_functions table_functions_for = [] {
     if constexpr (reduces_batches<Reducer>) {
         functions.finish_totals = finish_totals<Reducer>;
         functions.totals_are_results = std::same_as<Reducer, monoid_reducer<typename Reducer::monoid, T>>;
-        functions.short_rows = reduce_short_rows<Reducer>;
+        functions.short_rows = by_groups<typename Reducer::monoid, T>(finish_totals<Reducer>);
         functions.stored_rows = total_stored_rows<typename Reducer::monoid, T>;
         if constexpr (has_narrow_batches) functions.small_tables = total_tables<typename Reducer::monoid, T>;
+    } else if constexpr (finds_position<Reducer>) {
+        functions.finish_totals = finish_searches<T>;
+        functions.short_rows = {.longest = tuning::longest_turned_row,
+                                .finish = finish_searches<T>,
+                                .search_by_pairs = search_by_pairs<typename Reducer::extreme, T>};
+        functions.stored_rows = search_stored_rows<typename Reducer::extreme, T>;
+    } else if constexpr (std::same_as<T, bool> && !requires { typename Reducer::extreme; }) {
+        functions.short_rows = by_groups<sum_reduction, std::uint8_t>(finish_counts<Reducer>);
+    } else if constexpr (std::integral<T> && requires { typename Reducer::monoid; }) {
+        functions.short_rows = by_groups<typename Reducer::monoid, T>(finish_totals<Reducer>);
+        functions.totals_are_results = std::same_as<Reducer, monoid_reducer<typename Reducer::monoid, T>>;
     }
     return functions;
 }();

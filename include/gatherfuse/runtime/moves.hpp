@@ -361,6 +361,17 @@ inline void move_out(const move_shape& shape, int64_t element_size, const std::b
     make_move(shape, element_size, spread, buffered, false, {});
 }
 
+/// Copies a table of that many `rows` and `columns`, which has no gaps, so that its columns become rows.
+[[GATHERFUSE_LEAN]] inline void turn_rows(void* to, const void* from, int64_t rows, int64_t columns,
+                                          int64_t element_size) {
+    move_shape shape;
+    shape.clear();
+    shape.add({rows, element_size, columns * element_size, 0});
+    shape.add({columns, rows * element_size, element_size, 0});
+    shape.settle(element_size);
+    move_in(shape, element_size, static_cast<std::byte*>(to), static_cast<const std::byte*>(from));
+}
+
 /// Copies between tensors of one shape that do not overlap, on this thread.
 [[gnu::noinline, GATHERFUSE_COLD]] inline void copy_now(const any_tensor& from, const any_tensor& to) {
     if (from.size() == 0) return;

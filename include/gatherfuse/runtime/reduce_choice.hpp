@@ -6,6 +6,7 @@
 #include "gatherfuse/kernel/reduce_strips.hpp"
 #include "gatherfuse/runtime/loop.hpp"
 #include "gatherfuse/runtime/packing.hpp"
+#include "gatherfuse/runtime/short_rows.hpp"
 #include "gatherfuse/runtime/spaced_lanes.hpp"
 #include "gatherfuse/runtime/strips.hpp"
 #include "gatherfuse/runtime/term_rounds.hpp"
@@ -52,7 +53,7 @@ public:
         }
         // Turning short rows into columns costs less than combining the lanes of each.
         if (tables_.wants_many_terms && terms_ <= tuning::longest_turned_row &&
-            shape.points() >= tuning::strip_alignment)
+            shape.points() >= tuning::strip_alignment && !(reads_along && turns_values(inner)))
             reads_along = false;
         order_ = reads_along ? term_order::innermost : term_order::outermost;
         ahead_ = shape.looks_past_cache() ? shape.rows_ahead(along() ? terms_ : shape.loops[shape.inner()]) : 0;
@@ -117,8 +118,8 @@ protected:
 
     /// Such rows go from a strip straight to their results, with no states between.
     [[nodiscard]] bool reduces_short_rows() const {
-        return strips_ != nullptr && tables_.short_rows != nullptr && (along() || terms_ == 1) && terms_ > 0 &&
-               terms_ < tuning::fewest_batched_terms && layout_.extents[shape.counters] == terms_;
+        return strips_ != nullptr && (along() || terms_ == 1) && layout_.extents[shape.counters] == terms_ &&
+               are_short_rows(tables_, terms_, reducer_.input_size);
     }
 
     /// For a lone leaf. The rows of a large table are long enough for the hardware to follow.
@@ -203,6 +204,17 @@ private:
         return true;
     }
 
+    /// Whether the values of short rows are less to turn than the operands that they are made from.
+    [[nodiscard, GATHERFUSE_COLD]] bool turns_values(size_t inner) const {
+        int64_t bytes = 0;
+        for (const leaf_entry& leaf : shape.leaves)
+            if (leaf.data != nullptr && leaf.strides[shape.counters] != 0 &&
+                std::abs(leaf.strides[shape.counters]) < std::abs(leaf.strides[inner]))
+                bytes += leaf.element_size;
+        return tables_.finish_totals != nullptr &&
+               bytes > (searches_by_pairs(tables_, terms_) ? 0 : reducer_.input_size);
+    }
+
     [[nodiscard, GATHERFUSE_COLD]] bool waits_for_picks() const {
         nest with_terms = shape;
         with_terms.counters = all_counters();
@@ -245,15 +257,25 @@ private:
                    row * reducer_.input_size < tuning::narrowest_fused_row_bytes;
         }
         if (any_leaf(shape.leaves, [&](const leaf_entry& leaf) { return slides(leaf); })) return false;
-        // Strips take the shortest rows several at a time, and so are quicker if they need not move anything first.
+        return terms_ <= (functions.along != nullptr ? tuning::few_terms : tuning::most_narrow_terms) &&
+               !suits_groups();
+    }
+
+    /// Whether strips are quicker on its short rows of terms, which they take several at a time. They must not have to
+    /// move much first. Only many rows of single words, which halve evenly, gain if they are longer than narrow ones.
+    [[nodiscard, GATHERFUSE_COLD]] bool suits_groups() const {
+        const size_t inner = shape.inner();
+        const bool has_many = shape.loops[inner] >= tuning::strip_points;
         const auto must_be_moved = [&](const leaf_entry& leaf) {
             if (leaf.strides == nullptr || leaf.through.picked_extent > 0) return true;
             // Weights that all results share are repeated once, and then kept from strip to strip.
-            if (leaf.strides[inner] == 0 && shape.loops[inner] >= tuning::strip_points) return false;
-            return leaf.strides[inner] != terms_ || leaf.strides[shape.counters] != 1;
+            if (leaf.strides[inner] == 0 && has_many) return false;
+            if (leaf.strides[inner] == 1 && leaf.strides[inner + 1] == 0) return terms_ < tuning::few_terms;
+            return leaf.strides[inner] != terms_ || leaf.strides[inner + 1] != 1;
         };
-        return terms_ <= (functions.along != nullptr ? tuning::few_terms : tuning::most_narrow_terms) &&
-               (terms_ > narrow_lanes || any_leaf(shape.leaves, must_be_moved));
+        return (terms_ <= narrow_lanes || (has_many && reducer_.input_size == sizeof(float) && terms_ % 2 == 0 &&
+                                           terms_ <= reducer_.simd_width)) &&
+               !any_leaf(shape.leaves, must_be_moved);
     }
 
     /// Sets the results that one call of the fused loop takes, if that loop suits.
@@ -275,7 +297,8 @@ private:
         const bool tiles_gain = !along() && ((shape.traits & has::lookup) != 0 || (one_call && terms_are_inner_)) &&
                                 row >= tuning::fewest_tiled_columns && row * terms_ >= tuning::smallest_tiled_table;
         if (along() != (functions_->direction == fold_direction::along) || !shape.fuses(functions_->fits) ||
-            !(is_wide || tiles_gain) || rows * row * terms_ < tuning::fewest_fused_terms)
+            !(is_wide || tiles_gain) || (along() && terms_ <= reducer_.simd_width && suits_groups()) ||
+            rows * row * terms_ < tuning::fewest_fused_terms)
             return false;
         layout_.extents[shape.inner()] = std::min(row, longest_run);
         layout_.extents[outer] = rows;
@@ -338,7 +361,7 @@ private:
     /// The same for long rows of terms. A strip would have only a few, and take as long to start.
     [[GATHERFUSE_COLD]] bool shaped_for_stored_terms() {
         const size_t inner = shape.inner();
-        if (tables_.stored_rows == nullptr || shape.nodes.size() != 1 ||
+        if (tables_.stored_rows == nullptr || tables_.wants_many_terms || shape.nodes.size() != 1 ||
             shape.nodes[0].does != node_entry::role::leaf || shape.leaves[0].data == nullptr ||
             terms_ < tuning::fewest_stored_terms || shape.leaves[0].strides[inner + 1] != 1 ||
             (shape.leaves[0].strides[inner] != terms_ && terms_ < tuning::fewest_lone_terms))
@@ -367,7 +390,10 @@ private:
         if (order_ == term_order::in_tables) std::swap(layout_.order[inner], layout_.order[term]);
         const auto shape_for = [&](strip_layout& layout, int64_t points) {
             if (order_ == term_order::in_tables) return layout.cover(std::max(points, width * terms_));
-            if (along()) return layout.cover(points);
+            if (along())
+                return layout.cover(are_short_rows(tables_, terms_, reducer_.input_size)
+                                        ? lengthened(points, widest_value(shape))
+                                        : points);
             // If the terms of one row of results fill a strip, they are read in the order in which they lie.
             const int64_t columns = tables_.wants_many_terms
                                         ? ceil_div(points, std::clamp<int64_t>(terms_, 1, tuning::terms_per_lane))
@@ -378,7 +404,9 @@ private:
         };
         strips_ = compile_strips(shape, layout_, strip_program::results::values, shape_for);
         layout_ = strips_->layout;
-        strips_in_a_total_ = std::min(tuning::terms_per_lane, tables_.most_terms / layout_.extents[term]);
+        strips_in_a_total_ = tables_.combine == nullptr
+                                 ? 1
+                                 : std::min(tuning::terms_per_lane, tables_.most_terms / layout_.extents[term]);
     }
 };
 

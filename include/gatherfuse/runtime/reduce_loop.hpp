@@ -54,13 +54,18 @@ public:
         auto* const finished =
             static_cast<std::byte*>(__builtin_alloca(static_cast<size_t>(layout_.points(results()) * element_size)));
         strip_window writer(layout_, {data, out.strides}, element_size, results());
-        if (reduces_short_rows())
-            return evaluate_strips(
-                *strips_, kernel, with_all_terms(part), [&](const strip_evaluator& strips, const any_box& strip) {
-                    std::byte* const place = writer.aim(strip);
-                    tables_.short_rows(place != nullptr ? place : finished, strips.values(), count_of(strip), terms_);
-                    if (place == nullptr) writer.write(finished);
-                });
+        if (reduces_short_rows()) {
+            auto* const spare = static_cast<std::byte*>(__builtin_alloca_with_align(
+                static_cast<size_t>(2 * (layout_.points() + reducer_.simd_width) * reducer_.input_size),
+                8 * tuning::cache_line));
+            return evaluate_strips(*strips_, kernel, with_all_terms(part),
+                                   [&](const strip_evaluator& strips, const any_box& strip) {
+                                       std::byte* const place = writer.aim(strip);
+                                       reduce_short_rows(tables_, place != nullptr ? place : finished, strips.values(),
+                                                         count_of(strip), terms_, reducer_.input_size, spare);
+                                       if (place == nullptr) writer.write(finished);
+                                   });
+        }
         const bool has_states = needs_states();
         const bool in_registers = way_ == way::fused ? !along() : order_ == term_order::in_tables;
         const bool gives_results = !has_states && in_registers && tables_.totals_are_results;
@@ -218,7 +223,7 @@ private:
         for (int64_t first = terms.begin; first < terms.end; first += most_terms_) {
             const std::byte* const rows = displaced(leaf.address(), (start + first * step) * leaf.element_size);
             const int64_t count = std::min(most_terms_, terms.end - first);
-            if (tables_.wants_many_terms) {
+            if (tables_.wants_many_terms && states != nullptr) {
                 tables_.across(states, rows, count, step, columns, first);
                 continue;
             }
@@ -251,6 +256,8 @@ private:
             }
             const bool starts = !along() && tables_.combine != nullptr && held == 0;
             strips.evaluate(strip, nullptr, starts ? totals : nullptr);
+            if (tables_.combine == nullptr && states == nullptr)
+                return tables_.stored_rows(totals, strips.values(), count, columns, columns);
             if (along() || tables_.combine == nullptr) {
                 along() ? reducer_.along(states, strips.values(), columns, count, first)
                         : tables_.across(states, strips.values(), count, columns, columns, first);

@@ -260,15 +260,6 @@ private:
         return tiling::along(shape, shape.work(), most, strip[most]);
     }
 
-    /// The size of the widest element that any instruction makes. A lookup makes keys.
-    [[nodiscard, GATHERFUSE_COLD]] int64_t widest_value() const {
-        int64_t widest = element_size;
-        for (const node_entry& node : shape.nodes)
-            widest = std::max(
-                widest, node.does == node_entry::role::resolve ? int64_t{sizeof(int64_t)} : int64_t{node.element_size});
-        return widest;
-    }
-
     /// A strip uses whole cache lines of the destination, and also of an operand that lies the other way.
     [[GATHERFUSE_COLD]] void shape_strips(strip_layout& layout, int64_t points) const {
         const size_t inner = shape.inner();
@@ -289,11 +280,10 @@ private:
                 return layout.cover(points / layout.extents[v], ~(1U << v));
             }
         }
-        // Each instruction takes as long to start as a strip of bytes takes to work through, so those are longer.
-        // So are those that only load by rows, since their other instructions have one value for each row.
+        // Strips that only load by rows are as quick as bytes, since their other instructions have one value for each
+        // row.
         const bool only_loads = layout.loads_by_rows && (shape.traits & has::arithmetic) == 0;
-        if (points == tuning::strip_points)
-            points *= std::max<int64_t>(1, tuning::longest_strip_factor / (only_loads ? 1 : widest_value()));
+        points = lengthened(points, only_loads ? 1 : std::max(element_size, widest_value(shape)));
         // A strip of one row is computed straight into its place.
         const bool has_gaps = out.strides[inner] == 1 && out.strides[inner - 1] != shape.loops[inner];
         layout.cover(has_gaps && shape.loops[inner] >= tuning::shortest_lone_row ? std::min(points, shape.loops[inner])

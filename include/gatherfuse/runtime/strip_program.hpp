@@ -526,6 +526,21 @@ private:
         strip_program(kernel, layout, wanted, shape_for, listed);
 }
 
+/// The size of the widest element that any instruction makes. A lookup makes keys.
+[[gnu::noinline, GATHERFUSE_COLD]] inline int64_t widest_value(const nest& shape) {
+    int64_t widest = 1;
+    for (const node_entry& node : shape.nodes)
+        widest = std::max(
+            widest, node.does == node_entry::role::resolve ? int64_t{sizeof(int64_t)} : int64_t{node.element_size});
+    return widest;
+}
+
+/// For a `shape_for` that was offered that many `points`, of elements up to that `size`. Each instruction takes as long
+/// to start as a strip of bytes takes to work through, so those are longer.
+constexpr int64_t lengthened(int64_t points, int64_t size) {
+    return points == tuning::strip_points ? points * std::max<int64_t>(1, tuning::longest_strip_factor / size) : points;
+}
+
 /// As `shape_for`: each strip is a stretch of the loop's own order.
 inline constexpr auto in_loop_order = [](strip_layout& layout, int64_t points) { layout.cover(points); };
 
