@@ -82,7 +82,36 @@ TEMPLATE_TEST_CASE("short rows of small integers have extremes of their own type
         CHECK_SAME(gf::amax<1>(x), ref::reduce(values, 1, ref::reduction::amax));
         CHECK_SAME(gf::amin<1>(x), ref::reduce(values, 1, ref::reduction::amin));
         CHECK_SAME(gf::sum<1>(x), ref::reduce(values, 1, ref::reduction::sum));
+        CHECK_SAME(gf::argmin<1>(x), ref::reduce(values, 1, ref::reduction::argmin));
     }
+}
+
+TEST_CASE("flags and bytes are reduced down columns, few or many") {
+    ref::generator random(245);
+    for (const ref::position& shape :
+         {ref::position{1, 3, 9001}, {1, 9001, 3}, {700, 4, 6}, {2, 300, 70}, {5, 1, 40}}) {
+        INFO(shape[0] << " tables of " << shape[1] << " by " << shape[2]);
+        const ref::array values = random.values(shape, 0, 255);
+        const auto bytes = values.as<std::uint8_t, 3>();
+        const tensor<bool, 3> flags = gf::lazy(bytes) > 20;
+        const ref::array counts = ref::reduce(flags, 1, ref::reduction::sum);
+        CHECK_SAME(gf::sum<1>(flags), counts);
+        CHECK_SAME(gf::mean<1>(flags), ref::reduce(flags, 1, ref::reduction::mean));
+        CHECK_SAME(gf::all<1>(flags), ref::reduce(flags, 1, ref::reduction::amin));
+        CHECK_SAME(gf::any<1>(!gf::lazy(flags)),
+                   ref::map(ref::reduce(flags, 1, ref::reduction::amin), std::logical_not<>{}));
+        CHECK_SAME(gf::amin<1>(bytes), ref::reduce(values, 1, ref::reduction::amin));
+        CHECK_SAME(gf::argmax<1>(bytes), ref::reduce(values, 1, ref::reduction::argmax));
+        CHECK_SAME(gf::argmin<1>(flags), ref::reduce(flags, 1, ref::reduction::argmin));
+    }
+}
+
+TEST_CASE("a search keeps the order of unsigned integers above the signed range") {
+    tensor<std::uint32_t, 2> x = gf::full(std::uint32_t{7}, 100, 4);
+    x(50, 2) = UINT32_MAX;
+    CHECK(gf::eval(gf::argmax<1>(x))(50) == 2);
+    CHECK(gf::eval(gf::argmin<0>(x))(2) == 0);
+    CHECK(gf::item(gf::argmax(x)) == 202);
 }
 
 TEST_CASE("a sum of negative zeros is a positive one, however short rows are combined") {

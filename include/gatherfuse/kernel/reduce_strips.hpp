@@ -41,7 +41,7 @@ template <class Reducer>
                 return count_down_columns(states, values, terms, step, columns);
         for (int64_t term = origin; term < origin + terms; ++term, values += step)
             for_each_independent({0, columns}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
-                states[j] = Reducer::merge(states[j], Reducer::lift(plain_value(values, j), term));
+                states[j] = Reducer::merge(plain_value(states, j), Reducer::lift(plain_value(values, j), term));
             });
     }
 }
@@ -85,7 +85,7 @@ template <class Reducer>
     using T = typename Reducer::input;
     const auto finish_each = [&](const auto& finish) GATHERFUSE_INLINE_LAMBDA {
         for_each_independent<filling_a_line<value_t<Reducer>>>({0, count}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
-            static_cast<value_t<Reducer>*>(out)[j] = finish(static_cast<const T*>(erased)[j]);
+            static_cast<value_t<Reducer>*>(out)[j] = finish(plain_value(static_cast<const T*>(erased), j));
         });
     };
     if constexpr (std::same_as<Reducer, mean_reducer<T>>) {
@@ -255,8 +255,8 @@ struct table_functions {
     int64_t most_terms = INT64_MAX;
     /// Combines two strips of input. Null unless the reducer has a monoid.
     strip_function combine = nullptr;
-    /// These make results with no states, if it works on batches. The total of a search is the number of a term, and so
-    /// cannot be combined with another.
+    /// These make results with no states, for integers and for what has batches. The total of a search is the number of
+    /// a term, and so cannot be combined with another.
     void (*finish_totals)(const void* totals, int64_t count, int64_t terms, void* out) = nullptr;
     stored_rows_loop stored_rows = nullptr;
     /// Null unless it combines batches.
@@ -272,10 +272,11 @@ inline constexpr table_functions table_functions_for = [] {
     table_functions functions{reduce_across<typename Reducer::before_finish>,
                               finds_position<Reducer> || sums_powers<Reducer>};
     if constexpr (requires { Reducer::most_terms; }) functions.most_terms = Reducer::most_terms;
-    if constexpr (requires { typename Reducer::monoid; })
+    if constexpr (requires { typename Reducer::monoid; }) {
         functions.combine = combine_strips<typename Reducer::monoid, T>;
+        if constexpr (reduces_batches<Reducer> || std::integral<T>) functions.finish_totals = finish_totals<Reducer>;
+    }
     if constexpr (reduces_batches<Reducer>) {
-        functions.finish_totals = finish_totals<Reducer>;
         functions.totals_are_results = std::same_as<Reducer, monoid_reducer<typename Reducer::monoid, T>>;
         functions.short_rows = by_groups<typename Reducer::monoid, T>(finish_totals<Reducer>);
         functions.stored_rows = total_stored_rows<typename Reducer::monoid, T>;

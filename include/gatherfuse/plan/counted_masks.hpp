@@ -23,15 +23,18 @@ template <class Mask, size_t V, class Lane>
 concept is_counted_in =
     compares_in<Mask, Lane> && !picks_along<Mask, V - 1, V> && has_fused_loops<conversion_kernel<Lane, Mask>>;
 
-template <class Reducer, class Tree>
+template <class Reducer, class Tree, bool Across>
     requires std::same_as<value_t<Tree>, bool> &&
              (std::derived_from<Reducer, count_reducer> || std::same_as<Reducer, any_reducer<bool>> ||
               std::same_as<Reducer, all_reducer<bool>>)
-struct loop_reducer<Reducer, Tree> {
+struct loop_reducer<Reducer, Tree, Across> {
     using mask = decltype(lower_loop<order::rows>(std::declval<const Tree&>()));
-    using type = std::conditional_t<is_counted_in<mask, counters<Tree::rank>, float>, counted_in_lanes<Reducer, float>,
-                                    std::conditional_t<is_counted_in<mask, counters<Tree::rank>, double>,
-                                                       counted_in_lanes<Reducer, double>, Reducer>>;
+    static constexpr bool in_doubles = is_counted_in<mask, counters<Tree::rank>, double>;
+    // Down columns, any flags are counted so. Bytes would overflow, and the counts themselves are twice as wide.
+    static constexpr bool in_floats = is_counted_in<mask, counters<Tree::rank>, float> ||
+                                      (Across && !in_doubles && std::derived_from<Reducer, count_reducer>);
+    using type = std::conditional_t<in_floats, counted_in_lanes<Reducer, float>,
+                                    std::conditional_t<in_doubles, counted_in_lanes<Reducer, double>, Reducer>>;
 };
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

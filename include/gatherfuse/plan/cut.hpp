@@ -345,7 +345,8 @@ private:
         const auto tree = with_children(node, operand);
         const value_view result = temporary_for(node, plan, node.op.name, reason);
         with_loop_tree(child<0>(tree), plan, [&]<class Source>(const Source& source) {
-            using Reducer = typename loop_reducer<typename Node::op_type::reducer, Source>::type;
+            constexpr bool keeps_last = requires { requires decltype(Node::op_type::axis)::last < Node::rank; };
+            using Reducer = typename loop_reducer<typename Node::op_type::reducer, Source, keeps_last>::type;
             if constexpr (node_of<Node, kind::total>)
                 add_total<Reducer>(node.op.name, source, plan, result.value);
             else

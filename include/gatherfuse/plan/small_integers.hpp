@@ -42,10 +42,17 @@ template <class Op, class Child>
     requires node_of<term<Op, Child>, kind::marker, kind::reindex>
 inline constexpr int64_t magnitude<term<Op, Child>> = magnitude<Child>;
 
-template <class Tree>
+template <class Tree, bool Across>
     requires(any_magnitude > summed_in_words::most_terms * magnitude<Tree>)
-struct loop_reducer<sum_reducer<std::int32_t>, Tree> {
+struct loop_reducer<sum_reducer<std::int32_t>, Tree, Across> {
     using type = summed_in_words;
+};
+
+/// A search keeps the number of a term in the lanes of its values, so it widens those that have no batches.
+template <class Beats, std::integral T, class Tree, bool Across>
+    requires(sizeof(T) < sizeof(std::int32_t) || std::same_as<T, std::uint32_t>)
+struct loop_reducer<arg_reducer<Beats, T>, Tree, Across> {
+    using type = arg_reducer<Beats, std::conditional_t<sizeof(T) < sizeof(std::int32_t), std::int32_t, int64_t>>;
 };
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

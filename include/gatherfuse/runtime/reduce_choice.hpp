@@ -55,6 +55,8 @@ public:
         if (tables_.wants_many_terms && terms_ <= tuning::longest_turned_row &&
             shape.points() >= tuning::strip_alignment && !(reads_along && turns_values(inner)))
             reads_along = false;
+        // Searching down a few columns would leave most lanes idle.
+        if (tables_.wants_many_terms && 2 * shape.points() <= reducer_.simd_width) reads_along = true;
         order_ = reads_along ? term_order::innermost : term_order::outermost;
         ahead_ = shape.looks_past_cache() ? shape.rows_ahead(along() ? terms_ : shape.loops[shape.inner()]) : 0;
         way_ = shaped_for_fused_loop() ? way::fused : shaped_for_stored_rows() ? way::stored_rows : way::strips;
@@ -390,10 +392,9 @@ private:
         if (order_ == term_order::in_tables) std::swap(layout_.order[inner], layout_.order[term]);
         const auto shape_for = [&](strip_layout& layout, int64_t points) {
             if (order_ == term_order::in_tables) return layout.cover(std::max(points, width * terms_));
-            if (along())
-                return layout.cover(are_short_rows(tables_, terms_, reducer_.input_size)
-                                        ? lengthened(points, widest_value(shape))
-                                        : points);
+            if (along() ? are_short_rows(tables_, terms_, reducer_.input_size) : tables_.combine != nullptr)
+                points = lengthened(points, widest_value(shape));
+            if (along()) return layout.cover(points);
             // If the terms of one row of results fill a strip, they are read in the order in which they lie.
             const int64_t columns = tables_.wants_many_terms
                                         ? ceil_div(points, std::clamp<int64_t>(terms_, 1, tuning::terms_per_lane))
