@@ -92,7 +92,29 @@ GATHERFUSE_INLINE void combine_columns(const Reduction& reduction, T* out, int64
     for (size_t c = 0; c < Columns; ++c) out[static_cast<int64_t>(c) * step] = held[c];
 }
 
-/// The same for any number of columns.
+/// Elements so small that they have no batches, under a reduction that compilers can vectorise.
+template <class Reduction, class T>
+concept combines_small_elements =
+    sizeof(T) <= 2 &&
+    (std::same_as<Reduction, overwrite> || (std::integral<T> && std::derived_from<Reduction, builtin_reduction>));
+
+/// Combines as many of a row's adjacent `columns` as fill whole registers. Gives how many that was.
+template <class T, class Reduction>
+GATHERFUSE_INLINE int64_t combine_small_elements(const Reduction& reduction, T* out, const T* values, int64_t columns) {
+    constexpr int64_t count = tuning::cache_line / 2 / sizeof(T);
+    for_each_scalar({0, columns / count}, [&](int64_t /*piece*/) GATHERFUSE_INLINE_LAMBDA {
+        if constexpr (std::same_as<Reduction, overwrite>)
+            std::memcpy(static_cast<void*>(out), values, count * sizeof(T));
+        else
+            for_each_independent<count>({0, count}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
+                out[j] = combine<T>(reduction, plain_value(out, j), plain_value(values, j));
+            });
+        out += count, values += count;
+    });
+    return columns & -count;
+}
+
+/// The same as `combine_columns`, for any number of them.
 template <class T, class Reduction>
 [[GATHERFUSE_APART]] void combine_rows(const Reduction& reduction, T* out, int64_t step, const T* values, int64_t rows,
                                        int64_t columns) {
@@ -103,6 +125,9 @@ template <class T, class Reduction>
             for (int64_t row = 0; row < rows; ++row) held = Reduction::simd(held, load_at(values, row * columns + j));
             held.store_unaligned(out + j);
         }
+    } else if constexpr (combines_small_elements<Reduction, T>) {
+        for (int64_t row = 0; step == 1 && row < rows; ++row)
+            j = combine_small_elements(reduction, out, values + row * columns, columns);
     }
     for (; step == 1 && j + narrow_columns <= columns; j += narrow_columns)
         combine_columns<narrow_columns>(reduction, out + j, 1, values + j, rows, columns);
@@ -321,7 +346,7 @@ template <size_t Columns, class T, class Reduction>
         T* const place = reinterpret_cast<T*>(run->place + rows.offset);
         if constexpr (Columns != any_columns)
             combine_columns<Columns>(reduction, place, 1, values, count, Columns);
-        else if (count == 1 && rows.step == 1)
+        else if (count == 1 && rows.step == 1 && !combines_small_elements<Reduction, T>)
             combine_row(reduction, place, 1, values, rows.columns);
         else
             combine_rows(reduction, place, rows.step, values, count, rows.columns);

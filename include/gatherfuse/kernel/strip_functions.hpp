@@ -68,12 +68,32 @@ GATHERFUSE_INLINE int64_t select_batches([[maybe_unused]] T* out, [[maybe_unused
     return j;
 }
 
+/// `where` of what is no number to a compiler, such as 16-bit floats and structs. It would branch on each condition.
+template <class T>
+GATHERFUSE_INLINE void select_objects(T* out, int64_t count, const bool* conditions, const T* chosen,
+                                      const T* otherwise) {
+    if constexpr (sizeof(T) == sizeof(std::uint16_t)) {
+        for_each_value<bool>({0, count}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
+            const auto first = load_vector<std::uint16_t>(chosen + j);
+            const auto second = load_vector<std::uint16_t>(otherwise + j);
+            const std::uint16_t bits = plain_value(conditions, j) ? first : second;
+            std::memcpy(static_cast<void*>(out + j), &bits, sizeof bits);
+        });
+    } else {
+        const std::array both{otherwise, chosen};
+        for_each_scalar({0, count},
+                        [&](int64_t j) GATHERFUSE_INLINE_LAMBDA { out[j] = both.data()[conditions[j] ? 1 : 0][j]; });
+    }
+}
+
 template <class Function, class T, class... In>
 GATHERFUSE_INLINE void apply_to_values(const Function& function, T* out, int64_t count, const In*... in) {
     if constexpr (has_batch_form<Function, T, In...>) {
         int64_t j = 0;
         for (; j + width<T> <= count; j += width<T>) function.simd(load_at(in, j)...).store_unaligned(out + j);
         if (j < count) store_first(out + j, function.simd(load_at(in, partial_batch{j, count - j})...), count - j);
+    } else if constexpr (std::same_as<Function, fn::where<T>> && (half_precision<T> || !std::is_arithmetic_v<T>)) {
+        select_objects(out, count, in...);
     } else if constexpr (std::same_as<Function, fn::where<T>>) {
         const auto select = [](bool condition, T chosen, T otherwise) GATHERFUSE_INLINE_LAMBDA {
             if constexpr (std::same_as<T, bool>)

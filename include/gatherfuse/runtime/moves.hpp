@@ -189,7 +189,8 @@ template <bool Listed>
         return bytes == 4 ? reverse_words<std::uint32_t> : reverse_words<uint64_t>;
     if (!Listed && move.to_step == bytes && move.from_step == 0 && move.count >= tuning::fewest_doubled_runs)
         return repeat_run;
-    if (bytes < 4) return bytes == 1 ? move_runs<1, 1, Listed> : move_runs<2, 2, Listed>;
+    if (bytes < 4)
+        return bytes == 1 ? move_runs<1, 1, Listed> : bytes == 2 ? move_runs<2, 1, Listed> : move_runs<2, 2, Listed>;
     if (bytes < 8) return bytes == 4 ? move_runs<4, 1, Listed> : move_runs<4, 2, Listed>;
     if (bytes < 16) return bytes == 8 ? move_runs<8, 1, Listed> : move_runs<8, 2, Listed>;
     if (bytes <= 32) return bytes == 16 ? move_runs<16, 1, Listed> : move_runs<16, 2, Listed>;
