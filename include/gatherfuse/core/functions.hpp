@@ -150,9 +150,12 @@ struct abs {
         else
             return std::abs(value);
     }
-    template <simd_float T>
+    template <simd_element T>
     GATHERFUSE_INLINE static batch<T> simd(const batch<T>& values) {
-        return xsimd::abs(values);
+        if constexpr (simd_float<T>)
+            return xsimd::abs(values);
+        else
+            return maximum::simd(values, negate::simd(values));
     }
 };
 

@@ -87,6 +87,14 @@ GATHERFUSE_INLINE typename Reducer::state state_of_row(const T* values, int64_t 
         }
         total.sum = combine_lanes<sum_reduction>(sums);
         return total;
+    } else if constexpr (complex_in_batches<T> && std::same_as<Reducer, monoid_reducer<sum_reduction, T>>) {
+        constexpr int64_t longest = longest_totalled_row<real_t<T>> / 2;
+        for (; length >= 2 * width<real_t<T>>; values += longest, length -= longest) {
+            const auto parts = lanes_of(lane_totals_of<sum_reduction>(parts_of(values), 2 * std::min(length, longest)));
+            for (size_t lane = 0; lane < parts.size(); lane += 2)
+                total = Reducer::merge(total, Reducer::lift(T(parts[lane], parts[lane + 1]), 0));
+            if (length <= longest) return total;
+        }
     } else if constexpr (std::same_as<Reducer, count_reducer>) {
         return count_flags(values, length);
     } else if constexpr (std::same_as<typename Reducer::state, bool>) {

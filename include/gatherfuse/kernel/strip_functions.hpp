@@ -6,6 +6,7 @@
 #include "gatherfuse/core/bounds.hpp"
 #include "gatherfuse/core/conversions.hpp"
 #include "gatherfuse/core/functions.hpp"
+#include "gatherfuse/kernel/complex_strips.hpp"
 #include "gatherfuse/kernel/quotients.hpp"
 #include "gatherfuse/kernel/survey.hpp"
 
@@ -92,6 +93,12 @@ GATHERFUSE_INLINE void apply_to_values(const Function& function, T* out, int64_t
         int64_t j = 0;
         for (; j + width<T> <= count; j += width<T>) function.simd(load_at(in, j)...).store_unaligned(out + j);
         if (j < count) store_first(out + j, function.simd(load_at(in, partial_batch{j, count - j})...), count - j);
+    } else if constexpr (complex_in_batches<T> && std::derived_from<Function, fn::multiplies> &&
+                         (std::same_as<T, In> && ...)) {
+        multiply_complex(out, count, in...);
+    } else if constexpr (complex_in_batches<T> && (std::same_as<T, In> && ...) &&
+                         (std::derived_from<Function, fn::plus> || std::derived_from<Function, fn::minus>)) {
+        apply_to_values(function, reinterpret_cast<real_t<T>*>(out), 2 * count, parts_of(in)...);
     } else if constexpr (std::same_as<Function, fn::where<T>> && (half_precision<T> || !std::is_arithmetic_v<T>)) {
         select_objects(out, count, in...);
     } else if constexpr (std::same_as<Function, fn::where<T>>) {
