@@ -109,6 +109,31 @@ TEST_CASE("padded windows have their edges apart, and a checked one names its ba
     }
 }
 
+TEST_CASE("a filter that is small for its many terms has its edges apart too") {
+    ref::generator random(227);
+    const square_windows windows{70, 70, 3, 1, 1};
+    const auto image = random.values(windows.image_shape()).as<float, 2>();
+    const auto weights = random.values({3, 3}).as<float, 2>();
+    const auto filtered = gf::sum<2, 3>(windows.of(image, gf::fill(0.0F)) * weights);
+    CHECK(contains(gf::explain(filtered), "edges apart"));
+    CHECK_SAME(filtered, convolved(windows.expected(image, ref::skipping), weights));
+}
+
+TEMPLATE_TEST_CASE("each of a few channels has weights of its own, however those lie", "", float, double) {
+    ref::generator random(228);
+    for (const int64_t channels : {2, 3, 5, 8})
+        for (const square_windows windows : {square_windows{40, 45, 3}, {33, 2, 2}, {5, 45, 3}, {40, 21, 3, 2}}) {
+            INFO(channels << " channels, " << windows.rows << " by " << windows.columns);
+            const ref::position shape = windows.image_shape();
+            const auto image = random.values({shape[0], shape[1], channels}).as<TestType, 3>();
+            const ref::array weights = random.values({windows.size, windows.size, channels});
+            const ref::array expected = convolved(windows.of(image), weights);
+            CHECK_SAME((gf::sum<2, 3>(windows.of(image) * weights.as<TestType, 3>())), expected);
+            ref::laid_out<TestType, 3> moved(weights, random);
+            CHECK_SAME((gf::sum<2, 3>(windows.of(image) * moved.view())), expected);
+        }
+}
+
 TEST_CASE("two dimensions at once give the same bits on any number of threads") {
     ref::generator random(223);
     const auto weights = random.reals({3, 3}).as<float, 2>();

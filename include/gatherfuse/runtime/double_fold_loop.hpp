@@ -6,6 +6,7 @@
 #include "gatherfuse/kernel/reduce_strips.hpp"
 #include "gatherfuse/runtime/column_tiles.hpp"
 #include "gatherfuse/runtime/loop.hpp"
+#include "gatherfuse/runtime/repeated_tables.hpp"
 #include "gatherfuse/runtime/spaced_lanes.hpp"
 #include "gatherfuse/runtime/strip_window.hpp"
 
@@ -35,11 +36,12 @@ public:
         if (spaced_lanes_ > 0) return;
         if (!shape.fuses(functions_->fits)) return plan_strips();
         const size_t inner = shape.inner();
-        rows_run_on_ = !any_leaf(shape.leaves, [&](const leaf_entry& leaf) {
-            return leaf.strides[inner - 1] != leaf.strides[inner] * shape.loops[inner];
-        });
         const int64_t row_bytes = shape.loops[inner] * element_size;
-        if (!rows_run_on_ && 2 * row_bytes < tuning::narrowest_fused_row_bytes) return plan_strips();
+        const bool is_narrow = 2 * row_bytes < tuning::narrowest_fused_row_bytes;
+        if (is_narrow && out.strides[inner] == 1 && out.strides[inner - 1] == shape.loops[inner])
+            repeated_bytes_ = repeat_tables(shape, terms_);
+        rows_run_on_ = !any_leaf(shape.leaves, [&](const leaf_entry& leaf) { return !runs_on(shape, leaf); });
+        if (!rows_run_on_ && is_narrow) return plan_strips();
         // The hardware does not follow reads that jump between short rows, nor masked ones.
         const auto is_large = [](const leaf_entry& leaf) {
             return leaf.origin.memory.size() > tuning::shared_cache_bytes;
@@ -51,7 +53,8 @@ public:
     [[nodiscard]] int64_t elements() const override { return shape.points() * size_of(terms_); }
 
     [[nodiscard, GATHERFUSE_COLD]] loop_report report() const override {
-        return {name_, elements(), 0, lanes_, shape.threads(cut_into_tasks().count()), strips_ != nullptr};
+        return {
+            name_, elements(), repeated_bytes_, lanes_, shape.threads(cut_into_tasks().count()), strips_ != nullptr};
     }
 
     [[GATHERFUSE_COLD]] void run(write_guard guard) override {
@@ -146,6 +149,8 @@ private:
     const char* name_;
     extents<2> terms_;
     int64_t rows_ahead_ = 0;
+    /// The size of its copies of shared tables.
+    int64_t repeated_bytes_ = 0;
     /// Each row follows the last in every leaf, as the pixels of an image do. A piece could not merge those counters.
     bool rows_run_on_ = false;
     /// The results in one batch; 0 unless they are spaced.

@@ -1,0 +1,53 @@
+#pragma once
+
+// A filter may have weights of its own for each of a few channels. Those alone then keep the short rows of its pixels
+// from running on into each other, so they are copied once for each pixel of a line.
+
+#include "gatherfuse/runtime/moves.hpp"
+#include "gatherfuse/runtime/nest.hpp"
+
+namespace gf::inline GATHERFUSE_BUILD::detail {
+
+/// Whether a leaf's next row starts where the last one ends.
+inline bool runs_on(const nest& shape, const leaf_entry& leaf) {
+    return leaf.strides[shape.inner() - 1] == leaf.strides[shape.inner()] * shape.loops[shape.inner()];
+}
+
+/// Points the tables that all rows share at such copies, if every leaf then runs on. The kernel has two more counters,
+/// for those `terms`. Gives the bytes that it copied.
+[[gnu::noinline, GATHERFUSE_COLD]] inline int64_t repeat_tables(const nest& shape, const extents<2>& terms) {
+    const size_t inner = shape.inner();
+    const any_extents table = padded(extents<4>{terms[0], terms[1], shape.loops[inner - 1], shape.loops[inner]}, 1);
+    // A copy is made while the program is planned, when a temporary has no values. A piece reads what its whole does.
+    const auto stays_apart = [&](const leaf_entry& leaf) {
+        if (runs_on(shape, leaf)) return false;
+        for (size_t v = 0; v < inner; ++v)
+            if (shape.loops[v] > 1 && leaf.strides[v] != 0) return true;
+        return leaf.data == nullptr || leaf.address() == nullptr ||
+               size_of(table) > tuning::largest_turned_table / leaf.element_size;
+    };
+    if ((shape.traits & has::settled_counters) != 0 ||
+        shape.points() < tuning::fewest_rows_to_turn * table[2] * table[3] || any_leaf(shape.leaves, stays_apart))
+        return 0;
+    int64_t copied = 0;
+    for (leaf_entry& leaf : shape.leaves) {
+        if (runs_on(shape, leaf)) continue;
+        int64_t* const strides = leaf.strides;
+        const int64_t bytes = size_of(table) * leaf.element_size;
+        const any_tensor copy = packed(shape.memory->allocate(static_cast<size_t>(bytes), tuning::cache_line),
+                                       leaf.element_size, table, false);
+        copy_now({displaced(leaf.address(), 0),
+                  leaf.element_size,
+                  table,
+                  {strides[inner + 1], strides[inner + 2], 0, strides[inner]}},
+                 copy);
+        point_leaf(leaf, copy.data);
+        strides[inner + 1] = copy.strides[0], strides[inner + 2] = copy.strides[1];
+        strides[inner - 1] = copy.strides[2], strides[inner] = copy.strides[3];
+        leaf.origin = {nullptr, 0, copy.memory()};
+        copied += bytes;
+    }
+    return copied;
+}
+
+}  // namespace gf::inline GATHERFUSE_BUILD::detail
