@@ -15,6 +15,7 @@ TEMPLATE_TEST_CASE("rows of every short length are reduced, and so are formulas 
             const ref::array sums = ref::reduce(values, 1, ref::reduction::sum);
             CHECK_SAME(gf::sum<1>(x), sums);
             CHECK_SAME(gf::amin<1>(x), ref::reduce(values, 1, ref::reduction::amin));
+            CHECK(ref::near(gf::prod<1>(gf::lazy(x) / 4), ref::reduce(gf::lazy(x) / 4, 1, ref::reduction::prod), 1e-5));
             CHECK(ref::near(gf::mean<1>(x), ref::reduce(values, 1, ref::reduction::mean), 1e-6));
             CHECK_SAME(gf::sum<1>(gf::lazy(x) * weights),
                        ref::reduce(ref::map(values, weights, std::multiplies<>{}), 1, ref::reduction::sum));

@@ -42,6 +42,25 @@ TEMPLATE_TEST_CASE("small matrices are multiplied, whichever is transposed", "",
     }
 }
 
+TEMPLATE_TEST_CASE("many tables of a few rows are transposed, and outer products of such rows are summed", "", float,
+                   double) {
+    ref::generator random(253);
+    for (const int64_t rows : {4, 6, 8, 13})
+        for (const int64_t columns : {5, 6, 9, 15}) {
+            INFO(rows << " by " << columns);
+            const int64_t count = random.between(20, 900);
+            const auto a = random.values({count, rows, 1}).as<TestType, 3>();
+            const auto b = random.values({count, 1, columns}).as<TestType, 3>();
+            const ref::array products = ref::map(a, b, std::multiplies<>{});
+            CHECK_SAME(gf::sum<0>(gf::lazy(a) * b), ref::reduce(products, 0, ref::reduction::sum));
+            ref::array turned({count, columns, rows});
+            ref::for_each_position(products.shape,
+                                   [&](const ref::position& at) { turned[{at[0], at[2], at[1]}] = products[at]; });
+            const auto tables = products.as<TestType, 3>();
+            CHECK_SAME((gf::transpose<1, 2>(tables)), turned);
+        }
+}
+
 TEMPLATE_TEST_CASE("terms that are each looked up are reduced in one loop", "", float, int64_t) {
     ref::generator random(122);
     const auto x = random.values({300}, -9, 9).as<TestType, 1>();

@@ -26,7 +26,10 @@ void total_groups(void* totals, const void* erased, int64_t count, int64_t size)
     const auto* const values = static_cast<const T*>(erased);
     const auto reduce = [&](int64_t group, auto terms) GATHERFUSE_INLINE_LAMBDA {
         T total = values[group * terms];
-        for (int64_t j = 1; j < terms; ++j) total = Monoid{}(total, values[group * terms + j]);
+        // No sum could be contracted with these products, and guarding against that would keep them scalar.
+        using combine = std::conditional_t<std::same_as<Monoid, prod_reduction> && std::floating_point<T>,
+                                           std::multiplies<>, Monoid>;
+        for (int64_t j = 1; j < terms; ++j) total = combine{}(total, values[group * terms + j]);
         static_cast<T*>(totals)[group] = monoid_reducer<Monoid, T>::finish_alone(total, terms);
     };
     // With a fixed size, the compiler works on several groups at once.

@@ -69,6 +69,13 @@ public:
         row = count_ > 0 ? take(best) : move_dimension{1, 0, 0, 0};
     }
 
+    /// If the `row` is contiguous on neither side, has it change places with a dimension that is in the buffer, and has
+    /// enough elements for a tile.
+    void run_along_buffer(int64_t element_size) {
+        for (size_t d = 0; d < count_ && row.buffered != element_size && row.spread != element_size; ++d)
+            if (outer_[d].buffered == element_size && outer_[d].extent >= transposed_lines) std::swap(row, outer_[d]);
+    }
+
     /// An outer dimension that has enough elements for a tile, and is contiguous on the side where `row` is not.
     /// `max_rank` if there is none.
     [[nodiscard]] size_t crossing(int64_t element_size) const {

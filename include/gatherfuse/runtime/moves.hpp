@@ -279,13 +279,13 @@ private:
 /// Makes a move by tiles, if it is a transposition. It goes `inwards`, to the buffer, or else outwards.
 [[GATHERFUSE_LEAN]] inline bool moved_by_tiles(const move_shape& given, int64_t element_size, std::byte* to,
                                                const std::byte* from, bool inwards) {
-    if (given.run != 1 || given.repeats || (element_size != 4 && element_size != 8) ||
-        given.row.extent < transposed_lines ||
-        (given.row.buffered == element_size) == (given.row.spread == element_size))
-        return false;
-    const size_t crossed = given.crossing(element_size);
-    if (crossed == max_rank) return false;
+    if (given.run != 1 || given.repeats || (element_size != 4 && element_size != 8)) return false;
     move_shape shape = given;
+    shape.run_along_buffer(element_size);
+    const size_t crossed = shape.crossing(element_size);
+    if (crossed == max_rank || shape.row.extent < transposed_lines ||
+        (shape.row.buffered == element_size) == (shape.row.spread == element_size))
+        return false;
     const move_dimension crossing = shape.take(crossed);
     const bool reads_row = (inwards ? shape.row.spread : shape.row.buffered) == element_size;
     const move_dimension& read = reads_row ? shape.row : crossing;

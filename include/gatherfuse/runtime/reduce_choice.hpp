@@ -295,9 +295,14 @@ private:
                 ? std::min(shape.loops[outer], tuning::strip_points / std::clamp<int64_t>(row, 1, longest_run))
                 : 1;
         const bool is_wide = (along() ? terms_ : row) * reducer_.input_size >= tuning::narrowest_fused_row_bytes;
-        // Strips would pass over picked rows twice, and over small tables, so tiles take narrower rows of those.
-        const bool tiles_gain = !along() && ((shape.traits & has::lookup) != 0 || (one_call && terms_are_inner_)) &&
-                                row >= tuning::fewest_tiled_columns && row * terms_ >= tuning::smallest_tiled_table;
+        // Strips would pass over picked rows twice, and over small tables, and would repeat both factors of an outer
+        // product. So tiles take narrower rows of those.
+        const bool multiplies_out =
+            row > narrow_lanes && shape.loops[outer] > 1 &&
+            any_leaf(shape.leaves, [&](const leaf_entry& leaf) { return is_shared_table(shape, leaf); });
+        const bool tiles_gain =
+            !along() && ((shape.traits & has::lookup) != 0 || (one_call && terms_are_inner_) || multiplies_out) &&
+            row >= tuning::fewest_tiled_columns && row * terms_ >= tuning::smallest_tiled_table;
         if (along() != (functions_->direction == fold_direction::along) || !shape.fuses(functions_->fits) ||
             !(is_wide || tiles_gain) || (along() && terms_ <= reducer_.simd_width && suits_groups()) ||
             rows * row * terms_ < tuning::fewest_fused_terms)
