@@ -134,12 +134,16 @@ struct arg_reducer {
     };
     static constexpr bool needs_elements = true;
 
-    static constexpr state start() { return {T{}, -1}; }
+    static constexpr state start() { return {extreme::template identity<T>, -1}; }
     GATHERFUSE_INLINE static state lift(T value, int64_t position) { return {value, position}; }
+    /// It has no branch, which short groups would mispredict. An empty state has a value that beats none.
     GATHERFUSE_INLINE static state merge(state a, state b) {
-        bool later_wins = Beats{}(b.value, a.value);
-        if constexpr (std::floating_point<T>) later_wins = later_wins || (std::isnan(b.value) && !std::isnan(a.value));
-        return a.position < 0 || (later_wins && b.position >= 0) ? b : a;
+        int64_t later_wins = int64_t{Beats{}(b.value, a.value)} | int64_t{a.position < 0};
+        T best = Beats{}(b.value, a.value) ? b.value : a.value;
+        if constexpr (std::floating_point<T>)
+            if (std::isnan(b.value)) [[unlikely]]
+                later_wins = int64_t{!std::isnan(a.value)}, best = b.value;
+        return {best, a.position ^ ((a.position ^ b.position) & -later_wins)};
     }
     /// True only if `merge` would give `a`.
     GATHERFUSE_INLINE static bool surely_keeps(const state& a, const state& b) {

@@ -371,11 +371,15 @@ inline constexpr int widest_digit_bits = 11;
 inline constexpr int64_t sorted_task_length = 4 * task_work;
 /// A line up to this long is sorted by comparing each of its keys with every other.
 inline constexpr int64_t longest_ranked_line = 64;
+/// From this many on, such lines are sorted side by side.
+inline constexpr int64_t fewest_turned_lines = 32;
 /// `topk` keeps up to this many values by insertion, and sorts the whole line for more.
 inline constexpr int64_t most_inserted = 128;
 /// It goes over a line up to this long once for each value that it keeps. That must be a power of two.
 inline constexpr int64_t longest_line_for_rounds = 64;
 inline constexpr int64_t searches_at_once = 32;
+/// A register of values is compared with all of a sorted list, if that has up to this many entries for each lane.
+inline constexpr int64_t scanned_for_each_lane = 8;
 /// A running sum waits for each addition, so this many lines take turns.
 inline constexpr std::size_t lines_summed_at_once = 4;
 /// Lines up to this long overlap by themselves.

@@ -27,6 +27,26 @@ namespace gf::inline GATHERFUSE_BUILD {
 
 namespace detail {
 
+/// Places as many of the first `count` values as fill registers, by counting the entries of a short list that they
+/// pass. Gives how many that was.
+template <ordered_in_lanes T>
+[[GATHERFUSE_LEAN]] int64_t place_by_counting(const T* sorted, int64_t length, const T* values, int64_t count,
+                                              search_side side, int64_t* places) {
+    using lanes = ordered_lanes<T>;
+    if (length > std::min<int64_t>(tuning::scanned_for_each_lane * lanes::count, INT8_MAX)) return 0;
+    for (int64_t j = 0; j + lanes::count <= count; j += lanes::count) {
+        const auto own = load_vector<typename lanes::values>(values + j);
+        typename lanes::numbers passed{};
+        for_each_scalar({0, length}, [&](int64_t i) GATHERFUSE_INLINE_LAMBDA {
+            const auto met = sorted[i] - typename lanes::values{};
+            passed -= side == search_side::right ? ~lanes::before(own, met) : lanes::before(met, own);
+        });
+        const auto widened = __builtin_convertvector(passed, vector_t<int64_t, lanes::count>);
+        std::memcpy(places + j, &widened, sizeof widened);
+    }
+    return count & -lanes::count;
+}
+
 /// Children: the sorted values, and those to place among them.
 template <class T, size_t N>
 struct search_op : whole_op<int64_t, N> {
@@ -42,6 +62,9 @@ struct search_op : whole_op<int64_t, N> {
         auto* const places = reinterpret_cast<int64_t*>(out.data);
         const int64_t length = inputs[0].size();
         in_shares(out.size(), tasks_for(out.size() * tuning::costly_work), [&](interval part) {
+            if constexpr (ordered_in_lanes<T>)
+                part.begin +=
+                    place_by_counting(sorted, length, values + part.begin, part.size(), side, places + part.begin);
             // Several searches take each step together, with no branch, so that their cache misses overlap.
             for (; part.size() > 0; part.begin += tuning::searches_at_once) {
                 const interval some{part.begin, std::min(part.end, part.begin + tuning::searches_at_once)};

@@ -10,6 +10,7 @@
 #include "gatherfuse/ops/gather.hpp"
 #include "gatherfuse/plan/stored.hpp"
 #include "gatherfuse/runtime/lines.hpp"
+#include "gatherfuse/runtime/short_sorts.hpp"
 #include "gatherfuse/runtime/sorting.hpp"
 
 namespace gf {
@@ -163,6 +164,13 @@ GATHERFUSE_ENTRANCE topk_result<T, N> sort_lines(const strided<const T, N>& sour
     topk_result<T, N> result{{}, allocate_tensor<decltype(result.indices)>(shape)};
     if constexpr (WithValues) result.values = allocate_tensor<decltype(result.values)>(shape);
     if (kept == 0) return result;
+    if constexpr (N > 1 && ordered_in_lanes<T>) {
+        if (all.length <= tuning::longest_ranked_line && all.count >= tuning::fewest_turned_lines) {
+            sort_short_lines(source.data, all, kept, direction == descending,
+                             WithValues ? result.values.data() : nullptr, result.indices.data());
+            return result;
+        }
+    }
     const int64_t step = all.stride;
     const auto sort_some = [&](interval part) {
         const bool selects = WithValues && kept <= tuning::most_inserted && kept < all.length / 2;
