@@ -466,6 +466,51 @@ const add_case cross_products("job/cross_products", [](const contest& timer) {
     timer.run(products, 0, 0, {{"plain", loop}, {"gatherfuse", line}});
 });
 
+const add_case best_of_eight("job/best_of_eight", [](const contest& timer) {
+    constexpr int experts = 8;
+    const int64_t tokens = scaled(500'000);
+    const auto scores = values(tokens, experts);
+    auto chosen = indices(experts, tokens);
+    const auto loop = [&, tokens, from = scores.data()] {
+        int64_t* const to = chosen.data();
+#pragma omp simd
+        for (int64_t k = 0; k < tokens; ++k) {
+            int best = 0;
+            float top = from[experts * k];
+#pragma GCC unroll 8
+            for (int e = 1; e < experts; ++e) {
+                const float next = from[experts * k + e];
+                best = next > top ? e : best;
+                top = next > top ? next : top;
+            }
+            to[k] = best;
+        }
+    };
+    const auto line = [&] { gf::assign(chosen, gf::argmax<1>(scores)); };
+    timer.run(chosen, 0, 0, {{"plain", loop}, {"gatherfuse", line}});
+});
+
+const add_case sorted_corners("job/sorted_corners", [](const contest& timer) {
+    const int64_t count = scaled(1'000'000);
+    const tensor<int, 2> faces = xt::cast<int>(indices(count, count, 3));
+    auto sorted = faces;
+    const auto loop = [&, count, from = faces.data()] {
+        int* const to = sorted.data();
+#pragma omp simd
+        for (int64_t k = 0; k < 3 * count; k += 3) {
+            const int a = from[k];
+            const int b = from[k + 1];
+            const int c = from[k + 2];
+            const int low = std::min(a, b);
+            const int high = std::max(a, b);
+            const int rest = std::min(high, c);
+            to[k] = std::min(low, rest), to[k + 1] = std::max(low, rest), to[k + 2] = std::max(high, c);
+        }
+    };
+    const auto line = [&] { sorted = gf::sort<1>(faces).values; };
+    timer.run(sorted, 0, 0, {{"plain", loop}, {"gatherfuse", line}});
+});
+
 const add_case convolution("job/convolution", [](const contest& timer) {
     const int64_t rows = scaled(1024);
     const int64_t columns = at_run_time(1024);
