@@ -14,9 +14,10 @@ ref::array first_positions(const ref::array& values, int64_t kept, bool descends
     std::vector<int64_t> order(static_cast<size_t>(values.shape[1]));
     ref::for_each_position({values.shape[0], values.shape[2]}, [&](const ref::position& line) {
         std::iota(order.begin(), order.end(), 0);
-        std::ranges::stable_sort(order, [&](int64_t a, int64_t b) {
-            return comes_before(values[{line[0], descends ? b : a, line[1]}],
-                                values[{line[0], descends ? a : b, line[1]}]);
+        std::ranges::sort(order, [&](int64_t a, int64_t b) {
+            const double first = values[{line[0], descends ? b : a, line[1]}];
+            const double second = values[{line[0], descends ? a : b, line[1]}];
+            return comes_before(first, second) || (a < b && !comes_before(second, first));
         });
         for (int64_t i = 0; i < kept; ++i)
             found[{line[0], i, line[1]}] = static_cast<double>(order[static_cast<size_t>(i)]);
