@@ -62,6 +62,15 @@ TEST_CASE("a turned table may be overwritten, computed, or differentiated") {
     CHECK_SAME(std::get<0>(gf::grad(loss, rows, turned)), expected);
 }
 
+TEST_CASE("a table that no cache keeps is shared by the rows of a reduction that has no fused loop") {
+    ref::generator random(262);
+    const auto rows = random.values({2, 3000, 1}, -99, 99).as<float, 3>();
+    const auto table = random.values({3000, 24}, -99, 99).as<float, 2>();
+    const ref::array sums = ref::map(rows, table, std::plus<>{});
+    CHECK_SAME(gf::argmin<1>(gf::lazy(rows) + table), ref::reduce(sums, 1, ref::reduction::argmin));
+    CHECK(ref::near(gf::logsumexp<1>(gf::lazy(rows) + table), ref::reduce(sums, 1, ref::reduction::logsumexp), 1e-5));
+}
+
 TEST_CASE("tiles that write their own results sum negative zeros to zero") {
     const tensor<float, 2> table = gf::full(-0.0F, 3, 24);
     const tensor<int, 2> bags = gf::full(1, 100, 4);

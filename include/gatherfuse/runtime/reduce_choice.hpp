@@ -282,6 +282,7 @@ private:
 
     /// Sets the results that one call of the fused loop takes, if that loop suits.
     [[GATHERFUSE_COLD]] bool shaped_for_fused_loop() {
+        if (along() != (functions_->direction == fold_direction::along) || !shape.fuses(functions_->fits)) return false;
         const int64_t row = shape.loops[shape.inner()];
         const size_t outer = shape.inner() - 1;
         const bool one_call = terms_ > 1 && terms_ <= functions_->most_terms;
@@ -303,8 +304,7 @@ private:
         const bool tiles_gain =
             !along() && ((shape.traits & has::lookup) != 0 || (one_call && terms_are_inner_) || multiplies_out) &&
             row >= tuning::fewest_tiled_columns && row * terms_ >= tuning::smallest_tiled_table;
-        if (along() != (functions_->direction == fold_direction::along) || !shape.fuses(functions_->fits) ||
-            !(is_wide || tiles_gain) || (along() && terms_ <= reducer_.simd_width && suits_groups()) ||
+        if (!(is_wide || tiles_gain) || (along() && terms_ <= reducer_.simd_width && suits_groups()) ||
             rows * row * terms_ < tuning::fewest_fused_terms)
             return false;
         layout_.extents[shape.inner()] = std::min(row, longest_run);

@@ -74,8 +74,9 @@ template <class T>
             copy_now(in_lines(source, all.length), in_table(turned.data(), all.length));
             sort_columns(turned.data(), positions.data(), all.length, columns, kept, descends);
             if (values != nullptr) copy_now(in_table(turned.data(), kept), in_lines(values, kept));
-            for_each_value<T>({0, kept * columns},
-                              [&](int64_t j) GATHERFUSE_INLINE_LAMBDA { widened.data()[j] = positions.data()[j]; });
+            for_each_value<T>({0, kept * columns}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
+                widened.data()[j] = static_cast<std::uint8_t>(positions.data()[j]);
+            });
             copy_now(in_table(widened.data(), kept), in_lines(indices, kept));
         }
     });
