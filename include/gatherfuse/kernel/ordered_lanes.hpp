@@ -7,8 +7,8 @@
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
 template <class T>
-concept ordered_in_lanes =
-    (integer<T> && sizeof(T) <= sizeof(int64_t)) || std::same_as<T, float> || std::same_as<T, double>;
+concept ordered_in_lanes = simd_float<float> && ((integer<T> && sizeof(T) <= sizeof(int64_t)) ||
+                                                 std::same_as<T, float> || std::same_as<T, double>);
 
 /// A signed integer as large as a `T`.
 template <class T>
@@ -17,7 +17,7 @@ using same_size_t = std::conditional_t<sizeof(T) <= 2, std::conditional_t<sizeof
 
 template <ordered_in_lanes T>
 struct ordered_lanes {
-    static constexpr int64_t count = std::max<int64_t>(4, width<float>) * sizeof(float) / sizeof(T);
+    static constexpr int64_t count = width<float> * sizeof(float) / sizeof(T);
     using values = vector_t<T, count>;
     using numbers = vector_t<same_size_t<T>, count>;
 
