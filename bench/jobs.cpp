@@ -471,18 +471,15 @@ const add_case best_of_eight("job/best_of_eight", [](const contest& timer) {
     const int64_t tokens = scaled(500'000);
     const auto scores = values(tokens, experts);
     auto chosen = indices(experts, tokens);
-    const auto loop = [&, tokens, from = scores.data()] {
-        int64_t* const to = chosen.data();
-#pragma omp simd
-        for (int64_t k = 0; k < tokens; ++k) {
+    // The compiler vectorises this only as long as it has no pragma, and no store may change `count`.
+    const auto loop = [&] {
+        const float* __restrict row = scores.data();
+        int64_t* __restrict const to = chosen.data();
+        for (int64_t k = 0, count = tokens; k < count; ++k, row += experts) {
             int best = 0;
-            float top = from[experts * k];
-#pragma GCC unroll 8
-            for (int e = 1; e < experts; ++e) {
-                const float next = from[experts * k + e];
-                best = next > top ? e : best;
-                top = next > top ? next : top;
-            }
+            float top = -1e30F;
+            for (int e = 0; e < experts; ++e)
+                if (const float next = row[e]; next > top) top = next, best = e;
             to[k] = best;
         }
     };
