@@ -3,13 +3,9 @@
 // Combines a few neighbours at a time, in many groups at once. A few such passes reduce short rows.
 
 #include "gatherfuse/core/reducers.hpp"
-#include "gatherfuse/kernel/kernel.hpp"
+#include "gatherfuse/kernel/strip_functions.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
-
-/// A count for `for_each_independent` that gives a loop over `T`s whole registers.
-template <class T>
-inline constexpr int64_t filling_a_line = std::max<int64_t>(tuning::strip_alignment, tuning::cache_line / sizeof(T));
 
 /// Larger groups are quicker turned into columns. So are floating extremes, unless they go by batches. Elements that
 /// have no batches are slow to turn.
@@ -34,8 +30,7 @@ void total_groups(void* totals, const void* erased, int64_t count, int64_t size)
     };
     // With a fixed size, the compiler works on several groups at once.
     const auto fixed = [&](auto terms) GATHERFUSE_INLINE_LAMBDA {
-        for_each_independent<filling_a_line<T>>({0, count},
-                                                [&](int64_t group) GATHERFUSE_INLINE_LAMBDA { reduce(group, terms); });
+        for_each_value<T>({0, count}, [&](int64_t group) GATHERFUSE_INLINE_LAMBDA { reduce(group, terms); });
     };
     if (size == 2) return fixed(std::integral_constant<int64_t, 2>{});
     if (size == 3) return fixed(std::integral_constant<int64_t, 3>{});
@@ -51,7 +46,7 @@ template <class Reducer>
 [[GATHERFUSE_APART]] void finish_counts(const void* erased, int64_t count, int64_t terms, void* out) {
     const auto* const counts = static_cast<const std::uint8_t*>(erased);
     const auto every = static_cast<std::uint8_t>(terms);
-    for_each_independent<filling_a_line<std::uint8_t>>({0, count}, [=](int64_t j) GATHERFUSE_INLINE_LAMBDA {
+    for_each_value<std::uint8_t>({0, count}, [=](int64_t j) GATHERFUSE_INLINE_LAMBDA {
         auto& result = static_cast<value_t<Reducer>*>(out)[j];
         if constexpr (std::derived_from<Reducer, count_reducer>)
             result = Reducer::finish(counts[j], every);

@@ -84,7 +84,7 @@ template <class Reducer>
 [[GATHERFUSE_APART]] void finish_totals(const void* erased, int64_t count, int64_t terms, void* out) {
     using T = typename Reducer::input;
     const auto finish_each = [&](const auto& finish) GATHERFUSE_INLINE_LAMBDA {
-        for_each_independent<filling_a_line<value_t<Reducer>>>({0, count}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
+        for_each_value<value_t<Reducer>>({0, count}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
             static_cast<value_t<Reducer>*>(out)[j] = finish(plain_value(static_cast<const T*>(erased), j));
         });
     };
@@ -265,6 +265,8 @@ struct table_functions {
     /// The totals of tiles and of small tables need no finishing, as those of a mean do.
     bool totals_are_results = false;
     short_row_functions short_rows{};
+
+    [[nodiscard]] bool searches() const { return short_rows.search_by_pairs != nullptr; }
 };
 
 template <class Reducer, class T = typename Reducer::input>
@@ -274,11 +276,15 @@ inline constexpr table_functions table_functions_for = [] {
     if constexpr (requires { Reducer::most_terms; }) functions.most_terms = Reducer::most_terms;
     if constexpr (requires { typename Reducer::monoid; }) {
         functions.combine = combine_strips<typename Reducer::monoid, T>;
-        if constexpr (reduces_batches<Reducer> || std::integral<T>) functions.finish_totals = finish_totals<Reducer>;
+        if constexpr (reduces_batches<Reducer> || std::integral<T>) {
+            functions.finish_totals = finish_totals<Reducer>;
+            if constexpr (!std::same_as<T, bool>) {
+                functions.short_rows = by_groups<typename Reducer::monoid, T>(finish_totals<Reducer>);
+                functions.totals_are_results = std::same_as<Reducer, monoid_reducer<typename Reducer::monoid, T>>;
+            }
+        }
     }
     if constexpr (reduces_batches<Reducer>) {
-        functions.totals_are_results = std::same_as<Reducer, monoid_reducer<typename Reducer::monoid, T>>;
-        functions.short_rows = by_groups<typename Reducer::monoid, T>(finish_totals<Reducer>);
         functions.stored_rows = total_stored_rows<typename Reducer::monoid, T>;
         if constexpr (has_narrow_batches) functions.small_tables = total_tables<typename Reducer::monoid, T>;
     } else if constexpr (finds_position<Reducer>) {
@@ -289,9 +295,6 @@ inline constexpr table_functions table_functions_for = [] {
         functions.stored_rows = search_stored_rows<typename Reducer::extreme, T>;
     } else if constexpr (std::same_as<T, bool> && !requires { typename Reducer::extreme; }) {
         functions.short_rows = by_groups<sum_reduction, std::uint8_t>(finish_counts<Reducer>);
-    } else if constexpr (std::integral<T> && requires { typename Reducer::monoid; }) {
-        functions.short_rows = by_groups<typename Reducer::monoid, T>(finish_totals<Reducer>);
-        functions.totals_are_results = std::same_as<Reducer, monoid_reducer<typename Reducer::monoid, T>>;
     }
     return functions;
 }();

@@ -27,7 +27,7 @@ GATHERFUSE_INLINE void search_batches(T* best, T* numbers, const T* values, inte
     const bool starts = terms.begin == 0;
 #pragma GCC unroll 4
     for (int64_t b = 0; b < Batches; ++b) {
-        prefetch_line(displaced(values + b * width<T>, tuning::searched_ahead_bytes));
+        if (starts) prefetch_line(displaced(values + b * width<T>, tuning::searched_ahead_bytes));
         held[b] = load_at((starts ? values : best) + b * width<T>, position);
         found[b] = starts ? batch<T>(0) : load_at(numbers + b * width<T>, position);
     }

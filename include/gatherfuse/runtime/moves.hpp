@@ -362,7 +362,8 @@ inline void move_out(const move_shape& shape, int64_t element_size, const std::b
     make_move(shape, element_size, spread, buffered, false, {});
 }
 
-/// Copies a table of that many `rows` and `columns`, which has no gaps, so that its columns become rows.
+/// Copies a table of that many `rows` and `columns`, which has no gaps, so that its columns become rows. It starts
+/// sooner than `copy_now`, which matters for a strip.
 [[GATHERFUSE_LEAN]] inline void turn_rows(void* to, const void* from, int64_t rows, int64_t columns,
                                           int64_t element_size) {
     move_shape shape;

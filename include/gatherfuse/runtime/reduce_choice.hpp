@@ -208,13 +208,13 @@ private:
 
     /// Whether the values of short rows are less to turn than the operands that they are made from.
     [[nodiscard, GATHERFUSE_COLD]] bool turns_values(size_t inner) const {
+        if (!tables_.searches()) return false;
         int64_t bytes = 0;
         for (const leaf_entry& leaf : shape.leaves)
             if (leaf.data != nullptr && leaf.strides[shape.counters] != 0 &&
                 std::abs(leaf.strides[shape.counters]) < std::abs(leaf.strides[inner]))
                 bytes += leaf.element_size;
-        return tables_.finish_totals != nullptr &&
-               bytes > (searches_by_pairs(tables_, terms_) ? 0 : reducer_.input_size);
+        return bytes > (searches_by_pairs(tables_, terms_) ? 0 : reducer_.input_size);
     }
 
     [[nodiscard, GATHERFUSE_COLD]] bool waits_for_picks() const {

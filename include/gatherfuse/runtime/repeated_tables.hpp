@@ -3,8 +3,7 @@
 // A filter may have weights of its own for each of a few channels. Those alone then keep the short rows of its pixels
 // from running on into each other, so they are copied once for each pixel of a line.
 
-#include "gatherfuse/runtime/moves.hpp"
-#include "gatherfuse/runtime/nest.hpp"
+#include "gatherfuse/runtime/table_copies.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
@@ -33,19 +32,11 @@ inline bool runs_on(const nest& shape, const leaf_entry& leaf) {
     for (leaf_entry& leaf : shape.leaves) {
         if (runs_on(shape, leaf)) continue;
         int64_t* const strides = leaf.strides;
-        const int64_t bytes = size_of(table) * leaf.element_size;
-        const any_tensor copy = packed(shape.memory->allocate(static_cast<size_t>(bytes), tuning::cache_line),
-                                       leaf.element_size, table, false);
-        copy_now({displaced(leaf.address(), 0),
-                  leaf.element_size,
-                  table,
-                  {strides[inner + 1], strides[inner + 2], 0, strides[inner]}},
-                 copy);
-        point_leaf(leaf, copy.data);
+        const any_tensor copy =
+            point_at_copy(shape, leaf, table, {strides[inner + 1], strides[inner + 2], 0, strides[inner]});
         strides[inner + 1] = copy.strides[0], strides[inner + 2] = copy.strides[1];
         strides[inner - 1] = copy.strides[2], strides[inner] = copy.strides[3];
-        leaf.origin = {nullptr, 0, copy.memory()};
-        copied += bytes;
+        copied += size_of(table) * leaf.element_size;
     }
     return copied;
 }

@@ -15,7 +15,7 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 }
 
 inline bool searches_by_pairs(const table_functions& tables, int64_t length) {
-    return tables.short_rows.search_by_pairs != nullptr && std::has_single_bit(static_cast<uint64_t>(length));
+    return tables.searches() && std::has_single_bit(static_cast<uint64_t>(length));
 }
 
 /// Whether rows of that `length` are short, for elements of that `size`. Small ones may fill a cache line, if one
@@ -34,24 +34,20 @@ inline bool are_short_rows(const table_functions& tables, int64_t length, int64_
     if (searches_by_pairs(tables, terms))
         return tables.short_rows.finish(tables.short_rows.search_by_pairs(spare, values, rows, terms), rows, terms,
                                         out);
-    bool is_finished = false;
-    for (int64_t left = terms; left > 1;) {
-        const int64_t group = group_within(tables, left);
-        const int64_t shorter = group > 1 ? quick_quotient(left, group) : 1;
-        if (group == 1) {
-            turn_rows(spare, values, rows, left, size);
-            values = std::exchange(spare, spare + rows * left * size);
-        }
-        is_finished = group == left && tables.totals_are_results;
-        std::byte* const totals = is_finished ? out : std::exchange(spare, spare + rows * shorter * size);
-        if (group == 1)
-            tables.stored_rows(totals, values, left, rows, rows);
-        else
-            tables.short_rows.total_groups(totals, values, rows * shorter, group);
-        values = totals;
-        left = shorter;
+    const auto room_for = [&](int64_t each) { return std::exchange(spare, spare + rows * each * size); };
+    int64_t left = terms;
+    for (int64_t group = 0; left > 1 && (group = group_within(tables, left)) > 1;) {
+        left = quick_quotient(left, group);
+        if (left == 1 && tables.totals_are_results) return tables.short_rows.total_groups(out, values, rows, group);
+        std::byte* const totals = room_for(left);
+        tables.short_rows.total_groups(totals, std::exchange(values, totals), rows * left, group);
     }
-    if (!is_finished) tables.short_rows.finish(values, rows, terms, out);
+    if (left > 1) {
+        std::byte* const columns = room_for(left);
+        turn_rows(columns, std::exchange(values, spare), rows, left, size);
+        tables.stored_rows(spare, columns, left, rows, rows);
+    }
+    tables.short_rows.finish(values, rows, terms, out);
 }
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

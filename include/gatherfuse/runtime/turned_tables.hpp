@@ -4,8 +4,7 @@
 // along the terms follows from the sizes. If `w` lies the other way, it is copied first, turned.
 
 #include "gatherfuse/kernel/fold_rows.hpp"
-#include "gatherfuse/runtime/moves.hpp"
-#include "gatherfuse/runtime/nest.hpp"
+#include "gatherfuse/runtime/table_copies.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
@@ -44,15 +43,9 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
     int64_t copied = 0;
     for (leaf_entry& leaf : shape.leaves) {
         if (!must_turn(leaf)) continue;
-        const int64_t bytes = row * terms * leaf.element_size;
-        const any_tensor copy = packed(shape.memory->allocate(static_cast<size_t>(bytes), tuning::cache_line),
-                                       leaf.element_size, table, false);
-        copy_now({displaced(leaf.address(), 0), leaf.element_size, table, {leaf.strides[major], leaf.strides[minor]}},
-                 copy);
-        point_leaf(leaf, copy.data);
+        point_at_copy(shape, leaf, table, {leaf.strides[major], leaf.strides[minor]});
         turn(leaf);
-        leaf.origin = {nullptr, 0, copy.memory()};
-        copied += bytes;
+        copied += size_of(table) * leaf.element_size;
     }
     return copied;
 }
