@@ -76,12 +76,3 @@ TEMPLATE_TEST_CASE("values are placed on either side of their equals in a short 
                    }));
     }
 }
-
-TEST_CASE("the first extreme of a group is found even if it is the lowest value, or NaN") {
-    constexpr float lowest = -std::numeric_limits<float>::infinity();
-    const tensor<float, 1> x = {lowest, lowest, 1, NAN, 2, NAN, 3, 3};
-    const tensor<int, 1> group = {0, 0, 1, 1, 1, 1, 3, 3};
-    const tensor<int64_t, 1> expected = {0, 3, -1, 6};
-    CHECK_SAME(gf::segment_argmax<0>(x, group, 4), expected);
-    CHECK_SAME(gf::segment_argmin<0>(-gf::lazy(x), gf::index_plan(group, 4), 4), expected);
-}

@@ -23,6 +23,9 @@ struct brief_function : costly_function {};
 /// One that is more code, and so is compiled only into the plainest of them.
 struct series_function : costly_function {};
 
+/// Pairs values up for a scatter that `selects` among them. Its fused loops take one element at a time.
+struct pairing_function {};
+
 /// May throw or be observed, so it is never run only to find an address to prefetch.
 struct observable_function {};
 

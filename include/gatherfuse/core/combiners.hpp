@@ -61,6 +61,19 @@ GATHERFUSE_INLINE T combine(const Reduction& reduction, const T& old, const T& v
     return convert<T>(reduction(old, value));
 }
 
+/// The same for a loop that takes one element at a time. Choosing a NaN without a branch would make each floating
+/// extreme wait several times as long for the one before.
+template <class T, class Reduction>
+GATHERFUSE_INLINE T combine_one(const Reduction& reduction, const T& old, const T value) {
+    if constexpr (std::floating_point<T> &&
+                  (std::same_as<Reduction, amax_reduction> || std::same_as<Reduction, amin_reduction>))
+        if (std::isnan(value)) [[unlikely]] {
+            keep_scalar();
+            return value;
+        }
+    return combine(reduction, old, value);
+}
+
 struct exclude_self_option {};
 
 }  // namespace detail

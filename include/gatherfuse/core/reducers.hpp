@@ -145,9 +145,15 @@ struct arg_reducer {
                 later_wins = int64_t{!std::isnan(a.value)}, best = b.value;
         return {best, a.position ^ ((a.position ^ b.position) & -later_wins)};
     }
-    /// True only if `merge` would give `a`.
-    GATHERFUSE_INLINE static bool surely_keeps(const state& a, const state& b) {
-        return Beats{}(a.value, b.value) && a.position >= 0;
+    /// The same for two that are not empty, in fewer steps.
+    GATHERFUSE_INLINE static state merge_found(state a, state b) {
+        if constexpr (std::floating_point<T>)
+            if (std::isnan(b.value)) [[unlikely]] {
+                keep_scalar();
+                return {b.value, std::isnan(a.value) ? a.position : b.position};
+            }
+        const int64_t position = Beats{}(b.value, a.value) ? b.position : a.position;
+        return {combine_one(extreme{}, a.value, b.value), position};
     }
     static int64_t finish(state best, int64_t /*count*/) { return best.position; }
 };

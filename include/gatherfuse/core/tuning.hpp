@@ -297,6 +297,8 @@ inline constexpr int64_t sampled_for_panels = 4096, fewest_distinct_for_panels =
 
 /// Narrow groups in order are followed from this average length on. The end of a shorter one is mispredicted too often.
 inline constexpr int64_t shortest_followed_group = 6;
+/// A group of integers that has this many is combined by batches.
+inline constexpr int64_t fewest_batched_integers = 16;
 /// With no plan, equal keys are combined in a register if the first few of a strip repeat this often on average.
 inline constexpr int64_t sampled_keys = 64, shortest_held_run = 16;
 /// Several columns of a column-major destination are updated at once if each reaches no more than this.

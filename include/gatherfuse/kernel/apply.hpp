@@ -141,6 +141,7 @@ struct apply_kernel<Function, T, std::index_sequence<I...>, Children...> {
     using lane = typename taken_as<Function, 1, T>::type;
     static constexpr bool fuses = [] {
         if constexpr (lacks_its_constant<Function, Children...>) return false;
+        if constexpr (std::derived_from<Function, pairing_function>) return true;
         // Rows run along the last variable or, if that counts the terms of a reduction, perhaps along the one before.
         if constexpr (compares_ramps<std::bit_floor(uses), Function, Children...> ||
                       compares_ramps<std::bit_floor(uses) / 2, Function, Children...> ||

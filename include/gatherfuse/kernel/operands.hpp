@@ -54,10 +54,11 @@ template <class Kernel, auto Variables = static_cast<size_t>(std::bit_width(Kern
 inline constexpr bool suits_half_batches =
     !contains<Kernel>(has::costly) && !picks_along<Kernel, Variables - 1, Variables>;
 
-/// Whether a fused loop gets batches of `Lane` from a kernel without putting them together lane by lane.
+/// Whether a fused loop gets batches of `Lane` from a kernel without putting them together lane by lane. A
+/// `pairing_function`, whose values are of a class, asks for none.
 template <class Kernel, class Lane>
 concept gives_lanes =
-    std::same_as<typename lanes_of_kernel<Kernel>::type, Lane> || Kernel::uses == 0 ||
+    std::is_class_v<Lane> || std::same_as<typename lanes_of_kernel<Kernel>::type, Lane> || Kernel::uses == 0 ||
     (loads_flags<value_t<Kernel>, Lane> && only_reads<Kernel>) || is_word_in_float<value_t<Kernel>, Lane> ||
     (is_other_float<value_t<Kernel>, Lane> && suits_half_batches<Kernel>) ||
     (widens_to<value_t<Kernel>, Lane> && !contains<Kernel>(has::arithmetic));

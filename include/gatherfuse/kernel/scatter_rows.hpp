@@ -77,7 +77,7 @@ template <class Kernel>
         const auto put = [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
             const int64_t key = keys.at(j);
             if (!decltype(kernel.key.bounds)::drops || key >= 0)
-                out[key] = combine(*kernel.reduction, out[key], values.at(j));
+                out[key] = combine_one(*kernel.reduction, out[key], values.at(j));
         };
         int64_t j = run.begin;
         row_sweep sweep(destination.sweep, at, part);
@@ -106,6 +106,28 @@ struct sorted_groups {
     const void* start_if_reached;
 };
 
+/// Combines the values of a `row` into a `total`, and moves `j` on to their `end`. Integers give the same total in any
+/// order, so they go by batches, unless they are `Picked` one by one.
+template <bool Picked, class T, class Reduction, class Reader>
+GATHERFUSE_INLINE T combine_run(const Reduction& reduction, T total, const Reader& row, int64_t& j, int64_t end) {
+    if constexpr (!Picked && std::integral<T> && std::derived_from<Reduction, builtin_reduction>) {
+        if (end - j >= tuning::fewest_batched_integers) {
+            const interval run{std::exchange(j, end), end};
+            return reduction(total,
+                             combine_lanes<Reduction>(lane_totals<Reduction, T>(row, run, [](int64_t /*j*/) {})));
+        }
+    } else if constexpr (selects<Reduction, T>) {
+        if (j < end) total = reduction(total, row.at(j++));
+    }
+#pragma GCC unroll 1
+    for (; j < end; ++j, keep_scalar())
+        if constexpr (selects<Reduction, T>)
+            total = Reduction::after_first(total, row.at(j));
+        else
+            total = combine_one(reduction, total, row.at(j));
+    return total;
+}
+
 /// For single elements whose groups are in order: the loop of a CSR product.
 template <class Kernel>
 [[GATHERFUSE_APART]] void scatter_sorted_elements(const void* erased, const sorted_groups& erased_groups) {
@@ -121,8 +143,8 @@ template <class Kernel>
         const void* const start = job.start_if_reached != nullptr && j < end ? job.start_if_reached : job.start;
         values.prefetch(j + tuning::sequential_prefetch_distance, 1);
         T total = start != nullptr ? *static_cast<const T*>(start) : *out;
-#pragma GCC unroll 1
-        for (; j < end; ++j, keep_scalar()) total = combine(*kernel.reduction, total, values.at(j));
+        total =
+            combine_run<picks_along<typename Kernel::source_type, V - 1, V>>(*kernel.reduction, total, values, j, end);
         *out = total;
     }
 }
@@ -189,7 +211,8 @@ inline constexpr scatter_functions scatter_functions_for = [] {
     using Reduction = typename Kernel::reduction_type;
     using Source = typename Kernel::source_type;
     constexpr size_t inner = Kernel::counters - 1;
-    constexpr bool fuses = has_fused_loops<Source> && !contains<Kernel>(has::strips_only | has::series);
+    constexpr bool fuses = (has_fused_loops<Source> || (selects<Reduction, T> && !needs_strips<Source>)) &&
+                           !contains<Kernel>(has::strips_only | has::series);
     scatter_functions functions{};
     if constexpr (Kernel::moves_rows) {
         functions.by_keys = update_rows_by_keys<T, Reduction>;

@@ -155,15 +155,12 @@ GATHERFUSE_INLINE void combine_row(const Reduction& reduction, T* out, int64_t s
 /// As `Columns`: rows of any width whose columns are adjacent, and those whose columns are not.
 inline constexpr size_t any_columns = 0, spaced_columns = ~size_t{};
 
-/// A reduction that gives one of its operands, and has a quick test of whether it `keeps` the first.
+/// A reduction that gives one of its operands. It is quicker `after_first`, when neither can be its identity.
 template <class Reduction, class T>
-concept selects = requires(const T& value) { Reduction::keeps(value, value); };
+concept selects = requires(const T& value) { Reduction::after_first(value, value); };
 
 template <class T, class Reduction>
 GATHERFUSE_INLINE void update_element(const Reduction& reduction, T& place, const T& value) {
-    if constexpr (selects<Reduction, T>)
-        if (Reduction::keeps(place, value)) [[likely]]
-            return;
     if constexpr (adds_in_order<Reduction, T>) {
 #ifdef __AVX__
         T sum = place;
@@ -199,7 +196,12 @@ GATHERFUSE_INLINE void update_runs_of_keys(const Reduction& reduction, const key
         const int64_t key = rows.keys[i];
         T& place = *reinterpret_cast<T*>(rows.out + key * rows.key_bytes);
         T held = place;
-        for (; i < rows.count && rows.keys[i] == key; ++i, keep_scalar()) update_element(reduction, held, values[i]);
+        if constexpr (selects<Reduction, T>) held = reduction(held, values[i++]);
+        for (; i < rows.count && rows.keys[i] == key; ++i, keep_scalar())
+            if constexpr (selects<Reduction, T>)
+                held = Reduction::after_first(held, values[i]);
+            else
+                update_element(reduction, held, values[i]);
         place = held;
     }
 }
@@ -389,6 +391,12 @@ template <class T, class Reduction>
 template <class T, class Reduction>
 [[GATHERFUSE_LEAN]] void forget_places(const keyed_updates& given) {
     const keyed_updates rows = given;
+    if (rows.columns == 1)
+        return for_each_scalar({0, rows.count}, [&](int64_t i) GATHERFUSE_INLINE_LAMBDA {
+            if (const int64_t key = rows.keys[i * rows.key_step]; key >= 0) [[likely]]
+                *reinterpret_cast<T*>(rows.out + i * rows.out_step + key * rows.key_bytes) =
+                    Reduction::template identity<T>;
+        });
     for (int64_t i = 0; i < rows.count; ++i)
         if (const int64_t key = rows.keys[i * rows.key_step]; key >= 0) {
             T* const place = reinterpret_cast<T*>(rows.out + i * rows.out_step + key * rows.key_bytes);

@@ -118,7 +118,7 @@ struct merge_states {
     template <std::same_as<state>>
     static constexpr state identity = Reducer::start();
 
-    static bool keeps(const state& earlier, const state& later) { return Reducer::surely_keeps(earlier, later); }
+    static state after_first(const state& earlier, const state& later) { return Reducer::merge_found(earlier, later); }
     state operator()(const state& earlier, const state& later) const { return Reducer::merge(earlier, later); }
 };
 
@@ -128,7 +128,7 @@ struct segment_arg_recipe {
     using reduction_type = amax_reduction;
 
     template <class T>
-    struct with_position {
+    struct with_position : pairing_function {
         auto operator()(T value, int64_t position) const { return Reducer<T>::lift(value, position); }
     };
     struct position_of {

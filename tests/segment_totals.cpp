@@ -1,0 +1,95 @@
+// Groups of single values are combined in a register: through offsets, or while a key repeats.
+
+#include "support/reference.hpp"
+
+namespace segment_totals {
+
+struct groups {
+    int64_t count;
+    tensor<int64_t, 1> offsets;
+    tensor<int64_t, 1> keys;
+
+    groups(ref::generator& random, int64_t longest) : count(random.between(1, 6000 / longest)) {
+        offsets = gf::zeros<int64_t>(count + 1);
+        for (int64_t g = 0; g < count; ++g) offsets(g + 1) = offsets(g) + random.between(0, longest);
+        keys = gf::zeros<int64_t>(offsets(count));
+        for (int64_t g = 0; g < count; ++g) std::fill(keys.data() + offsets(g), keys.data() + offsets(g + 1), g);
+    }
+};
+
+template <class T>
+tensor<int64_t, 1> first_largest(const tensor<T, 1>& x, const tensor<int64_t, 1>& keys, int64_t count) {
+    tensor<int64_t, 1> found = gf::zeros<int64_t>(count) - 1;
+    for (int64_t j = 0; j < std::ssize(x); ++j) {
+        int64_t& best = found(keys(j));
+        if (best < 0 || x(j) > x(best) || (std::isnan(x(j)) && !std::isnan(x(best)))) best = j;
+    }
+    return found;
+}
+
+}  // namespace segment_totals
+
+TEMPLATE_TEST_CASE("the extreme of each group, and its first position, are found among ties and NaNs", "", float,
+                   double, std::int32_t) {
+    ref::generator random(260);
+    for (const int64_t longest : {1, 3, 9, 40, 700}) {
+        INFO("groups of up to " << longest);
+        const segment_totals::groups sorted(random, longest);
+        const int64_t size = std::ssize(sorted.keys);
+        auto x = random.values({size}, -4, 4).as<TestType, 1>();
+        if constexpr (std::floating_point<TestType>)
+            for (int64_t left = std::min(size, sorted.count); left > 0; --left)
+                x(random.between(0, size - 1)) = left % 2 == 0 ? NAN : -INFINITY;
+        const auto order = random.indices({size}, size).as<int64_t, 1>();
+        const tensor<TestType, 1> picked = gf::take(x, order);
+        const auto check = [&](const auto& index, const tensor<int64_t, 1>& keys) {
+            const auto positions = segment_totals::first_largest(x, keys, sorted.count);
+            CHECK_SAME(gf::segment_argmax<0>(x, index, sorted.count), positions);
+            CHECK_SAME(gf::segment_argmin<0>(1 - gf::lazy(x), index, sorted.count), positions);
+            CHECK_SAME(gf::segment_argmax<0>(gf::take(x, order), index, sorted.count),
+                       segment_totals::first_largest(picked, keys, sorted.count));
+            CHECK_SAME(gf::segment_reduce<0>(x, index, sorted.count, gf::reduce::amax),
+                       ref::scatter(ref::array({sorted.count}), 0, keys, x, ref::reduction::amax, true));
+        };
+        check(gf::index_plan<1>::from_offsets(sorted.offsets), sorted.keys);
+        check(sorted.keys, sorted.keys);
+        const auto shuffled = random.indices({size}, sorted.count).as<int64_t, 1>();
+        check(shuffled, shuffled);
+    }
+}
+
+TEST_CASE("a group's extreme is its first zero, whatever the sign") {
+    const tensor<float, 1> x = {-1, -0.0F, 0.0F, -2, 0.0F, -0.0F};
+    const auto plan = gf::index_plan<1>::from_offsets(tensor<int64_t, 1>{0, 3, 6});
+    const tensor<float, 1> largest = gf::segment_reduce<0>(x, plan, 2, gf::reduce::amax);
+    CHECK(std::signbit(largest(0)));
+    CHECK(!std::signbit(largest(1)));
+}
+
+TEMPLATE_TEST_CASE("groups of integers of every length are totalled through offsets", "", std::int32_t, int64_t) {
+    ref::generator random(261);
+    for (const int64_t longest : {17, 40, 700}) {
+        INFO("groups of up to " << longest);
+        const segment_totals::groups sorted(random, longest);
+        const auto plan = gf::index_plan<1>::from_offsets(sorted.offsets);
+        const ref::array self = random.values({sorted.count});
+        const ref::array values = random.values({std::ssize(sorted.keys)}, -999, 999);
+        const auto x = values.as<TestType, 1>();
+        CHECK_SAME(gf::index_add<0>(self.as<TestType, 1>(), plan, x),
+                   ref::scatter(self, 0, sorted.keys, values, ref::reduction::sum));
+        CHECK_SAME(gf::segment_reduce<0>(x, plan, sorted.count, gf::reduce::sum),
+                   ref::scatter(ref::array({sorted.count}), 0, sorted.keys, values, ref::reduction::sum));
+        CHECK_SAME(
+            gf::segment_reduce<0>(gf::lazy(x) + 2000, plan, sorted.count, gf::reduce::amin),
+            ref::scatter(ref::array({sorted.count}), 0, sorted.keys, gf::lazy(x) + 2000, ref::reduction::amin, true));
+    }
+}
+
+TEST_CASE("the first extreme of a group is found even if it is the lowest value, or NaN") {
+    constexpr float lowest = -std::numeric_limits<float>::infinity();
+    const tensor<float, 1> x = {lowest, lowest, 1, NAN, 2, NAN, 3, 3};
+    const tensor<int, 1> group = {0, 0, 1, 1, 1, 1, 3, 3};
+    const tensor<int64_t, 1> expected = {0, 3, -1, 6};
+    CHECK_SAME(gf::segment_argmax<0>(x, group, 4), expected);
+    CHECK_SAME(gf::segment_argmin<0>(-gf::lazy(x), gf::index_plan(group, 4), 4), expected);
+}
