@@ -132,3 +132,20 @@ TEMPLATE_TEST_CASE("short rows and columns that end at a closed page are summed 
             CHECK_SAME(gf::argmax<0>(rows.view()), ref::reduce(values, 0, ref::reduction::argmax));
         }
 }
+
+TEMPLATE_TEST_CASE("any list of columns widens short rows that end at a closed page", "", std::uint8_t, std::int16_t,
+                   float, double) {
+    ref::generator random(189);
+    for (int64_t size = 1; size <= 17; ++size) {
+        const int64_t length = random.between(4, size % 2 == 0 ? 20 : 70);
+        INFO(size << " columns made into " << length);
+        const int64_t count = 9000 / length + size;
+        const ref::array values = random.values({count, size}, 0, 250);
+        const auto list = random.indices({length}, size).as<int, 1>();
+        const fenced<TestType, 2> x(values);
+        const fenced<TestType, 2> out(ref::array({count, length}));
+        gf::assign(out.view(), gf::index_select<1>(x.view(), list));
+        CHECK_SAME(out.view(), ref::index_select(values, 1, list));
+        CHECK_SAME(gf::index_select<1>(x.view(), list) - out.view(), ref::array({count, length}));
+    }
+}

@@ -217,7 +217,8 @@ inline constexpr int64_t fewest_points_for_windows = 4096, shortest_window = 2;
 inline constexpr int64_t fewest_points_for_row_loads = 8192;
 /// Rows go by stretches if they are this long, and so is any period of their index.
 inline constexpr int64_t shortest_stretched_row = 32;
-/// A list of columns goes by permutations if its length is between these, and that many rows share it.
+/// A list of columns goes by permutations if its length is between these, and that many rows share it. It may be
+/// shorter if the rows that it picks from fit in a register.
 inline constexpr int64_t shortest_stepped_list = 16, longest_stepped_list = 4096, fewest_rows_for_steps = 32;
 /// A fused loop gains from picks that are staged so only if a register holds this many.
 inline constexpr int64_t fewest_staged_columns = 8;

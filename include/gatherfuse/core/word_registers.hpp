@@ -75,6 +75,27 @@ GATHERFUSE_INLINE byte_register permuted(byte_register given, byte_register sour
     return byte_register(_mm_shuffle_epi8(__m128i(given), __m128i(sources)));
 }
 
+/// One of those two registers, from fewer `bytes` than it holds. No others are touched.
+template <class Register>
+GATHERFUSE_INLINE Register load_first(const std::byte* from, int64_t bytes) {
+    if constexpr (std::same_as<Register, word_register>) {
+        return load_words(from, (1U << bytes / word_bytes) - 1);
+    } else {
+#if defined(__AVX512BW__) && defined(__AVX512VL__)
+        return Register(_mm_maskz_loadu_epi8(static_cast<__mmask16>((1U << bytes) - 1), from));
+#else
+        const int64_t whole = bytes / word_bytes;
+        const __m128i word = _mm_setr_epi32(0, 1, 2, 3);
+        const __m128i last = _mm_set1_epi32(static_cast<int>(whole));
+        std::uint32_t rest = 0;
+        for (int64_t j = bytes; j-- > whole * word_bytes; keep_scalar())
+            rest = rest << 8U | std::to_integer<std::uint32_t>(from[j]);
+        return Register(_mm_maskload_epi32(reinterpret_cast<const int*>(from), _mm_cmpgt_epi32(last, word)) |
+                        (_mm_set1_epi32(static_cast<int>(rest)) & _mm_cmpeq_epi32(last, word)));
+#endif
+    }
+}
+
 #endif
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

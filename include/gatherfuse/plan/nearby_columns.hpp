@@ -16,13 +16,21 @@ public:
     /// stays the quicker for any arithmetic, but may have its picks staged.
     [[gnu::noinline, GATHERFUSE_COLD]] static void offer_to(nest& shape, bool has_fused_loop) {
         const int64_t length = shape.loops[shape.inner()];
-        if (length < tuning::shortest_stepped_list || length > tuning::longest_stepped_list ||
+        if (length < register_words / 2 || length > tuning::longest_stepped_list ||
             shape.points() < std::max(tuning::fewest_points_for_row_loads, length * tuning::fewest_rows_for_steps))
             return;
-        for (const leaf_entry& leaf : shape.leaves)
-            if (leaf.through.as_index && leaf.data != nullptr && leaf.strides[shape.inner()] != 0 &&
-                !seems_nearby(leaf, shape))
-                return;
+        const auto has_long_rows = [](const leaf_entry& leaf) {
+            return !leaf.through.as_index &&
+                   leaf.through.picked_extent > column_steps::columns_in_a_step(leaf.element_size);
+        };
+        const auto jumps_about = [&](const leaf_entry& leaf) {
+            return leaf.through.as_index && leaf.data != nullptr && leaf.strides[shape.inner()] != 0 &&
+                   !seems_nearby(leaf, shape);
+        };
+        // Any list suits rows that fit in one register.
+        if (any_leaf(shape.leaves, has_long_rows) &&
+            (length < tuning::shortest_stepped_list || any_leaf(shape.leaves, jumps_about)))
+            return;
         if (has_fused_loop && (shape.traits & has::arithmetic) != 0)
             shape.add_row_loads = add_node;
         else
@@ -57,7 +65,8 @@ private:
         const size_t picked = picked_variable(*node.leaf);
         const int64_t size = node.element_size;
         if (picked == no_variable || program_[positions_of(picked)].spans != 1U << inner_ || size > 2 * word_bytes ||
-            !std::has_single_bit(node.element_size) || size_along(picked) < column_steps::columns_in_a_step(size) ||
+            !std::has_single_bit(node.element_size) || size_along(picked) == 0 ||
+            program_.layout.loops[inner_] < column_steps::columns_in_a_step(size) ||
             size_along(picked) > INT32_MAX / size || program_.layout.loops[inner_] > tuning::longest_stepped_list)
             return -1;
         const auto* const steps = ::new (memory().allocate(sizeof(column_steps), alignof(column_steps)))

@@ -35,21 +35,14 @@ public:
         const auto* const list = static_cast<const int64_t*>(operands[1]);
         const int64_t size = steps.element_size_;
         const int64_t stepped = strip.row_length == steps.length_ && steps.are_ready_for(list) ? steps.columns_ : 0;
+        const row_list rows{strip.table, offsets, quick_quotient(count, strip.row_length),
+                            static_cast<std::byte*>(out)};
+        if (stepped > 0) size < word_bytes ? steps.permute<byte_register>(rows) : steps.permute<word_register>(rows);
         const run_move rest{strip.row_length - stepped, size, size, 0, list + stepped, 1, size};
         const run_mover pick_rest = mover_for<true>(rest);
-        const int64_t bytes = strip.row_length * size;
-        // Two rows share the work of reading each step. The last may be its own partner.
-        for (auto* to = static_cast<std::byte*>(out); count > 0;
-             count -= 2 * strip.row_length, offsets += 2, to = displaced(to, 2 * bytes)) {
-            const int64_t other = count > strip.row_length ? 1 : 0;
-            const row_pair rows{displaced(strip.table, offsets[0] * size),
-                                displaced(strip.table, offsets[other] * size), to, to + other * bytes};
-            if (stepped > 0)
-                size < word_bytes ? steps.permute<byte_register>(rows) : steps.permute<word_register>(rows);
-            if (rest.count == 0) continue;
-            pick_rest(rows.first_to + stepped * size, rows.first, rest);
-            if (other > 0) pick_rest(rows.second_to + stepped * size, rows.second, rest);
-        }
+        for (int64_t row = 0; rest.count > 0 && row < rows.count; ++row)
+            pick_rest(rows.to + (row * strip.row_length + stepped) * size, displaced(rows.table, offsets[row] * size),
+                      rest);
     }
 
 private:
@@ -60,13 +53,22 @@ private:
         std::uint32_t to;
         /// For each word of the register, or each byte if the elements are smaller, the one that it takes.
         std::array<std::uint8_t, sizeof(__m128i)> sources;
+
+        template <class Register>
+        [[nodiscard]] GATHERFUSE_INLINE Register sources_in() const {
+            if constexpr (sizeof(Register) == sizeof sources)
+                return load_vector<Register>(sources.data());
+            else
+                return Register(load_widened<std::int32_t>(sources.data(), 0).data);
+        }
     };
 
-    struct row_pair {
-        const std::byte* first;
-        const std::byte* second;
-        std::byte* first_to;
-        std::byte* second_to;
+    struct row_list {
+        const std::byte* table;
+        /// In elements.
+        const int64_t* offsets;
+        int64_t count;
+        std::byte* to;
     };
 
     enum class progress : std::uint8_t { untouched, claimed, ready };
@@ -86,8 +88,10 @@ private:
     [[GATHERFUSE_LEAN]] void prepare(const int64_t* list) {
         const int64_t width = columns_in_a_step(element_size_);
         const int64_t parts = element_size_ < word_bytes ? element_size_ : element_size_ / word_bytes;
-        while (columns_ + width <= length_) {
-            const int64_t* const next = list + columns_;
+        while (columns_ < length_) {
+            // The last goes back over some columns, so as to end where the row does.
+            const int64_t first = std::min(columns_, length_ - width);
+            const int64_t* const next = list + first;
             int64_t low = next[0];
             int64_t taken = 1;
             for (int64_t high = low; taken < width; ++taken, keep_scalar()) {
@@ -95,33 +99,49 @@ private:
                 if (high - std::min(low, next[taken]) >= width) break;
                 low = std::min(low, next[taken]);
             }
-            if (columns_ + taken < static_cast<int64_t>(count_ + 1) * tuning::fewest_columns_in_a_step) return;
-            low = std::min(low, size_ - width);
-            step& made = room_[count_++] = {static_cast<std::uint32_t>(low * element_size_),
-                                            static_cast<std::uint32_t>(columns_ * element_size_),
-                                            {}};
+            if ((first < columns_ && taken < width) ||
+                first + taken < static_cast<int64_t>(count_ + 1) * tuning::fewest_columns_in_a_step)
+                return;
+            low = std::max<int64_t>(0, std::min(low, size_ - width));
+            step& made = room_[count_++] = {
+                static_cast<std::uint32_t>(low * element_size_), static_cast<std::uint32_t>(first * element_size_), {}};
             for (int64_t lane = 0, shift = parts / 2; lane < taken * parts; ++lane, keep_scalar())
                 made.sources.data()[lane] =
                     static_cast<std::uint8_t>((next[lane >> shift] - low) * parts + (lane & (parts - 1)));
-            columns_ += taken;
+            columns_ = first + taken;
         }
     }
 
+    /// Two rows share the work of reading each step. The last may be its own partner.
     template <class Register>
-    GATHERFUSE_INLINE void permute(const row_pair rows) const {
+    [[GATHERFUSE_LEAN]] void permute(const row_list rows) const {
+        const span<const step> steps(room_.begin(), count_);
+        const int64_t size = element_size_;
+        const int64_t source_bytes = size_ * size;
+        const int64_t bytes = length_ * size;
+        for (int64_t row = 0; row < rows.count; row += 2) {
+            const int64_t other = std::min(row + 1, rows.count - 1);
+            const std::byte* const first = displaced(rows.table, rows.offsets[row] * size);
+            const std::byte* const second = displaced(rows.table, rows.offsets[other] * size);
+            const auto take = [&](const step& next, Register a, Register b) GATHERFUSE_INLINE_LAMBDA {
+                const size_t to = next.to;
+                const auto sources = next.template sources_in<Register>();
+                a = permuted(a, sources), b = permuted(b, sources);
+                std::memcpy(rows.to + row * bytes + to, &a, sizeof a);
+                std::memcpy(rows.to + other * bytes + to, &b, sizeof b);
+            };
+            if (source_bytes >= int64_t{sizeof(Register)}) {
 #pragma GCC unroll 1
-        for (const step& next : span<const step>(room_.begin(), count_)) {
-            const size_t from = next.from;
-            const size_t to = next.to;
-            Register sources;
-            if constexpr (sizeof sources == sizeof next.sources)
-                sources = load_vector<Register>(next.sources.data());
-            else
-                sources = Register(load_widened<std::int32_t>(next.sources.data(), 0).data);
-            const Register first = permuted(load_vector<Register>(rows.first + from), sources);
-            const Register second = permuted(load_vector<Register>(rows.second + from), sources);
-            std::memcpy(rows.first_to + to, &first, sizeof first);
-            std::memcpy(rows.second_to + to, &second, sizeof second);
+                for (const step& next : steps)
+                    take(next, load_vector<Register>(first + next.from), load_vector<Register>(second + next.from));
+                continue;
+            }
+            // The hardware does not follow masked loads.
+            prefetch_line(displaced(first, tuning::permuted_ahead_bytes));
+            const auto a = load_first<Register>(first, source_bytes);
+            const auto b = load_first<Register>(second, source_bytes);
+#pragma GCC unroll 1
+            for (const step& next : steps) take(next, a, b);
         }
     }
 

@@ -245,6 +245,10 @@ private:
         const move_dimension row{move.row.extent, move.row.buffered / size, move.row.spread / size, move.row.list};
         const int64_t length = move.run;
         move.for_each_row([&](int64_t buffered, int64_t spread, int64_t listed) {
+            if (length == 1 && row.buffered == 1 && list == nullptr)
+                return for_each_independent({0, row.extent}, [=](int64_t i) GATHERFUSE_INLINE_LAMBDA {
+                    out[buffered / size + i] = origin + spread / size + i * row.spread;
+                });
             for (int64_t i = 0; i < row.extent; ++i) {
                 const int64_t first = origin + spread / size + i * row.spread +
                                       (list != nullptr ? list[listed + i * row.list] * scale : 0);
