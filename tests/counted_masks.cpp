@@ -71,3 +71,24 @@ TEST_CASE("dot products of picked rows of bytes") {
         CHECK(!contains(gf::explain(gf::sum<1>(products)), "strips"));
     }
 }
+
+TEMPLATE_TEST_CASE("each member of a small group is compared with the others", "", float, double) {
+    ref::generator random(125);
+    for (const int64_t members : {2, 3, 4, 5})
+        for (const int64_t count : {random.between(1, 60), random.between(1500, 3000)}) {
+            INFO(count << " groups of " << members);
+            const ref::array values = random.values({count, members});
+            const auto x = values.as<TestType, 2>();
+            const auto larger = gf::unsqueeze<1>(x) > gf::unsqueeze<2>(x);
+            const ref::array flags = ref::map(ref::unsqueeze(values, 1), ref::unsqueeze(values, 2), std::greater<>{});
+            const ref::array ranks = ref::reduce(flags, 2, ref::reduction::sum);
+            CHECK_SAME(gf::sum<2>(larger), ranks);
+            CHECK_SAME(gf::mean<2>(larger), ref::reduce(flags, 2, ref::reduction::mean));
+            CHECK_SAME(gf::any<2>(larger), ref::reduce(flags, 2, ref::reduction::amax));
+            CHECK_SAME(gf::where(gf::sum<2>(larger) < 2, x, 0),
+                       ref::map(ranks, values, [](double rank, double value) { return rank < 2 ? value : 0; }));
+            const ref::array gaps = ref::map(ref::unsqueeze(values, 1), ref::unsqueeze(values, 2), std::minus<>{});
+            CHECK_SAME(gf::amax<2>(gf::unsqueeze<1>(x) - gf::unsqueeze<2>(x)),
+                       ref::reduce(gaps, 2, ref::reduction::amax));
+        }
+}

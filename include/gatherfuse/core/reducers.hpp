@@ -187,6 +187,10 @@ struct logsumexp_reducer {
     }
 };
 
+/// Whether its results have the type of its input, and can be made a batch at a time.
+template <class Reducer>
+concept finishes_lanes = requires(batch<typename Reducer::input> totals) { Reducer::finish_lanes(totals, 1); };
+
 template <class Reducer>
 concept reduces_batches = combines_batches<typename Reducer::monoid, typename Reducer::input>;
 

@@ -88,8 +88,7 @@ inline constexpr narrow_fold narrow_fold_for = [] {
     else if constexpr (Direction == fold_direction::along)
         return narrow_fold{fits_rows<V, unit_row<V>, Kernel>, fold_few_terms<Reducer, V, Kernel>};
     else if constexpr (Direction == fold_direction::across && has_narrow_batches &&
-                       !picks_along<Kernel, V - 1, V + 1> &&
-                       requires(batch<value_t<Kernel>> totals) { Reducer::finish_lanes(totals, 1); })
+                       !picks_along<Kernel, V - 1, V + 1> && finishes_lanes<Reducer>)
         return narrow_fold{fits_rows<V - 1, dense_row<Kernel, V - 1>, Kernel>, fold_narrow_rows<Reducer, V, Kernel>};
     else
         return narrow_fold{};

@@ -6,7 +6,7 @@
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
-/// Takes `rows` at a time, or what is left of them.
+/// Takes `rows` at a time, or what is left of them. It writes only totals, unless its reducer `finishes_lanes`.
 using packed_fold_loop = void (*)(const void* kernel, const any_target& out, const any_box& part, int64_t rows,
                                   int64_t terms);
 
@@ -28,7 +28,8 @@ template <class Reducer, size_t V, class Kernel>
         add(0), add(1);
         if (terms > 2) add(2);
         if (terms > 3) add(3);
-        return Reducer::finish_lanes(total, terms);
+        if constexpr (finishes_lanes<Reducer>) total = Reducer::finish_lanes(total, terms);
+        return total;
     };
     write_packed_rows<V, V + 1>(*static_cast<const Kernel*>(kernel), out, part, rows, terms, total_of);
 }
@@ -38,8 +39,7 @@ template <class Reducer, size_t V, class Kernel>
     requires(simd_float<value_t<Kernel>> && can_be_packed<Kernel, value_t<Kernel>, bit(V - 1) - 1> &&
              !contains<Kernel>(has::costly) && depends_on<Kernel>(bit(V - 2)) && depends_on<Kernel>(bit(V - 1)) &&
              (contains<Kernel>(has::lookup) ||
-              std::min(leaves_along<Kernel, V - 2>, leaves_along<Kernel, V - 1>) < leaves_along<Kernel, V>) &&
-             requires(batch<value_t<Kernel>> totals) { Reducer::finish_lanes(totals, 1); })
+              std::cmp_less(std::min(leaves_along<Kernel, V - 2>, leaves_along<Kernel, V - 1>), Kernel::leaves)))
 inline constexpr packed_fold_loop packed_fold_for<Reducer, V, Kernel> = fold_packed_rows<Reducer, V, Kernel>;
 
 #endif

@@ -139,6 +139,7 @@ struct fold_functions {
     stored_rows_loop widened_rows = nullptr;
     narrow_fold narrow{};
     packed_fold_loop packed = nullptr;
+    bool packed_finishes = false;
     spaced_fold spaced{};
 };
 
@@ -156,6 +157,7 @@ constexpr fold_functions fused_folds(const fold_functions* turned) {
                              .turned = turned,
                              .narrow = narrow_fold_for<Reducer, Direction, V, Kernel>,
                              .packed = packed_fold_for<Reducer, V, Kernel>,
+                             .packed_finishes = finishes_lanes<Reducer>,
                              .spaced = spaced_fold_for<Reducer, V, 1, Kernel>};
     if constexpr (Direction == fold_direction::along && !picks_along<Kernel, V, V + 1>) {
         functions.fits = fits_rows<V, row_of_terms<Kernel, V>, Kernel>;

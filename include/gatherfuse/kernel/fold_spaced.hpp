@@ -88,7 +88,7 @@ template <class Reducer, size_t V, size_t Dimensions, class Kernel>
     requires((Dimensions == 2 || Kernel::leaves > 2 || leaves_along<Kernel, V - 1> < leaves_along<Kernel, V>) &&
              simd_float<value_t<Kernel>> && depends_on<Kernel>(bit(V - 1)) &&
              reads_spaced<Kernel, value_t<Kernel>, bit(V - 1)> && !contains<Kernel>(has::costly) &&
-             requires(batch<value_t<Kernel>> totals) { Reducer::finish_lanes(totals, 1); })
+             finishes_lanes<Reducer>)
 inline constexpr spaced_fold spaced_fold_for<Reducer, V, Dimensions, Kernel>{
     fits_rows<V - 1, bit(V - 1), Kernel>, fold_spaced_rows<Reducer, V, Dimensions, Kernel>};
 

@@ -41,9 +41,8 @@ public:
             shape.loops[inner] >= tuning::strip_alignment)
             reads_along = std::abs(strides[term]) <= most_read->picked_stride();
         if (strides != nullptr && slides(*most_read)) reads_along = false;
-        if (way_ == way::packed_rows || takes_spaced_loop() || takes_narrow_loop(functions_) ||
-            takes_narrow_loop(functions_->turned))
-            return;
+        if (way_ == way::packed_rows) return layout_.cover(tuning::strip_points, results());
+        if (takes_spaced_loop() || takes_narrow_loop(functions_) || takes_narrow_loop(functions_->turned)) return;
         if (const fold_functions* const turned = functions_->turned;
             turned != nullptr && !shape.fuses(functions_->fits) && shape.fuses(turned->fits)) {
             const bool turns_along = turned->direction == fold_direction::along;

@@ -46,7 +46,7 @@ public:
 
     [[GATHERFUSE_LEAN]] void run_block(const void* kernel, std::byte* data, const any_box& part,
                                        int64_t /*task*/) const override {
-        if (way_ == way::packed_rows)
+        if (way_ == way::packed_rows && functions_->packed_finishes)
             return functions_->packed(kernel, {data, out.strides}, part, packed_rows_, terms_);
         if (way_ == way::spaced)
             return functions_->spaced.loop(kernel, {data, out.strides}, with_all_terms(part), spaced_lanes_);
@@ -54,6 +54,7 @@ public:
         auto* const finished =
             static_cast<std::byte*>(__builtin_alloca(static_cast<size_t>(layout_.points(results()) * element_size)));
         strip_window writer(layout_, {data, out.strides}, element_size, results());
+        if (way_ == way::packed_rows) return fold_packed_totals(kernel, part, writer, finished);
         if (reduces_short_rows()) {
             auto* const spare = static_cast<std::byte*>(__builtin_alloca_with_align(
                 static_cast<size_t>(2 * (layout_.points() + reducer_.simd_width) * reducer_.input_size),
@@ -126,6 +127,18 @@ private:
                 }
             },
             results());
+    }
+
+    /// For packed rows whose results have another type than their totals, as counts do.
+    [[GATHERFUSE_LEAN]] void fold_packed_totals(const void* kernel, const any_box& part, strip_window& writer,
+                                                std::byte* finished) const {
+        alignas(tuning::cache_line) std::array<std::byte, tuning::strip_points * sizeof(double)> totals;
+        const auto fold_strip = [&](const any_box& strip) {
+            functions_->packed(kernel, layout_.packed(totals.data(), strip, results(), reducer_.input_size), strip,
+                               packed_rows_, terms_);
+            finish(writer, strip, totals.data(), false, finished);
+        };
+        for_each_strip(layout_, part, fold_strip, results());
     }
 
     /// For tiles that finish their results, if the rows of those have no gaps.
