@@ -213,6 +213,10 @@ inline constexpr int64_t shortest_converted_row = 48, converted_piece = 256;
 inline constexpr int64_t fewest_fused_terms = 256;
 /// A loop of this many points looks windows up by their starts, if they have the second figure of elements.
 inline constexpr int64_t fewest_points_for_windows = 4096, shortest_window = 2;
+/// A store leaves out rows that it would not change, if they are this long.
+inline constexpr int64_t shortest_kept_row_bytes = 64;
+/// It could write this many bytes in the time that it takes to start each of the other rows.
+inline constexpr int64_t bytes_to_start_a_copy = 64, bytes_to_start_a_loop = 1024, bytes_to_start_strips = 4096;
 /// A loop of this many points looks for picks that it can load by rows.
 inline constexpr int64_t fewest_points_for_row_loads = 8192;
 /// Rows go by stretches if they are this long, and so is any period of their index.

@@ -10,6 +10,7 @@
 #include "gatherfuse/plan/nearby_columns.hpp"
 #include "gatherfuse/rewrite/narrow.hpp"
 #include "gatherfuse/rewrite/sharing.hpp"
+#include "gatherfuse/runtime/kept_rows.hpp"
 #include "gatherfuse/runtime/linear_pieces.hpp"
 #include "gatherfuse/runtime/linear_scatter.hpp"
 #include "gatherfuse/runtime/reduce_loop.hpp"
@@ -92,6 +93,10 @@ concept may_pick_linearly =
     contains<Kernel>(has::generated_index | (std::same_as<Loop, store_loop> ? has::column_list : 0U));
 template <class Loop, class Kernel>
 using loop_for = std::conditional_t<may_pick_linearly<Loop, Kernel>, loop_with_linear_picks<Loop>, Loop>;
+template <size_t V, class Kernel>
+using store_loop_for = std::conditional_t<
+    contains<Kernel>(has::column_list), store_with_staged_picks,
+    std::conditional_t<(row_mask_of<V, Kernel>.leaves > 0), store_with_kept_rows, loop_for<store_loop, Kernel>>>;
 
 /// The nest of a store or a reduction. A fold's kernel has one more counter, which runs over its `terms`.
 template <class Kernel, size_t V>
@@ -110,11 +115,12 @@ template <order Order, class Tree>
                                                                     planned_value* result) {
     const Tree& tree = plan.make<Tree>(given);
     auto kernel = stored_kernel<counters<Tree::rank>>(lower_loop<Order>(tree));
-    using Loop = std::conditional_t<contains<decltype(kernel)>(has::column_list), store_with_staged_picks,
-                                    loop_for<store_loop, decltype(kernel)>>;
+    using Loop = store_loop_for<counters<Tree::rank>, decltype(kernel)>;
     auto& work =
         plan.make<Loop>(reading_nest(kernel, loop_extents<Order>(tree.shape), plan), int64_t{sizeof(value_t<Tree>)},
                         store_functions_for<counters<Tree::rank>, decltype(kernel)>);
+    if constexpr (std::same_as<Loop, store_with_kept_rows>)
+        work.mask = &row_mask_of<counters<Tree::rank>, decltype(kernel)>;
     if constexpr (contains<decltype(kernel)>(has::shared_columns))
         nearby_columns::offer_to(work.shape,
                                  store_functions_for<counters<Tree::rank>, decltype(kernel)>.rows != nullptr);
