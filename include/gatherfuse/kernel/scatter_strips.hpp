@@ -98,18 +98,22 @@ concept combines_small_elements =
     sizeof(T) <= 2 &&
     (std::same_as<Reduction, overwrite> || (std::integral<T> && std::derived_from<Reduction, builtin_reduction>));
 
+template <int64_t Count, class T, class Reduction>
+GATHERFUSE_INLINE void combine_small_piece(const Reduction& reduction, T* out, const T* values) {
+    if constexpr (std::same_as<Reduction, overwrite>)
+        std::memcpy(static_cast<void*>(out), values, Count * sizeof(T));
+    else
+        for_each_independent<Count>({0, Count}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
+            out[j] = combine<T>(reduction, plain_value(out, j), plain_value(values, j));
+        });
+}
+
 /// Combines as many of a row's adjacent `columns` as fill whole registers. Gives how many that was.
 template <class T, class Reduction>
 GATHERFUSE_INLINE int64_t combine_small_elements(const Reduction& reduction, T* out, const T* values, int64_t columns) {
     constexpr int64_t count = tuning::cache_line / 2 / sizeof(T);
-    for_each_scalar({0, columns / count}, [&](int64_t /*piece*/) GATHERFUSE_INLINE_LAMBDA {
-        if constexpr (std::same_as<Reduction, overwrite>)
-            std::memcpy(static_cast<void*>(out), values, count * sizeof(T));
-        else
-            for_each_independent<count>({0, count}, [&](int64_t j) GATHERFUSE_INLINE_LAMBDA {
-                out[j] = combine<T>(reduction, plain_value(out, j), plain_value(values, j));
-            });
-        out += count, values += count;
+    for_each_scalar({0, columns / count}, [&](int64_t piece) GATHERFUSE_INLINE_LAMBDA {
+        combine_small_piece<count>(reduction, out + piece * count, values + piece * count);
     });
     return columns & -count;
 }
@@ -146,6 +150,10 @@ GATHERFUSE_INLINE void combine_row(const Reduction& reduction, T* out, int64_t s
     if constexpr (combines_batches<Reduction, T>)
         for (; step == 1 && columns >= width<T>; out += width<T>, values += width<T>, columns -= width<T>)
             Reduction::simd(load_at(out, 0), load_at(values, 0)).store_unaligned(out);
+    if constexpr (combines_small_elements<Reduction, T>)
+        for (constexpr int64_t count = 16 / sizeof(T); step == 1 && columns >= count;
+             out += count, values += count, columns -= count, keep_scalar())
+            combine_small_piece<count>(reduction, out, values);
 #pragma GCC unroll 1
     while (columns >= narrow_columns) take(std::integral_constant<size_t, narrow_columns>{});
     if (columns >= 2) take(std::integral_constant<size_t, 2>{});
@@ -301,6 +309,8 @@ template <size_t Columns, class T, class Reduction>
         const auto* const values = reinterpret_cast<const T*>(next);
         if constexpr (Columns == 1)
             update_element(reduction, *place, *values);
+        else if constexpr (is_fixed && Columns > narrow_columns && combines_small_elements<Reduction, T>)
+            combine_small_piece<Columns>(reduction, place, values);
         else if constexpr (is_fixed)
             combine_columns<Columns>(reduction, place, 1, values, 1, 0);
         else
@@ -315,8 +325,10 @@ template <class T, class Reduction>
     if (rows.columns == 2) return update_by_keys<2, T, Reduction>(reduction, rows);
     if (rows.columns == 3) return update_by_keys<3, T, Reduction>(reduction, rows);
     if (rows.columns == 4) return update_by_keys<4, T, Reduction>(reduction, rows);
-    if constexpr (simd_element<T>)
+    if constexpr (simd_element<T> || combines_small_elements<Reduction, T>)
         if (rows.columns == 8) return update_by_keys<8, T, Reduction>(reduction, rows);
+    if constexpr (combines_small_elements<Reduction, T>)
+        if (rows.columns == 16) return update_by_keys<16, T, Reduction>(reduction, rows);
     update_by_keys<any_columns, T, Reduction>(reduction, rows);
 }
 
@@ -348,7 +360,9 @@ template <size_t Columns, class T, class Reduction>
         T* const place = reinterpret_cast<T*>(run->place + rows.offset);
         if constexpr (Columns != any_columns)
             combine_columns<Columns>(reduction, place, 1, values, count, Columns);
-        else if (count == 1 && rows.step == 1 && !combines_small_elements<Reduction, T>)
+        else if (count == 1 && rows.step == 1 &&
+                 (!combines_small_elements<Reduction, T> ||
+                  rows.columns * int64_t{sizeof(T)} <= 2 * tuning::cache_line))
             combine_row(reduction, place, 1, values, rows.columns);
         else
             combine_rows(reduction, place, rows.step, values, count, rows.columns);
