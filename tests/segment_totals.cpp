@@ -1,4 +1,4 @@
-// Groups of single values are combined in a register: through offsets, or while a key repeats.
+// The totals and extremes of groups, and where those extremes lie.
 
 #include "support/reference.hpp"
 
@@ -56,6 +56,48 @@ TEMPLATE_TEST_CASE("the extreme of each group, and its first position, are found
         const auto shuffled = random.indices({size}, sorted.count).as<int64_t, 1>();
         check(shuffled, shuffled);
     }
+}
+
+TEMPLATE_TEST_CASE("each column of a group of rows has its own first extreme", "", float, std::uint8_t) {
+    ref::generator random(262);
+    for (const int64_t columns : {1, 3, 8, 21, 70}) {
+        INFO("rows of " << columns);
+        const segment_totals::groups sorted(random, 30);
+        const int64_t size = std::ssize(sorted.keys);
+        auto x = random.values({size, columns}, 0, 6).as<TestType, 2>();
+        if constexpr (std::floating_point<TestType>)
+            for (int64_t left = size * columns / 4; left > 0; --left)
+                x.data()[random.between(0, size * columns - 1)] = left % 8 == 0 ? NAN : -INFINITY;
+        const auto expected = [&](const tensor<int64_t, 1>& keys) {
+            tensor<int64_t, 2> positions = gf::zeros<int64_t>(sorted.count, columns);
+            for (int64_t c = 0; c < columns; ++c)
+                gf::assign(gf::select<1>(positions, c),
+                           segment_totals::first_largest<TestType>(gf::select<1>(x, c), keys, sorted.count));
+            return positions;
+        };
+        const auto plan = gf::index_plan<1>::from_offsets(sorted.offsets);
+        const auto shuffled = random.indices({size}, sorted.count).as<int64_t, 1>();
+        CHECK_SAME(gf::segment_argmax<0>(x, plan, sorted.count), expected(sorted.keys));
+        CHECK_SAME(gf::segment_argmin<0>(9 - gf::lazy(x), shuffled, sorted.count), expected(shuffled));
+    }
+}
+
+TEST_CASE("the extremes of rows are found exactly, and pass over dropped entries") {
+    constexpr auto top = UINT64_MAX;
+    const tensor<std::uint64_t, 2> large = {{top - 1, 0}, {top, 0}, {top, 1}, {top, top}};
+    const tensor<bool, 2> flags = {{false, false}, {true, false}, {true, true}, {true, true}};
+    const tensor<int, 1> group = {0, 0, 0, -1};
+    const tensor<int64_t, 2> expected = {{1, 2}, {-1, -1}};
+    CHECK_SAME(gf::segment_argmax<0>(large, group, 2, gf::skip), expected);
+    CHECK_SAME(gf::segment_argmax(flags, 0, group, 2, gf::skip), expected);
+    CHECK(contains(INDEX_ERROR(gf::eval(gf::segment_argmax<0>(large, group, 2))), "segment_argmax"));
+}
+
+TEST_CASE("a gradient flows to the rows that segment_argmax names") {
+    const tensor<float, 2> x = {{1, 5}, {2, 4}, {3, 0}};
+    const tensor<int, 1> group = {0, 0, 1};
+    const auto pooled = [&](auto v) { return gf::sum(gf::gather<0>(v, gf::segment_argmax<0>(v * 2, group, 2))); };
+    CHECK_SAME(gf::grad(pooled, x), tensor<float, 2>{{0, 1}, {1, 0}, {1, 1}});
 }
 
 TEST_CASE("a group's extreme is its first zero, whatever the sign") {

@@ -133,6 +133,11 @@ template <class T, class Reduction>
         for (int64_t row = 0; step == 1 && row < rows; ++row)
             j = combine_small_elements(reduction, out, values + row * columns, columns);
     }
+    if constexpr (combines_by_pieces<Reduction, T> && width<T> > 2 * narrow_columns)
+        if (step == 1 && j + 2 * narrow_columns <= columns) {
+            combine_columns<2 * narrow_columns>(reduction, out + j, 1, values + j, rows, columns);
+            j += 2 * narrow_columns;
+        }
     for (; step == 1 && j + narrow_columns <= columns; j += narrow_columns)
         combine_columns<narrow_columns>(reduction, out + j, 1, values + j, rows, columns);
     for (; j + narrow_columns <= columns; j += narrow_columns)
