@@ -57,6 +57,12 @@ struct mean_start {
     }
 };
 
+/// The same positions in a tensor of rank 1.
+template <class Addressing>
+addressing<by_slice, axis<0>, typename Addressing::bounds_type> flattened(const Addressing& how) {
+    return {how.name, {}, how.bounds, how.named_dim};
+}
+
 /// How often the index reaches each element of `self`, in a shape that broadcasts to `self`'s.
 template <class Addressing, size_t N, class Index>
 auto make_counts(const Addressing& how, const extents<N>& self, const Index& index, node_id id) {
@@ -69,12 +75,22 @@ auto make_counts(const Addressing& how, const extents<N>& self, const Index& ind
             return make_typed_map<fn::minus, int64_t>(how.name, make_memory(row_major(offsets + 1, shape)),
                                                       make_memory(row_major(offsets, shape)));
         } else {
-            const addressing<by_slice, axis<0>, typename Addressing::bounds_type> flat{
-                how.name, {}, how.bounds, how.named_dim};
-            return make_reshape(make_scatter(flat, reduce::sum, make_fill(int64_t{0}, extents<1>{self[how.axis()]}),
-                                             index, one, {}, id),
+            return make_reshape(make_scatter(flattened(how), reduce::sum,
+                                             make_fill(int64_t{0}, extents<1>{self[how.axis()]}), index, one, {}, id),
                                 shape);
         }
+    } else if constexpr (requires { requires decltype(index.op.rule)::broadcasts; }) {
+        // An index that is expanded over whole rows has one count for each row.
+        const auto& given = child<0>(index);
+        extents<N> own = filled<N>(1);
+        broadcast_into(own, given.shape);
+        extents<N> counted = self;
+        extents<N> entries = index.shape;
+        for (size_t d = 0; d != N; ++d)
+            if (d != how.axis() && own[d] == 1 && entries[d] == self[d] && self[d] > 0) counted[d] = entries[d] = 1;
+        return make_expand(
+            make_scatter(how, reduce::sum, make_fill(int64_t{0}, counted), make_expand(given, entries), one, {}, id),
+            self);
     } else {
         return make_scatter(how, reduce::sum, make_fill(int64_t{0}, self), index, one, {}, id);
     }
@@ -104,13 +120,18 @@ struct maybe {
     bool present;
 };
 
-template <class T>
-inline constexpr bool is_maybe = false;
-template <class T>
-inline constexpr bool is_maybe<maybe<T>> = true;
+/// The reduction of a scatter that such a recipe has made, and that needs none itself.
+struct includes_self {};
 
 template <class T, class Reduction>
-struct reduce_present {
+struct reduce_later : includes_self {
+    Reduction reduction;
+
+    GATHERFUSE_INLINE T operator()(const T& old, const T& next) const { return combine(reduction, old, next); }
+};
+
+template <class T, class Reduction>
+struct reduce_present : includes_self {
     Reduction reduction;
 
     maybe<T> operator()(const maybe<T>& old, const maybe<T>& next) const {
@@ -133,14 +154,38 @@ struct present_or {
 };
 
 template <class Node, class Reduction = decltype(Node::op_type::reduction)>
-concept lacks_identity =
-    !is_maybe<value_t<Node>> && !has_identity<Reduction, value_t<Node>> && !std::same_as<Reduction, overwrite>;
+concept lacks_identity = !std::derived_from<Reduction, includes_self> && !has_identity<Reduction, value_t<Node>> &&
+                         !std::same_as<Reduction, overwrite>;
+
+/// Whole slices need no flag for each element. The first that comes to each place is copied there, and the others are
+/// then combined with it.
+template <node_of<kind::scatter> Node>
+    requires(decltype(Node::op_type::addressing)::slices && Node::rank > 1)
+auto expanded_without_self(const Node& node) {
+    const auto& how = node.op.addressing;
+    const auto& index = child<1>(node);
+    const extents<1> keys{node.shape[how.axis()]};
+    const auto at_each_key = [&](const auto& table) {
+        return make_gather(flattened(how).with(yield(how.bounds, dropped)), table, index);
+    };
+    const auto numbers = make_reshape(make_coordinate(extents<1>{size_of(index.shape)}, 0), index.shape);
+    const auto firsts = make_scatter(flattened(how), reduce::amin, make_fill(INT64_MAX, keys), index, numbers);
+    const auto is_first =
+        make_typed_map<fn::comparison<std::equal_to<>>, int64_t>(how.name, at_each_key(firsts), numbers);
+    const auto key = at_each_key(make_coordinate(keys, 0));
+    const auto started =
+        make_scatter(how.with(skip), overwrite{}, child<0>(node),
+                     make_map(how.name, fn::where<int64_t>{}, is_first, key, make_fill(dropped)), child<2>(node));
+    return make_scatter(how.with(skip), reduce_later<value_t<Node>, decltype(node.op.reduction)>{{}, node.op.reduction},
+                        started, make_map(how.name, fn::where<int64_t>{}, is_first, make_fill(dropped), key),
+                        child<2>(node));
+}
 
 template <node_of<kind::scatter> Node>
 auto expanded_without_self(const Node& node) {
     using T = value_t<Node>;
     const auto reduced = make_scatter(
-        node.op.addressing, reduce_present<T, decltype(node.op.reduction)>{node.op.reduction},
+        node.op.addressing, reduce_present<T, decltype(node.op.reduction)>{{}, node.op.reduction},
         make_fill(maybe<T>{}, node.shape), child<1>(node), make_map("scatter", make_present{}, child<2>(node)));
     return make_map("scatter", present_or{}, reduced, child<0>(node));
 }

@@ -58,13 +58,26 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
     }
 }
 
+/// The outermost counters, as far as the keys are the same along those. Only the first of these planes need be marked.
+[[gnu::noinline, GATHERFUSE_COLD]] inline any_extents planes_that_share_keys(const scatter_job& job) {
+    any_extents planes = filled<max_rank>(1);
+    for (size_t v = 0; job.places > 0 && v < job.shape.inner(); ++v) {
+        const auto moves = [v](const leaf_entry& leaf) { return leaf.strides != nullptr && leaf.strides[v] != 0; };
+        if (job.shape.loops[v] > 1 && any_leaf({job.shape.leaves.begin(), job.shape.key_leaves}, moves)) break;
+        planes[v] = job.shape.loops[v];
+    }
+    return planes;
+}
+
 /// Threads mark the keys that they meet, and stop early if that is all of them. Each place is then set once.
 [[gnu::noinline, GATHERFUSE_COLD]] inline void forget_marked(const scatter_job& job) {
     const buffer storage(job.sorted_keys() + 1, 1);
     auto* const marks = storage.as<std::uint8_t>() + 1;
     marks[dropped] = 1;
     in_shares(job.sorted_keys(), [=](interval some) { std::fill_n(marks + some.begin, some.size(), 0); });
-    const int64_t tasks = tasks_for(job.entries());
+    const any_extents planes = planes_that_share_keys(job);
+    const int64_t entries = job.entries() / size_of(planes);
+    const int64_t tasks = tasks_for(entries);
     const int threads = job.shape.threads(tasks);
     int64_t first_unmarked = 0;
     parallel_for(tasks, threads, [&](int64_t task, int /*slot*/) {
@@ -72,7 +85,7 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
         while (key < job.sorted_keys() && __atomic_load_n(marks + key, __ATOMIC_RELAXED) != 0) ++key;
         __atomic_store_n(&first_unmarked, key, __ATOMIC_RELAXED);
         if (key == job.sorted_keys()) return;
-        entry_reader{job}(share_of(job.entries(), tasks, task), false,
+        entry_reader{job}(share_of(entries, tasks, task), false,
                           [=](const int64_t* keys, const std::byte* /*values*/, int64_t count) {
                               mark_keys(marks, keys, count, threads > 1);
                           });
@@ -93,7 +106,7 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
             if (job.wide)
                 for_each_plane(job, in_plane);
             else
-                in_plane(0);
+                for_each_plane(job, whole(planes), in_plane);
         }
     });
 }

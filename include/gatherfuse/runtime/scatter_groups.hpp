@@ -7,13 +7,19 @@
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
-/// Calls `visit` with the offset, in bytes, of each of an entry's rows in the destination.
-[[GATHERFUSE_LEAN]] inline void for_each_plane(const scatter_job& job, cold_ref<void(int64_t)> visit) {
-    any_box planes = whole(job.shape.loops);
-    for (size_t v = 0; v <= job.entry; ++v) planes[v] = {0, 1};
+/// Calls `visit` with the offset, in bytes, of each of some `planes` of the destination.
+[[GATHERFUSE_LEAN]] inline void for_each_plane(const scatter_job& job, const any_box& planes,
+                                               cold_ref<void(int64_t)> visit) {
     any_extents at{};
     do visit(offset_at(at, job.out.strides, job.shape.inner()) * job.element_size);
     while (advance(at, planes, job.shape.inner()));
+}
+
+/// The same for each of an entry's rows.
+[[GATHERFUSE_LEAN]] inline void for_each_plane(const scatter_job& job, cold_ref<void(int64_t)> visit) {
+    any_box planes = whole(job.shape.loops);
+    for (size_t v = 0; v <= job.entry; ++v) planes[v] = {0, 1};
+    for_each_plane(job, planes, visit);
 }
 
 /// Tasks take shares of the entries, in their grouped order. A group that began before a share is combined into that
