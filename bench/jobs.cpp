@@ -487,6 +487,47 @@ const add_case best_of_eight("job/best_of_eight", [](const contest& timer) {
     timer.run(chosen, 0, 0, {{"plain", loop}, {"gatherfuse", line}});
 });
 
+const add_case pooled_points("job/pooled_points", [](const contest& timer) {
+    const int64_t points = scaled(200'000);
+    const int64_t voxels = points / 10;
+    const int64_t width = at_run_time(32);
+    const auto features = values(points, width);
+    const auto voxel = indices(voxels, points);
+    auto chosen = indices(points, voxels, width);
+    auto tops = values(voxels, width);
+    const auto loop = [&, points, width] {
+        tops.fill(-1e30F);
+        chosen.fill(-1);
+        for (int64_t k = 0; k < points; ++k) {
+            const float* __restrict const row = features.data() + k * width;
+            float* __restrict const top = tops.data() + voxel(k) * width;
+            int64_t* __restrict const best = chosen.data() + voxel(k) * width;
+#pragma omp simd
+            for (int64_t c = 0; c < width; ++c) {
+                const float next = row[c];
+                const float held = top[c];
+                best[c] ^= (best[c] ^ k) & -int64_t{next > held};
+                top[c] = next > held ? next : held;
+            }
+        }
+    };
+    const auto line = [&] { gf::assign(chosen, gf::segment_argmax<0>(features, voxel, voxels)); };
+    timer.run(chosen, 0, 0, {{"plain", loop}, {"gatherfuse", line}});
+});
+
+const add_case padding("job/cleared_padding", [](const contest& timer) {
+    const int64_t tokens = scaled(32'768);
+    const int64_t width = at_run_time(256);
+    const tensor<bool, 1> is_padding = gf::arange(tokens) % 512 >= 400;
+    auto states = values(tokens, width);
+    const auto loop = [&, tokens, width] {
+        for (int64_t k = 0; k < tokens; ++k)
+            if (is_padding(k)) std::fill_n(states.data() + k * width, width, 0.F);
+    };
+    const auto line = [&] { gf::masked_fill_(states, gf::unsqueeze<1>(is_padding), 0.F); };
+    timer.run(states, 0, 0, {{"plain", loop}, {"gatherfuse", line}});
+});
+
 const add_case sorted_corners("job/sorted_corners", [](const contest& timer) {
     const int64_t count = scaled(1'000'000);
     const tensor<int, 2> faces = xt::cast<int>(indices(count, count, 3));

@@ -46,6 +46,15 @@ TEST_CASE("upsampling takes permutations, and a shuffle does not") {
     CHECK(!contains(gf::explain(gf::index_select<2>(images, shuffle)), "picking a row at a time"));
 }
 
+TEST_CASE("picked columns may meet an operand that is not stored") {
+    ref::generator random(195);
+    const auto x = random.values({700, 6}).as<float, 2>();
+    const ivec list = gf::arange(24) / 4;
+    CHECK_SAME(gf::index_select<1>(x, list) + gf::arange(24),
+               ref::map(ref::index_select(x, 1, list), gf::arange(24), std::plus<>{}));
+    CHECK_SAME(gf::index_select<1>(x + gf::arange(6), list), ref::index_select(x + gf::arange(6), 1, list));
+}
+
 TEST_CASE("nearby columns follow their bounds policy") {
     ref::generator random(192);
     const auto x = random.values({300, 40}, 1, 1000).as<float, 2>();

@@ -4,6 +4,7 @@
 // *direct* loop works out each key and applies its update at once.
 
 #include "gatherfuse/kernel/scatter_listed.hpp"
+#include "gatherfuse/kernel/scatter_monoids.hpp"
 #include "gatherfuse/kernel/scatter_windows.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
@@ -142,10 +143,9 @@ template <class Kernel>
         const int64_t end = std::min(job.offsets[key + 1], job.positions.end);
         const void* const start = job.start_if_reached != nullptr && j < end ? job.start_if_reached : job.start;
         values.prefetch(j + tuning::sequential_prefetch_distance, 1);
-        T total = start != nullptr ? *static_cast<const T*>(start) : *out;
-        total =
+        const T total = start != nullptr ? *static_cast<const T*>(start) : *out;
+        *out =
             combine_run<picks_along<typename Kernel::source_type, V - 1, V>>(*kernel.reduction, total, values, j, end);
-        *out = total;
     }
 }
 

@@ -20,7 +20,7 @@ public:
             shape.points() < std::max(tuning::fewest_points_for_row_loads, length * tuning::fewest_rows_for_steps))
             return;
         const auto has_long_rows = [](const leaf_entry& leaf) {
-            return !leaf.through.as_index &&
+            return !leaf.through.as_index && leaf.data != nullptr &&
                    leaf.through.picked_extent > column_steps::columns_in_a_step(leaf.element_size);
         };
         const auto jumps_about = [&](const leaf_entry& leaf) {

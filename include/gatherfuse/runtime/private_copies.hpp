@@ -5,7 +5,7 @@
 // are held at once.
 
 #include "gatherfuse/core/inline.hpp"
-#include "gatherfuse/kernel/scatter_strips.hpp"
+#include "gatherfuse/kernel/scatter_monoids.hpp"
 #include "gatherfuse/runtime/executor.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
