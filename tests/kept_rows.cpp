@@ -16,7 +16,7 @@ TEMPLATE_TEST_CASE("rows are updated in place where a mask says so, whatever the
                    std::uint8_t) {
     ref::generator random(270);
     for (int round = 0; round < 36; ++round) {
-        const int64_t length = std::array{16, 70, 333, 5000}[static_cast<size_t>(round % 4)];
+        const int64_t length = std::array{32, 130, 333, 5000}[static_cast<size_t>(round % 4)];
         const ref::position shape{random.between(1, 3), random.between(1, 20000 / length + 8), length};
         const ref::array scores =
             random.values({shape[0], shape[1], 1}, 0, std::array{1, 9, 400}[static_cast<size_t>(round % 3)]);

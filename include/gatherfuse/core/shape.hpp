@@ -112,6 +112,8 @@ constexpr extents<N> unravel(int64_t flat, const extents<N>& shape) {
     extents<N> position{};
     for (size_t i = 0; i != N; ++i) {
         const size_t d = N - 1 - i;
+        // Most of a loop's extents are 1, and a division is slow.
+        if (d != 0 && shape[d] == 1) continue;
         position[d] = d == 0 ? flat : flat % shape[d];
         if (d != 0) flat /= shape[d];
     }

@@ -213,8 +213,8 @@ inline constexpr int64_t shortest_converted_row = 48, converted_piece = 256;
 inline constexpr int64_t fewest_fused_terms = 256;
 /// A loop of this many points looks windows up by their starts, if they have the second figure of elements.
 inline constexpr int64_t fewest_points_for_windows = 4096, shortest_window = 2;
-/// A store leaves out rows that it would not change, if they are this long.
-inline constexpr int64_t shortest_kept_row_bytes = 64;
+/// A store leaves out rows that it would not change, if they are this long, and their planes this large.
+inline constexpr int64_t shortest_kept_row_bytes = 128, smallest_kept_plane_bytes = 4096;
 /// It could write this many bytes in the time that it takes to start each of the other rows.
 inline constexpr int64_t bytes_to_start_a_copy = 64, bytes_to_start_a_loop = 1024, bytes_to_start_strips = 4096;
 /// A loop of this many points looks for picks that it can load by rows.
@@ -302,6 +302,8 @@ inline constexpr int64_t sampled_for_panels = 4096, fewest_distinct_for_panels =
 
 /// Narrow groups in order are followed from this average length on. The end of a shorter one is mispredicted too often.
 inline constexpr int64_t shortest_followed_group = 6;
+/// Keys are marked once for all the planes that share them, if each of those has this many entries.
+inline constexpr int64_t smallest_marked_plane = 64;
 /// A group of integers that has this many is combined by batches.
 inline constexpr int64_t fewest_batched_integers = 16;
 /// With no plan, equal keys are combined in a register if the first few of a strip repeat this often on average.

@@ -20,8 +20,9 @@ public:
         const int64_t row_bytes = shape.loops[inner] * element_size;
         const auto moves_along_row = [&](const leaf_entry& leaf) { return leaf.strides[inner] != 0; };
         const auto has_gaps = [&](const leaf_entry& leaf) { return leaf.strides[inner] != 1; };
-        if (row_bytes < tuning::shortest_kept_row_bytes || (shape.traits & has::reordered) != 0 ||
-            any_leaf({shape.leaves.begin(), mask->leaves}, moves_along_row))
+        if (row_bytes < tuning::shortest_kept_row_bytes ||
+            row_bytes * shape.loops[inner - 1] < tuning::smallest_kept_plane_bytes ||
+            (shape.traits & has::reordered) != 0 || any_leaf({shape.leaves.begin(), mask->leaves}, moves_along_row))
             return;
         copies_ = mask->copy != nullptr && out.strides[inner] == 1 &&
                   !any_leaf({shape.leaves.begin() + mask->leaves, shape.leaves.size() - mask->leaves}, has_gaps);

@@ -61,9 +61,13 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
 /// The outermost counters, as far as the keys are the same along those. Only the first of these planes need be marked.
 [[gnu::noinline, GATHERFUSE_COLD]] inline any_extents planes_that_share_keys(const scatter_job& job) {
     any_extents planes = filled<max_rank>(1);
+    int64_t entries = job.entries();
     for (size_t v = 0; job.places > 0 && v < job.shape.inner(); ++v) {
         const auto moves = [v](const leaf_entry& leaf) { return leaf.strides != nullptr && leaf.strides[v] != 0; };
-        if (job.shape.loops[v] > 1 && any_leaf({job.shape.leaves.begin(), job.shape.key_leaves}, moves)) break;
+        entries /= job.shape.loops[v];
+        if (entries < tuning::smallest_marked_plane ||
+            (job.shape.loops[v] > 1 && any_leaf({job.shape.leaves.begin(), job.shape.key_leaves}, moves)))
+            break;
         planes[v] = job.shape.loops[v];
     }
     return planes;
