@@ -100,3 +100,21 @@ TEMPLATE_TEST_CASE("the magnitude of the lowest integer wraps, in every lane", "
     for (int64_t i = 0; i < 1000; ++i) right += magnitudes(i) == (x(i) == lowest ? lowest : std::abs(i - 500)) ? 1 : 0;
     CHECK(right == 1000);
 }
+
+TEST_CASE("rows of every length are converted to their last element, and no further") {
+    ref::generator random(259);
+    for (const int64_t first : {1, 120})
+        for (int64_t length = first; length < first + 35; ++length) {
+            INFO("rows of " << length);
+            const ref::array values = random.values({3, length + 1}, 0, 100);
+            const auto reals = values.as<float, 2>();
+            const auto bytes = values.as<std::uint8_t, 2>();
+            tensor<int, 2> whole = gf::full(-1, 3, length + 1);
+            tensor<float, 2> widened = gf::full(-1.F, 3, length + 1);
+            gf::assign(gf::slice<1>(whole, 0, length), gf::cast<int>(gf::slice<1>(reals, 0, length)));
+            gf::assign(gf::slice<1>(widened, 0, length), gf::slice<1>(bytes, 0, length));
+            const ref::array expected = gf::where(gf::arange(length + 1) < length, reals, -1.F);
+            CHECK_SAME(whole, expected);
+            CHECK_SAME(widened, expected);
+        }
+}

@@ -249,8 +249,11 @@ GATHERFUSE_INLINE void store_saturated(To* out, const batch<From>& values) {
     using wide = vector_t<std::conditional_t<(sizeof(To) < 4), std::int32_t, To>, count>;
 #ifdef __SSE2__
     if constexpr (std::same_as<To, std::int32_t> && std::same_as<From, float>) {
+        // GCC would load the values once for each use, which is slow where they straddle two cache lines.
+        batch<From> held = values;
+        asm("" : "+v"(held.data));
         // x86 gives the lowest integer for whatever does not fit, and the highest is its complement.
-        const wide result = wide(xsimd::to_int(values).data) ^ (reals(values.data) >= 0x1p31F);
+        const wide result = wide(xsimd::to_int(held).data) ^ (reals(held.data) >= 0x1p31F);
         std::memcpy(out, &result, sizeof result);
         return;
     }
@@ -274,22 +277,35 @@ template <class To, class From>
 concept converts_in_batches = widens_to<From, To> || loads_flags<From, To> ||
                               (half_precision<To> && widens_to<To, From>) || (integer<To> && simd_float<From>);
 
-/// Converts as many of the first `count` values as fill batches, and gives how many that was.
+/// Converts `count` values, unless they are too few for a batch. Gives whether it did.
 template <class To, class From>
     requires converts_in_batches<To, From>
-GATHERFUSE_INLINE int64_t convert_batches(To* out, const From* values, int64_t count) {
-    int64_t j = 0;
-    if constexpr (widens_to<From, To>) {
-        for (; j + width<To> <= count; j += width<To>) load_widened<To>(values, j).store_unaligned(out + j);
-    } else if constexpr (loads_flags<From, To>) {
-        for (; j + width<To> <= count; j += width<To>)
-            ones_where<To>(load_flags<To>(values, j)).store_unaligned(out + j);
-    } else if constexpr (half_precision<To>) {
-        for (; j + width<From> <= count; j += width<From>) store_narrowed<To, From>(out + j, load_at(values, j));
-    } else {
-        for (; j + width<From> <= count; j += width<From>) store_saturated<To, From>(out + j, load_at(values, j));
-    }
-    return j;
+GATHERFUSE_INLINE bool convert_batches(To* out, const From* values, int64_t count) {
+    constexpr bool widens = widens_to<From, To> || loads_flags<From, To>;
+    using Lane = std::conditional_t<widens, To, From>;
+    const auto load = [values](int64_t j) GATHERFUSE_INLINE_LAMBDA {
+        if constexpr (widens_to<From, To>)
+            return load_widened<To>(values, j);
+        else if constexpr (widens)
+            return ones_where<To>(load_flags<To>(values, j));
+        else
+            return load_at(values, j);
+    };
+    const auto store = [out](int64_t j, const batch<Lane>& loaded) GATHERFUSE_INLINE_LAMBDA {
+        if constexpr (widens)
+            loaded.store_unaligned(out + j);
+        else if constexpr (half_precision<To>)
+            store_narrowed<To, From>(out + j, loaded);
+        else
+            store_saturated<To, From>(out + j, loaded);
+    };
+    const int64_t last = count - width<Lane>;
+    if (last < 0) return false;
+    // The last batch may overlap the one before. It is read first, in case the values are converted where they lie.
+    const batch<Lane> at_end = load(last);
+    for (int64_t j = 0; j < last; j += width<Lane>) store(j, load(j));
+    store(last, at_end);
+    return true;
 }
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

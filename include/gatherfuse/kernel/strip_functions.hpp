@@ -157,10 +157,10 @@ template <class To, class From>
     To* const out = static_cast<To*>(erased);
     const auto* const values = static_cast<const From*>(operands[0]);
     const auto convert_one = [&](int64_t j) GATHERFUSE_INLINE_LAMBDA { out[j] = convert<To>(plain_value(values, j)); };
-    if constexpr (converts_in_batches<To, From>)
-        for_each_scalar({convert_batches(out, values, count), count}, convert_one);
-    else
+    if constexpr (!converts_in_batches<To, From>)
         for_each_value<To, From>({0, count}, convert_one);
+    else if (!convert_batches(out, values, count))
+        for_each_scalar({0, count}, convert_one);
 }
 
 /// Makes one offset of positions along two dimensions.
