@@ -56,6 +56,9 @@ struct leaf_entry {
                (origin.value == nullptr || origin.offset == other.origin.offset);
     }
 
+    /// Whether its own strides follow variable `v`. An index or coordinates that move it are other leaves.
+    [[nodiscard]] bool moves_along(size_t v) const { return strides != nullptr && strides[v] != 0; }
+
     /// How far apart two neighbouring positions lie that its index may pick.
     [[nodiscard]] int64_t picked_stride() const { return std::abs(strides[variables - 1]); }
 

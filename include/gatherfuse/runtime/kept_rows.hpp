@@ -18,7 +18,7 @@ public:
         store_loop::simplify();
         const size_t inner = shape.inner();
         const int64_t row_bytes = shape.loops[inner] * element_size;
-        const auto moves_along_row = [&](const leaf_entry& leaf) { return leaf.strides[inner] != 0; };
+        const auto moves_along_row = [&](const leaf_entry& leaf) { return leaf.moves_along(inner); };
         const auto has_gaps = [&](const leaf_entry& leaf) { return leaf.strides[inner] != 1; };
         if (row_bytes < tuning::shortest_kept_row_bytes ||
             row_bytes * shape.loops[inner - 1] < tuning::smallest_kept_plane_bytes ||

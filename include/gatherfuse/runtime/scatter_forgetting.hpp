@@ -63,7 +63,7 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
     any_extents planes = filled<max_rank>(1);
     int64_t entries = job.entries();
     for (size_t v = 0; job.places > 0 && v < job.shape.inner(); ++v) {
-        const auto moves = [v](const leaf_entry& leaf) { return leaf.strides != nullptr && leaf.strides[v] != 0; };
+        const auto moves = [v](const leaf_entry& leaf) { return leaf.moves_along(v); };
         entries /= job.shape.loops[v];
         if (entries < tuning::smallest_marked_plane ||
             (job.shape.loops[v] > 1 && any_leaf({job.shape.leaves.begin(), job.shape.key_leaves}, moves)))

@@ -203,7 +203,7 @@ private:
         setup_.source_exceeds_cache = shape.looks_past_cache();
         setup_.source_is_in_memory = shape.looks_past_cache(tuning::kept_table_bytes());
         const auto parts_planes = [&](const leaf_entry& leaf) {
-            return leaf.strides != nullptr && leaf.strides[inner] != 0 && leaf.strides[inner - 1] != shape.loops[inner];
+            return leaf.moves_along(inner) && leaf.strides[inner - 1] != shape.loops[inner];
         };
         const bool rows_adjoin = setup_.entry + 2 == inner && setup_.inner_planes() > 1 &&
                                  row_bytes < tuning::wide_row_bytes && !any_leaf(shape.leaves, parts_planes);
@@ -267,9 +267,8 @@ private:
         size_t moving = max_rank;
         for (size_t v = 0; v <= setup_.entry; ++v) {
             if (shape.loops[v] == 1) continue;
-            const bool moves = any_leaf(part_of_scatter(shape, false).leaves, [v](const leaf_entry& leaf) {
-                return leaf.strides != nullptr && leaf.strides[v] != 0;
-            });
+            const bool moves = any_leaf(part_of_scatter(shape, false).leaves,
+                                        [v](const leaf_entry& leaf) { return leaf.moves_along(v); });
             if (out.strides[v] != 0) return;
             if (!moves || std::exchange(moving, v) == max_rank) continue;
             if (setup_.entry != 1 || !setup_.functions.lists_pairs || setup_.fuses_planes) return;

@@ -59,9 +59,7 @@ private:
         int64_t bytes;
     };
 
-    [[nodiscard]] bool moves(const leaf_entry& leaf) const {
-        return leaf.strides != nullptr && leaf.strides[job_.entry] != 0;
-    }
+    [[nodiscard]] bool moves(const leaf_entry& leaf) const { return leaf.moves_along(job_.entry); }
 
     /// What an entry spans of it, or 0 if that cannot be carried.
     [[nodiscard, GATHERFUSE_COLD]] int64_t bytes_of(const leaf_entry& leaf) const {

@@ -81,7 +81,7 @@ struct scatter_strategy {
         return job.by_columns || has_short_groups || bytes <= tuning::shared_cache_bytes;
     // Tiled rows need a destination so small that threads can each have a copy of it.
     const auto has_uncached_rows = [&](const leaf_entry& leaf) {
-        return leaf.strides != nullptr && leaf.strides[job.entry] != 0 && leaf.strides[job.shape.inner()] != 0 &&
+        return leaf.moves_along(job.entry) && leaf.moves_along(job.shape.inner()) &&
                leaf.origin.memory.size() > tuning::shared_cache_bytes;
     };
     return job.wide && !job.source_exceeds_cache && bytes <= tuning::copied_bytes_of_a_thread &&
