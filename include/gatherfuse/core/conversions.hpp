@@ -223,7 +223,7 @@ template <integer To, class Vector>
 GATHERFUSE_INLINE void store_in_range(To* out, const Vector& values) {
     constexpr size_t count = sizeof values / sizeof values[0];
 #if defined(__AVX2__) && !defined(__AVX512F__)
-    if constexpr (sizeof(To) < 4) {
+    if constexpr (sizeof(To) < 4 && sizeof values[0] == 4) {
         __m128i low;
         __m128i high{};
         if constexpr (count == 8)

@@ -4,7 +4,7 @@
 // 16-bit floats, the loop still runs, and its values are converted a piece at a time on their way out.
 
 #include "gatherfuse/kernel/apply.hpp"
-#include "gatherfuse/kernel/store_rows.hpp"
+#include "gatherfuse/kernel/slim_rows.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
@@ -66,6 +66,7 @@ GATHERFUSE_INLINE const Kernel& stored_kernel(const Kernel& kernel) {
 }
 template <size_t V, class T, class Source>
     requires converts_fused_rows<conversion_kernel<T, Source>, V> &&
+             (!has_slim_store<conversion_kernel<T, Source>, V>) &&
              (!contains<Source>(has::generated_index | has::column_list))
 GATHERFUSE_INLINE converted_rows<T, Source> stored_kernel(const conversion_kernel<T, Source>& kernel) {
     return {kernel};

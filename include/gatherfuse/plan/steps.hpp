@@ -119,6 +119,9 @@ template <order Order, class Tree>
     auto& work =
         plan.make<Loop>(reading_nest(kernel, loop_extents<Order>(tree.shape), plan), int64_t{sizeof(value_t<Tree>)},
                         store_functions_for<counters<Tree::rank>, decltype(kernel)>);
+    if constexpr (has_slim_store<decltype(kernel), counters<Tree::rank>> &&
+                  !contains<decltype(kernel)>(has::windowed_index | has::generated_index))
+        work.shape.traits &= ~has::strips_only;
     if constexpr (std::same_as<Loop, store_with_kept_rows>)
         work.mask = &row_mask_of<counters<Tree::rank>, decltype(kernel)>;
     if constexpr (contains<decltype(kernel)>(has::shared_columns))
