@@ -15,11 +15,11 @@ ref::array chosen(const ref::array& mask, const ref::array& a, const ref::array&
 TEMPLATE_TEST_CASE("rows are updated in place where a mask says so, whatever their length and layout", "", float,
                    std::uint8_t) {
     ref::generator random(270);
-    for (int round = 0; round < 36; ++round) {
-        const int64_t length = std::array{32, 130, 333, 5000}[static_cast<size_t>(round % 4)];
+    for (int round = 0; round < 28; ++round) {
+        const int64_t length = std::array{4, 7, 17, 32, 130, 333, 5000}[static_cast<size_t>(round % 7)];
         const ref::position shape{random.between(1, 3), random.between(1, 20000 / length + 8), length};
         const ref::array scores =
-            random.values({shape[0], shape[1], 1}, 0, std::array{1, 9, 400}[static_cast<size_t>(round % 3)]);
+            random.values({shape[0], shape[1], 1}, 0, std::array{0, 1, 9, 400}[static_cast<size_t>(round % 4)]);
         INFO(shape[0] << " by " << shape[1] << " by " << length << ", round " << round);
         const ref::array flags = ref::map(scores, [](double score) { return score == 0 ? 1 : 0; });
         const ref::array old = random.values(shape, 0, 50);

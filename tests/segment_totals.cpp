@@ -82,6 +82,27 @@ TEMPLATE_TEST_CASE("each column of a group of rows has its own first extreme", "
     }
 }
 
+TEMPLATE_TEST_CASE("a plan's groups of rows are searched as its index's are, however tasks cut them", "", double,
+                   std::int32_t) {
+    ref::generator random(263);
+    for (const int64_t groups : {1, 3, 900})
+        for (const int64_t columns : {0, 2, 37}) {
+            INFO(groups << " groups of rows of " << columns);
+            constexpr int64_t rows = 1500;
+            auto x = random.values({2, rows, columns}, -999, 999).as<TestType, 3>();
+            if constexpr (std::floating_point<TestType>)
+                for (int64_t left = columns; left > 0; --left) x.data()[random.between(0, std::ssize(x) - 1)] = NAN;
+            auto keys = random.values({rows}, groups == 3 ? -1 : 0, groups - 1).as<int64_t, 1>();
+            for (int turn = 0; turn < 2; ++turn, std::ranges::sort(keys))
+                CHECK_SAME(gf::segment_argmin<1>(x, gf::index_plan(keys, groups, gf::skip), groups),
+                           gf::segment_argmin<1>(x, keys, groups, gf::skip));
+        }
+    const auto plan = gf::index_plan<1>::from_offsets(tensor<int64_t, 1>{0, 0, 0});
+    CHECK_SAME(gf::segment_argmax<0>(gf::zeros<TestType>(0, 3), plan, 2), gf::full(int64_t{-1}, 2, 3));
+    CHECK_THROWS_AS(gf::segment_argmax<0>(gf::zeros<TestType>(0, 3), plan, 3), gf::shape_error);
+    CHECK_THROWS_AS(gf::segment_argmax<0>(gf::zeros<TestType>(1, 3), plan, 2), gf::shape_error);
+}
+
 TEST_CASE("the extremes of rows are found exactly, and pass over dropped entries") {
     constexpr auto top = UINT64_MAX;
     const tensor<std::uint64_t, 2> large = {{top - 1, 0}, {top, 0}, {top, 1}, {top, top}};
@@ -95,9 +116,13 @@ TEST_CASE("the extremes of rows are found exactly, and pass over dropped entries
 
 TEST_CASE("a gradient flows to the rows that segment_argmax names") {
     const tensor<float, 2> x = {{1, 5}, {2, 4}, {3, 0}};
-    const tensor<int, 1> group = {0, 0, 1};
+    const gf::index_plan group(tensor<int, 1>{0, 0, 1}, 2);
     const auto pooled = [&](auto v) { return gf::sum(gf::gather<0>(v, gf::segment_argmax<0>(v * 2, group, 2))); };
     CHECK_SAME(gf::grad(pooled, x), tensor<float, 2>{{0, 1}, {1, 0}, {1, 1}});
+    const auto unplanned = [&](auto v) {
+        return gf::sum(gf::gather<0>(v, gf::segment_argmax<0>(v * 2, gf::arange(3) / 2, 2)));
+    };
+    CHECK_SAME(gf::grad(unplanned, x), gf::grad(pooled, x));
 }
 
 TEST_CASE("a group's extreme is its first zero, whatever the sign") {

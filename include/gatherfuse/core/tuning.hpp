@@ -215,8 +215,14 @@ inline constexpr int64_t fewest_fused_terms = 256;
 inline constexpr int64_t fewest_points_for_windows = 4096, shortest_window = 2;
 /// A store leaves out rows that it would not change, if they are this long, and their planes this large.
 inline constexpr int64_t shortest_kept_row_bytes = 128, smallest_kept_plane_bytes = 4096;
+/// So it does with rows of this size, if the others are only copied or filled.
+inline constexpr int64_t shortest_copied_row_bytes = 16;
+/// Where most rows change, it looks at the mask again after this many at most.
+inline constexpr int64_t most_unlisted_rows = 4096;
 /// It could write this many bytes in the time that it takes to start each of the other rows.
-inline constexpr int64_t bytes_to_start_a_copy = 64, bytes_to_start_a_loop = 1024, bytes_to_start_strips = 4096;
+inline constexpr int64_t bytes_to_start_a_copy = 32, bytes_to_start_a_loop = 1024, bytes_to_start_strips = 4096;
+/// Under `exclude_self` and a user's reduction, slices of up to this many elements have a flag for each.
+inline constexpr int64_t most_flagged_columns = 2;
 /// A loop of this many points looks for picks that it can load by rows.
 inline constexpr int64_t fewest_points_for_row_loads = 8192;
 /// Rows go by stretches if they are this long, and so is any period of their index.

@@ -29,16 +29,40 @@ template <size_t V, class Kernel>
     rows.count = next - rows.numbers.data();
 }
 
+/// The elements of one piece of a short row.
+template <class T>
+inline constexpr int64_t row_piece = std::max<int64_t>(1, tuning::shortest_copied_row_bytes / sizeof(T));
+
+/// Writes a row from the piece that lies `at` each position. The last may overlap the one before.
+template <class T>
+GATHERFUSE_INLINE void write_pieces(T* out, int64_t length, const auto& at) {
+    for (int64_t j = 0; j < length - row_piece<T>; j += row_piece<T>, keep_scalar())
+        std::memmove(static_cast<void*>(out + j), at(j), row_piece<T> * sizeof(T));
+    std::memmove(static_cast<void*>(out + length - row_piece<T>), at(length - row_piece<T>), row_piece<T> * sizeof(T));
+}
+
+template <class T>
+GATHERFUSE_INLINE bool goes_by_pieces(int64_t length) {
+    return length >= row_piece<T> && length * int64_t{sizeof(T)} <= tuning::shortest_kept_row_bytes;
+}
+
 template <class T, size_t V>
 GATHERFUSE_INLINE void copy_row(const constant_kernel<T>& source, const point<V>& /*at*/, T* out, int64_t length) {
+    if (goes_by_pieces<T>(length)) {
+        std::array<T, row_piece<T>> piece;
+        unrolled<row_piece<T>>([&](size_t j) GATHERFUSE_INLINE_LAMBDA { piece[j] = source.constant; });
+        return write_pieces(out, length, [&](int64_t /*j*/) GATHERFUSE_INLINE_LAMBDA { return piece.data(); });
+    }
     for_each_value<T>({0, length},
                       [out, value = source.constant](int64_t j) GATHERFUSE_INLINE_LAMBDA { out[j] = value; });
 }
 
 template <class T, size_t V, variable_set Uses>
 GATHERFUSE_INLINE void copy_row(const load_kernel<T, V, Uses>& source, const point<V>& at, T* out, int64_t length) {
-    std::memmove(static_cast<void*>(out), source.data + dot<Uses>(at, source.strides),
-                 static_cast<size_t>(length) * sizeof(T));
+    const T* const row = source.data + dot<Uses>(at, source.strides);
+    if (goes_by_pieces<T>(length))
+        return write_pieces(out, length, [=](int64_t j) GATHERFUSE_INLINE_LAMBDA { return row + j; });
+    std::memmove(static_cast<void*>(out), row, static_cast<size_t>(length) * sizeof(T));
 }
 
 /// For rows of that `length` that have no gaps.

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "gatherfuse/ops/arguments.hpp"
+#include "gatherfuse/plan/searched_groups.hpp"
 #include "gatherfuse/rewrite/segment_searches.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD {
@@ -33,6 +34,15 @@ struct segments {
         return make_scatter(how, reduction,
                             make_fill(start, shape_of_groups(how.name, source.shape, how.axis(), index.shape, groups)),
                             index, converted<T>(source), flags, id);
+    }
+
+    /// The first extremes of rows, through a plan.
+    template <class Reducer, class Source, is_plan Index>
+    [[nodiscard]] auto search(node_id id, const Source& source, const Index& index) const {
+        static_cast<void>(shape_of_groups(how.name, source.shape, how.axis(), index.shape, groups));
+        require_plan_size(how.name, index, how.named_dim, groups);
+        return make_term(searched_groups_op<Reducer, Source::rank>{{{}, id}, &*index.op.plan, how.axis()},
+                         make_marker<constant_mark>(converted<typename Reducer::input>(source)));
     }
 
     /// Each position's group's value, or `otherwise` for a dropped position.

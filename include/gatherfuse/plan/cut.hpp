@@ -396,8 +396,12 @@ private:
             sums.op.value->sparse = true;
             return plain.add<Order>(with_reached(tree, self, sums), reason);
         } else {
-            if constexpr (lacks_identity<Tree>)
+            if constexpr (lacks_identity<Tree>) {
+                if constexpr (scatters_slices<Tree>)
+                    if (tree.op.flags.excludes_self && has_large_slices(tree))
+                        return plain.add<Order>(expanded_from_firsts(tree), reason);
                 if (tree.op.flags.excludes_self) return plain.add<Order>(expanded_without_self(tree), reason);
+            }
             const value_view result = temporary_for(tree, plan, tree.op.addressing.name, reason);
             with_loop_tree(tree, plan, [&](const auto& own) { add_scatter<Order>(own, plan, result.value); });
             return result;

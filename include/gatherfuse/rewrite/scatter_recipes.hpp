@@ -157,11 +157,18 @@ template <class Node, class Reduction = decltype(Node::op_type::reduction)>
 concept lacks_identity = !std::derived_from<Reduction, includes_self> && !has_identity<Reduction, value_t<Node>> &&
                          !std::same_as<Reduction, overwrite>;
 
-/// Whole slices need no flag for each element. The first that comes to each place is copied there, and the others are
+template <class Node>
+concept scatters_slices = decltype(Node::op_type::addressing)::slices && Node::rank > 1;
+
+template <scatters_slices Node>
+bool has_large_slices(const Node& node) {
+    return size_of(node.shape) > tuning::most_flagged_columns * node.shape[node.op.addressing.axis()];
+}
+
+/// Large slices need no flag for each element. The first that comes to each place is copied there, and the others are
 /// then combined with it.
-template <node_of<kind::scatter> Node>
-    requires(decltype(Node::op_type::addressing)::slices && Node::rank > 1)
-auto expanded_without_self(const Node& node) {
+template <scatters_slices Node>
+auto expanded_from_firsts(const Node& node) {
     const auto& how = node.op.addressing;
     const auto& index = child<1>(node);
     const extents<1> keys{node.shape[how.axis()]};

@@ -1,6 +1,6 @@
 #pragma once
 
-// `segment_argmax` and `segment_argmin`, written in terms of scatters.
+// `segment_argmax` and `segment_argmin`, written in terms of scatters, unless they search rows through a plan.
 
 #include "gatherfuse/core/reducers.hpp"
 #include "gatherfuse/expr/map.hpp"
@@ -51,7 +51,10 @@ struct segment_arg_recipe {
     [[GATHERFUSE_COLD]] auto operator()(const Groups& groups, node_id id, const Source& source,
                                         const Index& index) const {
         using T = computed_t<value_t<Source>>;
-        if constexpr (decltype(groups.how.axis)::first + 1 < Source::rank)
+        constexpr bool has_rows = decltype(groups.how.axis)::first + 1 < Source::rank;
+        if constexpr (has_rows && is_plan<Index> && simd_element<T>)
+            return groups.template search<Reducer<T>>(id, source, index);
+        else if constexpr (has_rows)
             return in_rows<T>(groups, id, make_named(source, id + 2), index);
         else
             return in_elements<T>(groups, id, source, index);

@@ -20,12 +20,12 @@ public:
         const int64_t row_bytes = shape.loops[inner] * element_size;
         const auto moves_along_row = [&](const leaf_entry& leaf) { return leaf.moves_along(inner); };
         const auto has_gaps = [&](const leaf_entry& leaf) { return leaf.strides[inner] != 1; };
-        if (row_bytes < tuning::shortest_kept_row_bytes ||
+        copies_ = mask->copy != nullptr && out.strides[inner] == 1 &&
+                  !any_leaf({shape.leaves.begin() + mask->leaves, shape.leaves.size() - mask->leaves}, has_gaps);
+        if (row_bytes < (copies_ ? tuning::shortest_copied_row_bytes : tuning::shortest_kept_row_bytes) ||
             row_bytes * shape.loops[inner - 1] < tuning::smallest_kept_plane_bytes ||
             (shape.traits & has::reordered) != 0 || any_leaf({shape.leaves.begin(), mask->leaves}, moves_along_row))
             return;
-        copies_ = mask->copy != nullptr && out.strides[inner] == 1 &&
-                  !any_leaf({shape.leaves.begin() + mask->leaves, shape.leaves.size() - mask->leaves}, has_gaps);
         // A copy reads half as much as a choice does.
         cost_of_row_ =
             copies_ ? row_bytes / 2 + tuning::bytes_to_start_a_copy
@@ -52,11 +52,25 @@ private:
         do {
             any_box plane = part;
             for (size_t v = 0; v < outer; ++v) plane[v] = {changed.at[v], changed.at[v] + 1};
-            for (int64_t first = part[outer].begin; first < part[outer].end; first += tuning::listed_entries) {
-                mask->list(kernel, {first, std::min(first + tuning::listed_entries, part[outer].end)}, changed);
-                if (changed.count > 0) store_rows_of(kernel, destination, plane, changed);
+            // Where listing spares nothing, it is tried again at ever longer intervals.
+            int64_t length = tuning::listed_entries;
+            for (interval left = part[outer]; left.size() > 0; left.begin += length) {
+                mask->list(kernel, {left.begin, std::min(left.begin + tuning::listed_entries, left.end)}, changed);
+                if (are_dense(changed.count, tuning::listed_entries)) {
+                    length = std::min(2 * length, tuning::most_unlisted_rows);
+                    plane[outer] = {left.begin, std::min(left.begin + length, left.end)};
+                    store_loop::store(kernel, destination, plane, {});
+                } else {
+                    length = tuning::listed_entries;
+                    if (changed.count > 0) store_rows_of(kernel, destination, plane, changed);
+                }
             }
         } while (advance(changed.at, part, outer));
+    }
+
+    /// Whether that many rows take longer one by one than `all` those that they are among do together.
+    [[nodiscard]] bool are_dense(int64_t rows, int64_t all) const {
+        return rows * cost_of_row_ >= all * shape.loops[shape.inner()] * element_size;
     }
 
     /// Writes some `rows` of a `plane`, and those between them if that is quicker.
@@ -66,8 +80,7 @@ private:
         const int64_t length = plane[shape.inner()].size();
         interval& written = plane[shape.inner() - 1];
         written = {numbers[0], numbers.end()[-1] + 1};
-        if (rows.count * cost_of_row_ >= written.size() * shape.loops[shape.inner()] * element_size)
-            return store_loop::store(kernel, destination, plane, {});
+        if (are_dense(rows.count, written.size())) return store_loop::store(kernel, destination, plane, {});
         if (copies_) return mask->copy(kernel, destination, rows, length);
         for (const int64_t row : numbers) {
             written = {row, row + 1};

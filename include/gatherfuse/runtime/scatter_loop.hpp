@@ -230,7 +230,12 @@ private:
         const bool picked_rows_fit = functions.picks_planned_rows && step == 1 &&
                                      (facts_.is_sorted ? facts_.index_size >= tuning::shortest_tiled_group * setup_.keys
                                                        : 2 * row_bytes > tuning::narrowest_fused_row_bytes);
-        setup_.fuses_lists = functions.moves_rows && (rows_fit || setup_.fuses_planes || picked_rows_fit);
+        // They also take sorted rows that are too wide for strips to have a loop of that width.
+        const bool sorted_rows_fit = facts_.is_sorted && step == 1 && setup_.columns() > narrow_columns &&
+                                     setup_.inner_planes() == 1 &&
+                                     facts_.index_size >= tuning::shortest_tiled_group * setup_.keys;
+        setup_.fuses_lists =
+            functions.moves_rows && (rows_fit || setup_.fuses_planes || picked_rows_fit || sorted_rows_fit);
         if (picked_rows_fit && rows_fit && facts_.is_sorted) panels_ = plan_row_panels(setup_);
         setup_.fuses_sorted = functions.sorted != nullptr && facts_.is_sorted && setup_.entry == inner;
         // Strips pass over a source that is picked and then computed several times, so there one batch is enough.
