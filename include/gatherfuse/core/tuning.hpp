@@ -100,6 +100,14 @@ constexpr int64_t rows_ahead(int64_t row_bytes) {
 inline constexpr int64_t most_cached_rows_ahead = 24;
 /// Only the start of a longer row is requested. The hardware follows the rest by itself.
 inline constexpr int64_t longest_prefetch_bytes = 20 * cache_line;
+/// Zen 2 gets a tile's row from main memory sooner if only its first line is requested, when the row has this size and
+/// its table the second. AMD's later processors have VAES.
+#if defined(__SSE4A__) && defined(__AVX2__) && !defined(__VAES__)
+inline constexpr int64_t shortest_followed_row_bytes = 4 * cache_line;
+#else
+inline constexpr int64_t shortest_followed_row_bytes = INT64_MAX;
+#endif
+inline constexpr int64_t least_followed_table_bytes = 8 * shared_cache_bytes;
 /// The lookups of a row longer than this overlap each other without being prefetched one by one.
 inline constexpr int64_t few_lookups = 4;
 /// A row that is read in no order is fetched whole, beforehand, if at least one element in this many will be read...

@@ -269,6 +269,10 @@ struct load_kernel {
                 prefetch_bytes(row, run.size() * size);
             else if (!is_unit && nth_of<Inner>(strides) != 1)
                 prefetch_line(displaced(row, run.begin * nth_of<Inner>(strides) * size));
+            else if (Request.tile_columns * size >= tuning::shortest_followed_row_bytes &&
+                     run.size() * size >= tuning::shortest_followed_row_bytes &&
+                     origin.memory.size() > tuning::least_followed_table_bytes)
+                prefetch_line(displaced(row, run.begin * size));
             else if constexpr (Request.tile_columns > 0)
                 prefetch_tile<Request.tile_columns * size>(displaced(row, run.begin * size), run.size() * size);
             else
