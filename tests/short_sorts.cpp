@@ -41,14 +41,14 @@ ref::array tied_values(ref::generator& random, const ref::position& shape) {
 TEMPLATE_TEST_CASE("many short lines are sorted stably, along any dimension", "", float, double, int64_t, std::uint32_t,
                    std::uint8_t, std::int16_t) {
     ref::generator random(260);
-    for (const int64_t length : {1, 2, 3, 8, 21, 64, 65})
+    for (const int64_t length : {1, 2, 3, 4, 8, 21, 64, 65})
         for (const auto& [planes, stride] :
              {std::pair<int64_t, int64_t>{1100 / length + 31, 1}, {40, 3}, {2, 2100 / length + 16}}) {
             INFO(planes << " by " << length << " by " << stride);
             const ref::array values = tied_values<TestType>(random, {planes, length, stride});
             const auto x = values.as<TestType, 3>();
             CHECK_SAME(gf::argsort<1>(x), first_positions(values, length, false));
-            const int64_t kept = random.between(1, length);
+            const int64_t kept = length <= 4 && stride == 1 ? length : random.between(1, length);
             const auto top = gf::topk<1>(x, kept);
             const ref::array positions = first_positions(values, kept, true);
             CHECK_SAME(top.indices, positions);

@@ -3,7 +3,7 @@
 // Sorts many short lines at once, such as the corners of a mesh's faces. They are turned into columns, so that each
 // lane has a line of its own. Only neighbours change places, which keeps equal values in order.
 
-#include "gatherfuse/kernel/ordered_lanes.hpp"
+#include "gatherfuse/kernel/packed_sorts.hpp"
 #include "gatherfuse/runtime/executor.hpp"
 #include "gatherfuse/runtime/lines.hpp"
 #include "gatherfuse/runtime/moves.hpp"
@@ -44,6 +44,14 @@ template <class T>
 template <class T>
 [[GATHERFUSE_APART]] void sort_short_lines(const T* source, const lines& all, int64_t kept, bool descends, T* values,
                                            int64_t* indices) {
+#ifdef __AVX2__
+    if constexpr (sizeof(T) == word_bytes) {
+        static constexpr std::array packed{sort_packed_rows<T, 2>, sort_packed_rows<T, 3>, sort_packed_rows<T, 4>};
+        if (all.stride == 1 && kept == all.length && within(all.length - 2, std::ssize(packed)))
+            return all.in_parallel(
+                [&](interval rows) { packed.data()[all.length - 2](source, rows, descends, values, indices); });
+    }
+#endif
     constexpr int64_t lanes = ordered_lanes<T>::count;
     constexpr int64_t room = std::max(tuning::strip_points, tuning::longest_ranked_line * lanes);
     // Lines lie side by side in planes. A table takes a part of one plane, or several whole.
