@@ -54,6 +54,12 @@ TEMPLATE_TEST_CASE("small integers give the results of `int` arithmetic, whateve
     CHECK_THROWS_AS(gf::eval(gf::cast<T>(gf::abs(x - b) / 0)), std::domain_error);
 }
 
+TEST_CASE("bytes compare by value with scalars that lie far outside their range") {
+    const tensor<std::int8_t, 1> x = gf::arange(256) - 128;
+    CHECK(gf::item(gf::sum(gf::lazy(x) > 100)) == 27);
+    CHECK(gf::item(gf::all(gf::lazy(x) < 65536 && -65536 < gf::lazy(x) && gf::lazy(x) != UINT64_MAX)));
+}
+
 TEST_CASE("a quotient of small integers is exact for every dividend") {
     tensor<std::uint16_t, 1> all = gf::arange(65536);
     const tensor<std::uint8_t, 1> high = gf::lazy(all) / 256;

@@ -197,3 +197,28 @@ TEMPLATE_TEST_CASE("the members of long structs are read together from rows with
                        expected);
         }
 }
+
+TEMPLATE_TEST_CASE("short rows are joined, whichever operands are broadcast or have gaps", "", double, std::uint8_t) {
+    ref::generator random(300);
+    for (const int64_t columns : {3, 5, 7})
+        for (const int64_t planes : {1, 3}) {
+            INFO(planes << " planes of rows of " << columns);
+            const int64_t rows = random.between(700, 9000);
+            const ref::array values = random.values({planes, rows, columns}, 0, 9);
+            const ref::array fields = random.values({planes, rows, columns + 2}, 0, 9);
+            const ref::array scales = random.values({columns}, 0, 9);
+            const ref::array shifts = random.values({planes, 1, columns}, 0, 9);
+            ref::array expected(values.shape);
+            ref::for_each_position(values.shape, [&](const ref::position& at) {
+                const auto field = [&](int64_t k) { return fields[{at[0], at[1], k}]; };
+                expected[at] =
+                    values[at] * scales[{at[2]}] + field(0) * field(1) + field(at[2] + 2) + shifts[{at[0], 0, at[2]}];
+            });
+            auto x = values.as<TestType, 3>();
+            const auto records = fields.as<TestType, 3>();
+            gf::assign(x, gf::lazy(x) * scales.as<TestType, 1>() +
+                              gf::slice<2>(records, 0, 1) * gf::slice<2>(records, 1, 2) +
+                              gf::slice<2>(records, 2, columns + 2) + shifts.as<TestType, 3>());
+            CHECK_SAME(x, expected);
+        }
+}

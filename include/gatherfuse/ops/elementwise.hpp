@@ -66,13 +66,23 @@ inline auto transcendental(const char* name, E&& e) {
     return elementwise<Function, floating_t<element_t<E>>>(name, std::forward<E>(e));
 }
 
+/// One side of a comparison of integers. Beside bytes, a scalar needs only 16 bits to compare as it did, and twice as
+/// many fit in a register.
+template <class Other, class E>
+inline decltype(auto) compared_tree(E&& e) {
+    if constexpr (scalar<E> && integer<element_t<E>> && sizeof(element_t<Other>) == 1)
+        return make_fill(saturate<std::int16_t>(e));
+    else
+        return tree_of(std::forward<E>(e));
+}
+
 template <class Relation, class L, class R>
 inline auto compare(const char* name, L&& left, R&& right) {
     if constexpr (std::integral<element_t<L>> && std::integral<element_t<R>> &&
                   !std::same_as<element_t<L>, element_t<R>>)
         return wrap_broadcast([&] {
-            return make_map(name, fn::integer_comparison<Relation>{}, tree_of(std::forward<L>(left)),
-                            tree_of(std::forward<R>(right)));
+            return make_map(name, fn::integer_comparison<Relation>{}, compared_tree<R>(std::forward<L>(left)),
+                            compared_tree<L>(std::forward<R>(right)));
         });
     else
         return elementwise<fn::comparison<Relation>, joint_t<L, R>>(name, std::forward<L>(left),

@@ -40,7 +40,7 @@ public:
         const bool is_narrow = 2 * row_bytes < tuning::narrowest_fused_row_bytes;
         if (is_narrow && out.strides[inner] == 1 && out.strides[inner - 1] == shape.loops[inner])
             repeated_bytes_ = repeat_tables(shape, terms_);
-        rows_run_on_ = !any_leaf(shape.leaves, [&](const leaf_entry& leaf) { return !runs_on(shape, leaf); });
+        rows_run_on_ = !any_leaf(shape.leaves, [&](const leaf_entry& leaf) { return !shape.runs_on(leaf.strides); });
         if (!rows_run_on_ && is_narrow) return plan_strips();
         // The hardware does not follow reads that jump between short rows, nor masked ones.
         const auto is_large = [](const leaf_entry& leaf) {

@@ -56,6 +56,11 @@ struct nest {
         return v;
     }
 
+    /// Whether, by those `strides`, the next row starts where the last one ends.
+    [[nodiscard]] bool runs_on(const int64_t* strides) const {
+        return strides[inner() - 1] == strides[inner()] * loops[inner()];
+    }
+
     /// Whether two sets of strides agree along every counter that has more than one value.
     [[nodiscard, gnu::noinline, GATHERFUSE_COLD]] bool step_alike(const int64_t* a, const int64_t* b) const {
         for (size_t v = 0; v < counters; ++v)

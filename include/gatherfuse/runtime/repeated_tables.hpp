@@ -7,11 +7,6 @@
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
-/// Whether a leaf's next row starts where the last one ends.
-inline bool runs_on(const nest& shape, const leaf_entry& leaf) {
-    return leaf.strides[shape.inner() - 1] == leaf.strides[shape.inner()] * shape.loops[shape.inner()];
-}
-
 /// Points the tables that all rows share at such copies, if every leaf then runs on. The kernel has two more counters,
 /// for those `terms`. Gives the bytes that it copied.
 [[gnu::noinline, GATHERFUSE_COLD]] inline int64_t repeat_tables(const nest& shape, const extents<2>& terms) {
@@ -19,7 +14,7 @@ inline bool runs_on(const nest& shape, const leaf_entry& leaf) {
     const any_extents table = padded(extents<4>{terms[0], terms[1], shape.loops[inner - 1], shape.loops[inner]}, 1);
     // A copy is made while the program is planned, when a temporary has no values. A piece reads what its whole does.
     const auto stays_apart = [&](const leaf_entry& leaf) {
-        if (runs_on(shape, leaf)) return false;
+        if (shape.runs_on(leaf.strides)) return false;
         for (size_t v = 0; v < inner; ++v)
             if (shape.loops[v] > 1 && leaf.strides[v] != 0) return true;
         return leaf.data == nullptr || leaf.address() == nullptr ||
@@ -30,7 +25,7 @@ inline bool runs_on(const nest& shape, const leaf_entry& leaf) {
         return 0;
     int64_t copied = 0;
     for (leaf_entry& leaf : shape.leaves) {
-        if (runs_on(shape, leaf)) continue;
+        if (shape.runs_on(leaf.strides)) continue;
         int64_t* const strides = leaf.strides;
         const any_tensor copy =
             point_at_copy(shape, leaf, table, {strides[inner + 1], strides[inner + 2], 0, strides[inner]});

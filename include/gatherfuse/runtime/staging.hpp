@@ -2,7 +2,8 @@
 
 // A fused loop needs unit steps along its rows. Where only that keeps it from a job, each strip of the other operands
 // is first moved into a buffer, and the loop reads those. That is one pass for each such operand, where strips would
-// make one for each function too.
+// make one for each function too. Short rows are *joined* into long ones in the same way, if the operands whose rows do
+// not run on into each other are moved.
 
 #include "gatherfuse/runtime/strip_window.hpp"
 
@@ -13,9 +14,10 @@ public:
     /// Null unless the kernel has a fused loop, and would then `fit` it. `shape_for` is that of a `strip_program`. A
     /// spare buffer has `spare_size` bytes for each point. The result lives as long as the nest's memory.
     [[gnu::noinline, GATHERFUSE_COLD]] static const staging* of(const nest& shape, fit_test fits, int64_t spare_size,
-                                                                cold_ref<void(strip_layout&, int64_t)> shape_for) {
+                                                                cold_ref<void(strip_layout&, int64_t)> shape_for,
+                                                                bool joins_rows = false) {
         if (fits == nullptr || (shape.traits & has::strips_only) != 0) return nullptr;
-        auto* const made = ::new (shape.memory->allocate(sizeof(staging), alignof(staging))) staging(shape);
+        auto* const made = ::new (shape.memory->allocate(sizeof(staging), alignof(staging))) staging(shape, joins_rows);
         if (!made->serves(fits)) return nullptr;
         for (int64_t points = tuning::strip_points; points > 0; points /= 2) {
             shape_for(made->layout, points);
@@ -46,7 +48,7 @@ public:
                 window = windows;
                 for (const operand& next : operands_)
                     if (next.streams > 0) stage(next, *window++, copy, strip, buffers.data());
-                visit(copy.kernel(), strip, buffers.data());
+                visit(copy.kernel(), joins_rows_ ? joined(strip) : strip, buffers.data());
             });
         });
     }
@@ -65,14 +67,16 @@ private:
         int64_t bytes = 0;
     };
 
-    [[GATHERFUSE_COLD]] explicit staging(const nest& shape)
+    [[GATHERFUSE_COLD]] staging(const nest& shape, bool joins_rows)
         : layout{.counters = shape.counters, .loops = shape.loops},
           shape_(shape),
-          operands_(*shape.memory, shape.leaves.size()) {
+          operands_(*shape.memory, shape.leaves.size()),
+          joins_rows_(joins_rows) {
         for (const leaf_entry& leaf : shape.leaves) {
             if (leaf.data == nullptr || leaf.variables != shape.counters) continue;
-            if (const int64_t step = leaf.strides[shape.inner()]; step == 0 || step == 1) continue;
-            operand next{&leaf};
+            const int64_t step = leaf.strides[shape.inner()];
+            if ((step == 0 || step == 1) && (!joins_rows || shape.runs_on(leaf.strides))) continue;
+            operand next{&leaf, joins_rows ? 3U << (shape.inner() - 1) : 0U};
             for (size_t v = 0; v < shape.counters; ++v) next.spans |= leaf.strides[v] != 0 ? 1U << v : 0U;
             operands_.push_back(next);
         }
@@ -109,18 +113,32 @@ private:
         return bytes;
     }
 
+    /// Whole rows as one.
+    [[nodiscard]] any_box joined(any_box strip) const {
+        const size_t inner = shape_.inner();
+        if (strip[inner].size() != shape_.loops[inner]) return strip;
+        strip[inner].end *= strip[inner - 1].size();
+        strip[inner - 1].end = strip[inner - 1].begin + 1;
+        return strip;
+    }
+
     /// Fills a `reader`'s buffers for a strip, and has the `copy` of each operand that it serves read its own.
     [[GATHERFUSE_LEAN]] void stage(const operand& reader, strip_window& window, const kernel_copy& copy,
                                    const any_box& strip, std::byte* buffers) const {
         window.aim(strip);
-        if (window.stayed()) return;
-        window.read(buffers + reader.offset, reader.streams, reader.bytes,
-                    reader.leaf->origin.memory.size() > tuning::private_cache_bytes);
+        if (!window.stayed())
+            window.read(buffers + reader.offset, reader.streams, reader.bytes,
+                        reader.leaf->origin.memory.size() > tuning::private_cache_bytes);
         const any_target staged =
             layout.packed(buffers + reader.offset, strip, reader.spans, reader.leaf->element_size);
+        const size_t outer = shape_.inner() - 1;
         for (const operand& next : operands_) {
             if (next.reader != &reader) continue;
-            copy.point(*next.leaf, displaced(staged.data, next.stream * reader.bytes));
+            // A row that is repeated for joining may have a type that ignores the row's number.
+            const int64_t ignored =
+                joins_rows_ && (next.leaf->uses & bit(outer)) == 0 ? strip[outer].begin * staged.strides[outer] : 0;
+            copy.point(*next.leaf,
+                       displaced(staged.data, next.stream * reader.bytes + ignored * next.leaf->element_size));
             copy.set_strides(*next.leaf, staged.strides, shape_.counters);
         }
     }
@@ -128,6 +146,7 @@ private:
     const nest& shape_;
     arena_list<operand> operands_;
     size_t readers_ = 0;
+    bool joins_rows_;
 };
 
 }  // namespace gf::inline GATHERFUSE_BUILD::detail

@@ -39,9 +39,15 @@ public:
         }
         if (rows_ != nullptr) return;
         const auto shape_for = [&](strip_layout& layout, int64_t points) { shape_strips(layout, points); };
-        if (suits_staging())
+        if (suits_joined_rows()) {
+            const auto whole_rows = [&](strip_layout& layout, int64_t points) {
+                layout.cover(lengthened(points, element_size));
+            };
+            staging_ = staging::of(shape, functions_->fits, 0, whole_rows, true);
+        } else if (suits_staging()) {
             staging_ =
                 staging::of(shape, functions_->fits, out.strides[shape.inner()] == 1 ? 0 : element_size, shape_for);
+        }
         if (staging_ != nullptr)
             rows_ = functions_->rows;
         else
@@ -225,12 +231,30 @@ private:
         return cost;
     }
 
+    [[nodiscard, gnu::noinline, GATHERFUSE_COLD]] bool has_several_functions() const {
+        int64_t functions = 0;
+        for (const node_entry& node : shape.nodes) functions += node.does == node_entry::role::apply ? 1 : 0;
+        return functions > 1;
+    }
+
     /// With just one function, staging spares too little to pay for starting the fused loop on short rows.
     [[nodiscard, GATHERFUSE_COLD]] bool suits_staging() const {
         if (panels_.columns > 0 || shape.loops[shape.inner()] < shortest_fused_row() || repeats_series()) return false;
-        int64_t functions = 0;
-        for (const node_entry& node : shape.nodes) functions += node.does == node_entry::role::apply ? 1 : 0;
-        return functions > 1 || shape.loops[shape.inner()] >= tuning::shortest_staged_row;
+        return has_several_functions() || shape.loops[shape.inner()] >= tuning::shortest_staged_row;
+    }
+
+    /// A leaf that changes from row to row must have a type that lets it change along one.
+    [[nodiscard, GATHERFUSE_COLD]] bool suits_joined_rows() const {
+        const size_t inner = shape.inner();
+        const auto stays_apart = [&](const leaf_entry& leaf) {
+            return leaf.data == nullptr || leaf.variables != shape.counters ||
+                   ((leaf.uses & bit(inner)) == 0 && !shape.runs_on(leaf.strides));
+        };
+        return shape.loops[inner] < shortest_fused_row() &&
+               shape.loops[inner - 1] * shape.loops[inner] >= tuning::strip_points &&
+               (shape.traits & (has::lookup | has::reordered)) == 0 && out.strides[inner] == 1 &&
+               shape.runs_on(out.strides.data()) && !repeats_series() && has_several_functions() &&
+               !any_leaf(shape.leaves, stays_apart);
     }
 
     /// Whether a series may be taken of an operand that is broadcast. Strips would work it out once for all its uses.
