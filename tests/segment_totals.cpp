@@ -160,3 +160,15 @@ TEST_CASE("the first extreme of a group is found even if it is the lowest value,
     CHECK_SAME(gf::segment_argmax<0>(x, group, 4), expected);
     CHECK_SAME(gf::segment_argmin<0>(-gf::lazy(x), gf::index_plan(group, 4), 4), expected);
 }
+
+TEST_CASE("one plan serves many small planes") {
+    ref::generator random(264);
+    const auto plan = gf::index_plan<1>::from_offsets(tensor<int64_t, 1>{0, 3, 3, 4, 9});
+    const tensor<int, 1> keys = {0, 0, 0, 2, 3, 3, 3, 3, 3};
+    const auto x = random.values({4000, 9}).as<float, 2>();
+    const ref::array zeros({4000, 4});
+    CHECK_SAME(gf::segment_reduce<1>(x, plan, 4, gf::reduce::sum),
+               ref::index_put(zeros, 1, keys, x, ref::reduction::sum));
+    CHECK_SAME(gf::segment_reduce<1>(x, plan, 4, gf::reduce::amax),
+               ref::index_put(zeros, 1, keys, x, ref::reduction::amax, true));
+}

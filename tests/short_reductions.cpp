@@ -123,3 +123,25 @@ TEST_CASE("a sum of negative zeros is a positive one, however short rows are com
         CHECK(std::ranges::none_of(sums, [](float sum) { return std::signbit(sum); }));
     }
 }
+
+TEMPLATE_TEST_CASE("narrow tables of small elements give the extremes of their columns", "", bool, std::int8_t,
+                   std::uint16_t) {
+    ref::generator random(310);
+    for (const int64_t columns : {2, 3, 8, 16})
+        for (const int64_t terms : {2, 5, 33, 700}) {
+            const int64_t tables = random.between(2, 9000 / columns / terms + 3);
+            INFO(tables << " tables of " << terms << " by " << columns);
+            using limits = std::numeric_limits<TestType>;
+            ref::array values = random.values({tables, terms, columns}, limits::lowest(), limits::max());
+            // So few flags are set that some columns have none.
+            if constexpr (std::same_as<TestType, bool>)
+                values = ref::map(random.values(values.shape, 0, terms), [](double draw) { return draw == 0 ? 1 : 0; });
+            ref::array largest({tables, columns}, -inf);
+            ref::for_each_position(values.shape, [&](const ref::position& at) {
+                largest[{at[0], at[2]}] = std::max(largest[{at[0], at[2]}], values[at]);
+            });
+            const auto x = values.as<TestType, 3>();
+            CHECK_SAME(gf::amax<1>(x), largest);
+            CHECK_SAME(~gf::amin<1>(~gf::lazy(x)), largest);
+        }
+}

@@ -276,6 +276,8 @@ inline constexpr int64_t smallest_spaced_table = 16;
 inline constexpr int64_t longest_turned_row = 32;
 /// Small tables that are totalled down their columns are requested this far ahead: past the one that is being read.
 inline constexpr int64_t totalled_ahead_bytes = 8192;
+/// Tables of bytes that are smaller than this are quicker parted into their rows than read one at a time.
+inline constexpr int64_t smallest_extreme_table_bytes = 9;
 /// A larger table is read where it lies if its rows have this many bytes. Strips take narrower rows that have no gaps
 /// as one long row.
 inline constexpr int64_t narrowest_totalled_row_bytes = cache_line;
@@ -385,6 +387,9 @@ inline constexpr int64_t spill_bytes = private_cache_bytes / 8;
 inline constexpr int64_t least_destination_for_a_partial_copy = 4;
 /// A plan costs a step for each key, so it is set aside when there are more than this many keys for each entry.
 inline constexpr int64_t most_keys_for_an_entry = 4;
+/// A plan makes a task of each plane, which takes as long to start as this many narrow updates take by their keys. For
+/// single elements under `exclude_self`, which keys must mark first, it is the second figure.
+inline constexpr int64_t smallest_planned_plane = 400, smallest_excluding_plane = 32;
 
 // Sorting and searching
 

@@ -4,6 +4,7 @@
 
 #include "gatherfuse/kernel/group_totals.hpp"
 #include "gatherfuse/kernel/reduce_states.hpp"
+#include "gatherfuse/kernel/table_extremes.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
@@ -259,7 +260,7 @@ struct table_functions {
     /// a term, and so cannot be combined with another.
     void (*finish_totals)(const void* totals, int64_t count, int64_t terms, void* out) = nullptr;
     stored_rows_loop stored_rows = nullptr;
-    /// Null unless it combines batches.
+    /// Null unless it combines batches, or `keeps_small_extremes`.
     void (*small_tables)(void* totals, const void* values, int64_t rows, int64_t terms, int64_t columns,
                          bool prefetches) = nullptr;
     /// The totals of tiles and of small tables need no finishing, as those of a mean do.
@@ -296,6 +297,10 @@ inline constexpr table_functions table_functions_for = [] {
     } else if constexpr (std::same_as<T, bool> && !requires { typename Reducer::extreme; }) {
         functions.short_rows = by_groups<sum_reduction, std::uint8_t>(finish_counts<Reducer>);
     }
+    if constexpr (keeps_small_extremes<Reducer>)
+        functions.small_tables = extremes_of_tables < Reducer::start() == std::numeric_limits<T>::lowest(),
+        std::conditional_t < std::same_as<T, bool>, std::uint8_t,
+        T >> ;
     return functions;
 }();
 

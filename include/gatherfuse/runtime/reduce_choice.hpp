@@ -382,8 +382,14 @@ private:
         const int64_t width = shape.loops[inner];
         const int64_t largest_table =
             shape.nodes.size() == 1 ? tuning::first_cache_bytes / reducer_.input_size : tuning::strip_points / 2;
+        // What has no batches takes only narrow rows, but any number of them.
+        const int64_t row_bytes = width * reducer_.input_size;
+        const bool suits_loop =
+            reducer_.simd_width == 1
+                ? row_bytes <= widest_extreme_row_bytes && row_bytes * terms_ >= tuning::smallest_extreme_table_bytes
+                : terms_ <= 2 * tuning::terms_per_lane;
         return !along() && terms_are_inner_ && tables_.small_tables != nullptr && inner == shape.inner() && width > 1 &&
-               terms_ > 0 && terms_ <= 2 * tuning::terms_per_lane && width * terms_ <= largest_table;
+               terms_ > 0 && suits_loop && width * terms_ <= largest_table;
     }
 
     /// `inner` is the innermost counter that has several values.
@@ -395,7 +401,9 @@ private:
             layout_.order[v] = static_cast<std::uint8_t>(order_ == term_order::outermost ? (v + term) % (term + 1) : v);
         if (order_ == term_order::in_tables) std::swap(layout_.order[inner], layout_.order[term]);
         const auto shape_for = [&](strip_layout& layout, int64_t points) {
-            if (order_ == term_order::in_tables) return layout.cover(std::max(points, width * terms_));
+            if (order_ == term_order::in_tables)
+                return layout.cover(std::max(
+                    reducer_.simd_width == 1 ? lengthened(points, widest_value(shape)) : points, width * terms_));
             if (along() ? are_short_rows(tables_, terms_, reducer_.input_size) : tables_.combine != nullptr)
                 points = lengthened(points, widest_value(shape));
             if (along()) return layout.cover(points);

@@ -97,6 +97,9 @@ struct scatter_strategy {
         tuning::most_keys_for_an_entry * facts.index_size < job.keys)
         return {};
     const int64_t planes = size_of(planes_of(job));
+    const int64_t smallest_plane = facts.excludes_self && !job.functions.moves_rows ? tuning::smallest_excluding_plane
+                                                                                    : tuning::smallest_planned_plane;
+    if (planes > 1 && !job.wide && job.shape.points() < planes * smallest_plane) return {};
     const int64_t spill = job.entry_bytes();
     const bool is_narrow = spill < tuning::narrowest_fused_row_bytes || job.by_columns || std::abs(job.step()) > 1;
     const bool has_short_groups = facts.index_size < tuning::shortest_followed_group * job.keys;
