@@ -527,3 +527,22 @@ TEST_CASE("a small scatter of floats whose keys come in runs goes by strips, and
         if (run > 1) CHECK(contains(loops.substr(loops.find("scatter")), "by strips"));
     }
 }
+
+TEST_CASE("running sums down narrow planes go either way") {
+    ref::generator random(320);
+    for (const int64_t columns : {2, 3, 9, 40})
+        for (const int64_t length : {1, 4, 30}) {
+            INFO(length << " rows of " << columns);
+            const ref::array values = random.values({40000 / columns / length, length, columns});
+            ref::array forwards = values;
+            ref::array backwards(values.shape);
+            ref::for_each_position(values.shape, [&](const ref::position& at) {
+                if (at[1] > 0) forwards[at] += forwards[{at[0], at[1] - 1, at[2]}];
+                const ref::position mirrored{at[0], length - 1 - at[1], at[2]};
+                backwards[mirrored] = values[mirrored] + (at[1] > 0 ? backwards[{at[0], length - at[1], at[2]}] : 0);
+            });
+            const auto x = values.as<float, 3>();
+            CHECK_SAME(gf::cumsum<1>(x), forwards);
+            CHECK_SAME(gf::grad([&](auto v) { return gf::sum(gf::cumsum<1>(v) * x); }, x), backwards);
+        }
+}

@@ -412,6 +412,9 @@ inline constexpr int64_t scanned_for_each_lane = 8;
 inline constexpr std::size_t lines_summed_at_once = 4;
 /// Lines up to this long overlap by themselves.
 inline constexpr int64_t longest_unshared_sum = 48;
+/// Up to this many lines that lie side by side keep their running sums in registers, as do small planes of lines
+/// that are no longer than this.
+inline constexpr int64_t widest_narrow_sum = 16;
 /// With lines for fewer tasks than this, it goes by stretches of at least the second length.
 inline constexpr int64_t fewest_whole_lines = 16, shortest_stretch = 256;
 /// Sharing those out reads them twice, which pays if it keeps this many times the threads busy.

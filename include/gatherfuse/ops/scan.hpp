@@ -37,14 +37,16 @@ template <detail::argument E, dimension Dim>
 [[nodiscard]] auto cumsum(E&& e, Dim dim) {
     using T = std::conditional_t<std::integral<detail::element_t<E>>, std::int64_t, detail::element_t<E>>;
     constexpr std::size_t rank = detail::root_t<E>::rank;
-    const std::size_t along = detail::make_axis<rank>("cumsum", dim)();
+    const auto axis = detail::make_axis<rank>("cumsum", dim);
+    const std::size_t along = axis();
     if constexpr (detail::varies<detail::root_t<E>>) {
         return detail::wrap_tree(
             detail::make_term(detail::cumsum_op<T, rank>{{}, along, false}, detail::tree_of(std::forward<E>(e))));
     } else {
         detail::stored_elements values(detail::root_of(e));
         auto sums = values.template take_storage<T>();
-        if constexpr (detail::are_numbers<E>()) detail::sum_lines(values.tensor, sums.data(), along, false);
+        if constexpr (detail::are_numbers<E>())
+            detail::sum_lines<decltype(axis)::first + 1 == rank>(values.tensor, sums.data(), along, false);
         return sums;
     }
 }

@@ -77,6 +77,35 @@ template <class From, class T>
     }
 }
 
+/// For whole lines, of which `Columns` lie side by side at the start of each of some `planes`.
+template <size_t Columns, class From, class T>
+[[GATHERFUSE_APART]] void sum_narrow_planes(const From* from, T* to, interval planes, const lines all, bool backwards) {
+    using reducer = sum_reducer<From>;
+    const int64_t step = backwards ? -all.stride : all.stride;
+    for (int64_t plane = planes.begin; plane < planes.end; ++plane) {
+        std::array<running_sum<From>, Columns> totals{};
+        int64_t at = (plane * all.length + (backwards ? all.length - 1 : 0)) * all.stride;
+        for (int64_t i = 0; i < all.length; ++i, at += step, keep_scalar()) {
+            unrolled<Columns>([&](size_t c) GATHERFUSE_INLINE_LAMBDA {
+                totals[c] = reducer::merge(totals[c], reducer::lift((from + at)[c], 0));
+            });
+            unrolled<Columns>([&](size_t c) GATHERFUSE_INLINE_LAMBDA { (to + at)[c] = convert<T>(totals[c]); });
+        }
+    }
+}
+
+/// The same for all their lines, a few at a time, and in as many planes as stay cached meanwhile.
+template <class From, class T>
+[[GATHERFUSE_LEAN]] void sum_planes(const From* from, T* to, interval planes, const lines& all, bool backwards) {
+    static constexpr std::array loops{sum_narrow_planes<1, From, T>, sum_narrow_planes<2, From, T>,
+                                      sum_narrow_planes<3, From, T>, sum_narrow_planes<4, From, T>};
+    const int64_t together = ceil_div(tuning::strip_points, all.length * all.stride);
+    for (int64_t first = planes.begin; first < planes.end; first += together)
+        for (int64_t column = 0; column < all.stride; column += std::ssize(loops))
+            loops.data()[std::min(all.stride - column, std::ssize(loops)) - 1](
+                from + column, to + column, {first, std::min(first + together, planes.end)}, all, backwards);
+}
+
 /// For up to `tuning::strip_points` lines that lie side by side.
 template <class From, class T>
 [[GATHERFUSE_APART]] void sum_adjacent_lines(const stretch<From, T> lines) {
@@ -104,8 +133,9 @@ template <class From, class T>
 }
 
 /// Writes the running sums of each line of a row-major tensor, taken from the end if `backwards`. Lines that are too
-/// few to share out are cut into stretches, by their sizes alone. Many threads then total each stretch first.
-template <class From, class T, size_t N>
+/// few to share out are cut into stretches, by their sizes alone. Many threads then total each stretch first. Less is
+/// compiled if `dim` is known to be the `Last`.
+template <bool Last = false, class From, class T, size_t N>
 [[GATHERFUSE_APART]] void sum_lines(const strided<const From, N>& source, T* out, size_t dim, bool backwards) {
     using state = running_sum<From>;
     constexpr auto few = static_cast<int64_t>(tuning::lines_summed_at_once);
@@ -119,6 +149,16 @@ template <class From, class T, size_t N>
                                ? all.length
                                : std::max(tuning::shortest_stretch, 2 * tuning::task_work / lines_of_a_task);
     const int64_t stretches = ceil_div(all.length, length);
+    if constexpr (!Last) {
+        const bool is_narrow =
+            all.stride <= tuning::widest_narrow_sum ||
+            (all.length <= tuning::widest_narrow_sum && all.length * all.stride <= tuning::strip_points);
+        if (stretches == 1 && all.stride > 1 && is_narrow) {
+            const int64_t planes = all.count / all.stride;
+            return in_shares(planes, std::min(planes, tasks_for(all.count * all.length)),
+                             [&](interval mine) { sum_planes(source.data, out, mine, all, backwards); });
+        }
+    }
     // With no `carried` sums, the stretches must start at the first.
     const auto sum_some = [&](interval part, interval numbers, state* carried, bool writes) {
         std::array<state, tuning::strip_points> own;
@@ -136,11 +176,11 @@ template <class From, class T, size_t N>
                                             count,
                                             along.size(),
                                             step};
-                if (count > few)
-                    sum_adjacent_lines(some);
-                else
+                if (count <= few)
                     (count > 1 ? sum_few_lines<few, From, T>
                                : sum_few_lines<1, From, T>)(some, all.stride == 1 ? all.length : 1);
+                else if constexpr (!Last)
+                    sum_adjacent_lines(some);
             }
         }
     };
