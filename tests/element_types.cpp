@@ -118,3 +118,14 @@ TEST_CASE("rows of every length are converted to their last element, and no furt
             CHECK_SAME(widened, expected);
         }
 }
+
+TEMPLATE_TEST_CASE("a value that needs over 32 bits is cast whole, among others that do not", "", float, double) {
+    for (const TestType large : {0x1p31F, -0x1p31F, 0x1p31F - 128, -0x1p40F}) {
+        tensor<TestType, 1> x = gf::cast<TestType>(gf::arange(400)) * 0.75 - 100;
+        x(211) = large;
+        const tensor<int64_t, 1> expected = xt::cast<int64_t>(x);
+        CHECK(gf::eval(gf::cast<int64_t>(x)) == expected);
+        x(211) = NAN;
+        CHECK(gf::eval(gf::cast<int64_t>(x))(211) == INT64_MIN);
+    }
+}

@@ -163,3 +163,15 @@ TEST_CASE("structs are picked, masked and scattered, and their members are views
     CHECK(contains(INDEX_ERROR(gf::index_fill_<0>(gf::view(all), ivec{30, 500}, particle{})), "index 500 at [1]"));
     CHECK(all[30].id == 30);
 }
+
+TEST_CASE("nonzero gives the coordinates at both ends of every row") {
+    for (const int64_t columns : {1, 3, 49, 107}) {
+        const ref::position shape{5, 98, columns};
+        ref::array expected({shape[0] * shape[1] * columns, 3});
+        auto next = expected.data.begin();
+        ref::for_each_position(shape, [&](const ref::position& at) {
+            for (const int64_t coordinate : at) *next++ = static_cast<double>(coordinate);
+        });
+        CHECK_SAME(gf::nonzero(gf::full(true, shape[0], shape[1], columns)), expected);
+    }
+}

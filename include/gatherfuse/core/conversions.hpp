@@ -258,6 +258,23 @@ GATHERFUSE_INLINE void store_saturated(To* out, const batch<From>& values) {
         return;
     }
 #endif
+#if defined(__AVX2__) && !defined(__AVX512F__)
+    // AVX2 converts batches only to 32 bits, which are enough for most positions.
+    if constexpr (std::same_as<To, int64_t>) {
+        if (xsimd::all(xsimd::abs(values) < batch<From>(0x1p31F))) [[likely]] {
+            const auto store = [out](int64_t first, __m128i words) GATHERFUSE_INLINE_LAMBDA {
+                batch<To>(_mm256_cvtepi32_epi64(words)).store_unaligned(out + first);
+            };
+            if constexpr (std::same_as<From, float>) {
+                const __m256i words = _mm256_cvttps_epi32(values.data);
+                store(0, _mm256_castsi256_si128(words)), store(width<To>, _mm256_extracti128_si256(words, 1));
+            } else {
+                store(0, _mm256_cvttpd_epi32(values.data));
+            }
+            return;
+        }
+    }
+#endif
     const reals lowest = reals{} + static_cast<From>(std::numeric_limits<To>::lowest());
     const auto given = reals(values.data);
     if constexpr (std::numeric_limits<To>::digits <= std::numeric_limits<From>::digits) {

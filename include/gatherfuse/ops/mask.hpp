@@ -201,12 +201,8 @@ template <class E>
     const auto positions = detail::compacted<std::int64_t>(mask.tensor);
     auto result = detail::allocate_tensor<xt::xtensor<std::int64_t, 2, xt::layout_type::row_major>>(
         detail::extents<2>{std::ssize(positions), rank});
-    detail::in_shares(std::ssize(positions), [&](detail::interval part) {
-        std::int64_t* next = result.data() + part.begin * std::int64_t{rank};
-        for (std::int64_t i = part.begin; i < part.end; ++i)
-            for (const std::int64_t coordinate : detail::unravel(positions.data()[i], mask.tensor.shape))
-                *next++ = coordinate;
-    });
+    if constexpr (rank > 0)
+        detail::unravel_each(positions.data(), std::ssize(positions), mask.tensor.shape, result.data());
     return result;
 }
 

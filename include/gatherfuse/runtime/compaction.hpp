@@ -82,4 +82,27 @@ private:
     counted_shares shares_;
 };
 
+/// Writes the coordinates of `count` row-major `positions` in a stored tensor of that `shape`. They are small enough
+/// for a `double`, whose product with an inverse is far quicker than a quotient of integers.
+template <size_t N>
+void unravel_each(const int64_t* positions, int64_t count, const extents<N>& shape, int64_t* out) {
+    if (count == 0) return;
+    in_shares(count, [=](interval part) {
+        const extents<N> own = shape;
+        std::array<double, N> inverses;
+        unrolled<N>([&](size_t d) { inverses[d] = 1 / static_cast<double>(own[d]); });
+        for_each_scalar(part, [&](int64_t i) GATHERFUSE_INLINE_LAMBDA {
+            int64_t* const coordinates = out + i * int64_t{N};
+            int64_t rest = positions[i];
+            unrolled<N - 1>([&](size_t turn) GATHERFUSE_INLINE_LAMBDA {
+                const size_t d = N - 1 - turn;
+                // The half keeps the exact quotient further from any whole number than rounding can move it.
+                const auto outer = static_cast<int64_t>((static_cast<double>(rest) + 0.5) * inverses[d]);
+                coordinates[d] = std::exchange(rest, outer) - outer * own[d];
+            });
+            coordinates[0] = rest;
+        });
+    });
+}
+
 }  // namespace gf::inline GATHERFUSE_BUILD::detail
