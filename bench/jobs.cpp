@@ -549,6 +549,24 @@ const add_case sorted_corners("job/sorted_corners", [](const contest& timer) {
     timer.run(sorted, 0, 0, {{"plain", loop}, {"gatherfuse", line}});
 });
 
+const add_case grey_levels("job/grey_levels", [](const contest& timer) {
+    using byte = std::uint8_t;
+    const int64_t count = scaled(2'000'000);
+    const tensor<byte, 2> pixels = indices<byte>(256, count, 3);
+    tensor<byte, 1> grey = xt::zeros<byte>({count});
+    const auto loop = [&, count, from = pixels.data()] {
+        byte* const to = grey.data();
+#pragma omp simd
+        for (int64_t k = 0; k < count; ++k)
+            to[k] = static_cast<byte>((77 * from[3 * k] + 150 * from[3 * k + 1] + 29 * from[3 * k + 2]) >> 8);
+    };
+    const auto channel = [&](int number) { return gf::select<1>(pixels, number); };
+    const auto line = [&] {
+        gf::assign(grey, gf::cast<byte>((77 * channel(0) + 150 * channel(1) + 29 * channel(2)) >> 8));
+    };
+    timer.run(grey, 0, 0, {{"plain", loop}, {"gatherfuse", line}});
+});
+
 const add_case convolution("job/convolution", [](const contest& timer) {
     const int64_t rows = scaled(1024);
     const int64_t columns = at_run_time(1024);

@@ -241,36 +241,44 @@ GATHERFUSE_INLINE Words upper_products(Words a, Words b) {
 #endif
 }
 
-/// A quotient or a remainder of what is not negative, by a product with the divisor's inverse.
+/// A quotient or a remainder, by a product with the inverse of a positive divisor.
 template <class Function>
     requires requires(const fn::division<std::int32_t>& parts) { Function::of(parts); }
 struct slim_function<in_type<Function, std::int32_t>> : slim_defaults {
-    static constexpr lane_set lanes = lane_bit<std::int16_t> | lane_bit<std::int32_t>;
+    static constexpr lane_set lanes = wider_than_bytes;
     static constexpr bool wants_constant = true;
 
-    /// Below 2^21, a `float` keeps the half that is added further from a whole number than rounding can move it.
     static lane_set lanes_for(value_range dividends, value_range divisor) {
-        return dividends.low >= 0 && dividends.high < int64_t{1} << 21U && divisor.low > 0 ? any_lanes : 0U;
+        const int64_t size = std::max(dividends.high, -dividends.low);
+        if (divisor.low < 1 || size >= int64_t{1} << 21U) return 0;
+        return std::max(size, divisor.low) <= INT16_MAX ? any_lanes : lane_bit<std::int32_t>;
     }
     static value_range range(value_range dividends, value_range divisors) {
         const int64_t divisor = std::max<int64_t>(divisors.low, 1);
-        return {0, Function::of(fn::division<int64_t>{dividends.high / divisor, divisor - 1, divisor})};
+        const auto of = [=](int64_t dividend, int64_t rest) {
+            return Function::of(fn::division<int64_t>{dividend / divisor, rest, divisor});
+        };
+        return {std::min<int64_t>(0, of(dividends.low, dividends.low < 0 ? 1 - divisor : 0)),
+                of(dividends.high, divisor - 1)};
     }
     template <class Values>
     GATHERFUSE_INLINE static Values apply(Values dividends, Values divisors) {
         Values quotients;
+        const auto signs = Values(dividends < 0);
         if constexpr (sizeof dividends[0] == 2) {
             // An inverse of 16 bits that is rounded up is exact for dividends of 15.
             const auto divisor = static_cast<unsigned>(divisors[0]);
             const auto bits = std::bit_width(divisor - 1);
             const auto inverse = static_cast<std::uint16_t>(((1U << (15 + bits)) + divisor - 1) / divisor);
-            const auto doubled = wrapping_lanes(dividends) << 1U;
+            const auto doubled = wrapping_lanes((dividends ^ signs) - signs) << 1U;
             quotients = Values(upper_products(doubled, decltype(doubled){} + inverse) >> bits);
         } else {
+            // Below 2^21, the half keeps the exact quotient further from any whole number than rounding can move it.
             using reals = vector_t<float, sizeof dividends / sizeof(float)>;
-            const reals raised = __builtin_convertvector(dividends, reals) + 0.5F;
+            const reals raised = __builtin_convertvector((dividends ^ signs) - signs, reals) + 0.5F;
             quotients = __builtin_convertvector(raised * (1 / static_cast<float>(divisors[0])), Values);
         }
+        quotients = (quotients ^ signs) - signs;
         return Function::of(fn::division<Values>{quotients, dividends - quotients * divisors, divisors});
     }
 };

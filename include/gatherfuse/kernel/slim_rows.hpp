@@ -205,6 +205,7 @@ template <size_t V, class Kernel>
     });
 }
 
+/// Takes the first of the `Lanes` that serves.
 template <size_t V, class Kernel, class... Lanes>
 [[GATHERFUSE_LEAN]] void store_slim_rows(const void* kernel, const any_target& out, const any_box& part,
                                          const store_mode& mode) {
@@ -221,7 +222,7 @@ template <size_t V, class Kernel, class... Lanes>
 template <size_t V, has_slim_store<V> Kernel, class T>
 inline constexpr store_functions store_functions_for<V, Kernel, T> = {
     .fits = [](const void* kernel) { return lanes_that_serve<V - 1, Kernel>(kernel) != 0; },
-    .rows = store_slim_rows<V, Kernel, std::uint8_t, std::int16_t, std::uint16_t, std::int32_t>,
+    .rows = store_slim_rows<V, Kernel, std::uint8_t, std::uint16_t, std::int16_t, std::int32_t>,
     .simd_width = width<float>,
     .converts = true};
 
