@@ -49,7 +49,7 @@ TEMPLATE_TEST_CASE("small integers give the results of `int` arithmetic, whateve
               [=](int p, int q) { return clamped<T>(std::abs(p - q) * 100 / divisor - p % divisor); });
     }
     check(gf::abs(x) < gf::maximum(x, b) || !gf::lazy(b),
-          [](T p, T q) { return static_cast<T>(std::abs(p)) < std::max(p, q) || q == 0; });
+          [](T p, T q) { return static_cast<T>(std::abs(int{p})) < std::max(p, q) || q == 0; });
     CHECK(contains(gf::explain(gf::cast<T>(x + b)), "strips") != gf::detail::simd_float<float>);
     CHECK_THROWS_AS(gf::eval(gf::cast<T>(gf::abs(x - b) / 0)), std::domain_error);
 }

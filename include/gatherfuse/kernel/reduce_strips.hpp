@@ -297,10 +297,11 @@ inline constexpr table_functions table_functions_for = [] {
     } else if constexpr (std::same_as<T, bool> && !requires { typename Reducer::extreme; }) {
         functions.short_rows = by_groups<sum_reduction, std::uint8_t>(finish_counts<Reducer>);
     }
-    if constexpr (keeps_small_extremes<Reducer>)
-        functions.small_tables = extremes_of_tables < Reducer::start() == std::numeric_limits<T>::lowest(),
-        std::conditional_t < std::same_as<T, bool>, std::uint8_t,
-        T >> ;
+    if constexpr (keeps_small_extremes<Reducer>) {
+        using stored = std::conditional_t<std::same_as<T, bool>, std::uint8_t, T>;
+        constexpr bool largest = Reducer::start() == std::numeric_limits<T>::lowest();
+        functions.small_tables = extremes_of_tables<largest, stored>;
+    }
     return functions;
 }();
 
