@@ -3,6 +3,7 @@
 // Bytes are promoted to `int` before they are computed with, but seldom need its 32 bits. This has each function of
 // integers in *slim* lanes of any size, and the range of its results, which says what size will do.
 
+#include "gatherfuse/core/bounds.hpp"
 #include "gatherfuse/core/conversions.hpp"
 #include "gatherfuse/core/functions.hpp"
 
