@@ -130,6 +130,26 @@ TEMPLATE_TEST_CASE("each row of a reduction may pick its own small matrix", "", 
         }
 }
 
+TEMPLATE_TEST_CASE("each row may have a matrix that fills two registers", "", float, double) {
+    ref::generator random(219);
+    for (const int64_t terms : {2, 3, 4})
+        for (int64_t columns = 2; columns <= 9; ++columns) {
+            INFO(columns << " by " << terms);
+            const int64_t rows = random.between(40, 47);
+            const auto blocks = random.values({rows, columns, terms}, -9, 9).as<TestType, 3>();
+            const tensor<TestType, 3> turned = gf::transpose<1, 2>(blocks);
+            const tensor<std::int8_t, 3> bytes = blocks;
+            const auto nodes = random.values({7, 1, terms}, -9, 9).as<TestType, 3>();
+            const auto ids = random.indices({rows}, 7).as<int, 1>();
+            const tensor<TestType, 3> x = gf::index_select<0>(nodes, ids);
+            const ref::array expected = ref::reduce(ref::map(blocks, x, std::multiplies<>{}), 2, ref::reduction::sum);
+            CHECK_SAME(gf::sum<2>(gf::lazy(blocks) * x), expected);
+            CHECK_SAME(gf::sum<2>(gf::lazy(bytes) * x), expected);
+            CHECK_SAME(gf::sum<2>(blocks * gf::index_select<0>(nodes, ids)), expected);
+            CHECK_SAME(gf::sum<1>(turned * gf::transpose<1, 2>(x)), expected);
+        }
+}
+
 TEMPLATE_TEST_CASE("a store of short rows takes a broadcast row and column, however they lie", "", float, double) {
     ref::generator random(216);
     for (int64_t columns = 2; columns <= 9; ++columns)

@@ -108,6 +108,12 @@ inline constexpr int64_t shortest_followed_row_bytes = 4 * cache_line;
 inline constexpr int64_t shortest_followed_row_bytes = INT64_MAX;
 #endif
 inline constexpr int64_t least_followed_table_bytes = 8 * shared_cache_bytes;
+/// Whether one instruction permutes two registers together.
+#ifdef __AVX512F__
+inline constexpr bool permutes_two_registers = true;
+#else
+inline constexpr bool permutes_two_registers = false;
+#endif
 /// The lookups of a row longer than this overlap each other without being prefetched one by one.
 inline constexpr int64_t few_lookups = 4;
 /// A row that is read in no order is fetched whole, beforehand, if at least one element in this many will be read...

@@ -138,7 +138,7 @@ struct fold_functions {
     /// For a kernel that only widens a leaf, if that turns out to lie across the results.
     stored_rows_loop widened_rows = nullptr;
     narrow_fold narrow{};
-    packed_fold_loop packed = nullptr;
+    packed_fold packed{};
     bool packed_finishes = false;
     spaced_fold spaced{};
 };

@@ -1,7 +1,8 @@
 #pragma once
 
 // Short rows are *packed* into a batch end to end. Each operand is loaded once for all of them, and a permutation
-// brings its elements to the lanes that need them. A reduction has one permutation for each term.
+// brings its elements to the lanes that need them. A reduction has one permutation for each term, and may load two
+// registers of an operand.
 
 #include "gatherfuse/kernel/apply.hpp"
 #include "gatherfuse/kernel/pick.hpp"
@@ -52,8 +53,9 @@ template <class Function, class Result, class Positions, class... Children, clas
 inline constexpr bool can_be_packed<apply_kernel<Function, Result, Positions, Children...>, T, Picking> =
     computes_in_lanes<Function, T, Children...> && (can_be_packed<Children, T, Picking> && ...);
 
-/// Which element of its batch each word belongs to. `Column` is the counter that runs along the rows.
-template <class T, size_t Column>
+/// Which element of its batch each word belongs to. `Column` is the counter that runs along the rows, and a batch loads
+/// up to that many `Registers` of a leaf that may vary along it.
+template <class T, size_t Column, int Registers>
 struct packed_lanes {
     static constexpr int words = sizeof(T) / word_bytes;
     packed_shape shape;
@@ -102,24 +104,26 @@ struct shared_terms {
 };
 
 /// Any other has its `words` loaded for each batch of rows.
-template <class Stored>
+template <class Stored, int Registers>
 struct permuted_terms {
     using value_type = Stored;
     template <class Lane>
     static constexpr bool native = true;
     word_register words;
+    word_register later_words;
     const term_registers* sources;
 
     template <class Lane>
     [[nodiscard]] GATHERFUSE_INLINE batch<Lane> simd(size_t term) const {
-        return decltype(batch<Lane>::data)(permuted(words, sources->of[term]));
+        return decltype(batch<Lane>::data)(Registers == 1 ? permuted(words, sources->of[term])
+                                                          : permuted(words, later_words, sources->of[term]));
     }
 };
 
 // A kernel is first *packed*, once for all its rows. Each batch of those is then *loaded*, which gives a reader of
 // terms.
 
-template <class Stored, size_t V, variable_set Uses, class T>
+template <class Stored, size_t V, variable_set Uses, class T, int Registers>
 struct packed_leaf {
     using value_type = Stored;
     const Stored* data;
@@ -153,12 +157,15 @@ GATHERFUSE_INLINE shared_terms<Stored> load_packed(const packed_table<Stored>& t
     return {&table.batches};
 }
 
-template <class Stored, size_t V, variable_set Uses, class T>
-GATHERFUSE_INLINE permuted_terms<Stored> load_packed(const packed_leaf<Stored, V, Uses, T>& leaf, const point<V>& at) {
+template <class Stored, size_t V, variable_set Uses, class T, int Registers>
+GATHERFUSE_INLINE permuted_terms<Stored, Registers> load_packed(const packed_leaf<Stored, V, Uses, T, Registers>& leaf,
+                                                                const point<V>& at) {
     const Stored* const first = leaf.data + dot<Uses>(at, leaf.strides);
     // The hardware does not follow masked loads.
     prefetch_line(displaced(first, tuning::permuted_ahead_bytes));
-    return {words_as<T>(first, leaf.span), &leaf.sources};
+    if (Registers == 1 || leaf.span <= width<T>) return {words_as<T>(first, leaf.span), word_register{}, &leaf.sources};
+    prefetch_line(displaced(first + width<T>, tuning::permuted_ahead_bytes));
+    return {words_as<T>(first, width<T>), words_as<T>(first + width<T>, leaf.span - width<T>), &leaf.sources};
 }
 
 template <class Bounds, class Index, class Body, size_t N>
@@ -175,15 +182,15 @@ GATHERFUSE_INLINE auto load_packed(const apply_reader<Function, Result, std::ind
 }
 
 /// Packs a kernel that `can_be_packed`, for rows that start where that of the `corner` does.
-template <class Kernel, size_t N, class T, size_t Column>
+template <class Kernel, size_t N, class T, size_t Column, int Registers>
 GATHERFUSE_INLINE auto pack_kernel(const Kernel& kernel, const point<N>& corner,
-                                   const packed_lanes<T, Column>& /*lanes*/) {
+                                   const packed_lanes<T, Column, Registers>& /*lanes*/) {
     return uniform_reader<value_t<Kernel>>{kernel.value(corner)};
 }
 
-template <class Stored, size_t V, variable_set Uses, size_t N, class T, size_t Column>
+template <class Stored, size_t V, variable_set Uses, size_t N, class T, size_t Column, int Registers>
 GATHERFUSE_INLINE auto pack_kernel(const load_kernel<Stored, V, Uses>& leaf, const point<N>& corner,
-                                   const packed_lanes<T, Column>& lanes) {
+                                   const packed_lanes<T, Column, Registers>& lanes) {
     constexpr bool has_terms = N > Column + 1;
     constexpr bool moves = (Uses & (bit(Column - 1) | bit(N))) != 0;
     packed_steps steps{nth_of<Column - 1>(leaf.strides), nth_of<Column>(leaf.strides), 0, 0};
@@ -202,20 +209,21 @@ GATHERFUSE_INLINE auto pack_kernel(const load_kernel<Stored, V, Uses>& leaf, con
     term_registers terms{{of_term(0)}};
     if constexpr (has_terms) terms = {{of_term(0), of_term(1), of_term(2), of_term(3)}};
     if constexpr (moves)
-        return packed_leaf<Stored, V, Uses, T>{leaf.data, leaf.strides, span, terms};
+        return packed_leaf<Stored, V, Uses, T, (Uses & bit(Column)) != 0 ? Registers : 1>{leaf.data, leaf.strides, span,
+                                                                                          terms};
     else
         return packed_table<Stored>{terms};
 }
 
-template <class First, class Second, size_t N, class T, size_t Column>
+template <class First, class Second, size_t N, class T, size_t Column, int Registers>
 GATHERFUSE_INLINE auto pack_kernel(const either_kernel<First, Second>& kernel, const point<N>& corner,
-                                   const packed_lanes<T, Column>& lanes) {
+                                   const packed_lanes<T, Column, Registers>& lanes) {
     return pack_kernel(kernel.second, corner, lanes);
 }
 
-template <size_t N, class Bounds, class Index, class Body, class T, size_t Column>
+template <size_t N, class Bounds, class Index, class Body, class T, size_t Column, int Registers>
 GATHERFUSE_INLINE auto pack_kernel(const pick_kernel<N, Bounds, Index, Body>& kernel, const point<N>& corner,
-                                   packed_lanes<T, Column> lanes) {
+                                   packed_lanes<T, Column, Registers> lanes) {
     if constexpr (depends_on<Index>(bit(Column))) {
         lanes.shape.listed = kernel.size;
         point<N> at = corner;
@@ -233,9 +241,9 @@ GATHERFUSE_INLINE auto pack_kernel(const pick_kernel<N, Bounds, Index, Body>& ke
     }
 }
 
-template <class Function, class Result, size_t... I, class... Children, size_t N, class T, size_t Column>
+template <class Function, class Result, size_t... I, class... Children, size_t N, class T, size_t Column, int Registers>
 GATHERFUSE_INLINE auto pack_kernel(const apply_kernel<Function, Result, std::index_sequence<I...>, Children...>& kernel,
-                                   const point<N>& corner, const packed_lanes<T, Column>& lanes) {
+                                   const point<N>& corner, const packed_lanes<T, Column, Registers>& lanes) {
     return apply_reader<Function, Result, std::index_sequence<I...>,
                         decltype(pack_kernel(in_slot<I, Children>(kernel.children).value, corner, lanes))...>{
         kernel.function, list_of(pack_kernel(in_slot<I, Children>(kernel.children).value, corner, lanes)...)};
@@ -243,7 +251,7 @@ GATHERFUSE_INLINE auto pack_kernel(const apply_kernel<Function, Result, std::ind
 
 /// Writes the rows of a box, `most_rows` at a time. `compute` makes a batch from a reader of terms, and the kernel has
 /// one more counter if it has several `terms`.
-template <size_t V, size_t N, class Kernel, class Compute>
+template <size_t V, size_t N, int Registers = 1, class Kernel, class Compute>
 GATHERFUSE_INLINE void write_packed_rows(const Kernel& kernel, const any_target& destination,
                                          const any_box& erased_part, int64_t most_rows, int64_t terms,
                                          const Compute& compute) {
@@ -262,7 +270,7 @@ GATHERFUSE_INLINE void write_packed_rows(const Kernel& kernel, const any_target&
             else
                 return with(at, 0);
         };
-        auto packed = pack_kernel(kernel, counters(), packed_lanes<T, V - 1>::of(shape));
+        auto packed = pack_kernel(kernel, counters(), packed_lanes<T, V - 1, Registers>::of(shape));
         const auto write = [&](T* out, const batch<T>& values) GATHERFUSE_INLINE_LAMBDA {
             prefetch_line(displaced(out, tuning::permuted_ahead_bytes));
             count == width<T> ? values.store_unaligned(out) : store_first(out, values, count);

@@ -6,8 +6,10 @@
 namespace gf::inline GATHERFUSE_BUILD::detail {
 
 /// How many rows of a loop's results a batch of that `width` can take, or 0 if none. What they read of each leaf must
-/// lie within one register, and so must each term's part of a leaf that they all share. A store has one term.
-[[gnu::noinline, GATHERFUSE_COLD]] inline int64_t rows_to_pack(const loop& work, int64_t width, int64_t terms) {
+/// lie within one register, and so must each term's part of a leaf that they all share. A leaf that may vary both along
+/// the rows and between them may fill that many `registers`. A store has one term.
+[[gnu::noinline, GATHERFUSE_COLD]] inline int64_t rows_to_pack(const loop& work, int64_t width, int64_t terms,
+                                                               int64_t registers = 1) {
     const nest& shape = work.shape;
     const size_t inner = shape.inner();
     const size_t slot = shape.counters + (terms > 1 ? 1 : 0);
@@ -29,7 +31,8 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
         const packed_steps steps{leaf.strides[inner - 1], leaf.strides[inner], terms > 1 ? leaf.strides[inner + 1] : 0,
                                  is_picked && terms == 1 ? leaf.strides[slot] : 0};
         const bool is_shared = (leaf.uses & (bit(inner - 1) | bit(slot))) == 0;
-        const int64_t spare = width - steps.span({1, columns, is_shared ? 1 : terms, leaf.through.picked_extent});
+        const int64_t room = !is_shared && (leaf.uses & bit(inner)) != 0 ? registers * width : width;
+        const int64_t spare = room - steps.span({1, columns, is_shared ? 1 : terms, leaf.through.picked_extent});
         if (std::min({steps.row, steps.column, steps.term, steps.listed, spare}) < 0 || (is_shared && steps.row != 0))
             return 0;
         if (steps.row > 0) rows = std::min(rows, 1 + spare / steps.row);

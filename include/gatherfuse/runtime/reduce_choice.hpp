@@ -159,6 +159,7 @@ protected:
     /// What one batch takes, by the way that each is named after.
     int64_t packed_rows_ = 0;
     int64_t spaced_lanes_ = 0;
+    packed_fold_loop packed_loop_ = nullptr;
     /// The size of its copies of shared tables.
     int64_t turned_bytes_ = 0;
     strip_layout layout_{};
@@ -167,8 +168,14 @@ protected:
 
 private:
     [[GATHERFUSE_COLD]] bool takes_packed_loop() {
-        if (functions_->packed == nullptr || terms_ < 2 || terms_ > most_packed_terms) return false;
-        packed_rows_ = rows_to_pack(*this, reducer_.simd_width, terms_);
+        if (functions_->packed.from_one == nullptr || terms_ < 2 || terms_ > most_packed_terms) return false;
+        const int64_t from_one = rows_to_pack(*this, reducer_.simd_width, terms_);
+        const int64_t from_two = rows_to_pack(*this, reducer_.simd_width, terms_, 2);
+        // A lone row that lies along its results needs no permutations: the loop for small tables has it in one load.
+        const bool takes_two = from_two == 1 ? from_one == 0 && functions_->direction == fold_direction::along
+                                             : from_two >= 2 * from_one && tuning::permutes_two_registers;
+        packed_rows_ = takes_two ? from_two : from_one;
+        packed_loop_ = takes_two ? functions_->packed.from_two : functions_->packed.from_one;
         if (packed_rows_ == 0 || waits_for_picks()) return false;
         way_ = way::packed_rows;
         return true;

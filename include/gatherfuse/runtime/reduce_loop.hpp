@@ -47,7 +47,7 @@ public:
     [[GATHERFUSE_LEAN]] void run_block(const void* kernel, std::byte* data, const any_box& part,
                                        int64_t /*task*/) const override {
         if (way_ == way::packed_rows && functions_->packed_finishes)
-            return functions_->packed(kernel, {data, out.strides}, part, packed_rows_, terms_);
+            return packed_loop_(kernel, {data, out.strides}, part, packed_rows_, terms_);
         if (way_ == way::spaced)
             return functions_->spaced.loop(kernel, {data, out.strides}, with_all_terms(part), spaced_lanes_);
         if (way_ == way::small_tables) return fold_small_tables(kernel, {data, out.strides}, part);
@@ -134,8 +134,8 @@ private:
                                                 std::byte* finished) const {
         alignas(tuning::cache_line) std::array<std::byte, tuning::strip_points * sizeof(double)> totals;
         const auto fold_strip = [&](const any_box& strip) {
-            functions_->packed(kernel, layout_.packed(totals.data(), strip, results(), reducer_.input_size), strip,
-                               packed_rows_, terms_);
+            packed_loop_(kernel, layout_.packed(totals.data(), strip, results(), reducer_.input_size), strip,
+                         packed_rows_, terms_);
             finish(writer, strip, totals.data(), false, finished);
         };
         for_each_strip(layout_, part, fold_strip, results());
