@@ -34,7 +34,7 @@ groups = {
   'values': [['elementwise', 'errors', 'vocabulary', 'xtensor_forms', 'interop', 'readers', 'properties'], []],
   'planning': [['fusion', 'programs', 'spliced_formulas', 'differential'], []],
   'gradients': [['gradient_rules', 'gradient_indexing', 'large_gradients', 'one_value'], []],
-  'data': [['halves', 'element_types', 'short_sorts', 'segment_totals', 'kept_rows', 'slim_lanes', 'excluded_self', 'masks', 'shapes', 'reshaped_gathers', 'linear_indices', 'column_lists', 'in_place', 'resolved_indices', 'row_values', 'windows', 'stretches', 'nearby_columns'], []],
+  'data': [['halves', 'element_types', 'short_sorts', 'segment_totals', 'kept_rows', 'slim_lanes', 'powers', 'excluded_self', 'masks', 'shapes', 'reshaped_gathers', 'linear_indices', 'column_lists', 'in_place', 'resolved_indices', 'row_values', 'windows', 'stretches', 'nearby_columns'], []],
   'kernels': [['functions', 'loops', 'layouts', 'short_rows', 'small_tables', 'turned_tables', 'packed_rows', 'double_folds', 'spaced_folds', 'short_reductions', 'strided_operands', 'weaves', 'counted_masks', 'tiles', 'page_ends'], optimised],
 }
 foreach group, parts : groups

@@ -126,6 +126,14 @@ struct pow : brief_function, observable_function {
         return select_lanes(exponent == batch<T>(2), square, rounded(square * base));
     }
 
+    template <simd_float T>
+    GATHERFUSE_INLINE static T fused_scalar(T base, T exponent) {
+        const T square = multiplies{}(base, base);
+        if (exponent < T(3)) [[likely]]
+            return square;
+        return multiplies{}(square, base);
+    }
+
 private:
     template <class T>
     static bool is_small_and_whole(T exponent) {

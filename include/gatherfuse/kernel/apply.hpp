@@ -22,6 +22,10 @@ struct fused_form<in_type<Function, std::int32_t>> {
 template <class Function>
 concept fuses_with_some_constants = requires { fused_form<Function>::type::fuses_with; };
 
+/// The same goes for single values of `T`, which it then takes by `fused_scalar`.
+template <class Function, class T>
+concept has_fused_scalar = requires(T value) { Function::fused_scalar(value, value); };
+
 template <class Function, class Lane, class... Readers>
 concept applies_to_batches =
     std::same_as<typename Function::operand_type, Lane> &&
@@ -48,7 +52,10 @@ struct apply_reader<Function, T, std::index_sequence<I...>, Readers...> {
 
     template <class... Picked>
     [[nodiscard]] GATHERFUSE_INLINE T at(int64_t j, Picked... picked) const {
-        return (*function)(nth<I>(children).at(j, picked...)...);
+        if constexpr (has_fused_scalar<Function, T>)
+            return Function::fused_scalar(convert<T>(nth<I>(children).at(j, picked...))...);
+        else
+            return (*function)(nth<I>(children).at(j, picked...)...);
     }
 
     template <class Lane, class... Picked>
@@ -70,7 +77,7 @@ template <class Function, class T>
 constexpr unsigned traits_of_function() {
     // Our own functions throw only when they divide integers.
     constexpr bool harmless = !std::integral<T> && requires { typename Function::operand_type; };
-    return (std::derived_from<Function, costly_function> ? has::costly : 0U) |
+    return (std::derived_from<Function, costly_function> && !fuses_with_some_constants<Function> ? has::costly : 0U) |
            (std::derived_from<Function, series_function> ? has::series : 0U) |
            (std::derived_from<Function, observable_function> && !harmless ? has::observable : 0U) |
            (std::derived_from<Function, opaque_function> ? has::opaque : 0U);
@@ -178,12 +185,19 @@ struct apply_kernel<Function, T, std::index_sequence<I...>, Children...> {
             function, list_of(read_operand<lane, Inner, Varying>(in_slot<I, Children>(children).value, at, run)...)};
     }
 
+    /// Whether it is one of the few cheap cases of its function, such as a square.
+    [[nodiscard]] GATHERFUSE_INLINE bool has_fused_constant() const {
+        if constexpr (fuses_with_some_constants<Function> && !lacks_its_constant<Function, Children...>)
+            return fused_form<Function>::type::fuses_with(convert<T>(child<1>(*this).constant));
+        return false;
+    }
+
     void survey(surveyor& found, const reached& through) {
         (survey_as<operand_t<I, Children>>(static_cast<slot<I, Children>&>(children).value, found, through), ...);
         if constexpr (!std::derived_from<Function, fn::identity>)
             found.add_function(
                 apply_to_strip<Function, T, operand_t<I, Children>...>, function, compared_bytes<Function>,
-                sizeof...(I), sizeof(T), std::derived_from<Function, costly_function>,
+                sizeof...(I), sizeof(T), std::derived_from<Function, costly_function> && !has_fused_constant(),
                 std::is_arithmetic_v<T> &&
                     ((std::same_as<T, operand_t<I, Children>> || sizeof(T) != sizeof(operand_t<I, Children>)) && ...),
                 linear_operands_of<Function, T>);
@@ -194,8 +208,8 @@ struct apply_kernel<Function, T, std::index_sequence<I...>, Children...> {
 
     template <size_t Inner, variable_set Varying>
     [[nodiscard]] GATHERFUSE_INLINE bool dense() const {
-        if constexpr (fuses_with_some_constants<Function> && fuses)
-            if (!fused_form<Function>::type::fuses_with(convert<T>(child<1>(*this).constant))) return false;
+        if constexpr ((fuses_with_some_constants<Function> && fuses) || has_fused_scalar<Function, T>)
+            if (!has_fused_constant()) return false;
         return (is_dense_operand<lane, Inner, Varying>(in_slot<I, Children>(children).value) && ...);
     }
 

@@ -88,6 +88,7 @@ GATHERFUSE_INLINE void for_each_independent(interval run, const Visit& visit) {
 namespace has {
 inline constexpr unsigned lookup = 1U << 0U;
 inline constexpr unsigned observable = 1U << 1U;
+/// Has a `costly_function`. A kernel's type does not count a power, whose exponent decides: its nest does.
 inline constexpr unsigned costly = 1U << 2U;
 /// Reads an xtensor expression that may not be safe to share between threads.
 inline constexpr unsigned opaque = 1U << 3U;

@@ -183,6 +183,7 @@ struct surveyor {
         add_apply(apply, function, arity, element_size);
         next_node[-1].state_size = function_size;
         next_node[-1].is_costly = is_costly;
+        if (is_costly) traits |= has::costly;
         next_node[-1].may_overwrite = may_overwrite;
         next_node[-1].linear_operands = linear_operands;
     }

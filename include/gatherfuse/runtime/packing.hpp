@@ -14,7 +14,7 @@ namespace gf::inline GATHERFUSE_BUILD::detail {
     const size_t inner = shape.inner();
     const size_t slot = shape.counters + (terms > 1 ? 1 : 0);
     const int64_t columns = shape.loops[inner];
-    if ((shape.traits & has::strips_only) != 0 || columns < 2 ||
+    if ((shape.traits & (has::strips_only | has::costly)) != 0 || columns < 2 ||
         shape.points() / columns < tuning::fewest_packed_rows || work.out.strides[inner] != 1 ||
         work.out.strides[inner - 1] != columns)
         return 0;

@@ -209,7 +209,7 @@ private:
     [[nodiscard, GATHERFUSE_COLD]] bool suits_spaced_line() const {
         const size_t along = functions_->line_counter;
         if (functions_->spaced_line == nullptr || shape.loops[along] != shape.points() ||
-            (shape.traits & (has::strips_only | has::reordered)) != 0)
+            (shape.traits & (has::strips_only | has::reordered | has::costly)) != 0)
             return false;
         int64_t worth = out.strides[along] != 1 ? tuning::nodes_for_a_spaced_operand : 0;
         for (const leaf_entry& leaf : shape.leaves)

@@ -1,0 +1,54 @@
+// Squares and cubes run in the loops for cheap arithmetic, which must leave every other power alone.
+
+#include "support/reference.hpp"
+
+namespace {
+
+/// `form(power)` must not depend on whether `power` gives a formula or its stored values.
+template <class T, class Form>
+void check_powers(const Form& form) {
+    for (const T exponent : {T(2), T(3), T(1), T(4), T(0.5), T(2.5)}) {
+        INFO("exponent " << exponent);
+        const auto fused = gf::eval(form([&](const auto& base) { return gf::pow(base, exponent); }));
+        const auto stored = gf::eval(form([&](const auto& base) { return gf::eval(gf::pow(base, exponent)); }));
+        CHECK(xt::allclose(fused, stored, 1e-5));
+    }
+}
+
+}  // namespace
+
+TEMPLATE_TEST_CASE("powers of short rows have their own exponents in every loop", "", float, double) {
+    ref::generator random(340);
+    for (const int64_t rows : {5, 1203})
+        for (const int64_t columns : {2, 3, 7}) {
+            INFO(rows << " by " << columns);
+            const auto x = random.values({rows, columns}, 10, 19).as<TestType, 2>();
+            const auto centres = random.values({4, columns}, 0, 9).as<TestType, 2>();
+            const auto offset = random.values({columns}, 0, 9).as<TestType, 1>();
+            const auto ids = random.values({rows}, 0, 3).as<int, 1>();
+            const auto gaps = x - gf::index_select<0>(centres, ids);
+            check_powers<TestType>([&](const auto& power) { return power(gf::lazy(x) - offset); });
+            check_powers<TestType>([&](const auto& power) { return power(gaps); });
+            check_powers<TestType>([&](const auto& power) { return gf::sum<1>(power(gaps)); });
+            check_powers<TestType>([&](const auto& power) { return gf::sum<2>(power(gf::unsqueeze<1>(x) - centres)); });
+            check_powers<TestType>([&](const auto& power) { return power(gf::select<1>(x, 0)) + gf::select<1>(x, 1); });
+        }
+}
+
+TEST_CASE("powers in windows and in indices have their own exponents") {
+    ref::generator random(341);
+    const auto signal = random.values({4000}, 0, 4).as<float, 1>();
+    check_powers<float>([&](const auto& power) {
+        const auto windows = gf::unsqueeze<1>(gf::arange(1990) * 2) + gf::arange(3);
+        return gf::sum<1>(power(gf::index_select<0>(signal, windows)));
+    });
+    check_powers<float>([&](const auto& power) { return gf::take(signal, gf::cast<int>(power(gf::lazy(signal)))); });
+}
+
+TEST_CASE("squared distances run in the loop of the product that they stand for") {
+    ref::generator random(342);
+    const auto x = random.values({5000, 3}).as<float, 2>();
+    const auto gaps = x - gf::index_select<0>(x, random.values({5000}, 0, 4999).as<int, 1>());
+    CHECK(gf::explain(gf::sum<1>(gf::pow(gaps, 2))) == gf::explain(gf::sum<1>(gaps * gaps)));
+    CHECK(contains(gf::explain(gf::sum<1>(gf::pow(gaps, 2.5))), "strips"));
+}
