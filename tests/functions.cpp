@@ -75,11 +75,12 @@ TEMPLATE_TEST_CASE("functions are right over their whole range, in every loop", 
     CHECK_FUNCTION(gf::floor(x), std::floor(x), 0);
     CHECK_FUNCTION(-gf::abs(x), -std::abs(x), 0);
     CHECK_FUNCTION(gf::pow(x, gf::floor(x)), std::pow(x, std::floor(x)), 2);
-    for (const int exponent : {-64, -6, -2, -1, 0, 1, 3, 4, 7, 12, 63, 65}) {
+    CHECK_FUNCTION(gf::pow(x, gf::floor(x) / 2), std::pow(x, std::floor(x) / 2), 2);
+    for (const T exponent : {-64.F, -6.F, -2.F,   -1.F,  0.F,   1.F,   3.F,  4.F,   7.F,  12.F,
+                             63.F,  65.F, -63.5F, -2.5F, -1.5F, -0.5F, 0.5F, 0.75F, 1.5F, 7.5F}) {
         INFO("exponent " << exponent);
         check_function<T>(
-            "pow", [&](const auto& x) { return gf::pow(x, exponent); },
-            [&](T x) { return std::pow(x, static_cast<T>(exponent)); }, 2);
+            "pow", [&](const auto& x) { return gf::pow(x, exponent); }, [&](T x) { return std::pow(x, exponent); }, 2);
     }
     CHECK_FUNCTION(gf::clip(gf::relu(x), -1, 2), std::clamp<T>(x < 0 ? 0 : x, -1, 2), 0);
     CHECK_FUNCTION(gf::leaky_relu(x, 0.25), x > 0 ? x : x / 4, 0);

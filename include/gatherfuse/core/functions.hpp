@@ -8,6 +8,7 @@
 #include "gatherfuse/core/arithmetic.hpp"
 #include "gatherfuse/core/costly_functions.hpp"
 #include "gatherfuse/core/division.hpp"
+#include "gatherfuse/core/powers.hpp"
 
 namespace gf::inline GATHERFUSE_BUILD::detail {
 

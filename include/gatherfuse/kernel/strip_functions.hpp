@@ -87,10 +87,24 @@ GATHERFUSE_INLINE void select_objects(T* out, int64_t count, const bool* conditi
     }
 }
 
+/// Powers of as many of the first `count` values as fill batches and share an exponent, if that is multiplied out.
+/// Gives how many that was. Looking at the exponent afresh for each batch would cost more than most such powers do.
+template <class T>
+GATHERFUSE_INLINE int64_t raise_batches(T* out, int64_t count, const T* bases, const T* exponents) {
+    if (count < width<T>) return 0;
+    const T exponent = exponents[0];
+    if (fn::pow::fuses_with(exponent) || !fn::pow::is_multiplied_out(exponent)) return 0;
+    int64_t j = 0;
+    for (; j + width<T> <= count && xsimd::all(load_at(exponents, j) == batch<T>(exponent)); j += width<T>)
+        fn::pow::multiplied_out(load_at(bases, j), exponent).store_unaligned(out + j);
+    return j;
+}
+
 template <class Function, class T, class... In>
 GATHERFUSE_INLINE void apply_to_values(const Function& function, T* out, int64_t count, const In*... in) {
     if constexpr (has_batch_form<Function, T, In...>) {
         int64_t j = 0;
+        if constexpr (std::derived_from<Function, fn::pow>) j = raise_batches(out, count, in...);
         for (; j + width<T> <= count; j += width<T>) function.simd(load_at(in, j)...).store_unaligned(out + j);
         if (j < count) store_first(out + j, function.simd(load_at(in, partial_batch{j, count - j})...), count - j);
     } else if constexpr (complex_in_batches<T> && std::derived_from<Function, fn::multiplies> &&
