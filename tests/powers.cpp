@@ -52,3 +52,18 @@ TEST_CASE("squared distances run in the loop of the product that they stand for"
     CHECK(gf::explain(gf::sum<1>(gf::pow(gaps, 2))) == gf::explain(gf::sum<1>(gaps * gaps)));
     CHECK(contains(gf::explain(gf::sum<1>(gf::pow(gaps, 2.5))), "strips"));
 }
+
+TEMPLATE_TEST_CASE("the slope of a power is the same for a constant exponent as for a stored one", "", float, double) {
+    using T = TestType;
+    for (const int64_t size : {3, 5003}) {
+        const auto x = ref::generator(343).values({size}, 0, 9).as<T, 1>();
+        for (const T exponent : {T(0), T(1), T(2), T(3), T(4), T(1.5)}) {
+            INFO(size << " to the power of " << exponent);
+            const tensor<T, 1> stored = gf::full(exponent, size);
+            const auto slope = gf::grad([&](auto v) { return gf::sum(gf::pow(v, exponent)); }, x);
+            CHECK(slope == gf::grad([&](auto v) { return gf::sum(gf::pow(v, stored)); }, x));
+            const auto exact = [&](T value) { return exponent == 0 ? 0 : exponent * std::pow(value, exponent - 1); };
+            CHECK(xt::allclose(slope, gf::eval(gf::map(exact, x))));
+        }
+    }
+}

@@ -24,6 +24,25 @@ struct saturating_slope {
     }
 };
 
+/// `b * pow(a, b - 1)`. As one node it still has the constant `b`, and so is fused wherever `pow(a, b)` is.
+struct power_slope : brief_function {
+    template <class T>
+    T operator()(T a, T b) const {
+        return fn::chain{}(b, fn::pow{}(a, fn::minus{}(b, T(1))));
+    }
+    template <simd_float T>
+    GATHERFUSE_INLINE static batch<T> simd(const batch<T>& a, const batch<T>& b) {
+        if (xsimd::all(b == batch<T>(2))) return fused_simd(a, b);
+        return fn::chain::simd(b, fn::pow::simd(a, b - batch<T>(1)));
+    }
+
+    static bool fuses_with(double b) { return fn::pow::fuses_with(b); }
+    template <simd_float T>
+    GATHERFUSE_INLINE static batch<T> fused_simd(const batch<T>& a, const batch<T>& b) {
+        return rounded(b * select_lanes(b == batch<T>(2), a, rounded(a * a)));
+    }
+};
+
 /// Arithmetic on trees, in type `T`.
 template <class T>
 struct algebra {
@@ -96,7 +115,7 @@ GATHERFUSE_SLOPE(remainder, 0, g);
 GATHERFUSE_SLOPE(remainder, 1, m.chain(g, m.div(m.sub(out, a), b)));
 GATHERFUSE_SLOPE(floor_divide, 0, m.zeros_like(out));
 GATHERFUSE_SLOPE(floor_divide, 1, m.zeros_like(out));
-GATHERFUSE_SLOPE(pow, 0, m.chain(g, m.chain(b, m.of(fn::pow{}, a, m.sub(b, m.number(1))))));
+GATHERFUSE_SLOPE(pow, 0, m.chain(g, m.of(power_slope{}, a, b)));
 GATHERFUSE_SLOPE(pow, 1, m.chain(g, m.unless(m.is_zero(a), m.mul(out, m.of(fn::log{}, a)))));
 GATHERFUSE_SLOPE(leaky_relu, 0, m.mul(g, m.where(m.is_positive(a), m.number(1), b)));
 GATHERFUSE_SLOPE(maximum, 0, m.unless(m.greater(b, a), m.shared(g, a, b)));
