@@ -1,4 +1,6 @@
-// Squares and cubes run in the loops for cheap arithmetic, which must leave every other power alone.
+// Some powers have quicker ways than others. Each must leave the rest alone.
+
+#include <random>
 
 #include "support/reference.hpp"
 
@@ -66,4 +68,27 @@ TEMPLATE_TEST_CASE("the slope of a power is the same for a constant exponent as 
             CHECK(xt::allclose(slope, gf::eval(gf::map(exact, x))));
         }
     }
+}
+
+TEMPLATE_TEST_CASE("many integer powers wrap round as a few do", "", std::int32_t, std::uint32_t, int64_t, uint64_t) {
+    using T = TestType;
+    std::mt19937_64 bits(344);
+    auto bases = tensor<T, 1>::from_shape({3001});
+    tensor<T, 1> exponents = bases;
+    // Exponents of 1 bit, then of 2 and so on up to all, which includes the sign.
+    for (size_t i = 0; i < bases.size(); ++i) {
+        bases(i) = static_cast<T>(bits() | 1U);
+        exponents(i) = static_cast<T>(bits() >> (63 - i * 8 * sizeof(T) / bases.size()));
+    }
+    const auto exact = [](T base, T exponent) {
+        if (std::cmp_less(exponent, 0)) return T{0};
+        uint64_t power = 1;
+        auto square = static_cast<uint64_t>(base);
+        for (auto rest = static_cast<uint64_t>(exponent); rest != 0; rest /= 2, square *= square)
+            if (rest % 2 != 0) power *= square;
+        return static_cast<T>(power);
+    };
+    CHECK(gf::eval(gf::pow(bases, exponents)) == gf::eval(gf::map(exact, bases, exponents)));
+    CHECK(gf::eval(gf::pow(bases, T{2})) == gf::eval(gf::lazy(bases) * bases));
+    CHECK(gf::eval(gf::pow(gf::lazy(bases) * T{0}, T{0})) == gf::eval(gf::full(T{1}, bases.size())));
 }

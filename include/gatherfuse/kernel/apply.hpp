@@ -160,6 +160,9 @@ struct apply_kernel<Function, T, std::index_sequence<I...>, Children...> {
                    (std::same_as<Function, fn::where<T>> || applies_to_batches<Function, lane, Children...>);
         return false;
     }();
+    /// Its reader is right only for some constants.
+    static constexpr bool needs_fused_constant =
+        (fuses_with_some_constants<Function> && fuses) || has_fused_scalar<Function, T>;
     static constexpr unsigned traits =
         ((traits_of_function<Function, T>() | has::arithmetic | (fuses ? 0U : has::strips_only)) | ... |
          traits_of_operand<Children, lane, uses>);
@@ -187,7 +190,7 @@ struct apply_kernel<Function, T, std::index_sequence<I...>, Children...> {
 
     /// Whether it is one of the few cheap cases of its function, such as a square.
     [[nodiscard]] GATHERFUSE_INLINE bool has_fused_constant() const {
-        if constexpr (fuses_with_some_constants<Function> && !lacks_its_constant<Function, Children...>)
+        if constexpr (needs_fused_constant && !lacks_its_constant<Function, Children...>)
             return fused_form<Function>::type::fuses_with(convert<T>(child<1>(*this).constant));
         return false;
     }
@@ -208,7 +211,7 @@ struct apply_kernel<Function, T, std::index_sequence<I...>, Children...> {
 
     template <size_t Inner, variable_set Varying>
     [[nodiscard]] GATHERFUSE_INLINE bool dense() const {
-        if constexpr ((fuses_with_some_constants<Function> && fuses) || has_fused_scalar<Function, T>)
+        if constexpr (needs_fused_constant)
             if (!has_fused_constant()) return false;
         return (is_dense_operand<lane, Inner, Varying>(in_slot<I, Children>(children).value) && ...);
     }

@@ -7,6 +7,7 @@
 #include "gatherfuse/core/conversions.hpp"
 #include "gatherfuse/core/functions.hpp"
 #include "gatherfuse/kernel/complex_strips.hpp"
+#include "gatherfuse/kernel/power_strips.hpp"
 #include "gatherfuse/kernel/quotients.hpp"
 #include "gatherfuse/kernel/survey.hpp"
 
@@ -87,19 +88,6 @@ GATHERFUSE_INLINE void select_objects(T* out, int64_t count, const bool* conditi
     }
 }
 
-/// Powers of as many of the first `count` values as fill batches and share an exponent, if that is multiplied out.
-/// Gives how many that was. Looking at the exponent afresh for each batch would cost more than most such powers do.
-template <class T>
-GATHERFUSE_INLINE int64_t raise_batches(T* out, int64_t count, const T* bases, const T* exponents) {
-    if (count < width<T>) return 0;
-    const T exponent = exponents[0];
-    if (fn::pow::fuses_with(exponent) || !fn::pow::is_multiplied_out(exponent)) return 0;
-    int64_t j = 0;
-    for (; j + width<T> <= count && xsimd::all(load_at(exponents, j) == batch<T>(exponent)); j += width<T>)
-        fn::pow::multiplied_out(load_at(bases, j), exponent).store_unaligned(out + j);
-    return j;
-}
-
 template <class Function, class T, class... In>
 GATHERFUSE_INLINE void apply_to_values(const Function& function, T* out, int64_t count, const In*... in) {
     if constexpr (has_batch_form<Function, T, In...>) {
@@ -127,7 +115,9 @@ GATHERFUSE_INLINE void apply_to_values(const Function& function, T* out, int64_t
     } else if constexpr (std::derived_from<Function, observable_function> || divides_integers<Function, T>) {
         if constexpr (divides_integers<Function, T>)
             if (divided_in_batches<Function>(out, count, in...)) return;
-        for (int64_t j = 0; j < count; ++j) out[j] = function(in[j]...);
+        int64_t j = 0;
+        if constexpr (std::derived_from<Function, fn::pow> && integer<T>) j = raise_batches(out, count, in...);
+        for (; j < count; ++j) out[j] = function(in[j]...);
     } else {
         for_each_value<T, In...>({0, count},
                                  [&](int64_t j) GATHERFUSE_INLINE_LAMBDA { out[j] = function(plain_value(in, j)...); });
