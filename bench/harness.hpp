@@ -92,9 +92,12 @@ public:
                     expected.assign(out.data(), out.data() + out.size());
                     share_as("expected", out);
                 }
-                for (std::size_t i = 0; i < expected.size(); ++i)
-                    if (!(std::abs(out.data()[i] - expected[i]) <= T(1e-3F) * (T(1e-3F) + std::abs(expected[i]))))
-                        mismatch(next.name, i, static_cast<double>(out.data()[i]), static_cast<double>(expected[i]));
+                for (std::size_t i = 0; i < expected.size(); ++i) {
+                    const auto found = static_cast<double>(out.data()[i]);
+                    const auto wanted = static_cast<double>(expected[i]);
+                    const double tolerance = std::is_integral_v<T> ? 0 : 1e-3 * (1e-3 + std::abs(wanted));
+                    if (!(std::abs(found - wanted) <= tolerance)) mismatch(next.name, i, found, wanted);
+                }
                 if (peaks.size() == 1 && std::memcmp(out.data(), expected.data(), expected.size() * sizeof(T)) != 0)
                     bits_differ();
             }

@@ -6,10 +6,12 @@ python = find_program('python3')
 sanitized = get_option('b_sanitize') != 'none' or '-fsanitize' in ' '.join(get_option('cpp_args'))
 # Tests of the loops' own bits are always optimised, since that is when compilers change bits.
 optimised = get_option('optimization') == '0' and not sanitized ? ['optimization=1'] : []
+# Most of the tests' time would go into the reference and its allocations, if those were not optimised.
+reference = static_library('reference', 'support/reference.cpp', dependencies: [developing, catch2], override_options: ['optimization=2'])
 testing = declare_dependency(
-  link_whole: static_library('support', 'support/main.cpp', 'support/reference.cpp', dependencies: [developing, catch2], override_options: ['optimization=0']),
+  link_whole: [static_library('support', 'support/main.cpp', dependencies: [developing, catch2], override_options: ['optimization=0']), reference],
   dependencies: [developing, catch2, dependency('threads')])
-allocations = static_library('allocations', 'support/allocations.cpp')
+allocations = static_library('allocations', 'support/allocations.cpp', override_options: ['optimization=2'])
 
 # oneTBB is not built with the sanitizers, which would report its synchronisation as races.
 tbb = dependency('tbb', include_type: 'system', required: false)
@@ -35,7 +37,8 @@ groups = {
   'planning': [['fusion', 'programs', 'spliced_formulas', 'differential'], []],
   'gradients': [['gradient_rules', 'gradient_indexing', 'large_gradients', 'one_value'], []],
   'data': [['halves', 'element_types', 'short_sorts', 'segment_totals', 'kept_rows', 'slim_lanes', 'powers', 'excluded_self', 'masks', 'shapes', 'reshaped_gathers', 'linear_indices', 'column_lists', 'in_place', 'resolved_indices', 'row_values', 'windows', 'stretches', 'nearby_columns'], []],
-  'kernels': [['functions', 'loops', 'layouts', 'short_rows', 'small_tables', 'turned_tables', 'packed_rows', 'double_folds', 'spaced_folds', 'short_reductions', 'strided_operands', 'weaves', 'counted_masks', 'tiles', 'page_ends'], optimised],
+  'kernels': [['functions', 'loops', 'layouts', 'small_tables', 'double_folds', 'page_ends'], optimised],
+  'narrow_kernels': [['short_rows', 'turned_tables', 'packed_rows', 'spaced_folds', 'short_reductions', 'strided_operands', 'weaves', 'counted_masks', 'tiles'], []],
 }
 foreach group, parts : groups
   sources = []
