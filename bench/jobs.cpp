@@ -554,7 +554,9 @@ const add_case grey_levels("job/grey_levels", [](const contest& timer) {
     const int64_t count = scaled(2'000'000);
     const tensor<byte, 2> pixels = indices<byte>(256, count, 3);
     tensor<byte, 1> grey = xt::zeros<byte>({count});
-    const auto loop = [&, count, from = pixels.data()] {
+    const auto loop = [&] {
+        // A store of a byte might change a capture, for all the compiler knows, so it vectorises only with locals.
+        const byte* const from = pixels.data();
         byte* const to = grey.data();
 #pragma omp simd
         for (int64_t k = 0; k < count; ++k)
