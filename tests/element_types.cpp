@@ -124,7 +124,7 @@ TEMPLATE_TEST_CASE("a value that needs over 32 bits is cast whole, among others 
         tensor<TestType, 1> x = gf::cast<TestType>(gf::arange(400)) * 0.75 - 100;
         x(211) = large;
         const tensor<int64_t, 1> expected = xt::cast<int64_t>(x);
-        CHECK(same_bits(gf::eval(gf::cast<int64_t>(x)), expected));
+        CHECK((gf::eval(gf::cast<int64_t>(x)) == expected));
         x(211) = NAN;
         CHECK(gf::eval(gf::cast<int64_t>(x))(211) == INT64_MIN);
     }

@@ -88,7 +88,7 @@ TEMPLATE_TEST_CASE("many integer powers wrap round as a few do", "", std::int32_
             if (rest % 2 != 0) power *= square;
         return static_cast<T>(power);
     };
-    CHECK(same_bits(gf::eval(gf::pow(bases, exponents)), gf::eval(gf::map(exact, bases, exponents))));
-    CHECK(same_bits(gf::eval(gf::pow(bases, T{2})), gf::eval(gf::lazy(bases) * bases)));
-    CHECK(same_bits(gf::eval(gf::pow(gf::lazy(bases) * T{0}, T{0})), gf::eval(gf::full(T{1}, bases.size()))));
+    CHECK((gf::eval(gf::pow(bases, exponents)) == gf::eval(gf::map(exact, bases, exponents))));
+    CHECK((gf::eval(gf::pow(bases, T{2})) == gf::eval(gf::lazy(bases) * bases)));
+    CHECK((gf::eval(gf::pow(gf::lazy(bases) * T{0}, T{0})) == gf::eval(gf::full(T{1}, bases.size()))));
 }

@@ -98,7 +98,7 @@ TEST_CASE("bytes may be picked, broadcast, interleaved and updated in place") {
                 expected_picked(i, j) =
                     slim_lanes::clamped<byte>((picks(i) < 0 ? 300 : red(picks(i), j) / 4) - red(i, j));
             }
-        CHECK(same_bits(wrapped, expected_wrapped));
-        CHECK(same_bits(picked, expected_picked));
+        CHECK((wrapped == expected_wrapped));
+        CHECK((picked == expected_picked));
     }
 }
